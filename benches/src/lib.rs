@@ -1,0 +1,1 @@
+//! Benchmarks of each Syncline layer, and comparisons with peers

@@ -1,0 +1,1 @@
+//! Replays JSON fixtures through Syncline's public APIs

@@ -1,0 +1,1 @@
+//! Fast conflict-free replicated data types with causal deltas

@@ -1,0 +1,1 @@
+//! Gap detection, a durable outbox and a sans-I/O driver for lazily-ipc links

@@ -1,0 +1,1 @@
+//! Frame carriers for Syncline and lazily-ipc links

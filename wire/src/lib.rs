@@ -1,0 +1,1 @@
+//! Frames, handshake and codecs of the lazily-ipc and Syncline room protocols
