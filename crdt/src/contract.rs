@@ -1,0 +1,63 @@
+//! What every replicated type offers.
+
+use std::fmt::Debug;
+
+use crate::{ApplyError, DecodeError, PeerId};
+
+/// One replica of a value whose concurrent edits merge.
+pub trait Crdt: Sized {
+    /// The edits of this type, in the form that travels.
+    type Delta: Delta;
+
+    /// An empty replica that edits as `peer`.
+    fn new(peer: PeerId) -> Self;
+
+    /// Runs `edit` and returns its result with the delta of the local edits that it made.
+    ///
+    /// The cost follows the edits, not the size of the value. Nothing is undone when `edit`
+    /// returns an error: the delta holds whatever succeeded before.
+    fn record<R>(&mut self, edit: impl FnOnce(&mut Self) -> R) -> (R, Self::Delta);
+
+    /// Tells what [`apply`](Self::apply) would return, without changing anything.
+    fn check(&self, delta: &Self::Delta) -> Result<(), ApplyError>;
+
+    /// Applies all of `delta`, or none of it. Operations that are already known are skipped.
+    ///
+    /// The delta may be this peer's own, as when a replica is rebuilt from storage; new local
+    /// edits then follow on from it.
+    fn apply(&mut self, delta: &Self::Delta) -> Result<(), ApplyError>;
+
+    /// A compressed, versioned and checksummed snapshot, which can merge any late edit.
+    fn encode(&self) -> Vec<u8>;
+
+    /// Loads a snapshot as a replica that edits as `peer`.
+    fn decode(peer: PeerId, bytes: &[u8]) -> Result<Self, DecodeError>;
+
+    /// The logical clock: every later local operation gets a greater counter.
+    fn clock(&self) -> u64;
+
+    /// Moves the clock forward to `at_least`, if it is behind.
+    ///
+    /// After rebuilding a replica without some of its own edits, pass the old replica's
+    /// [`clock`](Self::clock), so that their ids are never reused. A snapshot holds operations
+    /// only, so it does not remember an advance that no edit followed.
+    fn advance_clock(&mut self, at_least: u64);
+}
+
+/// Operations, with the names of those that they directly build on.
+pub trait Delta: Default + Clone + Debug {
+    /// The compact, versioned form. It has no checksum: that is left to the frame or the store.
+    fn encode(&self) -> Vec<u8>;
+
+    /// Reads what [`encode`](Self::encode) wrote.
+    fn decode(bytes: &[u8]) -> Result<Self, DecodeError>;
+
+    /// Whether there are no operations.
+    fn is_empty(&self) -> bool;
+
+    /// Adds a later delta of the same replica, so that one `apply` does the work of both.
+    fn append(&mut self, later: Self);
+
+    /// Whether `peer` is the author of every operation.
+    fn is_by(&self, peer: PeerId) -> bool;
+}

@@ -1,0 +1,73 @@
+//! The parts that all encodings share: headers, checksums, integers and compressed blocks.
+
+mod block;
+mod bytes;
+
+pub(crate) use block::{read_block, write_block};
+pub(crate) use bytes::{Reader, Writer};
+
+use crate::DecodeError;
+
+/// An encoding. Its tag and its version are the first two bytes.
+pub(crate) struct Format {
+    name: &'static str,
+    tag: u8,
+    version: u8,
+}
+
+impl Format {
+    pub const TEXT_DELTA: Self = Self::new("text delta", b't', 1);
+    pub const TEXT_SNAPSHOT: Self = Self::new("text snapshot", b'T', 1);
+    pub const COUNTER_DELTA: Self = Self::new("counter delta", b'c', 1);
+    pub const COUNTER_SNAPSHOT: Self = Self::new("counter snapshot", b'C', 1);
+
+    const fn new(name: &'static str, tag: u8, version: u8) -> Self {
+        Self { name, tag, version }
+    }
+
+    /// A writer that holds the header.
+    pub fn writer(&self) -> Writer {
+        // Room for a keystroke, the commonest delta by far.
+        let mut writer = Writer::with_capacity(32);
+        writer.raw(&[self.tag, self.version]);
+        writer
+    }
+
+    /// Checks the header, and reads on from there.
+    pub fn reader<'a>(&self, bytes: &'a [u8]) -> Result<Reader<'a>, DecodeError> {
+        let mut reader = Reader::new(bytes);
+        ensure(reader.byte()? == self.tag, "the bytes are of another format")?;
+        let found = reader.byte()?;
+        if found > self.version {
+            return Err(DecodeError::NewerVersion {
+                format: self.name,
+                found,
+                supported: self.version,
+            });
+        }
+        ensure(found > 0, "format versions start at 1")?;
+        Ok(reader)
+    }
+
+    /// Like [`reader`](Self::reader), for bytes that [`seal`] ended with a checksum.
+    pub fn sealed_reader<'a>(&self, bytes: &'a [u8]) -> Result<Reader<'a>, DecodeError> {
+        // The header goes first, because a newer version may check its bytes another way.
+        self.reader(bytes)?;
+        match bytes.split_last_chunk() {
+            Some((body, sum)) if crc32fast::hash(body).to_le_bytes() == *sum => self.reader(body),
+            _ => Err(DecodeError::Checksum),
+        }
+    }
+}
+
+/// Ends an encoding with the checksum of all of it.
+pub(crate) fn seal(mut writer: Writer) -> Vec<u8> {
+    let sum = crc32fast::hash(writer.as_slice());
+    writer.raw(&sum.to_le_bytes());
+    writer.into_vec()
+}
+
+/// Refuses the data with `problem` unless the condition `holds`.
+pub(crate) fn ensure(holds: bool, problem: &'static str) -> Result<(), DecodeError> {
+    if holds { Ok(()) } else { Err(DecodeError::BadData(problem)) }
+}

@@ -1,0 +1,107 @@
+//! Edits to a text, in the form that travels.
+
+mod codec;
+
+use std::borrow::Cow;
+
+pub(super) use codec::{read_ops, write_ops};
+use compact_str::CompactString;
+use smallvec::SmallVec;
+
+use super::Direction;
+use crate::encoding::Format;
+use crate::id::Id;
+use crate::{DecodeError, Delta, PeerId};
+
+/// Insertions into and deletions from a [`Text`](crate::Text). A keystroke needs no allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TextDelta {
+    pub(super) ops: Ops,
+}
+
+pub(super) type Ops = SmallVec<[Op; 1]>;
+
+/// Consecutive ticks of one author, one per character inserted or deleted.
+///
+/// Whoever makes one ensures that it has a tick, that all its counters are in range, and that its
+/// own id has a greater counter than those that it names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Op {
+    /// The id of the first tick.
+    pub id: Id,
+    pub len: u32,
+    /// The counter of the author's operation before this one, or 0. Lamport counters have gaps, so
+    /// without it a lost operation would go unnoticed.
+    pub previous: u64,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Action {
+    /// Inserts after `origin`, or at the start.
+    Insert { origin: Option<Id>, text: CompactString },
+    /// Deletes the characters with consecutive ids from `target` up.
+    Delete { target: Id, direction: Direction },
+}
+
+impl Op {
+    /// The counter of the last tick.
+    pub fn last(&self) -> u64 {
+        self.id.last_of(self.len)
+    }
+
+    /// The part that is news to a replica which knows the author up to the counter `known`.
+    #[inline]
+    pub fn after(&self, known: u64) -> Option<Cow<'_, Self>> {
+        if known < self.id.counter {
+            Some(Cow::Borrowed(self))
+        } else if known < self.last() {
+            Some(Cow::Owned(self.without_first((known - self.id.counter) as u32 + 1)))
+        } else {
+            None
+        }
+    }
+
+    #[cold]
+    fn without_first(&self, ticks: u32) -> Self {
+        let before = self.id.plus(ticks - 1);
+        let action = match &self.action {
+            Action::Insert { text, .. } => Action::Insert {
+                origin: Some(before),
+                text: text.chars().skip(ticks as usize).collect(),
+            },
+            &Action::Delete { target, direction } => Action::Delete {
+                target: if direction == Direction::Forward { target.plus(ticks) } else { target },
+                direction,
+            },
+        };
+        Self { id: before.plus(1), len: self.len - ticks, previous: before.counter, action }
+    }
+}
+
+impl Delta for TextDelta {
+    fn encode(&self) -> Vec<u8> {
+        let mut writer = Format::TEXT_DELTA.writer();
+        write_ops(&mut writer, &self.ops);
+        writer.into_vec()
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut reader = Format::TEXT_DELTA.reader(bytes)?;
+        let ops = read_ops(&mut reader)?;
+        reader.finish()?;
+        Ok(Self { ops })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.ops.is_empty()
+    }
+
+    fn append(&mut self, later: Self) {
+        self.ops.extend(later.ops);
+    }
+
+    fn is_by(&self, peer: PeerId) -> bool {
+        self.ops.iter().all(|op| op.id.peer == peer)
+    }
+}

@@ -1,0 +1,87 @@
+//! All inserted text in order of arrival, addressed by character.
+
+/// The characters from one checkpoint to the next, and so the longest scan for a byte offset.
+const STRIDE: u32 = 64;
+
+/// An append-only string. Edits work in characters alone; only reading needs byte offsets.
+#[derive(Clone, Default)]
+pub(in crate::text) struct Content {
+    text: String,
+    chars: u32,
+    /// The byte offsets of characters `STRIDE`, `2 * STRIDE` and so on, up to `chars`.
+    checkpoints: Vec<u32>,
+}
+
+impl Content {
+    /// Takes a string of at most `MAX_BYTES`.
+    pub fn new(text: String) -> Self {
+        let chars = text.chars().count() as u32;
+        let mut content = Self { text, chars, checkpoints: Vec::new() };
+        content.add_checkpoints();
+        content
+    }
+
+    pub fn chars(&self) -> u32 {
+        self.chars
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    #[inline]
+    pub fn push(&mut self, text: &str, chars: u32) {
+        match *text.as_bytes() {
+            // Spares a keystroke the call to `memcpy`.
+            [byte] if byte.is_ascii() => self.text.push(char::from(byte)),
+            _ => self.text.push_str(text),
+        }
+        self.chars += chars;
+        if (self.chars / STRIDE) as usize > self.checkpoints.len() {
+            self.add_checkpoints();
+        }
+    }
+
+    #[inline]
+    pub fn slice(&self, start: u32, len: u32) -> &str {
+        &self.text[self.byte_offset(start)..self.byte_offset(start + len)]
+    }
+
+    #[inline(never)]
+    fn add_checkpoints(&mut self) {
+        let mut offset = self.checkpoints.last().map_or(0, |&last| last as usize);
+        for _ in self.checkpoints.len()..(self.chars / STRIDE) as usize {
+            offset = self.skip(offset, STRIDE as usize);
+            self.checkpoints.push(offset as u32);
+        }
+    }
+
+    #[inline]
+    fn byte_offset(&self, char: u32) -> usize {
+        if self.text.len() == self.chars as usize {
+            return char as usize;
+        }
+        let block = (char / STRIDE) as usize;
+        let start = block.checked_sub(1).map_or(0, |before| self.checkpoints[before] as usize);
+        let (end, chars) = match self.checkpoints.get(block) {
+            Some(&end) => (end as usize, STRIDE),
+            None => (self.text.len(), self.chars % STRIDE),
+        };
+        match char % STRIDE {
+            ahead if end - start == chars as usize => start + ahead as usize,
+            ahead if ahead == chars => end,
+            ahead => self.skip(start, ahead as usize),
+        }
+    }
+
+    /// The byte offset `chars` characters after the byte offset `from`.
+    fn skip(&self, from: usize, chars: usize) -> usize {
+        let rest = &self.text[from..];
+        if rest.as_bytes()[..chars].is_ascii() {
+            return from + chars;
+        }
+        let mut rest = rest.chars();
+        rest.nth(chars - 1);
+        self.text.len() - rest.as_str().len()
+    }
+}

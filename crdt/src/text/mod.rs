@@ -1,0 +1,184 @@
+//! Collaborative text, ordered by RGA.
+//!
+//! Two structures share the work. The [`History`] only grows: it says who inserted and deleted
+//! what. The [`Order`] arranges pieces of that history as a document, and knows nothing of
+//! content. They speak of characters by [`Place`], which is smaller than an id and needs no search.
+
+mod check;
+mod delta;
+mod history;
+mod merge;
+mod order;
+mod place;
+mod record;
+mod snapshot;
+
+use std::fmt;
+
+pub use delta::TextDelta;
+use history::History;
+use order::Order;
+use place::{Direction, Place, Span};
+
+use crate::{ApplyError, Crdt, DecodeError, EditError, PeerId};
+
+/// The most bytes that a text holds, and so a bound on every length and offset inside it.
+const MAX_BYTES: usize = i32::MAX as usize;
+
+/// A string that many peers edit at once. Positions and lengths count Unicode scalars.
+///
+/// It holds up to 2 GiB, counting what was deleted since it was created or decoded. Read it with
+/// `to_string`, with `String::from` (which copies only once), or through [`chunks`](Self::chunks).
+#[derive(Clone)]
+pub struct Text {
+    history: History,
+    order: Order,
+}
+
+impl Text {
+    /// An empty text that edits as `peer`.
+    pub fn new(peer: PeerId) -> Self {
+        Self { history: History::new(peer), order: Order::new() }
+    }
+
+    /// The number of characters.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.order.len() as usize
+    }
+
+    /// Whether there are no characters.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The text from start to end, in borrowed parts.
+    pub fn chunks(&self) -> impl Iterator<Item = &str> {
+        let visible = self.order.pieces().filter(|piece| piece.is_visible());
+        visible.filter_map(|piece| self.history.text(piece.span()))
+    }
+
+    /// Inserts `text` so that it starts at `pos`.
+    #[inline]
+    pub fn insert(&mut self, pos: usize, text: &str) -> Result<(), EditError> {
+        self.splice(pos, 0, text)
+    }
+
+    /// Deletes `count` characters, starting at `pos`.
+    #[inline]
+    pub fn delete(&mut self, pos: usize, count: usize) -> Result<(), EditError> {
+        self.splice(pos, count, "")
+    }
+
+    /// Replaces `delete` characters at `pos` with `text`.
+    pub fn splice(&mut self, pos: usize, delete: usize, text: &str) -> Result<(), EditError> {
+        let len = self.len();
+        if pos > len || delete > len - pos {
+            return Err(EditError::OutOfRange { pos, count: delete, len });
+        }
+        if !self.history.has_room_for(text.len()) {
+            return Err(EditError::TooLarge);
+        }
+        let chars = count_chars(text);
+        if self.clock().checked_add((delete + chars) as u64).is_none() {
+            return Err(EditError::ClockExhausted);
+        }
+        // All three are at most `MAX_BYTES`, so they fit.
+        self.delete_checked(pos as u32, delete as u32);
+        if chars > 0 {
+            self.insert_checked(pos as u32, text, chars as u32);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn insert_checked(&mut self, pos: u32, text: &str, chars: u32) {
+        // A local id is the greatest so far, so it belongs right after its origin.
+        let (gap, origin) = self.order.gap_at(pos);
+        let span = self.history.insert(self.history.next_id(), origin, text, chars, true);
+        self.order.insert(gap, span, &self.history);
+    }
+
+    #[inline]
+    fn delete_checked(&mut self, pos: u32, mut count: u32) {
+        while count > 0 {
+            let span = self.order.hide_at(pos, count, &self.history);
+            self.history.delete(self.history.next_id(), span, Direction::Forward);
+            count -= span.len;
+        }
+    }
+}
+
+#[inline]
+fn count_chars(text: &str) -> usize {
+    match text.len() {
+        len @ (0 | 1) => len,
+        _ => text.chars().count(),
+    }
+}
+
+impl Crdt for Text {
+    type Delta = TextDelta;
+
+    fn new(peer: PeerId) -> Self {
+        Self::new(peer)
+    }
+
+    #[inline]
+    fn record<R>(&mut self, edit: impl FnOnce(&mut Self) -> R) -> (R, TextDelta) {
+        let mark = record::Mark::new(&self.history);
+        let result = edit(self);
+        (result, mark.local_edits(&self.history))
+    }
+
+    fn check(&self, delta: &TextDelta) -> Result<(), ApplyError> {
+        check::check(&self.history, &delta.ops)
+    }
+
+    fn apply(&mut self, delta: &TextDelta) -> Result<(), ApplyError> {
+        self.check(delta)?;
+        delta.ops.iter().for_each(|op| self.merge_checked(op));
+        Ok(())
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        snapshot::save(self)
+    }
+
+    fn decode(peer: PeerId, bytes: &[u8]) -> Result<Self, DecodeError> {
+        snapshot::load(peer, bytes)
+    }
+
+    #[inline]
+    fn clock(&self) -> u64 {
+        self.history.clock()
+    }
+
+    fn advance_clock(&mut self, at_least: u64) {
+        self.history.advance_clock(at_least);
+    }
+}
+
+impl From<&Text> for String {
+    fn from(text: &Text) -> Self {
+        let mut string = Self::with_capacity(text.len());
+        string.extend(text.chunks());
+        string
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&String::from(self))
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Text")
+            .field("peer", &self.history.peer())
+            .field("clock", &self.clock())
+            .field("text", &String::from(self))
+            .finish()
+    }
+}

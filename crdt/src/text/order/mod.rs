@@ -1,0 +1,124 @@
+//! The document order: a B-tree of pieces, searchable by position and by place.
+//!
+//! Hidden characters stay, so the tree only grows, and nodes live in two plain vectors.
+
+mod branch;
+mod by_place;
+mod by_position;
+mod growth;
+mod homes;
+mod leaf;
+
+use branch::Branch;
+use by_position::Cursor;
+use homes::Homes;
+use leaf::Leaf;
+pub(super) use leaf::Piece;
+
+use super::{History, Span};
+use crate::id::Id;
+
+/// The point after the first `offset` characters of a piece. Any edit makes it stale.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Gap {
+    leaf: u32,
+    index: usize,
+    offset: u32,
+}
+
+impl Gap {
+    /// Leaves split to the right, so leaf 0 is always the first.
+    pub const START: Self = Self { leaf: 0, index: 0, offset: 0 };
+}
+
+#[derive(Clone)]
+pub(super) struct Order {
+    leaves: Vec<Leaf>,
+    branches: Vec<Branch>,
+    /// None while a single leaf holds everything.
+    root: Option<u32>,
+    homes: Homes,
+    len: u32,
+    /// Where the last edit by position was.
+    cursor: Cursor,
+    /// The leaf of the last edit by place.
+    recent_leaf: u32,
+}
+
+impl Order {
+    pub fn new() -> Self {
+        Self {
+            leaves: vec![Leaf::new(&[])],
+            branches: Vec::new(),
+            root: None,
+            homes: Homes::default(),
+            len: 0,
+            cursor: Cursor::START,
+            recent_leaf: 0,
+        }
+    }
+
+    /// The number of visible characters.
+    #[inline]
+    pub fn len(&self) -> u32 {
+        self.len
+    }
+
+    /// Every piece, hidden ones included, in document order.
+    pub fn pieces(&self) -> impl Iterator<Item = Piece> {
+        let next = |leaf: &&Leaf| leaf.next.map(|next| self.leaf(next));
+        std::iter::successors(self.leaves.first(), next).flat_map(|leaf| leaf.pieces()).copied()
+    }
+
+    /// Shows the newest characters of the history at `gap`.
+    #[inline(always)]
+    pub fn insert(&mut self, gap: Gap, span: Span, history: &History) {
+        self.leaves[gap.leaf as usize].insert(gap.index, gap.offset, span);
+        if span.start.offset == 0 {
+            self.homes.add_run(gap.leaf);
+            self.lower_min(gap.leaf, history.id(span.start));
+        }
+        self.resized(gap.leaf, span.len.cast_signed(), history);
+    }
+
+    /// Hides the `len` characters after `gap`, all of one visible piece.
+    #[inline]
+    fn hide(&mut self, gap: Gap, len: u32, history: &History) {
+        self.leaves[gap.leaf as usize].hide(gap.index, gap.offset, len);
+        self.resized(gap.leaf, -len.cast_signed(), history);
+    }
+
+    #[inline]
+    fn leaf(&self, leaf: u32) -> &Leaf {
+        &self.leaves[leaf as usize]
+    }
+
+    /// Brings the tree up to date after an edit that changed a leaf's width by `change`.
+    #[inline(always)]
+    fn resized(&mut self, leaf: u32, change: i32, history: &History) {
+        self.len = self.len.wrapping_add_signed(change);
+        let mut above = self.leaf(leaf).parent;
+        while let Some(parent) = above {
+            let branch = &mut self.branches[parent.branch as usize];
+            let width = &mut branch.widths[usize::from(parent.slot)];
+            *width = width.wrapping_add_signed(change);
+            above = branch.parent;
+        }
+        if self.leaf(leaf).needs_split() {
+            self.split_leaf(leaf, history);
+        }
+    }
+
+    fn lower_min(&mut self, leaf: u32, id: Id) {
+        let mut above = self.leaf(leaf).parent;
+        while let Some(parent) = above {
+            let branch = &mut self.branches[parent.branch as usize];
+            let min = &mut branch.mins[usize::from(parent.slot)];
+            if *min < id {
+                return;
+            }
+            *min = id;
+            above = branch.parent;
+        }
+    }
+}

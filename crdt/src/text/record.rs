@@ -1,0 +1,96 @@
+//! Reading local edits back out of the history, as a delta.
+
+use super::delta::{Action, Op, TextDelta};
+use super::history::{Deletion, Run};
+use super::{Direction, History, Place, Span};
+
+/// The end of the history at some moment.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    /// The counter of the latest local operation.
+    last: u64,
+    /// The first entries that later edits can touch: the latest ones, which may still grow.
+    run: usize,
+    deletion: usize,
+}
+
+impl Mark {
+    #[inline]
+    pub fn new(history: &History) -> Self {
+        Self {
+            last: history.last_of(history.peer()),
+            run: history.runs.len().saturating_sub(1),
+            deletion: history.deletions.len().saturating_sub(1),
+        }
+    }
+
+    /// The local operations made since the mark, in order.
+    #[inline]
+    pub fn local_edits(mut self, history: &History) -> TextDelta {
+        let mut delta = TextDelta::default();
+        let end = history.last_of(history.peer());
+        while self.last < end {
+            let op = match (self.next_run(history), self.next_deletion(history)) {
+                (Some(run), Some(deletion)) if deletion.id < run.id => {
+                    self.deletion(deletion, history)
+                }
+                (Some(run), _) => self.insertion(run, history),
+                (None, Some(deletion)) => self.deletion(deletion, history),
+                (None, None) => None,
+            };
+            let Some(op) = op else { break };
+            self.last = op.last();
+            delta.ops.push(op);
+        }
+        delta
+    }
+
+    #[inline]
+    fn next_run<'h>(&mut self, history: &'h History) -> Option<&'h Run> {
+        loop {
+            let run = history.runs.get(self.run)?;
+            if run.last() > self.last && run.id.peer == history.peer() {
+                return Some(run);
+            }
+            self.run += 1;
+        }
+    }
+
+    #[inline]
+    fn next_deletion<'h>(&mut self, history: &'h History) -> Option<&'h Deletion> {
+        loop {
+            let deletion = history.deletions.get(self.deletion)?;
+            if deletion.last() > self.last && deletion.id.peer == history.peer() {
+                return Some(deletion);
+            }
+            self.deletion += 1;
+        }
+    }
+
+    /// How many ticks of an entry that starts at `counter` lie before the mark.
+    #[inline]
+    fn ticks_before(&self, counter: u64) -> u32 {
+        (self.last + 1).saturating_sub(counter) as u32
+    }
+
+    #[inline]
+    fn insertion(&self, run: &Run, history: &History) -> Option<Op> {
+        let old = self.ticks_before(run.id.counter);
+        let new = Span { start: Place::first_of(self.run).plus(old), len: run.len - old };
+        let origin = match old {
+            0 => run.origin().map(|origin| history.id(origin)),
+            _ => Some(run.id.plus(old - 1)),
+        };
+        let action = Action::Insert { origin, text: history.text(new)?.into() };
+        Some(Op { id: run.id.plus(old), len: new.len, previous: self.last, action })
+    }
+
+    #[inline]
+    fn deletion(&self, deletion: &Deletion, history: &History) -> Option<Op> {
+        let old = self.ticks_before(deletion.id.counter);
+        let (len, direction) = (deletion.target.len - old, deletion.direction);
+        let new = deletion.part(if direction == Direction::Forward { old } else { 0 }, len);
+        let action = Action::Delete { target: history.id(new.target.start), direction };
+        Some(Op { id: new.id, len, previous: self.last, action })
+    }
+}

@@ -1,0 +1,147 @@
+//! Reading a snapshot. A checksum proves nothing of the writer, so every claim is checked.
+
+use super::Segment;
+use super::columns::{COLUMNS, Columns};
+use crate::encoding::{Format, Reader, ensure, read_block};
+use crate::id::Id;
+use crate::text::delta::{Action, read_ops};
+use crate::text::history::{Author, Content, Deletion, Run};
+use crate::text::order::Piece;
+use crate::text::{History, MAX_BYTES, Order, Place, Span, Text};
+use crate::{DecodeError, PeerId};
+
+pub(in crate::text) fn load(peer: PeerId, bytes: &[u8]) -> Result<Text, DecodeError> {
+    let mut reader = Format::TEXT_SNAPSHOT.sealed_reader(bytes)?;
+    let mut history = History::new(peer);
+    let peers = read_head(&read_block(&mut reader)?, &mut history)?;
+    history.content = read_content(read_block(&mut reader)?)?;
+    let mut blocks: [Vec<u8>; COLUMNS] = Default::default();
+    for block in &mut blocks {
+        *block = read_block(&mut reader)?;
+    }
+    reader.finish()?;
+
+    // The first column has one byte per segment.
+    let count = blocks[0].len();
+    let mut loader = Loader::new(history, peers.len(), count);
+    let mut columns = Columns::new(&peers, blocks.each_ref().map(|block| Reader::new(block)));
+    for _ in 0..count {
+        let (segment, author) = columns.read()?;
+        loader.push(segment, author)?;
+    }
+    columns.into_columns().iter().try_for_each(Reader::finish)?;
+    loader.finish(&peers)
+}
+
+/// Reads the late deletions into `history`, and returns each author's latest counter.
+fn read_head(block: &[u8], history: &mut History) -> Result<Vec<(PeerId, u64)>, DecodeError> {
+    let mut reader = Reader::new(block);
+    let peers = (0..reader.count()?)
+        .map(|_| Ok((reader.peer()?, reader.number()?)))
+        .collect::<Result<Vec<_>, DecodeError>>()?;
+    ensure(peers.is_sorted_by(|a, b| a.0 < b.0), "authors are out of order")?;
+    history.late_deletions = read_ops(&mut reader)?.into_vec();
+    reader.finish()?;
+    Ok(peers)
+}
+
+fn read_content(block: Vec<u8>) -> Result<Content, DecodeError> {
+    ensure(block.len() <= MAX_BYTES, "the text is too long")?;
+    String::from_utf8(block)
+        .map(Content::new)
+        .map_err(|_| DecodeError::BadData("text is not UTF-8"))
+}
+
+/// Makes a run and a piece of each segment.
+struct Loader {
+    history: History,
+    pieces: Vec<Piece>,
+    /// For each author, the first counter and the index of each of its runs.
+    runs_by_author: Vec<Vec<(u64, u32)>>,
+    /// The runs that can still hold the origin of a later one, by ascending id.
+    ancestors: Vec<u32>,
+    /// The characters of the content that belong to a run so far.
+    claimed: u32,
+}
+
+impl Loader {
+    fn new(mut history: History, authors: usize, segments: usize) -> Self {
+        // The spare room saves the first edits from moving everything.
+        history.runs.reserve(segments + segments / 16);
+        Self {
+            history,
+            pieces: Vec::with_capacity(segments),
+            runs_by_author: vec![Vec::new(); authors],
+            ancestors: Vec::new(),
+            claimed: 0,
+        }
+    }
+
+    #[inline]
+    fn push(
+        &mut self,
+        Segment { id, len, deleted }: Segment,
+        author: usize,
+    ) -> Result<(), DecodeError> {
+        let span = Span { start: Place::first_of(self.pieces.len()), len };
+        let origin = self.origin_of(id)?;
+        let content = match deleted {
+            Some((id, direction)) => {
+                self.history.deletions.push(Deletion { id, target: span, direction });
+                None
+            }
+            None => Some(self.claim(len)?),
+        };
+        self.history.runs.push(Run::new(id, len, origin, content));
+        self.pieces.push(Piece::new(span, content.is_some()));
+        self.runs_by_author[author].push((id.counter, span.start.run));
+        self.ancestors.push(span.start.run);
+        Ok(())
+    }
+
+    /// Takes the next `len` characters of the content, and returns where they start.
+    fn claim(&mut self, len: u32) -> Result<u32, DecodeError> {
+        let start = self.claimed;
+        ensure(len <= self.history.content.chars() - start, "the text is shorter than its ids")?;
+        self.claimed += len;
+        Ok(start)
+    }
+
+    /// The nearest character so far with an id below `id`.
+    #[inline]
+    fn origin_of(&mut self, id: Id) -> Result<Option<Place>, DecodeError> {
+        while let Some(&index) = self.ancestors.last() {
+            let run = &self.history.runs[index as usize];
+            if run.id < id {
+                let older = run.last() < id.counter || run.id.peer > id.peer;
+                ensure(older, "a character is no newer than its origin")?;
+                let offset = (run.last().min(id.counter - 1) - run.id.counter) as u32;
+                return Ok(Some(Place { run: index, offset }));
+            }
+            self.ancestors.pop();
+        }
+        Ok(None)
+    }
+
+    fn finish(self, peers: &[(PeerId, u64)]) -> Result<Text, DecodeError> {
+        let mut history = self.history;
+        ensure(self.claimed == history.content.chars(), "the text is longer than its ids")?;
+        for (&(peer, last), mut runs) in peers.iter().zip(self.runs_by_author) {
+            runs.sort_unstable_by_key(|&(counter, _)| counter);
+            let distinct = runs.is_sorted_by(|a, b| history.runs[a.1 as usize].last() < b.0);
+            ensure(distinct, "two characters have the same id")?;
+            let runs = runs.iter().map(|&(_, run)| run).collect();
+            *history.authors.entry(peer) = Author { last, runs };
+            history.advance_clock(last);
+        }
+        for op in &history.late_deletions {
+            let known = op.last() <= history.last_of(op.id.peer);
+            ensure(
+                known && matches!(op.action, Action::Delete { .. }),
+                "a late deletion makes no sense",
+            )?;
+        }
+        let order = Order::from_whole_runs(&self.pieces, &history);
+        Ok(Text { history, order })
+    }
+}
