@@ -12,6 +12,8 @@ mod order;
 mod place;
 mod record;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 

@@ -96,8 +96,7 @@ impl Order {
 
     /// The gap after the last piece of a tree that has one.
     fn end(&self) -> Gap {
-        let height = self.root.map_or(0, |root| self.branches[root as usize].height);
-        let leaf = (0..height).fold(self.root.unwrap_or(0), |node, _| {
+        let leaf = (0..self.height()).fold(self.root.unwrap_or(0), |node, _| {
             let branch = &self.branches[node as usize];
             branch.nodes[branch.count - 1]
         });

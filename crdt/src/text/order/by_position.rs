@@ -67,8 +67,7 @@ impl Order {
     #[inline(never)]
     fn descend(&mut self, pos: u32) {
         let (mut node, mut within) = (self.root.unwrap_or(0), pos);
-        let height = self.root.map_or(0, |root| self.branches[root as usize].height);
-        for _ in 0..height {
+        for _ in 0..self.height() {
             (node, within) = self.branches[node as usize].child_at(within);
         }
         let leaf_pos = pos - within;

@@ -7,6 +7,8 @@ mod by_place;
 mod by_position;
 mod growth;
 mod homes;
+#[cfg(test)]
+mod invariants;
 mod leaf;
 
 use branch::Branch;
@@ -62,6 +64,11 @@ impl Order {
     #[inline]
     pub fn len(&self) -> u32 {
         self.len
+    }
+
+    /// The number of branches above any leaf.
+    pub fn height(&self) -> u8 {
+        self.root.map_or(0, |root| self.branches[root as usize].height)
     }
 
     /// Every piece, hidden ones included, in document order.
