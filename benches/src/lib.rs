@@ -1,1 +1,22 @@
-//! Benchmarks of each Syncline layer, and comparisons with peers
+//! What Syncline's benchmarks share: editing traces, and a fair way to time contenders.
+//!
+//! `cargo bench -p syncline-benches` runs the criterion benchmarks, one file per layer. The
+//! `compare` binary, behind the `peers` feature, races other libraries. A race looks like this:
+//!
+//! ```
+//! use syncline_benches::{Contender, race};
+//!
+//! let ours = Contender::new("repeat", || Ok("ab".repeat(3)));
+//! let peer = Contender::new("concat", || Ok(["ab"; 3].concat()));
+//! let row = race("strings/triple", &"ababab".to_owned(), ours, vec![peer])?;
+//! assert_eq!(row.peer, "concat");
+//! # anyhow::Ok(())
+//! ```
+
+mod race;
+mod row;
+mod trace;
+
+pub use race::{Contender, race};
+pub use row::Row;
+pub use trace::{Patch, Trace, TraceFile};

@@ -1,0 +1,9 @@
+//! The families of cases. To add one, write a module and list its `run` here.
+
+mod text_local;
+
+use anyhow::Result;
+
+use crate::Session;
+
+pub const FAMILIES: &[fn(&mut Session) -> Result<()>] = &[text_local::run];

@@ -1,0 +1,32 @@
+//! Measures Syncline beside other libraries, and prints one row per case.
+
+mod cases;
+mod session;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use session::Session;
+
+/// Compare Syncline with other libraries. An advantage above 1 means that Syncline is better.
+#[derive(Parser)]
+struct Options {
+    /// Run only the cases whose name starts with this, such as `text/local/`
+    #[arg(default_value = "", hide_default_value = true)]
+    case_prefix: String,
+    /// Print one JSON object per row instead of a table
+    #[arg(long)]
+    json: bool,
+    /// The folder to search for editing traces (`.json` or `.json.gz`)
+    #[arg(long, value_name = "DIR", default_value = "../shared/editing-traces")]
+    traces: PathBuf,
+}
+
+fn main() -> Result<()> {
+    let mut session = Session::new(Options::parse());
+    for family in cases::FAMILIES {
+        family(&mut session)?;
+    }
+    session.finish()
+}

@@ -1,0 +1,64 @@
+//! What a family of cases needs: which cases are wanted, their inputs, and a place for rows.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result, ensure};
+use syncline_benches::{Row, Trace, TraceFile};
+
+use crate::Options;
+
+pub struct Session {
+    options: Options,
+    rows: usize,
+}
+
+impl Session {
+    pub fn new(options: Options) -> Self {
+        Self { options, rows: 0 }
+    }
+
+    pub fn wants(&self, case: &str) -> bool {
+        case.starts_with(&self.options.case_prefix)
+    }
+
+    /// Reports a case for each wanted sequential trace, named `family` plus the trace's name.
+    pub fn for_each_trace(
+        &mut self,
+        family: &str,
+        measure: impl Fn(&str, Trace) -> Result<Row>,
+    ) -> Result<()> {
+        // Other families must run without a trace folder.
+        if !self.wants(family) && !self.options.case_prefix.starts_with(family) {
+            return Ok(());
+        }
+        let files = TraceFile::find(&self.options.traces)
+            .context("name a folder of editing traces with --traces")?;
+        for file in files {
+            let case = format!("{family}{}", file.name);
+            if self.wants(&case)
+                && let Some(trace) = file.read_sequential()?
+            {
+                self.report(&measure(&case, trace)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Prints a row at once, since the next may take a while.
+    pub fn report(&mut self, row: &Row) -> Result<()> {
+        let mut out = io::stdout().lock();
+        match (self.options.json, self.rows) {
+            (true, _) => writeln!(out, "{}", serde_json::to_string(row)?)?,
+            (false, 0) => writeln!(out, "{}\n{row}", Row::header())?,
+            (false, _) => writeln!(out, "{row}")?,
+        }
+        self.rows += 1;
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let prefix = self.options.case_prefix;
+        ensure!(self.rows > 0, "no case starts with {prefix:?}; check the prefix and --traces");
+        Ok(())
+    }
+}
