@@ -8,7 +8,7 @@ use crate::id::Id;
 use crate::{ApplyError, PeerId};
 
 pub(super) fn check(history: &History, ops: &[Op]) -> Result<(), ApplyError> {
-    let mut preview = Preview::new(history);
+    let mut preview = Preview { history, earlier: None };
     let mut bytes = 0;
     for (index, op) in ops.iter().enumerate() {
         let known = preview.last_of(op.id.peer);
@@ -45,6 +45,12 @@ fn check_chain(op: &Op, known: u64) -> Result<(), ApplyError> {
 /// The history as it would be after the operations checked so far.
 struct Preview<'h> {
     history: &'h History,
+    earlier: Option<Box<Earlier>>,
+}
+
+/// What the operations checked so far add.
+#[derive(Default)]
+struct Earlier {
     latest: BTreeMap<PeerId, u64>,
     /// Characters by author and first counter, with the last counter.
     inserted: BTreeMap<(PeerId, u64), u64>,
@@ -52,29 +58,22 @@ struct Preview<'h> {
     deleted: BTreeMap<(PeerId, PeerId, u64), u64>,
 }
 
-impl<'h> Preview<'h> {
-    fn new(history: &'h History) -> Self {
-        Self {
-            history,
-            latest: BTreeMap::new(),
-            inserted: BTreeMap::new(),
-            deleted: BTreeMap::new(),
-        }
-    }
-
+impl Preview<'_> {
     fn add(&mut self, op: &Op) {
         let author = op.id.peer;
-        self.latest.insert(author, op.last());
+        let earlier = self.earlier.get_or_insert_default();
+        earlier.latest.insert(author, op.last());
         match op.action {
-            Action::Insert { .. } => self.inserted.insert((author, op.id.counter), op.last()),
-            Action::Delete { target, .. } => {
-                self.deleted.insert((author, target.peer, target.counter), target.last_of(op.len))
-            }
+            Action::Insert { .. } => earlier.inserted.insert((author, op.id.counter), op.last()),
+            Action::Delete { target, .. } => earlier
+                .deleted
+                .insert((author, target.peer, target.counter), target.last_of(op.len)),
         };
     }
 
     fn last_of(&self, peer: PeerId) -> u64 {
-        self.latest.get(&peer).copied().unwrap_or_else(|| self.history.last_of(peer))
+        let earlier = self.earlier.as_ref().and_then(|earlier| earlier.latest.get(&peer));
+        earlier.copied().unwrap_or_else(|| self.history.last_of(peer))
     }
 
     /// Requires that the `len` ids from `first` on all belong to characters.
@@ -96,14 +95,16 @@ impl<'h> Preview<'h> {
     /// The last counter of the run that holds the character `id`.
     fn end_of_run(&self, id: Id) -> Option<u64> {
         self.history.find(id).map(|rest| id.last_of(rest.len)).or_else(|| {
-            let (&(peer, _), &end) = self.inserted.range(..=(id.peer, id.counter)).next_back()?;
+            let (&(peer, _), &end) =
+                self.earlier.as_ref()?.inserted.range(..=(id.peer, id.counter)).next_back()?;
             (peer == id.peer && end >= id.counter).then_some(end)
         })
     }
 
     /// A few bytes can name a range that takes long to walk, so an author may name it only once.
     fn forbid_repeat(&self, author: PeerId, target: Id, len: u32) -> Result<(), ApplyError> {
-        match self.deleted.range(..=(author, target.peer, target.last_of(len))).next_back() {
+        let Some(earlier) = &self.earlier else { return Ok(()) };
+        match earlier.deleted.range(..=(author, target.peer, target.last_of(len))).next_back() {
             Some((&(by, of, _), &end))
                 if (by, of) == (author, target.peer) && end >= target.counter =>
             {

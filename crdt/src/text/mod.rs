@@ -73,6 +73,7 @@ impl Text {
     }
 
     /// Replaces `delete` characters at `pos` with `text`.
+    #[inline(always)]
     pub fn splice(&mut self, pos: usize, delete: usize, text: &str) -> Result<(), EditError> {
         let len = self.len();
         if pos > len || delete > len - pos {
@@ -86,22 +87,27 @@ impl Text {
             return Err(EditError::ClockExhausted);
         }
         // All three are at most `MAX_BYTES`, so they fit.
-        self.delete_checked(pos as u32, delete as u32);
-        if chars > 0 {
-            self.insert_checked(pos as u32, text, chars as u32);
+        if delete > 0 {
+            self.delete_checked(pos as u32, delete as u32);
+        }
+        match chars as u32 {
+            0 => {}
+            chars if self.order.is_caret_at(pos as u32) => {
+                self.order.type_on(pos as u32, chars);
+                self.history.type_on(text, chars);
+            }
+            chars => self.insert_checked(pos as u32, text, chars),
         }
         Ok(())
     }
 
-    #[inline]
     fn insert_checked(&mut self, pos: u32, text: &str, chars: u32) {
         // A local id is the greatest so far, so it belongs right after its origin.
         let (gap, origin) = self.order.gap_at(pos);
         let span = self.history.insert(self.history.next_id(), origin, text, chars, true);
-        self.order.insert(gap, span, &self.history);
+        self.order.type_at(gap, pos, span, &self.history);
     }
 
-    #[inline]
     fn delete_checked(&mut self, pos: u32, mut count: u32) {
         while count > 0 {
             let span = self.order.hide_at(pos, count, &self.history);
@@ -157,6 +163,8 @@ impl Crdt for Text {
     }
 
     fn advance_clock(&mut self, at_least: u64) {
+        // A run cannot span a gap in the counters.
+        self.order.drop_caret();
         self.history.advance_clock(at_least);
     }
 }

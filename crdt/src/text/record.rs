@@ -1,6 +1,6 @@
 //! Reading local edits back out of the history, as a delta.
 
-use super::delta::{Action, Op, TextDelta};
+use super::delta::{Action, Op, Ops, TextDelta};
 use super::history::{Deletion, Run};
 use super::{Direction, History, Place, Span};
 
@@ -25,24 +25,44 @@ impl Mark {
     }
 
     /// The local operations made since the mark, in order.
-    #[inline]
+    #[inline(always)]
     pub fn local_edits(mut self, history: &History) -> TextDelta {
-        let mut delta = TextDelta::default();
         let end = history.last_of(history.peer());
+        // A keystroke is the tail of the latest run, and needs neither a search nor a merge.
+        if let Some(run) = history.runs.last()
+            && (run.id.peer, run.last()) == (history.peer(), end)
+            && (run.id.counter - 1..end).contains(&self.last)
+            && let Some(op) = self.insertion(history.runs.len() - 1, history)
+        {
+            return TextDelta { ops: Ops::from_buf([op]) };
+        }
+        let mut delta = TextDelta::default();
+        self.collect(&mut delta.ops, end, history);
+        delta
+    }
+
+    /// Merges the local insertions and deletions up to the counter `end` into one list.
+    fn collect(&mut self, ops: &mut Ops, end: u64, history: &History) {
         while self.last < end {
             let op = match (self.next_run(history), self.next_deletion(history)) {
                 (Some(run), Some(deletion)) if deletion.id < run.id => {
-                    self.deletion(deletion, history)
+                    Some(self.deletion(deletion, history))
                 }
-                (Some(run), _) => self.insertion(run, history),
-                (None, Some(deletion)) => self.deletion(deletion, history),
-                (None, None) => None,
+                (Some(_), _) => self.insertion(self.run, history),
+                (None, deletion) => deletion.map(|deletion| self.deletion(deletion, history)),
             };
-            let Some(op) = op else { break };
+            let Some(op) = op else { return };
             self.last = op.last();
-            delta.ops.push(op);
+            if ops.is_empty() && self.last < end {
+                ops.reserve_exact(self.entries_left(history));
+            }
+            ops.push(op);
         }
-        delta
+    }
+
+    fn entries_left(&self, history: &History) -> usize {
+        history.runs.len().saturating_sub(self.run)
+            + history.deletions.len().saturating_sub(self.deletion)
     }
 
     #[inline]
@@ -73,10 +93,11 @@ impl Mark {
         (self.last + 1).saturating_sub(counter) as u32
     }
 
-    #[inline]
-    fn insertion(&self, run: &Run, history: &History) -> Option<Op> {
+    #[inline(always)]
+    fn insertion(&self, index: usize, history: &History) -> Option<Op> {
+        let run = &history.runs[index];
         let old = self.ticks_before(run.id.counter);
-        let new = Span { start: Place::first_of(self.run).plus(old), len: run.len - old };
+        let new = Span { start: Place::first_of(index).plus(old), len: run.len - old };
         let origin = match old {
             0 => run.origin().map(|origin| history.id(origin)),
             _ => Some(run.id.plus(old - 1)),
@@ -85,12 +106,12 @@ impl Mark {
         Some(Op { id: run.id.plus(old), len: new.len, previous: self.last, action })
     }
 
-    #[inline]
-    fn deletion(&self, deletion: &Deletion, history: &History) -> Option<Op> {
+    #[inline(always)]
+    fn deletion(&self, deletion: &Deletion, history: &History) -> Op {
         let old = self.ticks_before(deletion.id.counter);
         let (len, direction) = (deletion.target.len - old, deletion.direction);
         let new = deletion.part(if direction == Direction::Forward { old } else { 0 }, len);
         let action = Action::Delete { target: history.id(new.target.start), direction };
-        Some(Op { id: new.id, len, previous: self.last, action })
+        Op { id: new.id, len, previous: self.last, action }
     }
 }

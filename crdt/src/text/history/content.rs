@@ -42,7 +42,7 @@ impl Content {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn slice(&self, start: u32, len: u32) -> &str {
         &self.text[self.byte_offset(start)..self.byte_offset(start + len)]
     }
@@ -58,9 +58,11 @@ impl Content {
 
     #[inline]
     fn byte_offset(&self, char: u32) -> usize {
-        if self.text.len() == self.chars as usize {
-            return char as usize;
-        }
+        let is_ascii = self.text.len() == self.chars as usize;
+        if is_ascii { char as usize } else { self.search(char) }
+    }
+
+    fn search(&self, char: u32) -> usize {
         let block = (char / STRIDE) as usize;
         let start = block.checked_sub(1).map_or(0, |before| self.checkpoints[before] as usize);
         let (end, chars) = match self.checkpoints.get(block) {

@@ -63,6 +63,7 @@ impl History {
         self.authors.get(peer).map_or(0, |author| author.last)
     }
 
+    #[inline]
     pub fn has_room_for(&self, bytes: usize) -> bool {
         bytes <= MAX_BYTES - self.content.bytes()
     }
@@ -73,7 +74,7 @@ impl History {
     }
 
     /// The characters of `span`, unless a snapshot dropped them.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, span: Span) -> Option<&str> {
         let start = self.runs[span.start.run as usize].content()?;
         Some(self.content.slice(start + span.start.offset, span.len))
@@ -120,6 +121,15 @@ impl History {
         self.authors.entry(id.peer).runs.push(count as u32);
         self.runs.push(Run::new(id, len, origin, Some(content)));
         Span { start: Place::first_of(count), len }
+    }
+
+    /// Adds `len` characters to the latest run, which is local and holds the latest tick.
+    #[inline]
+    pub fn type_on(&mut self, text: &str, len: u32) {
+        self.runs.last_mut().expect("typing has started a run").len += len;
+        self.clock += u64::from(len);
+        self.authors.entry(self.peer()).last = self.clock;
+        self.content.push(text, len);
     }
 
     /// Logs the deletion of characters that were visible until now.

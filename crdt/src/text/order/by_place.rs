@@ -47,15 +47,19 @@ impl Order {
 
     /// The gap right before `place`.
     fn locate(&mut self, place: Place) -> Gap {
-        self.locate_in(self.recent_leaf, place).unwrap_or_else(|| {
-            self.recent_leaf = self.homes.leaf_of(place);
-            self.locate_in(self.recent_leaf, place).expect("every character is in its home leaf")
-        })
+        let Gap { leaf, index, .. } = self.recent;
+        self.recent = self
+            .locate_in(leaf, index.saturating_sub(1), place)
+            .or_else(|| self.locate_in(self.homes.leaf_of(place), 0, place))
+            .expect("every character is in its home leaf");
+        self.recent
     }
 
-    pub(super) fn locate_in(&self, leaf: u32, place: Place) -> Option<Gap> {
+    /// Looks for `place` in a leaf, from piece `from` on.
+    #[inline]
+    fn locate_in(&self, leaf: u32, from: usize, place: Place) -> Option<Gap> {
         let pieces = self.leaf(leaf).pieces();
-        let index = pieces.iter().position(|piece| piece.contains(place))?;
+        let index = (from..pieces.len()).find(|&index| pieces[index].contains(place))?;
         Some(Gap { leaf, index, offset: place.offset - pieces[index].start.offset })
     }
 

@@ -35,6 +35,7 @@ impl Order {
 
     #[cold]
     pub(super) fn split_leaf(&mut self, leaf: u32, history: &History) {
+        self.settle();
         let new = self.leaves.len() as u32;
         let left = &mut self.leaves[leaf as usize];
         let mut right = left.split_off();

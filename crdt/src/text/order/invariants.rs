@@ -6,6 +6,12 @@ use crate::text::History;
 
 impl Order {
     pub fn assert_invariants(&self, history: &History) {
+        let mut settled = self.clone();
+        settled.settle();
+        settled.assert_settled(history);
+    }
+
+    fn assert_settled(&self, history: &History) {
         let mut leaves = Vec::new();
         let root =
             self.assert_subtree(self.root.unwrap_or(0), self.height(), None, history, &mut leaves);
@@ -68,5 +74,10 @@ impl Order {
         let pieces = &self.leaf(self.cursor.leaf).pieces()[..self.cursor.index];
         let within: u32 = pieces.iter().map(|piece| piece.width()).sum();
         assert_eq!(self.cursor.piece_pos, self.cursor.leaf_pos + within);
+        if let Some(caret) = self.cursor.caret {
+            let piece = self.leaf(self.cursor.leaf).piece(self.cursor.index);
+            assert_eq!(caret, self.cursor.piece_pos + piece.width());
+            assert_eq!(self.unsettled.leaf, self.cursor.leaf);
+        }
     }
 }

@@ -47,7 +47,7 @@ impl Piece {
         Self::new(Span { start: self.start.plus(from), len: to - from }, self.is_visible())
     }
 
-    fn joins(self, next: Self) -> bool {
+    pub fn joins(self, next: Self) -> bool {
         self.span().end() == next.start && self.is_visible() == next.is_visible()
     }
 }
@@ -110,6 +110,13 @@ impl Leaf {
         } else {
             self.add(index + 1, [new]);
         }
+    }
+
+    /// Lengthens the visible piece `index`.
+    #[inline]
+    pub fn extend(&mut self, index: usize, len: u32) {
+        self.slots[index].signed_len += len.cast_signed();
+        self.width += len;
     }
 
     /// Hides `len` characters of the visible piece `index`, from `offset` on.

@@ -33,6 +33,14 @@ impl Gap {
     pub const START: Self = Self { leaf: 0, index: 0, offset: 0 };
 }
 
+/// A change to one leaf's width that its ancestors have not been told of. Edits come in bursts, so
+/// one walk to the root serves many.
+#[derive(Clone, Copy, Default)]
+struct Unsettled {
+    leaf: u32,
+    change: i32,
+}
+
 #[derive(Clone)]
 pub(super) struct Order {
     leaves: Vec<Leaf>,
@@ -41,10 +49,11 @@ pub(super) struct Order {
     root: Option<u32>,
     homes: Homes,
     len: u32,
+    unsettled: Unsettled,
     /// Where the last edit by position was.
     cursor: Cursor,
-    /// The leaf of the last edit by place.
-    recent_leaf: u32,
+    /// Where the last edit by place was. Only a hint, so it may be stale.
+    recent: Gap,
 }
 
 impl Order {
@@ -55,8 +64,9 @@ impl Order {
             root: None,
             homes: Homes::default(),
             len: 0,
+            unsettled: Unsettled::default(),
             cursor: Cursor::START,
-            recent_leaf: 0,
+            recent: Gap::START,
         }
     }
 
@@ -100,19 +110,32 @@ impl Order {
         &self.leaves[leaf as usize]
     }
 
-    /// Brings the tree up to date after an edit that changed a leaf's width by `change`.
+    /// Follows up an edit that changed a leaf's width by `change`.
     #[inline(always)]
     fn resized(&mut self, leaf: u32, change: i32, history: &History) {
         self.len = self.len.wrapping_add_signed(change);
-        let mut above = self.leaf(leaf).parent;
+        if self.unsettled.leaf != leaf {
+            self.settle();
+            self.unsettled.leaf = leaf;
+        }
+        self.unsettled.change += change;
+        if self.leaf(leaf).needs_split() {
+            self.split_leaf(leaf, history);
+        }
+    }
+
+    /// Makes the widths in the branches true. Whatever reads them calls this first.
+    fn settle(&mut self) {
+        let change = std::mem::take(&mut self.unsettled.change);
+        if change == 0 {
+            return;
+        }
+        let mut above = self.leaf(self.unsettled.leaf).parent;
         while let Some(parent) = above {
             let branch = &mut self.branches[parent.branch as usize];
             let width = &mut branch.widths[usize::from(parent.slot)];
             *width = width.wrapping_add_signed(change);
             above = branch.parent;
-        }
-        if self.leaf(leaf).needs_split() {
-            self.split_leaf(leaf, history);
         }
     }
 

@@ -56,8 +56,14 @@ impl Peer {
         }
     }
 
+    fn skip_ticks(&mut self, ticks: u64) {
+        self.model.clock += ticks;
+        self.text.advance_clock(self.model.clock);
+    }
+
     fn reload(&mut self) {
         self.text = Text::decode(self.text.history.peer(), &self.text.encode()).unwrap();
+        self.text.advance_clock(self.model.clock);
     }
 
     fn assert_matches_model(&self) {
@@ -75,7 +81,8 @@ fn run_history(seed: u64) {
         let actor = rng.usize(..peers.len());
         match rng.u8(..20) {
             0 => peers[actor].reload(),
-            1..10 => (0..6).for_each(|_| peers[actor].receive(rng)),
+            1 => peers[actor].skip_ticks(rng.u64(..3)),
+            2..10 => (0..6).for_each(|_| peers[actor].receive(rng)),
             _ => {
                 // The author hears its own message too.
                 let message = peers[actor].edit(rng);
