@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -23,17 +24,29 @@ pub struct Patch {
 /// One author's edits, from an empty text to `end`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trace {
-    /// The patches of each transaction. All are in range.
-    pub transactions: Vec<Vec<Patch>>,
+    /// All patches, each in range. One flat list keeps the cost of walking it out of the timings.
+    patches: Vec<Patch>,
+    /// The patches of each transaction.
+    transactions: Vec<Range<usize>>,
     /// The text after the last transaction.
     pub end: String,
 }
 
 impl Trace {
+    /// Every patch, in order.
+    pub fn patches(&self) -> &[Patch] {
+        &self.patches
+    }
+
+    /// The patches, grouped by transaction.
+    pub fn transactions(&self) -> impl Iterator<Item = &[Patch]> {
+        self.transactions.iter().map(|range| &self.patches[range.clone()])
+    }
+
     /// The same edits with `_` for each non-ASCII character, so that a position means the same to
     /// a library that counts bytes.
     pub fn into_ascii(mut self) -> Self {
-        let inserts = self.transactions.iter_mut().flatten().map(|patch| &mut patch.insert);
+        let inserts = self.patches.iter_mut().map(|patch| &mut patch.insert);
         for text in inserts.chain([&mut self.end]).filter(|text| !text.is_ascii()) {
             *text = text.replace(|char: char| !char.is_ascii(), "_");
         }
@@ -43,7 +56,7 @@ impl Trace {
     /// Some peers panic on a position out of range, so a bad file is refused beforehand.
     fn check_ranges(&self) -> Result<()> {
         let mut len = 0;
-        for patch in self.transactions.iter().flatten() {
+        for patch in &self.patches {
             ensure!(
                 patch.pos <= len && patch.delete <= len - patch.pos,
                 "{patch:?} is out of range"
@@ -127,12 +140,16 @@ impl RawTrace {
         if self.txns.iter().any(|transaction| transaction.parents.is_some()) {
             return Ok(None);
         }
-        let patch = |RawPatch(pos, delete, insert, _)| Patch { pos, delete, insert };
         let start = Some(self.start_content).filter(|start| !start.is_empty());
-        let start = start.map(|insert| vec![Patch { pos: 0, delete: 0, insert }]);
-        let edits = self.txns.into_iter().map(|raw| raw.patches.into_iter().map(patch).collect());
-        let trace =
-            Trace { transactions: start.into_iter().chain(edits).collect(), end: self.end_content };
+        let start = start.map(|start| vec![RawPatch(0, 0, start, IgnoredAny)]);
+        let mut trace =
+            Trace { patches: Vec::new(), transactions: Vec::new(), end: self.end_content };
+        for patches in start.into_iter().chain(self.txns.into_iter().map(|raw| raw.patches)) {
+            let first = trace.patches.len();
+            let patch = |RawPatch(pos, delete, insert, _)| Patch { pos, delete, insert };
+            trace.patches.extend(patches.into_iter().map(patch));
+            trace.transactions.push(first..trace.patches.len());
+        }
         trace.check_ranges()?;
         Ok(Some(trace))
     }
@@ -157,7 +174,7 @@ mod tests {
         let json = r#"{"startContent":"né","endContent":"n!","txns":[{"patches":[[1,1,"!"]]}]}"#;
         let trace = read(json).unwrap().unwrap().into_ascii();
         let patch = |pos, delete, insert: &str| vec![Patch { pos, delete, insert: insert.into() }];
-        assert_eq!(trace.transactions, [patch(0, 0, "n_"), patch(1, 1, "!")]);
+        assert_eq!(trace.transactions().collect::<Vec<_>>(), [patch(0, 0, "n_"), patch(1, 1, "!")]);
     }
 
     #[test]

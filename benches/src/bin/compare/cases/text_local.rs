@@ -1,10 +1,11 @@
 //! `text/local/`: one author replays a trace, one commit per transaction, and reads the text.
 
 use std::hint::black_box;
+use std::ops::Range;
 
 use anyhow::Result;
 use diamond_types::list::ListCRDT;
-use jumprope::JumpRope;
+use jumprope::{JumpRope, JumpRopeBuf};
 use syncline_benches::{Contender, Patch, Trace, race};
 use syncline_crdt::{Crdt, PeerId, Text};
 
@@ -16,7 +17,8 @@ pub fn run(session: &mut Session) -> Result<()> {
         let ours = Contender::new("syncline", || syncline(&trace));
         let peers = vec![
             Contender::new("diamond-types", || Ok(diamond_types(&trace))),
-            Contender::new("cola + jumprope", || Ok(cola_with_rope(&trace))),
+            Contender::new("cola + jumprope", || Ok(cola_with::<JumpRope>(&trace))),
+            Contender::new("cola + jumprope", || Ok(cola_with::<JumpRopeBuf>(&trace))),
         ];
         race(case, &trace.end, ours, peers)
     })
@@ -25,7 +27,7 @@ pub fn run(session: &mut Session) -> Result<()> {
 /// Each transaction yields its delta, as it does in a replica.
 fn syncline(trace: &Trace) -> Result<String> {
     let mut text = Text::new(PeerId::new(1));
-    for patches in &trace.transactions {
+    for patches in trace.transactions() {
         let (edited, delta) = text.record(|text| {
             patches.iter().try_for_each(|patch| text.splice(patch.pos, patch.delete, &patch.insert))
         });
@@ -39,7 +41,7 @@ fn syncline(trace: &Trace) -> Result<String> {
 fn diamond_types(trace: &Trace) -> String {
     let mut doc = ListCRDT::new();
     let agent = doc.get_or_create_agent_id("author");
-    for &Patch { pos, delete, ref insert } in trace.transactions.iter().flatten() {
+    for &Patch { pos, delete, ref insert } in trace.patches() {
         if delete > 0 {
             doc.delete_without_content(agent, pos..pos + delete);
         }
@@ -51,10 +53,10 @@ fn diamond_types(trace: &Trace) -> String {
 }
 
 /// Cola holds no text, so a rope does. Every call yields the operation to send.
-fn cola_with_rope(trace: &Trace) -> String {
+fn cola_with<R: Rope>(trace: &Trace) -> String {
     let mut replica = cola::Replica::new(1, 0);
-    let mut rope = JumpRope::new();
-    for &Patch { pos, delete, ref insert } in trace.transactions.iter().flatten() {
+    let mut rope = R::default();
+    for &Patch { pos, delete, ref insert } in trace.patches() {
         if delete > 0 {
             rope.remove(pos..pos + delete);
             black_box(&replica.deleted(pos..pos + delete));
@@ -64,5 +66,40 @@ fn cola_with_rope(trace: &Trace) -> String {
             black_box(&replica.inserted(pos, insert.len()));
         }
     }
-    rope.to_string()
+    rope.into_string()
+}
+
+/// Jumprope comes plain and with a write buffer. Which is faster depends on the trace, so both run.
+trait Rope: Default {
+    fn insert(&mut self, pos: usize, text: &str);
+    fn remove(&mut self, range: Range<usize>);
+    fn into_string(self) -> String;
+}
+
+impl Rope for JumpRope {
+    fn insert(&mut self, pos: usize, text: &str) {
+        self.insert(pos, text);
+    }
+
+    fn remove(&mut self, range: Range<usize>) {
+        self.remove(range);
+    }
+
+    fn into_string(self) -> String {
+        self.to_string()
+    }
+}
+
+impl Rope for JumpRopeBuf {
+    fn insert(&mut self, pos: usize, text: &str) {
+        self.insert(pos, text);
+    }
+
+    fn remove(&mut self, range: Range<usize>) {
+        self.remove(range);
+    }
+
+    fn into_string(self) -> String {
+        self.into_inner().to_string()
+    }
 }
