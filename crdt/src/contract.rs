@@ -15,7 +15,8 @@ pub trait Crdt: Sized {
     /// Runs `edit` and returns its result with the delta of the local edits that it made.
     ///
     /// The cost follows the edits, not the size of the value. Nothing is undone when `edit`
-    /// returns an error: the delta holds whatever succeeded before.
+    /// returns an error: the delta holds whatever succeeded before. `edit` may apply the deltas
+    /// of other peers, which are left out, but not those of this one.
     fn record<R>(&mut self, edit: impl FnOnce(&mut Self) -> R) -> (R, Self::Delta);
 
     /// Tells what [`apply`](Self::apply) would return, without changing anything.

@@ -34,6 +34,7 @@ impl Format {
     }
 
     /// Checks the header, and reads on from there.
+    #[inline]
     pub fn reader<'a>(&self, bytes: &'a [u8]) -> Result<Reader<'a>, DecodeError> {
         let mut reader = Reader::new(bytes);
         ensure(reader.byte()? == self.tag, "the bytes are of another format")?;

@@ -33,11 +33,15 @@ pub(in crate::text) fn write_ops(writer: &mut Writer, ops: &[Op]) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(in crate::text) fn read_ops(reader: &mut Reader<'_>) -> Result<Ops, DecodeError> {
+    let count = reader.count()?;
+    if count == 1 {
+        return Ok(Ops::from_buf([read_op(reader, None)?]));
+    }
     let mut ops = Ops::new();
     let mut chain = None;
-    for _ in 0..reader.count()? {
+    for _ in 0..count {
         let op = read_op(reader, chain)?;
         chain = Some((op.id.peer, op.last()));
         ops.push(op);
@@ -82,7 +86,7 @@ fn write_op(writer: &mut Writer, op: &Op, chain: Option<Chain>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn read_op(reader: &mut Reader<'_>, chain: Option<Chain>) -> Result<Op, DecodeError> {
     let tag = reader.byte()?;
     ensure(tag & !(KIND | NEW_CHAIN | SKIPS | FOREIGN) == 0, "an operation has an unknown tag")?;
@@ -98,7 +102,7 @@ fn read_op(reader: &mut Reader<'_>, chain: Option<Chain>) -> Result<Op, DecodeEr
     Ok(Op { id, len, previous, action })
 }
 
-#[inline]
+#[inline(always)]
 fn read_action(reader: &mut Reader<'_>, tag: u8, id: Id) -> Result<(u32, Action), DecodeError> {
     let anchor = match tag & KIND {
         INSERT_AT_START => None,
@@ -112,7 +116,7 @@ fn read_action(reader: &mut Reader<'_>, tag: u8, id: Id) -> Result<(u32, Action)
 }
 
 /// Reads the origin or target of operation `id`, which must be older.
-#[inline]
+#[inline(always)]
 fn read_anchor(reader: &mut Reader<'_>, tag: u8, id: Id) -> Result<Id, DecodeError> {
     let peer = if tag & FOREIGN == 0 { id.peer } else { reader.peer()? };
     let age = reader.number()?;
@@ -120,7 +124,7 @@ fn read_anchor(reader: &mut Reader<'_>, tag: u8, id: Id) -> Result<Id, DecodeErr
     Ok(Id::new(id.counter - age, peer))
 }
 
-#[inline]
+#[inline(always)]
 fn read_insertion(
     reader: &mut Reader<'_>,
     origin: Option<Id>,
