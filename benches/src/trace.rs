@@ -1,4 +1,4 @@
-//! Recorded editing sessions, in the format of <https://github.com/josephg/editing-traces>.
+//! Recorded keystrokes, in the format of <https://github.com/josephg/editing-traces>.
 
 use std::fs;
 use std::io::Read;

@@ -1,13 +1,13 @@
 //! Measures Syncline beside other libraries, and prints one row per case.
 
 mod cases;
-mod session;
+mod comparison;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use session::Session;
+use comparison::Comparison;
 
 /// Compare Syncline with other libraries. An advantage above 1 means that Syncline is better.
 #[derive(Parser)]
@@ -24,9 +24,9 @@ struct Options {
 }
 
 fn main() -> Result<()> {
-    let mut session = Session::new(Options::parse());
+    let mut comparison = Comparison::new(Options::parse());
     for family in cases::FAMILIES {
-        family(&mut session)?;
+        family(&mut comparison)?;
     }
-    session.finish()
+    comparison.finish()
 }

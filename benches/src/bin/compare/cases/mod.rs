@@ -4,6 +4,6 @@ mod text_local;
 
 use anyhow::Result;
 
-use crate::Session;
+use crate::Comparison;
 
-pub const FAMILIES: &[fn(&mut Session) -> Result<()>] = &[text_local::run];
+pub const FAMILIES: &[fn(&mut Comparison) -> Result<()>] = &[text_local::run];

@@ -9,10 +9,10 @@ use jumprope::{JumpRope, JumpRopeBuf};
 use syncline_benches::{Contender, Patch, Trace, race};
 use syncline_crdt::{Crdt, PeerId, Text};
 
-use crate::Session;
+use crate::Comparison;
 
-pub fn run(session: &mut Session) -> Result<()> {
-    session.for_each_trace("text/local/", |case, trace| {
+pub fn run(comparison: &mut Comparison) -> Result<()> {
+    comparison.for_each_trace("text/local/", |case, trace| {
         let trace = trace.into_ascii();
         let ours = Contender::new("syncline", || syncline(&trace));
         let peers = vec![

@@ -7,12 +7,12 @@ use syncline_benches::{Row, Trace, TraceFile};
 
 use crate::Options;
 
-pub struct Session {
+pub struct Comparison {
     options: Options,
     rows: usize,
 }
 
-impl Session {
+impl Comparison {
     pub fn new(options: Options) -> Self {
         Self { options, rows: 0 }
     }
