@@ -1,0 +1,204 @@
+//! Saves, cells and outcomes.
+
+use super::{Convert, enumeration, malformed, missing, pb, required};
+use crate::native::{
+    Cell, Change, Condition, Content, CrdtKind, Op, Outcome, Reason, ReasonCode, Save, SaveId,
+    Value, Verdict,
+};
+use crate::{DecodeError, Epoch};
+
+enumeration!(CrdtKind { Text, Counter } else Err(missing("a CRDT's kind")));
+
+enumeration!(ReasonCode {
+    ConditionFailed, WrongKind, DeadGeneration, Dependency, MissingBase, Invalid, TooLarge,
+    WrongWriter, ReusedId, Skipped, Other
+} else Ok(Self::Other));
+
+impl Convert for SaveId {
+    type Pb = pb::SaveId;
+
+    fn to_pb(&self) -> pb::SaveId {
+        pb::SaveId { writer: self.writer.get(), sequence: self.sequence }
+    }
+
+    fn from_pb(id: pb::SaveId) -> Result<Self, DecodeError> {
+        Ok(Self { writer: id.writer.try_into().map_err(malformed)?, sequence: id.sequence })
+    }
+}
+
+impl Convert for Save {
+    type Pb = pb::Save;
+
+    fn to_pb(&self) -> pb::Save {
+        pb::Save {
+            id: Some(self.id.to_pb()),
+            builds_on: self.builds_on.to_pb(),
+            conditions: self.conditions.to_pb(),
+            changes: self.changes.to_pb(),
+        }
+    }
+
+    fn from_pb(save: pb::Save) -> Result<Self, DecodeError> {
+        Ok(Self {
+            id: required(save.id, "a save's id")?,
+            builds_on: Vec::from_pb(save.builds_on)?,
+            conditions: Vec::from_pb(save.conditions)?,
+            changes: Vec::from_pb(save.changes)?,
+        })
+    }
+}
+
+impl Convert for Condition {
+    type Pb = pb::Condition;
+
+    fn to_pb(&self) -> pb::Condition {
+        use pb::condition::Test;
+        let (key, test) = match self {
+            Self::Absent { key } => (key, Test::Absent(pb::Empty {})),
+            Self::Revision { key, revision } => (key, Test::Revision(revision.get())),
+        };
+        pb::Condition { key: key.as_str().into(), test: Some(test) }
+    }
+
+    fn from_pb(condition: pb::Condition) -> Result<Self, DecodeError> {
+        use pb::condition::Test;
+        let key = condition.key.parse().map_err(malformed)?;
+        Ok(match condition.test.ok_or_else(|| missing("a condition's test"))? {
+            Test::Absent(_) => Self::Absent { key },
+            Test::Revision(revision) => Self::Revision { key, revision: Epoch::new(revision) },
+        })
+    }
+}
+
+impl Convert for Change {
+    type Pb = pb::Change;
+
+    fn to_pb(&self) -> pb::Change {
+        pb::Change {
+            key: self.key.as_str().into(),
+            generation: self.generation.map(Epoch::get),
+            recreate: self.recreate,
+            op: Some(self.op.to_pb()),
+        }
+    }
+
+    fn from_pb(change: pb::Change) -> Result<Self, DecodeError> {
+        Ok(Self {
+            key: change.key.parse().map_err(malformed)?,
+            generation: change.generation.map(Epoch::new),
+            recreate: change.recreate,
+            op: required(change.op, "a change's op")?,
+        })
+    }
+}
+
+impl Convert for Op {
+    type Pb = pb::change::Op;
+
+    fn to_pb(&self) -> Self::Pb {
+        match self {
+            Self::Put(value) => Self::Pb::Put(value.to_pb()),
+            Self::Delete => Self::Pb::Delete(pb::Empty {}),
+            Self::Edit { kind, delta } => {
+                Self::Pb::Edit(pb::Edit { kind: kind.to_pb(), delta: delta.clone() })
+            }
+        }
+    }
+
+    fn from_pb(op: Self::Pb) -> Result<Self, DecodeError> {
+        Ok(match op {
+            Self::Pb::Put(value) => Self::Put(Value::from_pb(value)?),
+            Self::Pb::Delete(_) => Self::Delete,
+            Self::Pb::Edit(edit) => {
+                Self::Edit { kind: CrdtKind::from_pb(edit.kind)?, delta: edit.delta }
+            }
+        })
+    }
+}
+
+impl Convert for Value {
+    type Pb = pb::Value;
+
+    fn to_pb(&self) -> pb::Value {
+        let value = match self {
+            Self::Json(json) => pb::value::Value::Json(json.as_str().into()),
+            Self::Bytes(bytes) => pb::value::Value::Bytes(bytes.clone()),
+        };
+        pb::Value { value: Some(value) }
+    }
+
+    fn from_pb(value: pb::Value) -> Result<Self, DecodeError> {
+        Ok(match value.value.ok_or_else(|| missing("a value"))? {
+            pb::value::Value::Json(json) => Self::Json(json.parse().map_err(malformed)?),
+            pb::value::Value::Bytes(bytes) => Self::Bytes(bytes),
+        })
+    }
+}
+
+impl Convert for Cell {
+    type Pb = pb::Cell;
+
+    fn to_pb(&self) -> pb::Cell {
+        let content = match &self.content {
+            Content::Value(value) => pb::cell::Content::Value(value.to_pb()),
+            Content::Crdt { kind, state, deltas } => pb::cell::Content::Crdt(pb::Crdt {
+                kind: kind.to_pb(),
+                state: state.clone(),
+                deltas: deltas.clone(),
+            }),
+        };
+        pb::Cell {
+            key: self.key.as_str().into(),
+            generation: self.generation.get(),
+            revision: self.revision.get(),
+            content: Some(content),
+        }
+    }
+
+    fn from_pb(cell: pb::Cell) -> Result<Self, DecodeError> {
+        let content = match cell.content.ok_or_else(|| missing("a cell's content"))? {
+            pb::cell::Content::Value(value) => Content::Value(Value::from_pb(value)?),
+            pb::cell::Content::Crdt(pb::Crdt { kind, state, deltas }) => {
+                Content::Crdt { kind: CrdtKind::from_pb(kind)?, state, deltas }
+            }
+        };
+        Ok(Self {
+            key: cell.key.parse().map_err(malformed)?,
+            generation: Epoch::new(cell.generation),
+            revision: Epoch::new(cell.revision),
+            content,
+        })
+    }
+}
+
+impl Convert for Outcome {
+    type Pb = pb::Outcome;
+
+    fn to_pb(&self) -> pb::Outcome {
+        let verdict = match &self.verdict {
+            Verdict::Accepted { epoch } => pb::outcome::Verdict::Accepted(epoch.get()),
+            Verdict::Returned(reason) => pb::outcome::Verdict::Returned(reason.to_pb()),
+        };
+        pb::Outcome { save: Some(self.save.to_pb()), verdict: Some(verdict) }
+    }
+
+    fn from_pb(outcome: pb::Outcome) -> Result<Self, DecodeError> {
+        let verdict = match outcome.verdict.ok_or_else(|| missing("an outcome's verdict"))? {
+            pb::outcome::Verdict::Accepted(epoch) => Verdict::Accepted { epoch: Epoch::new(epoch) },
+            pb::outcome::Verdict::Returned(reason) => Verdict::Returned(Reason::from_pb(reason)?),
+        };
+        Ok(Self { save: required(outcome.save, "an outcome's save")?, verdict })
+    }
+}
+
+impl Convert for Reason {
+    type Pb = pb::Reason;
+
+    fn to_pb(&self) -> pb::Reason {
+        pb::Reason { code: self.code.to_pb(), detail: self.detail.clone() }
+    }
+
+    fn from_pb(reason: pb::Reason) -> Result<Self, DecodeError> {
+        Ok(Self { code: ReasonCode::from_pb(reason.code)?, detail: reason.detail })
+    }
+}

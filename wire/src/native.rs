@@ -1,0 +1,96 @@
+//! The frames of `syncline-rooms-v1`, which carry any number of rooms between a replica and a hub.
+//!
+//! A replica sends [`Subscribe`] with its cursor. The hub answers [`RoomFrame::Resumed`] or a run
+//! of [`SnapshotPage`]s, and from then on sends each new stretch of the room's log as a [`Delta`].
+//! The replica sends its saves in [`Submit`] frames, and gets an [`Outcome`] for each.
+
+mod cell;
+mod history;
+mod json;
+mod outcome;
+mod save;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::cell::{Cell, Content, CrdtKind, Value};
+pub use self::history::{Cursor, Delta, Digest, Mark, SnapshotPage, Span, Subscribe};
+pub use self::json::{Json, JsonError};
+pub use self::outcome::{Outcome, Reason, ReasonCode, Refusal, Verdict};
+pub use self::save::{Change, Condition, Op, Save, SaveId, Submit, WriterId, WriterIdError};
+use crate::{Epoch, RoomName};
+
+/// The `session_id` in a native link's handshake. Rooms are named per frame instead.
+pub const SESSION_ID: &str = "syncline";
+
+/// One message on a native link.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Envelope {
+    /// A frame about one room.
+    Room {
+        /// The room.
+        room: RoomName,
+        /// The frame.
+        frame: RoomFrame,
+    },
+    /// A replica is alive, and wants a [`Envelope::Heartbeat`].
+    Ping {
+        /// Tells the answer to this ping from answers to earlier ones.
+        nonce: u64,
+    },
+    /// The hub is alive, and this is where the link's rooms stand on its disk.
+    Heartbeat {
+        /// The nonce of the latest ping.
+        nonce: u64,
+        /// The epoch of each subscribed room.
+        rooms: Vec<(RoomName, Epoch)>,
+    },
+}
+
+/// A message about one room.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum RoomFrame {
+    /// To the hub: start, or start again, from a cursor.
+    Subscribe(Subscribe),
+    /// To the hub: decide these saves.
+    Submit(Submit),
+    /// From the hub: the cursor is in the log, and deltas follow from it.
+    Resumed {
+        /// The room's epoch now.
+        epoch: Epoch,
+    },
+    /// From the hub: part of the whole room, because the cursor is not in the log.
+    SnapshotPage(SnapshotPage),
+    /// From the hub: the next accepted saves.
+    Delta(Delta),
+    /// From the hub: what became of submitted saves.
+    Outcomes(Vec<Outcome>),
+    /// From the hub: the subscription has ended, and no unanswered save was answered.
+    Unavailable(Unavailable),
+}
+
+/// Why the hub stopped serving a room on this link. It is not an outcome: queued saves stay queued.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unavailable {
+    /// The kind of trouble.
+    pub cause: Obstacle,
+    /// For people.
+    pub detail: String,
+}
+
+/// What keeps a hub from serving a room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// The hub cannot read or write its store.
+    Storage,
+    /// The replica has confirmed history that this hub lacks.
+    Forked,
+    /// The link has as many rooms as it may.
+    TooManyRooms,
+    /// A cause that this version does not know.
+    #[serde(other)]
+    Other,
+}

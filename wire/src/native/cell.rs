@@ -1,0 +1,80 @@
+//! What a room holds.
+
+use std::fmt;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Json;
+use crate::codec::byte_string;
+use crate::{Epoch, Key};
+
+/// One cell, as the hub has confirmed it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cell {
+    /// Its address and identity.
+    pub key: Key,
+    /// The epoch of its creation.
+    pub generation: Epoch,
+    /// The epoch of its last change.
+    pub revision: Epoch,
+    /// What it holds.
+    pub content: Content,
+}
+
+/// The content of a [`Cell`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Content {
+    /// A value, which each write replaces.
+    Value(Value),
+    /// A CRDT, in the encodings of `syncline-crdt`.
+    Crdt {
+        /// Which one.
+        kind: CrdtKind,
+        /// An encoded state, or nothing for the empty one.
+        #[serde(with = "byte_string")]
+        state: Bytes,
+        /// Encoded deltas to apply to that state, in order.
+        #[serde(with = "byte_string::list")]
+        deltas: Vec<Bytes>,
+    },
+}
+
+/// The content of a cell that is not a CRDT.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Value {
+    /// Any JSON value.
+    Json(Json),
+    /// Bytes that only the app understands.
+    Bytes(#[serde(with = "byte_string")] Bytes),
+}
+
+/// The type of a CRDT cell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CrdtKind {
+    /// Text that several people edit at once.
+    Text,
+    /// A sum of everyone's additions.
+    Counter,
+}
+
+impl Value {
+    /// The number of bytes in the value.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Json(json) => json.as_str().len(),
+            Self::Bytes(bytes) => bytes.len(),
+        }
+    }
+}
+
+impl fmt::Display for CrdtKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Text => "text",
+            Self::Counter => "counter",
+        })
+    }
+}

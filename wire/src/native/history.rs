@@ -1,0 +1,106 @@
+//! How a replica follows a room's log.
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Cell, Save, SaveId, WriterId};
+use crate::Epoch;
+use crate::codec::byte_string;
+
+/// A hub's fingerprint of a history or a save. Replicas only store it and hand it back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Digest(pub [u8; 16]);
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        byte_string::serialize(&self.0, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = byte_string::deserialize(deserializer)?;
+        let digest = bytes[..].try_into();
+        digest.map(Self).map_err(|_| D::Error::invalid_length(bytes.len(), &"16 bytes"))
+    }
+}
+
+/// A place in one particular history. The default is the start of every history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    /// How many saves lead here.
+    pub epoch: Epoch,
+    /// Tells this history from others of the same length.
+    pub digest: Digest,
+}
+
+/// Asks for everything after a cursor. It replaces the link's earlier subscription to the room.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subscribe {
+    /// What the replica has confirmed.
+    #[serde(default)]
+    pub cursor: Cursor,
+    /// For each writer whose saves the replica may submit, the first that is unanswered.
+    /// Snapshots then say which of those writers' saves they contain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unanswered: Vec<SaveId>,
+}
+
+/// Consecutive entries of a room's log. Each save advances the epoch by one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delta {
+    /// The epoch before the first save.
+    pub base_epoch: Epoch,
+    /// The cursor after the last.
+    pub cursor: Cursor,
+    /// When the hub accepted them, in microseconds since 1970.
+    pub accepted_at: u64,
+    /// The saves.
+    pub saves: Vec<Save>,
+}
+
+/// Part of a room as it stood at one cursor. A replica installs the pages together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SnapshotPage {
+    /// Where the snapshot was read.
+    pub cursor: Cursor,
+    /// Counts the pages, from 0.
+    pub index: u64,
+    /// The next cells, in key order.
+    pub cells: Vec<Cell>,
+    /// Whether this page ends the snapshot.
+    pub last: bool,
+    /// On the last page: which of the subscriber's saves the snapshot contains.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<Mark>,
+}
+
+/// How far the hub has decided one writer's saves.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// The writer.
+    pub writer: WriterId,
+    /// Its highest decided sequence number.
+    pub through: u64,
+    /// The decided ones that were not accepted, ascending, from the one that [`Subscribe`] named.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unaccepted: Vec<Span>,
+}
+
+/// Consecutive sequence numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    /// The lowest.
+    pub first: u64,
+    /// The highest.
+    pub last: u64,
+}
+
+impl Mark {
+    /// Whether the writer's save with this number was accepted.
+    pub fn accepts(&self, sequence: u64) -> bool {
+        let candidate = self.unaccepted.partition_point(|span| span.last < sequence);
+        let returned = self.unaccepted.get(candidate).is_some_and(|span| span.first <= sequence);
+        sequence <= self.through && !returned
+    }
+}

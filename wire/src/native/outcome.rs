@@ -1,0 +1,108 @@
+//! What the hub answers.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::SaveId;
+use crate::Epoch;
+
+/// The hub's final word on one save. Asking again gets the same answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// The save.
+    pub save: SaveId,
+    /// What became of it.
+    pub verdict: Verdict,
+}
+
+/// Whether a save is in the room's log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    /// It is on the hub's disk.
+    Accepted {
+        /// Its epoch; or, once that part of the log is compacted, a later one that includes it.
+        epoch: Epoch,
+    },
+    /// It changed nothing, and never will.
+    Returned(Reason),
+}
+
+/// Why a save was handed back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reason {
+    /// For programs.
+    pub code: ReasonCode,
+    /// For people.
+    pub detail: String,
+}
+
+/// The cause in a [`Reason`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ReasonCode {
+    /// One of its conditions did not hold.
+    ConditionFailed,
+    /// It treats a cell as a kind that the cell is not.
+    WrongKind,
+    /// It changes a cell that has since been deleted.
+    DeadGeneration,
+    /// It builds on a save that was returned.
+    Dependency,
+    /// Its CRDT delta builds on operations that the hub lacks.
+    MissingBase,
+    /// It makes no sense, whatever the room holds.
+    Invalid,
+    /// It, or a cell after it, would pass a limit.
+    TooLarge,
+    /// Its writer id belongs to another principal, or its operations to another writer.
+    WrongWriter,
+    /// Another save has its id.
+    ReusedId,
+    /// The hub never saw it, and has moved on to later saves of its writer.
+    Skipped,
+    /// A cause that this version does not know.
+    #[serde(other)]
+    Other,
+}
+
+/// The broad class of a [`ReasonCode`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The room had changed. The same edit may suit it after a fresh look.
+    Conflicted,
+    /// The hub would not take it.
+    Rejected,
+}
+
+impl Reason {
+    /// Pairs a code with its explanation.
+    pub fn new(code: ReasonCode, detail: impl Into<String>) -> Self {
+        Self { code, detail: detail.into() }
+    }
+}
+
+impl ReasonCode {
+    /// The outcome that this cause leads to.
+    pub fn refusal(self) -> Refusal {
+        match self {
+            Self::ConditionFailed | Self::WrongKind | Self::DeadGeneration | Self::Dependency => {
+                Refusal::Conflicted
+            }
+            _ => Refusal::Rejected,
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let refusal = match self.code.refusal() {
+            Refusal::Conflicted => "conflicted",
+            Refusal::Rejected => "rejected",
+        };
+        write!(formatter, "{refusal}: {}", self.detail)
+    }
+}

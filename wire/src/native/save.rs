@@ -1,0 +1,151 @@
+//! What a replica asks of the hub.
+
+use std::fmt;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{CrdtKind, Value};
+use crate::codec::byte_string;
+use crate::{Epoch, Key};
+
+/// The author of saves and CRDT operations: one opening of one replica.
+///
+/// It is below 2^53, so that JavaScript reads it exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "u64")]
+pub struct WriterId(u64);
+
+/// A number too large to be a [`WriterId`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the writer id {0} is not below 2^53")]
+pub struct WriterIdError(u64);
+
+impl WriterId {
+    const MAX: u64 = (1 << 53) - 1;
+
+    /// Makes an id from random bits, of which it keeps 53.
+    pub const fn from_random(bits: u64) -> Self {
+        Self(bits & Self::MAX)
+    }
+
+    /// The number.
+    pub const fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl TryFrom<u64> for WriterId {
+    type Error = WriterIdError;
+
+    fn try_from(number: u64) -> Result<Self, WriterIdError> {
+        if number <= Self::MAX { Ok(Self(number)) } else { Err(WriterIdError(number)) }
+    }
+}
+
+impl fmt::Display for WriterId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// The name of a save within its room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SaveId {
+    /// Its author.
+    pub writer: WriterId,
+    /// Counts that author's saves in the room, from 1.
+    pub sequence: u64,
+}
+
+impl fmt::Display for SaveId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}-{}", self.writer, self.sequence)
+    }
+}
+
+/// A stretch of a replica's queue, in order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Submit {
+    /// The save before these in the queue, unless they are its head. The hub drops the frame if
+    /// it has not decided that one, so a lost frame cannot change the order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<SaveId>,
+    /// The saves.
+    pub saves: Vec<Save>,
+}
+
+/// Changes to one room that happen together or not at all.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Save {
+    /// Its name.
+    pub id: SaveId,
+    /// Earlier saves without which it makes no sense. It is returned if one of them was.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub builds_on: Vec<SaveId>,
+    /// What must hold just before it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// At most one change for each key.
+    pub changes: Vec<Change>,
+}
+
+/// Something that the hub checks before it accepts a save.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Condition {
+    /// There is no such cell.
+    Absent {
+        /// The cell.
+        key: Key,
+    },
+    /// The cell was last changed at this epoch.
+    Revision {
+        /// The cell.
+        key: Key,
+        /// The epoch.
+        revision: Epoch,
+    },
+}
+
+/// What a save does to one cell.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    /// The cell.
+    pub key: Key,
+    /// The generation that the author saw. Without one, the change creates the cell, or joins a
+    /// live cell of the same kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<Epoch>,
+    /// Whether the cell is deleted first, so that `op` starts a new generation of any kind.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recreate: bool,
+    /// The change itself.
+    pub op: Op,
+}
+
+/// The operation of a [`Change`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Op {
+    /// Sets a value.
+    Put(Value),
+    /// Ends the cell. Deleting an absent cell succeeds.
+    Delete,
+    /// Edits a CRDT.
+    Edit {
+        /// Its type.
+        kind: CrdtKind,
+        /// An encoded delta, all of whose operations are by the save's writer.
+        #[serde(with = "byte_string")]
+        delta: Bytes,
+    },
+}
+
+impl Condition {
+    /// The cell that it is about.
+    pub fn key(&self) -> &Key {
+        match self {
+            Self::Absent { key } | Self::Revision { key, .. } => key,
+        }
+    }
+}
