@@ -1,1 +1,6 @@
-//! Gap detection, a durable outbox and a sans-I/O driver for lazily-ipc links
+//! x
+mod backoff;
+mod coordinator;
+
+pub use backoff::Backoff;
+pub use coordinator::{Action, Coordinator};

@@ -1,0 +1,235 @@
+//! The recent part of a room's log. Every reader shares it, already encoded.
+
+use std::collections::{HashMap, VecDeque};
+use std::mem;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use syncline_wire::native::{Cursor, Delta, Digest, Envelope, RoomFrame, Save, SaveId};
+use syncline_wire::{Codec, EncodeError, Epoch, Protobuf, RoomName, Session};
+
+use crate::limits::OVERHEAD_BYTES;
+use crate::store::{LogSegment, StorageError};
+use crate::{Limits, LinkError};
+
+#[derive(Debug)]
+pub(super) struct Log {
+    room: RoomName,
+    horizon: Cursor,
+    segments: VecDeque<Segment>,
+    bytes: usize,
+    /// Readers see the segments through this epoch, which are on disk.
+    published: Epoch,
+    /// Accepted saves that are not in a segment yet, and their size.
+    open: Vec<Save>,
+    open_bytes: usize,
+    /// Only a resent save needs this, so it is built when one comes.
+    index: Option<Index>,
+}
+
+#[derive(Debug)]
+pub(super) struct Segment {
+    stored: LogSegment,
+    json: OnceLock<Bytes>,
+}
+
+#[derive(Debug)]
+struct Index {
+    saves: HashMap<SaveId, (Epoch, Digest)>,
+    through: Epoch,
+}
+
+/// Where a reader's cursor lies.
+pub(super) enum Position {
+    InLog,
+    BeforeHorizon,
+    InAnotherHistory,
+}
+
+impl Log {
+    pub(super) fn from_stored(
+        room: RoomName,
+        horizon: Cursor,
+        stored: Vec<LogSegment>,
+    ) -> Result<Self, StorageError> {
+        let mut log = Self {
+            room,
+            horizon,
+            segments: VecDeque::new(),
+            bytes: 0,
+            published: horizon.epoch,
+            open: Vec::new(),
+            open_bytes: 0,
+            index: None,
+        };
+        for segment in stored {
+            let epoch = log.head().epoch;
+            if segment.base_epoch != epoch || segment.cursor.epoch <= epoch {
+                return Err(StorageError::Damaged(format!("the log breaks off at epoch {epoch}")));
+            }
+            log.push(segment);
+        }
+        log.publish();
+        Ok(log)
+    }
+
+    /// The cursor after the last segment.
+    pub(super) fn head(&self) -> Cursor {
+        self.segments.back().map_or(self.horizon, |segment| segment.stored.cursor)
+    }
+
+    pub(super) fn horizon(&self) -> Cursor {
+        self.horizon
+    }
+
+    pub(super) fn published(&self) -> Epoch {
+        self.published
+    }
+
+    pub(super) fn publish(&mut self) {
+        self.published = self.head().epoch;
+    }
+
+    pub(super) fn locate(&self, cursor: Cursor) -> Position {
+        let found = self.segments.binary_search_by_key(&cursor.epoch, Segment::epoch);
+        if cursor == self.horizon || found.is_ok_and(|at| self.segments[at].stored.cursor == cursor)
+        {
+            Position::InLog
+        } else if cursor.epoch < self.horizon.epoch {
+            Position::BeforeHorizon
+        } else {
+            Position::InAnotherHistory
+        }
+    }
+
+    pub(super) fn segment_after(&self, epoch: Epoch) -> Option<&Segment> {
+        let at = self.segments.binary_search_by_key(&epoch, |segment| segment.stored.base_epoch);
+        self.segments.get(at.ok()?)
+    }
+
+    /// The epoch that the next accepted save gets.
+    pub(super) fn next_epoch(&self) -> Result<Epoch, StorageError> {
+        let epoch = self.head().epoch.checked_add(self.open.len() as u64 + 1);
+        epoch.ok_or_else(|| StorageError::Damaged("the log has no epochs left".into()))
+    }
+
+    pub(super) fn append(&mut self, save: Save, size: usize, accepted_at: u64, limits: &Limits) {
+        self.open.push(save);
+        self.open_bytes += size;
+        if self.open_bytes >= limits.batch_bytes {
+            self.seal(accepted_at);
+        }
+    }
+
+    fn seal(&mut self, accepted_at: u64) {
+        if self.open.is_empty() {
+            return;
+        }
+        let (base, saves) = (self.head(), mem::take(&mut self.open));
+        self.open_bytes = 0;
+        let mut history = blake3::Hasher::new();
+        history.update(&base.digest.0).update(&accepted_at.to_le_bytes());
+        for save in &saves {
+            let save = save.to_protobuf();
+            history.update(&(save.len() as u64).to_le_bytes()).update(&save);
+        }
+        let epoch = Epoch::new(base.epoch.get() + saves.len() as u64);
+        let cursor = Cursor { epoch, digest: shorten(history.finalize()) };
+        let frame = RoomFrame::Delta(Delta { base_epoch: base.epoch, cursor, accepted_at, saves });
+        let frame = Envelope::Room { room: self.room.clone(), frame }.to_protobuf().into();
+        self.push(LogSegment { base_epoch: base.epoch, cursor, frame });
+    }
+
+    fn push(&mut self, stored: LogSegment) {
+        let segment = Segment { stored, json: OnceLock::new() };
+        self.bytes += segment.size();
+        self.segments.push_back(segment);
+    }
+
+    /// Seals what is open, moves the horizon if the log is too long, and returns what is not stored.
+    pub(super) fn take_unstored(&mut self, accepted_at: u64, limits: &Limits) -> Vec<LogSegment> {
+        self.seal(accepted_at);
+        // Down to three quarters, so that a full log is not trimmed by every commit.
+        if self.bytes > limits.log_bytes {
+            self.index = None;
+            while self.bytes > limits.log_bytes / 4 * 3
+                && let Some(old) = self.segments.pop_front_if(|old| old.epoch() <= self.published)
+            {
+                self.bytes -= old.size();
+                self.horizon = old.stored.cursor;
+            }
+        }
+        self.segments_after(self.published).map(|segment| segment.stored.clone()).collect()
+    }
+
+    fn segments_after(&self, epoch: Epoch) -> impl Iterator<Item = &Segment> {
+        self.segments.range(self.segments.partition_point(|segment| segment.epoch() <= epoch)..)
+    }
+
+    /// The epoch and digest of an accepted save, unless it lies before the horizon.
+    pub(super) fn find(&mut self, id: SaveId) -> Result<Option<(Epoch, Digest)>, StorageError> {
+        let empty = || Index { saves: HashMap::new(), through: self.horizon.epoch };
+        let mut index = self.index.take().unwrap_or_else(empty);
+        for segment in self.segments_after(index.through) {
+            index.extend(segment.stored.base_epoch, &segment.saves()?);
+        }
+        index.extend(self.head().epoch, &self.open);
+        Ok(self.index.insert(index).saves.get(&id).copied())
+    }
+}
+
+impl Index {
+    /// Adds those of `saves`, which follow `base_epoch`, that it lacks.
+    fn extend(&mut self, base_epoch: Epoch, saves: &[Save]) {
+        let known = self.through.get().saturating_sub(base_epoch.get()) as usize;
+        for save in saves.iter().skip(known) {
+            self.through = Epoch::new(self.through.get().saturating_add(1));
+            self.saves.insert(save.id, (self.through, digest_of(save)));
+        }
+    }
+}
+
+impl Segment {
+    pub(super) fn epoch(&self) -> Epoch {
+        self.stored.cursor.epoch
+    }
+
+    fn size(&self) -> usize {
+        self.stored.frame.len() + 2 * OVERHEAD_BYTES
+    }
+
+    /// The delta in a link's codec. It is encoded once, however many read it.
+    pub(super) fn frame(&self, session: &Session) -> Result<Bytes, LinkError> {
+        let frame = match (session.codec(), self.json.get()) {
+            (Codec::Protobuf, _) => &self.stored.frame,
+            (Codec::Json, Some(json)) => json,
+            (Codec::Json, None) => {
+                let json =
+                    Codec::Json.encode(&Envelope::from_protobuf(self.stored.frame.clone())?)?;
+                self.json.get_or_init(|| json)
+            }
+            (other, _) => return Err(EncodeError::Unsupported(other).into()),
+        };
+        session.admit(frame)?;
+        Ok(frame.clone())
+    }
+
+    fn saves(&self) -> Result<Vec<Save>, StorageError> {
+        match Envelope::from_protobuf(self.stored.frame.clone()) {
+            Ok(Envelope::Room { frame: RoomFrame::Delta(delta), .. }) => Ok(delta.saves),
+            _ => Err(StorageError::Damaged(format!(
+                "the log is unreadable before epoch {}",
+                self.epoch()
+            ))),
+        }
+    }
+}
+
+/// Tells a resent save from another with the same id.
+pub(super) fn digest_of(save: &Save) -> Digest {
+    shorten(blake3::hash(&save.to_protobuf()))
+}
+
+fn shorten(hash: blake3::Hash) -> Digest {
+    Digest(std::array::from_fn(|at| hash.as_bytes()[at]))
+}

@@ -1,0 +1,9 @@
+//! Cells, as replicas and hubs both hold them.
+
+mod confirmed;
+mod live;
+mod value;
+
+pub(crate) use self::confirmed::{CellMap, Confirmed};
+pub(crate) use self::live::{CrdtError, Live, LiveDelta};
+pub use self::value::{CellKind, CellValue};

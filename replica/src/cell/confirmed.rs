@@ -1,0 +1,178 @@
+//! A room's accepted cells in their stored form, and the writes that keep the store equal to them.
+//!
+//! A CRDT cell is a checkpoint and the deltas since. Changing it appends a delta, so a write costs
+//! as much as the change. Once the deltas outweigh the checkpoint they are folded into a new one,
+//! which costs as much as the cell, but rarely enough to follow the changes too.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use syncline_wire::native::{Cell, Change, Content, CrdtKind, Op, Value};
+use syncline_wire::{Epoch, Key};
+
+use super::{CrdtError, Live};
+use crate::store::{CellWrite, StorageError};
+
+/// Below this many bytes of deltas, folding saves less than it costs.
+const FOLD_FLOOR_BYTES: usize = 16 << 10;
+
+/// Cells by key. Cloning is free, so a snapshot can be read at leisure while the room moves on.
+pub(crate) type CellMap = imbl::OrdMap<Key, Held>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Held {
+    pub(crate) cell: Arc<Cell>,
+    /// The bytes of its content.
+    pub(crate) size: usize,
+}
+
+#[derive(Debug)]
+enum Unstored {
+    /// The store has none of it, or has a cell that is gone.
+    Whole,
+    /// The store has its checkpoint and this many of its deltas.
+    DeltasFrom(usize),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Confirmed {
+    cells: CellMap,
+    unstored: BTreeMap<Key, Unstored>,
+}
+
+impl Held {
+    fn new(cell: Cell) -> Self {
+        let size = match &cell.content {
+            Content::Value(value) => value.size(),
+            Content::Crdt { state, deltas, .. } => {
+                state.len() + deltas.iter().map(Bytes::len).sum::<usize>()
+            }
+        };
+        Self { cell: Arc::new(cell), size }
+    }
+
+    fn is_due_for_folding(&self) -> bool {
+        matches!(&self.cell.content, Content::Crdt { state, .. }
+            if self.size > FOLD_FLOOR_BYTES + 3 * state.len())
+    }
+}
+
+impl Confirmed {
+    /// Cells as the store has them.
+    pub(crate) fn from_stored(cells: Vec<Cell>) -> Self {
+        let cells = cells.into_iter().map(|cell| (cell.key.clone(), Held::new(cell)));
+        Self { cells: cells.collect(), unstored: BTreeMap::new() }
+    }
+
+    pub(crate) fn cells(&self) -> &CellMap {
+        &self.cells
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Cell> {
+        self.cells.get(key).map(|held| &*held.cell)
+    }
+
+    /// Records a change that the hub has accepted at `epoch`. It does not look inside deltas.
+    pub(crate) fn apply(&mut self, change: &Change, epoch: Epoch) {
+        let key = &change.key;
+        // Byte strings are copied, because each would otherwise keep its whole frame alive.
+        let content = match &change.op {
+            Op::Delete => return self.remove(key),
+            Op::Put(Value::Bytes(bytes)) => {
+                Content::Value(Value::Bytes(Bytes::copy_from_slice(bytes)))
+            }
+            Op::Put(value) => Content::Value(value.clone()),
+            Op::Edit { kind, delta } => {
+                let delta = Bytes::copy_from_slice(delta);
+                if !change.recreate && self.append(key, *kind, &delta, epoch) {
+                    return;
+                }
+                Content::Crdt { kind: *kind, state: Bytes::new(), deltas: vec![delta] }
+            }
+        };
+        let joined = self.get(key.as_str()).filter(|_| !change.recreate);
+        let generation = joined.map_or(epoch, |cell| cell.generation);
+        self.set(Cell { key: key.clone(), generation, revision: epoch, content });
+    }
+
+    /// Returns `false` if there is no CRDT of this kind to append to.
+    fn append(&mut self, key: &Key, edited: CrdtKind, delta: &Bytes, epoch: Epoch) -> bool {
+        let Some(held) = self.cells.get_mut(key) else { return false };
+        let Cell { revision, content: Content::Crdt { kind, deltas, .. }, .. } =
+            Arc::make_mut(&mut held.cell)
+        else {
+            return false;
+        };
+        if *kind != edited {
+            return false;
+        }
+        if !self.unstored.contains_key(key) {
+            self.unstored.insert(key.clone(), Unstored::DeltasFrom(deltas.len()));
+        }
+        deltas.push(delta.clone());
+        *revision = epoch;
+        held.size += delta.len();
+        true
+    }
+
+    fn set(&mut self, cell: Cell) {
+        self.unstored.insert(cell.key.clone(), Unstored::Whole);
+        self.cells.insert(cell.key.clone(), Held::new(cell));
+    }
+
+    fn remove(&mut self, key: &Key) {
+        if self.cells.remove(key).is_some() {
+            self.unstored.insert(key.clone(), Unstored::Whole);
+        }
+    }
+
+    /// Takes on a snapshot of a later point in the same history. Returns the keys that differ.
+    pub(crate) fn install(&mut self, snapshot: BTreeMap<Key, Cell>) -> Vec<Key> {
+        let gone = self.cells.keys().filter(|key| !snapshot.contains_key(*key));
+        let mut changed: Vec<Key> = gone.cloned().collect();
+        changed.iter().for_each(|key| self.remove(key));
+        for (key, cell) in snapshot {
+            if self.get(key.as_str()) != Some(&cell) {
+                self.set(cell);
+                changed.push(key);
+            }
+        }
+        changed
+    }
+
+    /// Replaces a CRDT cell's checkpoint and deltas by one checkpoint.
+    pub(crate) fn fold(&mut self, key: &Key) -> Result<(), CrdtError> {
+        let Some(cell) = self.get(key.as_str()) else { return Ok(()) };
+        if let Content::Crdt { kind, state, deltas } = &cell.content
+            && !deltas.is_empty()
+        {
+            let state = Live::restore(*kind, Live::READER, state, deltas)?.encode().into();
+            let content = Content::Crdt { kind: *kind, state, deltas: Vec::new() };
+            self.set(Cell { key: key.clone(), content, ..*cell });
+        }
+        Ok(())
+    }
+
+    /// The writes that bring the store up to date.
+    pub(crate) fn take_writes(&mut self) -> Result<Vec<CellWrite>, StorageError> {
+        let due = |key: &&Key| self.cells.get(*key).is_some_and(Held::is_due_for_folding);
+        for key in self.unstored.keys().filter(due).cloned().collect::<Vec<_>>() {
+            self.fold(&key).map_err(|error| StorageError::damaged_cell(&key, error))?;
+        }
+        let unstored = std::mem::take(&mut self.unstored);
+        Ok(unstored.into_iter().map(|(key, part)| self.write(key, part)).collect())
+    }
+
+    fn write(&self, key: Key, part: Unstored) -> CellWrite {
+        let Some(Held { cell, .. }) = self.cells.get(&key) else { return CellWrite::Remove(key) };
+        match (part, &cell.content) {
+            (Unstored::DeltasFrom(stored), Content::Crdt { kind, deltas, .. }) => {
+                let deltas = deltas[stored..].to_vec();
+                let content = Content::Crdt { kind: *kind, state: Bytes::new(), deltas };
+                CellWrite::Append(Cell { key, content, ..**cell })
+            }
+            _ => CellWrite::Replace(Arc::clone(cell)),
+        }
+    }
+}

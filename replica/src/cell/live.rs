@@ -1,0 +1,139 @@
+//! CRDTs of every kind behind one type, so that the rest of the crate need not tell them apart.
+
+use bytes::Bytes;
+use syncline_crdt::{ApplyError, Counter, Crdt, DecodeError, Delta, PeerId, Text};
+use syncline_wire::native::{CrdtKind, WriterId};
+
+use super::CellValue;
+
+/// Why encoded CRDT data cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CrdtError {
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    #[error(transparent)]
+    Apply(#[from] ApplyError),
+    #[error("this version has no {0} cells")]
+    UnknownKind(CrdtKind),
+    #[error("the delta is for another kind of cell")]
+    WrongKind,
+}
+
+macro_rules! kinds {
+    ($($kind:ident),*) => {
+        /// A decoded CRDT.
+        #[derive(Clone, Debug)]
+        pub(crate) enum Live {
+            $($kind(Box<$kind>),)*
+        }
+
+        /// A decoded delta.
+        pub(crate) enum LiveDelta {
+            $($kind(<$kind as Crdt>::Delta),)*
+        }
+
+        impl Live {
+            /// Decodes a state, in which local edits are by `writer`. No bytes are the empty state.
+            pub(crate) fn decode(kind: CrdtKind, writer: WriterId, state: &[u8]) -> Result<Self, CrdtError> {
+                let peer = PeerId::new(writer.get());
+                match kind {
+                    $(CrdtKind::$kind if state.is_empty() => Ok(Self::$kind(Box::new($kind::new(peer)))),
+                    CrdtKind::$kind => Ok(Self::$kind(Box::new($kind::decode(peer, state)?))),)*
+                    unknown => Err(CrdtError::UnknownKind(unknown)),
+                }
+            }
+
+            pub(crate) fn kind(&self) -> CrdtKind {
+                match self { $(Self::$kind(_) => CrdtKind::$kind,)* }
+            }
+
+            pub(crate) fn encode(&self) -> Vec<u8> {
+                match self { $(Self::$kind(crdt) => crdt.encode(),)* }
+            }
+
+            pub(crate) fn clock(&self) -> u64 {
+                match self { $(Self::$kind(crdt) => crdt.clock(),)* }
+            }
+
+            pub(crate) fn advance_clock(&mut self, at_least: u64) {
+                match self { $(Self::$kind(crdt) => crdt.advance_clock(at_least),)* }
+            }
+
+            pub(crate) fn check(&self, delta: &LiveDelta) -> Result<(), CrdtError> {
+                match (self, delta) {
+                    $((Self::$kind(crdt), LiveDelta::$kind(delta)) => Ok(crdt.check(delta)?),)*
+                    _ => Err(CrdtError::WrongKind),
+                }
+            }
+
+            pub(crate) fn apply(&mut self, delta: &LiveDelta) -> Result<(), CrdtError> {
+                match (self, delta) {
+                    $((Self::$kind(crdt), LiveDelta::$kind(delta)) => {
+                        crdt.apply(delta)?;
+                        Ok(())
+                    })*
+                    _ => Err(CrdtError::WrongKind),
+                }
+            }
+        }
+
+        impl LiveDelta {
+            pub(crate) fn decode(kind: CrdtKind, delta: &[u8]) -> Result<Self, CrdtError> {
+                match kind {
+                    $(CrdtKind::$kind => Ok(Self::$kind(Delta::decode(delta)?)),)*
+                    unknown => Err(CrdtError::UnknownKind(unknown)),
+                }
+            }
+
+            pub(crate) fn kind(&self) -> CrdtKind {
+                match self { $(Self::$kind(_) => CrdtKind::$kind,)* }
+            }
+
+            pub(crate) fn encode(&self) -> Vec<u8> {
+                match self { $(Self::$kind(delta) => delta.encode(),)* }
+            }
+
+            pub(crate) fn is_by(&self, writer: WriterId) -> bool {
+                match self { $(Self::$kind(delta) => delta.is_by(PeerId::new(writer.get())),)* }
+            }
+
+            /// Adds a later delta of the same cell.
+            pub(crate) fn append(&mut self, later: Self) {
+                match (self, later) {
+                    $((Self::$kind(delta), Self::$kind(later)) => delta.append(later),)*
+                    _ => unreachable!("a cell keeps its kind until it is deleted"),
+                }
+            }
+        }
+    };
+}
+
+kinds!(Text, Counter);
+
+impl Live {
+    /// The writer to decode with where nothing is edited locally.
+    pub(crate) const READER: WriterId = WriterId::from_random(0);
+
+    /// Decodes a state and applies the deltas that follow it.
+    pub(crate) fn restore(
+        kind: CrdtKind,
+        writer: WriterId,
+        state: &[u8],
+        deltas: &[Bytes],
+    ) -> Result<Self, CrdtError> {
+        let mut live = Self::decode(kind, writer, state)?;
+        deltas.iter().try_for_each(|delta| live.apply_encoded(delta))?;
+        Ok(live)
+    }
+
+    pub(crate) fn apply_encoded(&mut self, delta: &[u8]) -> Result<(), CrdtError> {
+        self.apply(&LiveDelta::decode(self.kind(), delta)?)
+    }
+
+    pub(crate) fn value(&self) -> CellValue {
+        match self {
+            Self::Text(text) => CellValue::Text(text.to_string()),
+            Self::Counter(counter) => CellValue::Counter(counter.value()),
+        }
+    }
+}

@@ -1,0 +1,339 @@
+//! Turning an app's edits into one save.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use bytes::Bytes;
+use serde::Serialize;
+use syncline_crdt::Crdt;
+use syncline_wire::native::{
+    Change, Condition, CrdtKind, Json, JsonError, Op, Save, SaveId, Value,
+};
+use syncline_wire::{Key, NameError, RoomName};
+
+use super::queue::Queue;
+use super::view::{View, Visible};
+use super::{Edit, Expect, Ticket};
+use crate::cell::{CellKind, CellValue, Confirmed, Live, LiveDelta};
+
+/// Why an edit was not made. Nothing of its transaction is shown or stored.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum EditError {
+    /// The key breaks the rules for keys.
+    #[error("bad key: {0}")]
+    Key(#[from] NameError),
+    /// The value has no JSON form.
+    #[error("bad value: {0}")]
+    Value(#[from] JsonError),
+    /// The cell takes other edits.
+    #[error("{key:?} is a {actual} cell, not a {wanted} cell; delete it first to change its kind")]
+    WrongKind {
+        /// The cell.
+        key: Key,
+        /// Its kind.
+        actual: CellKind,
+        /// The kind that the edit needs.
+        wanted: CellKind,
+    },
+    /// The CRDT refused, as for a position past the end of a text.
+    #[error("cannot edit {key:?}: {cause}")]
+    Refused {
+        /// The cell.
+        key: Key,
+        /// Why.
+        cause: syncline_crdt::EditError,
+    },
+    /// The save is over [`Limits::save_bytes`](crate::Limits::save_bytes).
+    #[error("the save has {bytes} bytes, and the limit is {limit}; split it")]
+    TooLarge {
+        /// Its size.
+        bytes: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// The queue is at [`Limits::queue_bytes`](crate::Limits::queue_bytes).
+    #[error("the room's queue is at its limit of {limit} bytes; let it sync first")]
+    QueueFull {
+        /// The limit.
+        limit: usize,
+    },
+    /// The room has no draft with this id.
+    #[error("there is no draft {0}")]
+    NoSuchDraft(Ticket),
+    /// The room has not been opened.
+    #[error("the room {0:?} is not open")]
+    NotOpen(RoomName),
+}
+
+/// Edits to one room that become one save. Each sees the ones before it.
+///
+/// If it is abandoned, by an error or a panic, its edits vanish.
+pub struct Transaction<'a> {
+    id: SaveId,
+    view: &'a mut View,
+    confirmed: &'a Confirmed,
+    queue: &'a Queue,
+    staged: BTreeMap<Key, Staged>,
+    conditions: Vec<Condition>,
+    edits: Vec<Edit>,
+}
+
+/// The net effect on one cell.
+struct Staged {
+    recreate: bool,
+    op: StagedOp,
+}
+
+enum StagedOp {
+    Put(Value),
+    Delete,
+    Edit(LiveDelta),
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn new(
+        id: SaveId,
+        view: &'a mut View,
+        confirmed: &'a Confirmed,
+        queue: &'a Queue,
+    ) -> Self {
+        Self {
+            id,
+            view,
+            confirmed,
+            queue,
+            staged: BTreeMap::new(),
+            conditions: Vec::new(),
+            edits: Vec::new(),
+        }
+    }
+
+    /// Reads a cell.
+    pub fn get(&self, key: &str) -> Option<CellValue> {
+        self.view.get(key).map(Visible::value)
+    }
+
+    /// Sets a cell to the JSON form of `value`.
+    pub fn put(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Result<(), EditError> {
+        self.apply(Edit::Put {
+            key: key.parse()?,
+            value: Value::Json(Json::new(value)?),
+            expect: None,
+        })
+    }
+
+    /// Like [`put`](Self::put), but the hub returns the whole save unless the cell is as expected.
+    pub fn put_if(
+        &mut self,
+        key: &str,
+        value: &(impl Serialize + ?Sized),
+        expect: Expect,
+    ) -> Result<(), EditError> {
+        self.apply(Edit::Put {
+            key: key.parse()?,
+            value: Value::Json(Json::new(value)?),
+            expect: Some(expect),
+        })
+    }
+
+    /// Sets a cell to opaque bytes.
+    pub fn put_bytes(&mut self, key: &str, bytes: impl Into<Bytes>) -> Result<(), EditError> {
+        self.apply(Edit::Put { key: key.parse()?, value: Value::Bytes(bytes.into()), expect: None })
+    }
+
+    /// Deletes a cell of any kind. Deleting an absent cell succeeds.
+    pub fn delete(&mut self, key: &str) -> Result<(), EditError> {
+        self.apply(Edit::Delete { key: key.parse()? })
+    }
+
+    /// Adds to a counter, which starts at 0 if it is absent.
+    pub fn add(&mut self, key: &str, amount: i64) -> Result<(), EditError> {
+        self.apply(Edit::Add { key: key.parse()?, amount })
+    }
+
+    /// A text cell. If it is absent, the first edit creates it.
+    pub fn text(&mut self, key: &str) -> Result<TextEditor<'_, 'a>, EditError> {
+        let key = key.parse()?;
+        self.check_kind(&key, CellKind::Crdt(CrdtKind::Text))?;
+        Ok(TextEditor { transaction: self, key })
+    }
+
+    /// Makes an edit that is given as data.
+    pub fn apply(&mut self, edit: Edit) -> Result<(), EditError> {
+        match &edit {
+            Edit::Put { key, value, expect } => {
+                self.check_kind(key, CellKind::Value)?;
+                self.view.set(key, Some(Visible::Value(value.clone())));
+                self.stage(key, StagedOp::Put(value.clone()));
+                self.conditions.extend(expect.map(|expect| expect.of(key.clone())));
+            }
+            Edit::Delete { key } => {
+                self.view.set(key, None);
+                self.stage(key, StagedOp::Delete);
+            }
+            Edit::Splice { key, pos, delete, text } => {
+                self.edit_crdt(key, CrdtKind::Text, |live| {
+                    let Live::Text(cell) = live else { unreachable!("the kind was checked") };
+                    let (result, delta) = cell.record(|cell| cell.splice(*pos, *delete, text));
+                    result.map(|()| LiveDelta::Text(delta))
+                })?
+            }
+            Edit::Add { key, amount } => self.edit_crdt(key, CrdtKind::Counter, |live| {
+                let Live::Counter(cell) = live else { unreachable!("the kind was checked") };
+                let (result, delta) = cell.record(|cell| cell.add(*amount));
+                result.map(|()| LiveDelta::Counter(delta))
+            })?,
+        }
+        self.edits.push(edit);
+        Ok(())
+    }
+
+    fn check_kind(&self, key: &Key, wanted: CellKind) -> Result<(), EditError> {
+        match self.view.get(key.as_str()).map(Visible::kind) {
+            Some(actual) if actual != wanted => {
+                Err(EditError::WrongKind { key: key.clone(), actual, wanted })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn edit_crdt(
+        &mut self,
+        key: &Key,
+        kind: CrdtKind,
+        edit: impl FnOnce(&mut Live) -> Result<LiveDelta, syncline_crdt::EditError>,
+    ) -> Result<(), EditError> {
+        self.check_kind(key, CellKind::Crdt(kind))?;
+        let is_new = self.view.get(key.as_str()).is_none();
+        if is_new {
+            let empty = Live::decode(kind, self.id.writer, &[]).expect("edits have known kinds");
+            self.view.set(key, Some(Visible::Crdt(empty)));
+        }
+        match edit(self.view.live(key).expect("the cell was checked or created")) {
+            Ok(delta) => {
+                self.stage(key, StagedOp::Edit(delta));
+                Ok(())
+            }
+            Err(cause) => {
+                if is_new {
+                    self.view.set(key, None);
+                }
+                Err(EditError::Refused { key: key.clone(), cause })
+            }
+        }
+    }
+
+    fn stage(&mut self, key: &Key, op: StagedOp) {
+        let Some(staged) = self.staged.get_mut(key) else {
+            self.staged.insert(key.clone(), Staged { recreate: false, op });
+            return;
+        };
+        match (&mut staged.op, op) {
+            (StagedOp::Edit(delta), StagedOp::Edit(later)) => delta.append(later),
+            (_, StagedOp::Delete) => *staged = Staged { recreate: false, op: StagedOp::Delete },
+            (StagedOp::Delete, op) => *staged = Staged { recreate: true, op },
+            (earlier, op) => *earlier = op,
+        }
+    }
+
+    /// The save so far. Its changes are in key order.
+    pub(super) fn to_save(&self) -> Save {
+        let changes: Vec<Change> =
+            self.staged.iter().map(|(key, staged)| self.change(key, staged)).collect();
+        let mut builds_on: Vec<SaveId> =
+            changes.iter().flat_map(|change| self.bases(change)).flatten().collect();
+        builds_on.sort_unstable();
+        builds_on.dedup();
+        Save { id: self.id, builds_on, conditions: self.conditions.clone(), changes }
+    }
+
+    fn change(&self, key: &Key, Staged { recreate, op }: &Staged) -> Change {
+        let op = match op {
+            StagedOp::Put(value) => Op::Put(value.clone()),
+            StagedOp::Delete => Op::Delete,
+            StagedOp::Edit(delta) => Op::Edit { kind: delta.kind(), delta: delta.encode().into() },
+        };
+        // A plain put stands whatever became of the value that it replaces.
+        let is_plain_put = !recreate && matches!(op, Op::Put(_));
+        let generation = self.view.generation(key, self.confirmed).filter(|_| !is_plain_put);
+        Change { key: key.clone(), generation, recreate: *recreate, op }
+    }
+
+    /// The queued saves without which a change would not mean what its author saw.
+    fn bases(&self, change: &Change) -> [Option<SaveId>; 2] {
+        let id = |ticket: Option<Ticket>| Some(self.queue.get(ticket?)?.save.id);
+        let last = id(self.view.last_pending(&change.key));
+        match (&change.op, change.recreate) {
+            (Op::Put(_), false) => [None, None],
+            // Each writer's additions form a chain of their own.
+            (Op::Edit { kind: CrdtKind::Counter, .. }, false) => [
+                last.filter(|last| last.writer == self.id.writer),
+                id(self.view.last_overwrite(&change.key)),
+            ],
+            (Op::Edit { .. }, false) => [last, None],
+            // Without a generation, only its place after these says which cell it deletes.
+            _ => [last.filter(|_| change.generation.is_none()), None],
+        }
+    }
+
+    /// Leaves the edits in the view, and returns them.
+    pub(super) fn keep(mut self) -> Vec<Edit> {
+        self.staged.clear();
+        mem::take(&mut self.edits)
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        self.staged.keys().for_each(|key| self.view.mark_stale(key));
+        // A cell that cannot be rebuilt stays stale, so the room's next refresh reports it.
+        _ = self.view.refresh(self.confirmed, self.queue);
+    }
+}
+
+/// Edits one text cell within a [`Transaction`]. Positions count Unicode scalars.
+pub struct TextEditor<'t, 'a> {
+    transaction: &'t mut Transaction<'a>,
+    key: Key,
+}
+
+impl TextEditor<'_, '_> {
+    /// The number of Unicode scalars.
+    pub fn len(&self) -> usize {
+        match self.transaction.view.get(self.key.as_str()) {
+            Some(Visible::Crdt(Live::Text(text))) => text.len(),
+            _ => 0,
+        }
+    }
+
+    /// Whether the text is empty or absent.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Inserts `text` at `pos`.
+    pub fn insert(&mut self, pos: usize, text: &str) -> Result<(), EditError> {
+        self.splice(pos, 0, text)
+    }
+
+    /// Appends `text`.
+    pub fn push(&mut self, text: &str) -> Result<(), EditError> {
+        self.splice(self.len(), 0, text)
+    }
+
+    /// Deletes `count` scalars from `pos`.
+    pub fn delete(&mut self, pos: usize, count: usize) -> Result<(), EditError> {
+        self.splice(pos, count, "")
+    }
+
+    /// Replaces `delete` scalars from `pos` with `text`.
+    pub fn splice(&mut self, pos: usize, delete: usize, text: &str) -> Result<(), EditError> {
+        self.transaction.apply(Edit::Splice {
+            key: self.key.clone(),
+            pos,
+            delete,
+            text: text.to_owned(),
+        })
+    }
+}

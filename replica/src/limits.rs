@@ -1,0 +1,109 @@
+//! Bounds on sizes, and how long each side waits.
+
+use std::time::Duration;
+
+use syncline_wire::DEFAULT_MAX_FRAME_BYTES;
+use syncline_wire::native::{Op, Save, Value};
+
+/// Bounds on what a replica or a hub holds and sends. Past one comes a typed refusal or
+/// backpressure, never a silent drop.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest frame. Keep it half again above `cell_bytes` and `save_bytes`, which travel
+    /// whole, and grow by a third in JSON. Default: 16 MiB.
+    pub frame_bytes: usize,
+    /// The largest save. Default: 8 MiB.
+    pub save_bytes: usize,
+    /// The largest CRDT cell on a hub, compressed. Default: 10 MiB.
+    pub cell_bytes: usize,
+    /// The size at which a frame of saves or cells is closed. Default: 256 KiB.
+    pub batch_bytes: usize,
+    /// The most unanswered saves that a replica keeps for one room. Default: 1 GiB.
+    pub queue_bytes: usize,
+    /// How much of a room's queue is sent ahead of the answers. Default: 2 MiB.
+    pub in_flight_bytes: usize,
+    /// How much input may wait for the disk before a link is no longer read. Default: 8 MiB.
+    pub backlog_bytes: usize,
+    /// How much of a room's log a hub keeps. A reader further behind gets a snapshot.
+    /// Default: 4 MiB.
+    pub log_bytes: usize,
+    /// The most rooms that one link to a hub may follow. Default: 4,096.
+    pub rooms_per_link: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            frame_bytes: DEFAULT_MAX_FRAME_BYTES,
+            save_bytes: 8 << 20,
+            cell_bytes: 10 << 20,
+            batch_bytes: 256 << 10,
+            queue_bytes: 1 << 30,
+            in_flight_bytes: 2 << 20,
+            backlog_bytes: 8 << 20,
+            log_bytes: 4 << 20,
+            rooms_per_link: 4096,
+        }
+    }
+}
+
+/// How long a replica or a hub waits.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Timing {
+    /// The time between a replica's pings. Default: 5 s.
+    pub heartbeat: Duration,
+    /// A link is closed after this long without a frame. Default: 15 s.
+    pub silence: Duration,
+    /// A replica asks again after up to this long without an answer. The wait doubles with each
+    /// failure, to at most eight times this. Default: 5 s.
+    pub request: Duration,
+    /// The first pause after a failed connection or commit. Default: 100 ms.
+    pub first_retry: Duration,
+    /// The longest such pause. Default: 10 s.
+    pub longest_retry: Duration,
+    /// A hub drops a room from memory after this long without a reader or a writer. Default: 60 s.
+    pub idle_room: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self {
+            heartbeat: Duration::from_secs(5),
+            silence: Duration::from_secs(15),
+            request: Duration::from_secs(5),
+            first_retry: Duration::from_millis(100),
+            longest_retry: Duration::from_secs(10),
+            idle_room: Duration::from_secs(60),
+        }
+    }
+}
+
+impl Timing {
+    /// Shortens "forever" to a year, which an `Instant` can always be advanced by.
+    pub(crate) fn clamped(mut self) -> Self {
+        for wait in [&mut self.heartbeat, &mut self.silence, &mut self.request, &mut self.idle_room]
+        {
+            *wait = (*wait).min(Duration::from_secs(365 * 24 * 3600));
+        }
+        self
+    }
+}
+
+/// What each save, change, condition, dependency or cell counts for, besides its keys and content.
+/// It is more than any codec spends on them.
+pub(crate) const OVERHEAD_BYTES: usize = 64;
+
+/// The size of a save, as the limits count it.
+pub(crate) fn save_size(save: &Save) -> usize {
+    let content = |op: &Op| match op {
+        Op::Put(value) => Value::size(value),
+        Op::Delete => 0,
+        Op::Edit { delta, .. } => delta.len(),
+    };
+    let changes = save.changes.iter().map(|change| change.key.as_str().len() + content(&change.op));
+    let conditions = save.conditions.iter().map(|condition| condition.key().as_str().len());
+    let parts = 1 + save.builds_on.len() + save.conditions.len() + save.changes.len();
+    parts * OVERHEAD_BYTES + changes.chain(conditions).sum::<usize>()
+}

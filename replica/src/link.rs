@@ -1,0 +1,44 @@
+//! What both ends of a native link share.
+
+use std::time::Duration;
+
+use syncline_wire::native::SESSION_ID;
+use syncline_wire::{
+    Codec, DecodeError, EncodeError, Handshake, HandshakeError, PeerId, Session, feature,
+};
+
+use crate::Limits;
+
+/// Why a machine gave up a link.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LinkError {
+    /// The two ends have no terms in common.
+    #[error(transparent)]
+    Handshake(#[from] HandshakeError),
+    /// The peer sent something that is not a frame.
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    /// A frame does not fit the link.
+    #[error(transparent)]
+    Encode(#[from] EncodeError),
+    /// The peer sent a frame that only this side may send.
+    #[error("the frame is of a kind that only travels the other way")]
+    WrongDirection,
+    /// The peer has stopped sending, even heartbeats.
+    #[error("nothing was heard for {0:?}")]
+    Silent(Duration),
+    /// The hub is stopping.
+    #[error("the hub is shutting down")]
+    Draining,
+}
+
+pub(crate) fn handshake(peer: PeerId, codec: Codec, limits: &Limits) -> Handshake {
+    Handshake::new(peer, SESSION_ID, codec)
+        .with_feature(feature::ROOMS)
+        .with_max_frame_bytes(limits.frame_bytes)
+}
+
+pub(crate) fn negotiate(ours: &Handshake, theirs: &Handshake) -> Result<Session, LinkError> {
+    Ok(ours.negotiate_requiring(theirs, &[feature::ROOMS])?)
+}

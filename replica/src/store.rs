@@ -1,0 +1,61 @@
+//! What the machines read from storage and write to it, as data.
+//!
+//! A store applies a commit whole or not at all, and reports success only once it is on disk.
+
+mod hub;
+mod replica;
+#[cfg(feature = "sqlite")]
+pub mod sqlite;
+
+use std::fmt;
+use std::sync::Arc;
+
+use syncline_wire::Key;
+use syncline_wire::native::Cell;
+
+pub use self::hub::{HubCommit, HubRoom, HubTask, LogSegment, Unaccepted, WriterMark};
+pub use self::replica::{HeldRoom, QueuedSave, ReplicaCommit, ReplicaRoom, RoomHead};
+
+/// A change to the stored cells of a room.
+#[derive(Clone, Debug)]
+pub enum CellWrite {
+    /// Store this in place of everything under its key.
+    Replace(Arc<Cell>),
+    /// Store this after what is under its key. It has a CRDT's new revision and further deltas.
+    Append(Cell),
+    /// Forget everything under this key.
+    Remove(Key),
+}
+
+/// Why a store cannot be opened, read or written.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StorageError {
+    /// Reading or writing failed. It may work later.
+    #[error("storage failed: {0}")]
+    Failed(String),
+    /// What was read makes no sense. It is left as it is.
+    #[error("the stored data is damaged: {0}")]
+    Damaged(String),
+    /// A later release wrote it. It is left as it is.
+    #[error(
+        "{store} has format version {found}, and this release reads up to {supported}; upgrade Syncline"
+    )]
+    NewerFormat {
+        /// Where it is.
+        store: String,
+        /// Its version.
+        found: u32,
+        /// The newest version that this release knows.
+        supported: u32,
+    },
+    /// Another process has it open.
+    #[error("{0} is in use by another process")]
+    InUse(String),
+}
+
+impl StorageError {
+    pub(crate) fn damaged_cell(key: &Key, cause: impl fmt::Display) -> Self {
+        Self::Damaged(format!("cell {key:?}: {cause}"))
+    }
+}
