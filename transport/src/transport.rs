@@ -1,0 +1,85 @@
+//! What every carrier does.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use syncline_wire::Codec;
+
+/// An open, ordered, two-way carrier of frames.
+pub trait Transport: Send + 'static {
+    /// Its sending half.
+    type Sink: FrameSink;
+    /// Its receiving half.
+    type Source: FrameSource;
+
+    /// Separates the directions. Two peers that each wrote before reading could otherwise block
+    /// each other for good.
+    fn split(self) -> (Self::Sink, Self::Source);
+}
+
+/// The sending half of a [`Transport`].
+#[async_trait]
+pub trait FrameSink: Send + 'static {
+    /// Queues a frame, and waits while the peer is too far behind.
+    async fn send(&mut self, frame: Bytes, framing: Framing) -> Result<(), TransportError>;
+
+    /// Sends whatever is queued.
+    async fn flush(&mut self) -> Result<(), TransportError>;
+
+    /// Sends whatever is queued, then ends the link. A carrier may shorten the reason.
+    async fn close(&mut self, reason: &str) -> Result<(), TransportError>;
+}
+
+/// The receiving half of a [`Transport`].
+#[async_trait]
+pub trait FrameSource: Send + 'static {
+    /// The next frame. Every frame sent before a close comes before [`TransportError::Closed`].
+    /// Cancelling the call loses nothing.
+    async fn receive(&mut self) -> Result<Bytes, TransportError>;
+}
+
+/// How to label a frame, on carriers that tell text from binary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    /// It is UTF-8, which a browser wants as a string.
+    Text,
+    /// It is any bytes.
+    Binary,
+}
+
+impl From<Codec> for Framing {
+    fn from(codec: Codec) -> Self {
+        if codec.is_text() { Self::Text } else { Self::Binary }
+    }
+}
+
+/// Why a link did not open, or has ended.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TransportError {
+    /// The peer ended the link. The reason, which may be empty, is in the peer's words.
+    #[error("the peer closed the link{}", quoted(.0))]
+    Closed(String),
+    /// A frame is over the limit. It was not read.
+    #[error("a frame of {bytes} bytes is over the limit of {limit}")]
+    TooLarge {
+        /// Its size.
+        bytes: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// The address cannot be used, so trying again will not help.
+    #[error("bad address {address:?}: {cause}")]
+    BadAddress {
+        /// The address.
+        address: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The network failed, or the peer broke the carrier's protocol.
+    #[error("{0}")]
+    Failed(String),
+}
+
+fn quoted(reason: &str) -> String {
+    if reason.is_empty() { String::new() } else { format!(": {reason:?}") }
+}
