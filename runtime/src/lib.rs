@@ -1,1 +1,49 @@
-//! A local-first sync engine: every write is confirmed on the hub's disk once, or handed back
+//! A local-first sync engine. Apps edit shared state offline, edits merge, and every save is
+//! confirmed on the hub's disk exactly once, or handed back with the reason.
+//!
+//! A [`Client`] keeps a replica in a folder. Its [`Room`]s hold cells, addressed by key: values,
+//! texts and counters. A [`Hub`] orders each room's saves and passes them on.
+//!
+//! ```
+//! use syncline::{Client, Hub, Outcome};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let folder = folder.path();
+//! let hub = Hub::builder(folder.join("hub")).listen("127.0.0.1:0").start().await?;
+//! let client = Client::builder(folder.join("replica")).hub(hub.url()).open().await?;
+//! let room = client.room("team/notes").await?;
+//!
+//! let save = room.edit(|tx| {
+//!     tx.text("body")?.insert(0, "Hello")?;
+//!     tx.put("title", "Plan")
+//! })?; // visible now
+//! save.stored().await?; // on this disk
+//! match save.outcome().await? {
+//!     Outcome::Accepted { epoch } => println!("on the hub's disk at epoch {epoch}"),
+//!     Outcome::Returned(draft) => println!("handed back: {}", draft.reason()),
+//! }
+//! assert_eq!(room.get("title").unwrap().to::<String>()?, "Plan");
+//! # client.close().await?;
+//! # hub.shutdown().await;
+//! # Ok(()) }
+//! ```
+//!
+//! This crate only moves bytes and runs timers. Every decision is made by the state machines in
+//! `syncline-replica`.
+
+mod client;
+mod error;
+mod hub;
+pub mod store;
+
+pub use client::{Change, Client, ClientBuilder, Returned, Room, Save, Watch};
+pub use error::Error;
+pub use hub::{Hub, HubBuilder};
+pub use syncline_replica::{
+    CellKind, CellValue, Draft, Edit, EditError, Expect, Limits, Outcome, RoomError, State, Status,
+    TextEditor, Ticket, Timing, Transaction,
+};
+pub use syncline_transport as transport;
+pub use syncline_wire::native::{Json, JsonError, Reason, ReasonCode, Refusal, Value};
+pub use syncline_wire::{Codec, Epoch, Key, NameError, RoomName};

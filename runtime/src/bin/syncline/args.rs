@@ -1,0 +1,210 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use syncline::transport::TransportError;
+use syncline::transport::websocket::Url;
+use syncline::{Hub, Json, Key, RoomName, Ticket};
+
+const AFTER_HELP: &str = "\
+Examples:
+  syncline serve &
+  export SYNCLINE_HUB=ws://127.0.0.1:7420
+  syncline put notes title '\"Plan\"'
+  syncline splice notes body 0 0 Hello
+  syncline --replica other dump notes
+
+Exit status:
+  0  done
+  1  error
+  2  usage
+  3  the hub handed a save back; see `syncline drafts`
+  4  the hub was not reached; writes are queued, and reads show local data";
+
+/// Edit shared state offline, and sync it through a hub.
+#[derive(Debug, Parser)]
+#[command(name = "syncline", version, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(flatten)]
+    pub client: ClientOptions,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Client options")]
+pub struct ClientOptions {
+    /// The replica's folder
+    #[arg(
+        long,
+        global = true,
+        env = "SYNCLINE_REPLICA",
+        value_name = "DIR",
+        default_value = "./syncline-replica"
+    )]
+    pub replica: PathBuf,
+    /// The hub, as ws://HOST:PORT; without one, commands work offline
+    #[arg(long, global = true, env = "SYNCLINE_HUB", value_name = "URL", value_parser = hub)]
+    pub hub: Option<String>,
+    /// A bearer token to present to the hub
+    #[arg(long, global = true, env = "SYNCLINE_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+    /// How long to wait without progress, or for another process to release the replica
+    #[arg(long, global = true, env = "SYNCLINE_TIMEOUT", value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a hub
+    Serve(ServeOptions),
+    #[command(flatten)]
+    Client(ClientCommand),
+}
+
+#[derive(Debug, Args)]
+pub struct ServeOptions {
+    /// A loopback address; port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = Hub::DEFAULT_ADDRESS)]
+    pub listen: String,
+    /// The hub's folder
+    #[arg(long, value_name = "PATH", default_value = "./syncline-hub")]
+    pub store: PathBuf,
+}
+
+#[derive(Debug, Args)]
+pub struct CellArgs {
+    /// The room, such as team/notes
+    pub room: RoomName,
+    /// The cell, such as todos/42/title
+    pub key: Key,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ClientCommand {
+    /// Set a value
+    Put {
+        #[command(flatten)]
+        cell: CellArgs,
+        /// Any JSON value; a string needs its double quotes
+        #[arg(allow_hyphen_values = true)]
+        json: Json,
+        /// Only if the hub has the cell at this revision
+        #[arg(long, value_name = "N", conflicts_with = "if_absent")]
+        if_revision: Option<u64>,
+        /// Only if the hub has no such cell
+        #[arg(long)]
+        if_absent: bool,
+    },
+    /// Delete a cell
+    Delete(CellArgs),
+    /// Edit a text, creating it if need be
+    Splice {
+        #[command(flatten)]
+        cell: CellArgs,
+        /// Where the edit starts, in Unicode scalars
+        pos: usize,
+        #[command(flatten)]
+        replacement: Replacement,
+    },
+    /// Add to a counter, creating it if need be
+    Add {
+        #[command(flatten)]
+        cell: CellArgs,
+        /// How much; it may be negative
+        #[arg(value_name = "N", allow_negative_numbers = true)]
+        amount: i64,
+    },
+    /// Make one save for each line of JSON
+    #[command(after_help = r#"A line is one edit, or an array of edits that form one atomic save:
+  {"op":"put","key":"title","value":"Plan","if_absent":true}
+  {"op":"splice","key":"body","pos":0,"delete":0,"text":"Hi"}
+  [{"op":"add","key":"likes","amount":1},{"op":"delete","key":"old"}]"#)]
+    Apply {
+        /// The room
+        room: RoomName,
+        /// The lines; standard input by default
+        file: Option<PathBuf>,
+    },
+    /// Print a cell as JSON
+    Get {
+        #[command(flatten)]
+        cell: CellArgs,
+        /// Print its revision instead
+        #[arg(long)]
+        revision: bool,
+    },
+    /// Print a room as one JSON object
+    Dump {
+        /// The room
+        room: RoomName,
+    },
+    /// Send the queue and catch up
+    Sync {
+        /// The rooms; all that the replica holds by default
+        #[arg(value_name = "ROOM")]
+        rooms: Vec<RoomName>,
+    },
+    /// Print a room's cells, then their changes, one JSON line each
+    Watch {
+        /// The room
+        room: RoomName,
+        /// Only keys that start with this
+        prefix: Option<String>,
+    },
+    /// Print where the replica stands, without connecting
+    Status {
+        /// As one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print, retry or discard the saves that the hub handed back, without connecting
+    Drafts {
+        /// The room
+        room: RoomName,
+        /// Queue this draft again
+        #[arg(long, value_name = "ID", conflicts_with = "discard")]
+        retry: Option<Ticket>,
+        /// Remove this draft for good
+        #[arg(long, value_name = "ID")]
+        discard: Option<Ticket>,
+    },
+}
+
+/// DELETE and TEXT are one argument, because only within one does clap take even `--help` as a value.
+#[derive(Debug, Args)]
+pub struct Replacement {
+    /// How many scalars to remove, and what to put in their place
+    #[arg(required = true, num_args = 2, action = clap::ArgAction::Set, value_names = ["DELETE", "TEXT"], allow_hyphen_values = true)]
+    words: Vec<String>,
+}
+
+impl Replacement {
+    /// Exits with a usage error if DELETE is not a count.
+    pub fn parts(mut self) -> (usize, String) {
+        let text = self.words.pop().unwrap_or_default();
+        let delete = self.words.pop().unwrap_or_default();
+        match delete.parse() {
+            Ok(delete) => (delete, text),
+            Err(error) => {
+                let message = format!("invalid value {delete:?} for '<DELETE>': {error}");
+                Cli::command().error(ErrorKind::ValueValidation, message).exit()
+            }
+        }
+    }
+}
+
+/// An empty address means no hub, so that `SYNCLINE_HUB=` turns it off.
+fn hub(address: &str) -> Result<String, TransportError> {
+    if !address.is_empty() {
+        address.parse::<Url>()?;
+    }
+    Ok(address.to_owned())
+}
+
+fn seconds(text: &str) -> anyhow::Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}

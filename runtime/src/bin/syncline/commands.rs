@@ -1,0 +1,137 @@
+//! The client commands.
+
+use std::slice;
+
+use anyhow::{Context, bail};
+use serde::Serialize;
+use syncline::{
+    Edit, Epoch, Expect, ReasonCode, Refusal, Room, RoomName, State, Status, Ticket, Value,
+};
+
+use crate::args::{CellArgs, ClientCommand, ClientOptions};
+use crate::session::Session;
+use crate::{Ending, apply, print, watch};
+
+pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::Result<Ending> {
+    if matches!(command, ClientCommand::Status { .. } | ClientCommand::Drafts { .. }) {
+        options.hub = None;
+    }
+    let mut session = Session::open(options).await?;
+    let result = dispatch(&mut session, command).await;
+    let ending = session.close().await;
+    result?;
+    Ok(ending?)
+}
+
+async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Result<()> {
+    match command {
+        ClientCommand::Put { cell: CellArgs { room, key }, json, if_revision, if_absent } => {
+            let expect = if_revision
+                .map(Epoch::new)
+                .map(Expect::Revision)
+                .or(if_absent.then_some(Expect::Absent));
+            write(session, &room, Edit::Put { key, value: Value::Json(json), expect }).await
+        }
+        ClientCommand::Delete(CellArgs { room, key }) => {
+            write(session, &room, Edit::Delete { key }).await
+        }
+        ClientCommand::Splice { cell: CellArgs { room, key }, pos, replacement } => {
+            let (delete, text) = replacement.parts();
+            write(session, &room, Edit::Splice { key, pos, delete, text }).await
+        }
+        ClientCommand::Add { cell: CellArgs { room, key }, amount } => {
+            write(session, &room, Edit::Add { key, amount }).await
+        }
+        ClientCommand::Apply { room, file } => apply::run(session, &room, file).await,
+        ClientCommand::Get { cell, revision } => get(session, cell, revision).await,
+        ClientCommand::Dump { room } => print_json(&session.room(&room).await?.scan("")),
+        ClientCommand::Sync { rooms } => sync(session, rooms).await,
+        ClientCommand::Watch { room, prefix } => {
+            watch::run(session, &room, &prefix.unwrap_or_default()).await
+        }
+        ClientCommand::Status { json: true } => print_json(&session.client.status()),
+        ClientCommand::Status { json: false } => Ok(print(describe(&session.client.status()))?),
+        ClientCommand::Drafts { room, retry, discard } => {
+            drafts(&session.room(&room).await?, retry, discard)
+        }
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(print(serde_json::to_string(value)?)?)
+}
+
+async fn write(session: &mut Session, room: &RoomName, edit: Edit) -> anyhow::Result<()> {
+    let room = session.room(room).await?;
+    room.edit(|tx| tx.apply(edit))?.stored().await?;
+    Ok(session.sync(slice::from_ref(&room)).await?)
+}
+
+async fn get(
+    session: &mut Session,
+    CellArgs { room, key }: CellArgs,
+    revision: bool,
+) -> anyhow::Result<()> {
+    let room = session.room(&room).await?;
+    let value = room
+        .get(key.as_str())
+        .with_context(|| format!("room {} has no cell {key:?}", room.name()))?;
+    if !revision {
+        return Ok(print(value)?);
+    }
+    let unconfirmed =
+        || format!("{key:?} has no revision yet, because the hub has not confirmed it");
+    Ok(print(room.revision(key.as_str()).with_context(unconfirmed)?)?)
+}
+
+async fn sync(session: &mut Session, mut names: Vec<RoomName>) -> anyhow::Result<()> {
+    if !session.has_hub() {
+        bail!("there is no hub to sync with; pass --hub or set SYNCLINE_HUB");
+    }
+    if names.is_empty() {
+        names = session.client.held_rooms();
+    }
+    let mut rooms = Vec::new();
+    for name in names {
+        rooms.push(session.client.room(name).await?);
+    }
+    Ok(session.sync(&rooms).await?)
+}
+
+fn describe(status: &Status) -> String {
+    let state = match status.state {
+        State::Synced => "synced when last connected",
+        State::Pending => "pending",
+        _ => "not caught up with a hub",
+    };
+    format!("state: {state}\nqueued saves: {}\ndrafts: {}", status.pending, status.drafts)
+}
+
+fn drafts(room: &Room, retry: Option<Ticket>, discard: Option<Ticket>) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        id: Ticket,
+        outcome: Refusal,
+        code: ReasonCode,
+        reason: String,
+        edits: &'a [Edit],
+    }
+
+    match (retry, discard) {
+        (Some(id), _) => _ = room.retry_draft(id)?,
+        (_, Some(id)) => _ = room.discard_draft(id)?,
+        (None, None) => {
+            for draft in room.drafts() {
+                let (code, reason) = (draft.reason().code, draft.reason().to_string());
+                print_json(&Line {
+                    id: draft.id(),
+                    outcome: code.refusal(),
+                    code,
+                    reason,
+                    edits: draft.edits(),
+                })?;
+            }
+        }
+    }
+    Ok(())
+}

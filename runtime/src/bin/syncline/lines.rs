@@ -1,0 +1,68 @@
+//! Reading the saves for `apply`, one a line.
+
+use std::io::{BufRead, BufReader, Read};
+
+use anyhow::{Context, anyhow, bail};
+use syncline::Edit;
+use tokio::sync::mpsc;
+
+/// Several times the largest save, because JSON may spend six bytes on a character.
+const MAX_LINE_BYTES: u64 = 64 << 20;
+
+const READ_BYTES: usize = 64 << 10;
+
+pub struct Line {
+    pub number: u64,
+    pub edits: Vec<Edit>,
+}
+
+/// The lines that could be read without waiting, and the bad one that ended the input, if any.
+#[derive(Default)]
+pub struct Batch {
+    pub lines: Vec<Line>,
+    pub bytes: u64,
+    pub error: Option<anyhow::Error>,
+}
+
+/// Reads on a thread of its own, which a pipe may block for as long as it likes.
+pub fn read(input: impl Read + Send + 'static) -> mpsc::Receiver<Batch> {
+    let (batches, receiver) = mpsc::channel(2);
+    std::thread::spawn(move || {
+        let mut input = BufReader::with_capacity(READ_BYTES, input);
+        let (mut batch, mut text) = (Batch::default(), Vec::new());
+        for number in 1.. {
+            text.clear();
+            match read_line(&mut input, &mut text).with_context(|| format!("line {number}")) {
+                Ok(edits) => batch.lines.extend(edits.map(|edits| Line { number, edits })),
+                Err(error) => batch.error = Some(error),
+            }
+            batch.bytes += text.len() as u64;
+            let is_last = text.is_empty() || batch.error.is_some();
+            let would_wait = !input.buffer().contains(&b'\n');
+            if (is_last || would_wait)
+                && (batches.blocking_send(std::mem::take(&mut batch)).is_err() || is_last)
+            {
+                return;
+            }
+        }
+    });
+    receiver
+}
+
+/// A blank line, like the end of the input, has no edits.
+fn read_line(input: &mut impl BufRead, text: &mut Vec<u8>) -> anyhow::Result<Option<Vec<Edit>>> {
+    if input.take(MAX_LINE_BYTES + 1).read_until(b'\n', text)? as u64 > MAX_LINE_BYTES {
+        bail!("it is longer than {MAX_LINE_BYTES} bytes");
+    }
+    let json = str::from_utf8(text).map_err(|_| anyhow!("it is not UTF-8"))?;
+    let json = json.trim_start_matches('\u{feff}').trim();
+    let edits = match json.chars().next() {
+        None => return Ok(None),
+        Some('[') => serde_json::from_str(json),
+        Some(_) => serde_json::from_str(json).map(|edit| vec![edit]),
+    };
+    // The parser sees one line at a time, so its own line number would mislead.
+    edits
+        .map(Some)
+        .map_err(|error| anyhow!(error.to_string().replace(" at line 1 column ", " at column ")))
+}

@@ -1,0 +1,77 @@
+//! The `syncline` command.
+
+mod apply;
+mod args;
+mod commands;
+mod lines;
+mod serve;
+mod session;
+mod watch;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::{Cli, Command};
+
+/// How a run that met no error ended. Of several, the last applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Ending {
+    Done = 0,
+    HandedBack = 3,
+    Unreached = 4,
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(ending) => ExitCode::from(ending as u8),
+        // Whoever was reading, such as `head`, has all it wants.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            complain(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[tokio::main]
+async fn run(cli: Cli) -> anyhow::Result<Ending> {
+    match cli.command {
+        Command::Serve(options) => serve::run(options).await,
+        Command::Client(command) => commands::run(cli.client, command).await,
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Writes a line of data.
+fn print(line: impl std::fmt::Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+}
+
+/// Writes a line for people. Messages quote input, which must not steer the terminal.
+fn complain(message: impl std::fmt::Display) {
+    let message = message.to_string().replace(char::is_control, "\u{fffd}");
+    _ = writeln!(io::stderr(), "syncline: {message}");
+}
+
+/// Resolves when the user or the system asks the process to stop. Listening starts at the call.
+fn stop_requested() -> io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) =
+        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

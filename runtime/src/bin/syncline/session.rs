@@ -1,0 +1,147 @@
+//! One run of a client command: opening the replica, waiting for the hub, and the exit status.
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use futures_util::future::try_join_all;
+use syncline::store::StorageError;
+use syncline::{Client, Error, Returned, Room, RoomName, Timing};
+use tokio::time::{sleep, timeout};
+
+use crate::args::ClientOptions;
+use crate::{Ending, complain};
+
+/// How often a wait looks for progress, or tries the replica's lock.
+const POLL: Duration = Duration::from_millis(25);
+
+/// More returned saves than this are only counted.
+const DRAFTS_NAMED: usize = 10;
+
+pub struct Session {
+    pub client: Client,
+    hub: Option<String>,
+    timeout: Duration,
+    returned: Returned,
+    /// Why the last wait for the hub gave up, if it did, and the rooms' progress by then.
+    given_up: Option<(String, u64)>,
+}
+
+impl Session {
+    pub async fn open(options: ClientOptions) -> Result<Self, Error> {
+        let hub = options.hub.filter(|hub| !hub.is_empty());
+        // A command should notice a hub's return, or a lost request, well within its timeout.
+        let mut timing = Timing::default();
+        timing.longest_retry =
+            (options.timeout / 10).clamp(timing.first_retry, Duration::from_secs(1));
+        let started = Instant::now();
+        let client = loop {
+            let mut builder =
+                Client::builder(&options.replica).timing(timing.clone()).resume_queues(false);
+            if let Some(hub) = &hub {
+                builder = builder.hub(hub);
+            }
+            if let Some(token) = &options.token {
+                builder = builder.token(token);
+            }
+            match builder.open().await {
+                Err(Error::Storage(StorageError::InUse(_)))
+                    if started.elapsed() < options.timeout =>
+                {
+                    sleep(POLL).await
+                }
+                opened => break opened?,
+            }
+        };
+        Ok(Self {
+            returned: client.returned(),
+            client,
+            hub,
+            timeout: options.timeout,
+            given_up: None,
+        })
+    }
+
+    pub fn has_hub(&self) -> bool {
+        self.hub.is_some()
+    }
+
+    /// Whether there is a hub, and it answered when last waited for.
+    pub fn is_in_touch(&self) -> bool {
+        self.has_hub() && self.given_up.is_none()
+    }
+
+    /// Opens a room, and catches up if there is a hub.
+    pub async fn room(&mut self, name: &RoomName) -> Result<Room, Error> {
+        let room = self.client.room(name).await?;
+        self.sync(std::slice::from_ref(&room)).await?;
+        Ok(room)
+    }
+
+    /// Sends the rooms' queues and catches up, if there is a hub.
+    pub async fn sync(&mut self, rooms: &[Room]) -> Result<(), Error> {
+        let client = self.client.clone();
+        let synced = async {
+            client.wait_for(|status| status.connected).await?;
+            try_join_all(rooms.iter().map(Room::sync)).await.map(drop)
+        };
+        self.wait_for_hub(rooms, synced).await
+    }
+
+    /// Waits for `goal` until the rooms have made no progress for the timeout. A hub that has used
+    /// up one timeout gets another only after some progress.
+    pub async fn wait_for_hub(
+        &mut self,
+        rooms: &[Room],
+        goal: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
+        let progress = || rooms.iter().map(Room::progress).sum::<u64>();
+        let (mut seen, mut since) = (progress(), Instant::now());
+        if !self.has_hub() || self.given_up.as_ref().is_some_and(|(_, then)| *then == seen) {
+            return Ok(());
+        }
+        let mut goal = pin!(goal);
+        loop {
+            if let Ok(result) = timeout(POLL, &mut goal).await {
+                self.given_up = None;
+                return result;
+            }
+            if progress() != seen {
+                (seen, since) = (progress(), Instant::now());
+            } else if since.elapsed() >= self.timeout {
+                let status = self.client.status();
+                let cause = status.unreachable.or(status.storage_failure);
+                self.given_up = Some((cause.unwrap_or_else(|| "it did not answer".into()), seen));
+                return Ok(());
+            }
+        }
+    }
+
+    /// Stores everything, and reports what the hub handed back or left unanswered.
+    pub async fn close(mut self) -> Result<Ending, Error> {
+        self.client.close().await?;
+        let mut returned = 0;
+        while let Some((room, draft)) = self.returned.next().await {
+            returned += 1;
+            if returned <= DRAFTS_NAMED {
+                complain(format_args!(
+                    "{}; kept as draft {} of room {room}",
+                    draft.reason(),
+                    draft.id()
+                ));
+            }
+        }
+        if returned > DRAFTS_NAMED {
+            complain(format_args!(
+                "{returned} saves were handed back in all; `syncline drafts ROOM` lists them"
+            ));
+        }
+        if let (Some(hub), Some((cause, _))) = (&self.hub, &self.given_up) {
+            let (waited, pending) = (self.timeout, self.client.status().pending);
+            complain(format_args!(
+                "gave up on {hub} after {waited:?}: {cause} (queued saves: {pending})"
+            ));
+            return Ok(Ending::Unreached);
+        }
+        Ok(if returned > 0 { Ending::HandedBack } else { Ending::Done })
+    }
+}

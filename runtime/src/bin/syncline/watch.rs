@@ -1,0 +1,43 @@
+//! `syncline watch`.
+
+use serde::Serialize;
+use syncline::{CellValue, Key, RoomName};
+
+use crate::commands::print_json;
+use crate::session::Session;
+use crate::stop_requested;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Line {
+    Value { key: Key, value: CellValue },
+    Deleted { key: Key, deleted: bool },
+}
+
+pub async fn run(session: &mut Session, room: &RoomName, prefix: &str) -> anyhow::Result<()> {
+    let room = session.room(room).await?;
+    // This process holds the replica, so without a hub nothing can change.
+    if !session.is_in_touch() {
+        return room
+            .scan(prefix)
+            .into_iter()
+            .try_for_each(|(key, value)| print_json(&Line::Value { key, value }));
+    }
+    let stop = stop_requested()?;
+    let follow = async {
+        let mut changes = room.watch(prefix);
+        while let Some(change) = changes.next().await {
+            print_json(&match change.value {
+                Some(value) => Line::Value { key: change.key, value },
+                None => Line::Deleted { key: change.key, deleted: true },
+            })?;
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        result = follow => result,
+        error = room.failure() => Err(error.into()),
+        () = stop => Ok(()),
+    }
+}

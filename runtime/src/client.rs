@@ -1,0 +1,123 @@
+//! The app's handle on a replica.
+
+mod builder;
+mod disk;
+mod link;
+mod room;
+mod shared;
+mod watch;
+
+use std::fmt;
+use std::sync::Arc;
+
+use syncline_replica::Status;
+use syncline_wire::RoomName;
+use tokio::task::JoinHandle;
+
+pub use self::builder::ClientBuilder;
+pub use self::room::{Room, Save};
+use self::shared::Shared;
+pub use self::watch::{Change, Returned, Watch};
+use crate::Error;
+
+/// An open replica. It works offline, and syncs whenever its hub can be reached.
+///
+/// Clones share the replica. It stays open until [`close`](Self::close), or until the last clone,
+/// [`Room`] and [`Save`] are dropped.
+#[derive(Clone)]
+pub struct Client(Arc<Handle>);
+
+struct Handle {
+    shared: Arc<Shared>,
+    has_hub: bool,
+    tasks: tokio::sync::Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.shared.begin_closing();
+    }
+}
+
+impl Client {
+    /// Starts to open the replica in `folder`, which is created if need be.
+    pub fn builder(folder: impl Into<std::path::PathBuf>) -> ClientBuilder {
+        ClientBuilder::new(crate::store::Choice::Folder(folder.into()))
+    }
+
+    /// Starts to open a replica in a store of the caller's.
+    pub fn with_store(store: impl crate::store::ReplicaStore) -> ClientBuilder {
+        ClientBuilder::new(crate::store::Choice::Given(Arc::new(store)))
+    }
+
+    /// Opens a room from the local disk, without waiting for the hub. From now on it syncs.
+    pub async fn room(&self, name: impl AsRef<str>) -> Result<Room, Error> {
+        let name = RoomName::new(name.as_ref())?;
+        let shared = self.shared();
+        if shared.lock().replica.room(&name).is_none() {
+            let store = shared.lock().store.clone().ok_or(Error::Closed)?;
+            let stored = store.load(name.clone()).await?;
+            shared.update(|replica| replica.open_room(&name, stored))?;
+        }
+        Ok(Room::new(self.clone(), name))
+    }
+
+    /// The rooms that this replica holds, sorted.
+    pub fn held_rooms(&self) -> Vec<RoomName> {
+        let mut names: Vec<RoomName> = self.shared().lock().replica.room_names().cloned().collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// Where the replica stands now.
+    pub fn status(&self) -> Status {
+        self.shared().lock().replica.status()
+    }
+
+    /// Waits until the status satisfies `is_wanted`, and returns it.
+    pub async fn wait_for(
+        &self,
+        mut is_wanted: impl FnMut(&Status) -> bool,
+    ) -> Result<Status, Error> {
+        self.shared()
+            .wait_while_open(|replica| Some(replica.status()).filter(&mut is_wanted).map(Ok))
+            .await
+    }
+
+    /// The saves that the hub hands back from now on, including those of earlier openings.
+    pub fn returned(&self) -> Returned {
+        self.shared().lock().audience.returned()
+    }
+
+    /// Waits until everything done so far is on the local disk, then releases the store.
+    /// Unanswered saves stay queued for the next opening.
+    pub async fn close(&self) -> Result<(), Error> {
+        self.shared().begin_closing();
+        let mut tasks = self.0.tasks.lock().await;
+        while let Some(task) = tasks.last_mut() {
+            if let Err(Ok(panic)) = task.await.map_err(|error| error.try_into_panic()) {
+                std::panic::resume_unwind(panic);
+            }
+            tasks.pop();
+        }
+        self.shared()
+            .lock()
+            .replica
+            .storage_error()
+            .map_or(Ok(()), |error| Err(error.clone().into()))
+    }
+
+    fn shared(&self) -> &Arc<Shared> {
+        &self.0.shared
+    }
+
+    fn require_hub(&self) -> Result<(), Error> {
+        if self.0.has_hub { Ok(()) } else { Err(Error::NoHub) }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Client").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,71 @@
+//! The task that runs a hub's storage work, and its timer.
+
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use syncline_replica::Authority;
+use syncline_replica::store::{HubCommit, HubTask};
+use syncline_wire::RoomName;
+use tokio::task::JoinSet;
+
+use super::shared::Shared;
+use crate::store::HubStore;
+
+pub(super) async fn run(shared: Arc<Shared>, store: Arc<dyn HubStore>) {
+    tokio::select! {
+        () = work(&shared, store) => {}
+        () = keep_time(&shared) => {}
+    }
+}
+
+async fn work(shared: &Arc<Shared>, store: Arc<dyn HubStore>) {
+    let mut loads = JoinSet::new();
+    while !(loads.is_empty() && shared.has_drained()) {
+        let mut commits = Vec::new();
+        for task in shared.with(|authority| authority.poll_storage(SystemTime::now())) {
+            match task {
+                HubTask::Load(room) => {
+                    _ = loads.spawn(load(Arc::clone(shared), Arc::clone(&store), room))
+                }
+                HubTask::Commit(commit) => commits.push(commit),
+            }
+        }
+        while loads.try_join_next().is_some() {}
+        if !commits.is_empty() {
+            commit(shared, &*store, commits).await;
+        } else if !(loads.is_empty() && shared.has_drained()) {
+            tokio::select! {
+                () = shared.to_disk.notified() => {}
+                Some(_) = loads.join_next() => {}
+            }
+        }
+    }
+}
+
+async fn load(shared: Arc<Shared>, store: Arc<dyn HubStore>, room: RoomName) {
+    let result = store.load(room.clone()).await;
+    if let Err(error) = &result {
+        tracing::error!(%room, %error, "cannot load the room");
+    }
+    shared.with(|authority| authority.loaded(&room, result));
+}
+
+async fn commit(shared: &Shared, store: &dyn HubStore, commits: Vec<HubCommit>) {
+    let rooms: Vec<RoomName> = commits.iter().map(|commit| commit.room.clone()).collect();
+    let result = store.commit(commits).await;
+    if let Err(error) = &result {
+        tracing::error!(rooms = rooms.len(), %error, "cannot commit; the saves stay with their authors");
+    }
+    shared
+        .with(|authority| rooms.iter().for_each(|room| authority.committed(room, result.clone())));
+}
+
+async fn keep_time(shared: &Shared) {
+    let tick = |authority: &mut Authority| {
+        authority.handle_timeout(Instant::now());
+        authority.next_deadline()
+    };
+    loop {
+        tokio::time::sleep_until(shared.with(tick).into()).await;
+    }
+}

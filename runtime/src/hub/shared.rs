@@ -1,0 +1,101 @@
+//! The hub's machine behind a lock, and the wake-ups for those who drive it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use syncline_replica::{Authority, LinkId, Principal};
+use tokio::sync::Notify;
+
+pub(super) struct Shared {
+    state: Mutex<State>,
+    /// Wakes the task that runs the store.
+    pub(super) to_disk: Notify,
+}
+
+struct State {
+    authority: Authority,
+    links: HashMap<LinkId, Arc<Notify>>,
+    is_draining: bool,
+}
+
+/// A link's place in the hub, which it gives up when dropped.
+pub(super) struct Seat {
+    shared: Arc<Shared>,
+    id: LinkId,
+    woken: Arc<Notify>,
+}
+
+impl Shared {
+    pub(super) fn new(authority: Authority) -> Self {
+        let state = State { authority, links: HashMap::new(), is_draining: false };
+        Self { state: Mutex::new(state), to_disk: Notify::new() }
+    }
+
+    /// Uses the machine, then wakes whoever that gave work to.
+    pub(super) fn with<T>(&self, call: impl FnOnce(&mut Authority) -> T) -> T {
+        let State { authority, links, .. } = &mut *self.state.lock();
+        let result = call(authority);
+        authority
+            .take_woken()
+            .filter_map(|id| links.get(&id))
+            .for_each(|link| link.notify_waiters());
+        if authority.has_storage_work() {
+            self.to_disk.notify_one();
+        }
+        result
+    }
+
+    pub(super) fn seat(self: Arc<Self>, principal: Principal) -> Seat {
+        let woken = Arc::new(Notify::new());
+        let mut state = self.state.lock();
+        let id = state.authority.connected(principal, Instant::now());
+        state.links.insert(id, Arc::clone(&woken));
+        drop(state);
+        Seat { shared: self, id, woken }
+    }
+
+    pub(super) fn drain(&self) {
+        self.state.lock().is_draining = true;
+        self.with(Authority::drain);
+        self.to_disk.notify_one();
+    }
+
+    pub(super) fn has_drained(&self) -> bool {
+        let state = self.state.lock();
+        state.is_draining && state.links.is_empty() && !state.authority.has_storage_work()
+    }
+}
+
+impl Seat {
+    pub(super) fn with<T>(&self, call: impl FnOnce(&mut Authority, LinkId) -> T) -> T {
+        self.shared.with(|authority| call(authority, self.id))
+    }
+
+    /// Waits until `check` has an answer.
+    pub(super) async fn wait<T>(
+        &self,
+        mut check: impl FnMut(&mut Authority, LinkId) -> Option<T>,
+    ) -> T {
+        loop {
+            // Made before the check, so that no change between the two is missed.
+            let woken = self.woken.notified();
+            if let Some(answer) = self.with(&mut check) {
+                return answer;
+            }
+            woken.await;
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut state = self.shared.state.lock();
+        state.authority.disconnected(self.id);
+        state.links.remove(&self.id);
+        if state.is_draining {
+            self.shared.to_disk.notify_one();
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Where clients and hubs keep their data. SQLite is built in; these traits admit others.
+//!
+//! A commit must be applied whole or not at all, and may succeed only once it is on disk.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use syncline_replica::store::sqlite::{SqliteHubStore, SqliteReplicaStore};
+pub use syncline_replica::store::{
+    HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, StorageError,
+};
+use syncline_wire::RoomName;
+
+/// A replica's storage.
+#[async_trait]
+pub trait ReplicaStore: Send + Sync + 'static {
+    /// Lists the stored rooms.
+    async fn rooms(&self) -> Result<Vec<HeldRoom>, StorageError>;
+
+    /// Reads a room. One that was never written is the default.
+    async fn load(&self, room: RoomName) -> Result<ReplicaRoom, StorageError>;
+
+    /// Writes all of `commits` in one transaction.
+    async fn commit(&self, commits: Arc<[ReplicaCommit]>) -> Result<(), StorageError>;
+}
+
+/// A hub's storage.
+#[async_trait]
+pub trait HubStore: Send + Sync + 'static {
+    /// Reads a room. One that was never written is the default.
+    async fn load(&self, room: RoomName) -> Result<HubRoom, StorageError>;
+
+    /// Writes `commits`, which are for different rooms.
+    async fn commit(&self, commits: Vec<HubCommit>) -> Result<(), StorageError>;
+}
+
+/// The embedded store, run on tokio's blocking threads.
+#[derive(Debug)]
+pub struct Sqlite<S>(Arc<Mutex<S>>);
+
+impl Sqlite<SqliteReplicaStore> {
+    /// Opens or creates a replica's store in `folder`.
+    pub async fn replica(folder: impl Into<PathBuf>) -> Result<Self, StorageError> {
+        let folder = folder.into();
+        blocking(|| SqliteReplicaStore::open(folder)).await.map(Self::new)
+    }
+}
+
+impl Sqlite<SqliteHubStore> {
+    /// Opens or creates a hub's store in `folder`.
+    pub async fn hub(folder: impl Into<PathBuf>) -> Result<Self, StorageError> {
+        let folder = folder.into();
+        blocking(|| SqliteHubStore::open(folder)).await.map(Self::new)
+    }
+}
+
+impl<S: Send + 'static> Sqlite<S> {
+    fn new(store: S) -> Self {
+        Self(Arc::new(Mutex::new(store)))
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut S) -> Result<T, StorageError> + Send + 'static,
+    ) -> Result<T, StorageError> {
+        let store = Arc::clone(&self.0);
+        blocking(move || work(&mut store.lock())).await
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, StorageError> + Send + 'static,
+) -> Result<T, StorageError> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| StorageError::Failed(error.to_string()))?
+}
+
+#[async_trait]
+impl ReplicaStore for Sqlite<SqliteReplicaStore> {
+    async fn rooms(&self) -> Result<Vec<HeldRoom>, StorageError> {
+        self.run(SqliteReplicaStore::rooms).await
+    }
+
+    async fn load(&self, room: RoomName) -> Result<ReplicaRoom, StorageError> {
+        self.run(move |store| store.load(&room)).await
+    }
+
+    async fn commit(&self, commits: Arc<[ReplicaCommit]>) -> Result<(), StorageError> {
+        self.run(move |store| store.commit(&commits)).await
+    }
+}
+
+#[async_trait]
+impl HubStore for Sqlite<SqliteHubStore> {
+    async fn load(&self, room: RoomName) -> Result<HubRoom, StorageError> {
+        self.run(move |store| store.load(&room)).await
+    }
+
+    async fn commit(&self, commits: Vec<HubCommit>) -> Result<(), StorageError> {
+        self.run(move |store| store.commit(&commits)).await
+    }
+}
+
+/// A builder's choice of store.
+pub(crate) enum Choice<S: ?Sized> {
+    Folder(PathBuf),
+    Given(Arc<S>),
+}
