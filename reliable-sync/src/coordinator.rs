@@ -26,7 +26,7 @@ pub enum Action {
 /// | A delta from an earlier epoch, or one that advances nothing | Ignore |
 /// | A delta from a later epoch | Request a snapshot, once per gap |
 ///
-/// It has no clock and trusts every snapshot. The `Driver` adds deadlines and
+/// It has no clock and trusts every snapshot. The [`Driver`](crate::Driver) adds deadlines and
 /// refuses stale snapshots.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Coordinator {

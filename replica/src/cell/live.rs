@@ -132,7 +132,7 @@ impl Live {
 
     pub(crate) fn value(&self) -> CellValue {
         match self {
-            Self::Text(text) => CellValue::Text(text.to_string()),
+            Self::Text(text) => CellValue::Text(String::from(&**text)),
             Self::Counter(counter) => CellValue::Counter(counter.value()),
         }
     }

@@ -1,0 +1,194 @@
+//! Outgoing frames, kept until the peer has them.
+
+mod retained;
+mod store;
+
+use bytes::Bytes;
+use syncline_wire::plain::Frame;
+use syncline_wire::{Codec, Epoch};
+
+pub(crate) use self::retained::Retained;
+pub use self::store::{Contents, Lane, MemoryStore, OutboxStore, StoreError, Write};
+
+/// How much an [`Outbox`] holds. It takes one frame even if that alone is over `bytes`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OutboxLimits {
+    /// The most frames. Default: 1,048,576.
+    pub frames: usize,
+    /// The most bytes, as stored. Default: 256 MiB.
+    pub bytes: usize,
+}
+
+impl Default for OutboxLimits {
+    fn default() -> Self {
+        Self { frames: 1 << 20, bytes: 256 << 20 }
+    }
+}
+
+/// Why an outbox did not take a frame. It is unchanged.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AppendError {
+    /// The peer is too far behind. Wait for its acknowledgements.
+    #[error("the outbox is full; wait for the peer to acknowledge")]
+    Full,
+    /// The frame does not move on from those before it.
+    #[error("the frame does not advance from epoch {head}, which the outbox has reached")]
+    OutOfOrder {
+        /// The outbox's last epoch.
+        head: Epoch,
+    },
+    /// Acknowledgements and requests are the driver's to make.
+    #[error("only snapshots, deltas and CRDT frames go through an outbox")]
+    NotData,
+}
+
+/// The frames that one peer has not acknowledged.
+///
+/// Appends and acknowledgements take effect in memory, and [`commit`](Self::commit) writes all of
+/// them together. A frame is offered for sending only after that.
+#[derive(Debug, Default)]
+pub struct Outbox {
+    lanes: [Retained; 2],
+    unstored: Vec<Write>,
+    limits: OutboxLimits,
+}
+
+impl Outbox {
+    /// An empty outbox.
+    pub fn new(limits: OutboxLimits) -> Self {
+        Self { limits, ..Self::default() }
+    }
+
+    /// The outbox that `store` holds.
+    pub fn open(store: &mut impl OutboxStore, limits: OutboxLimits) -> Result<Self, StoreError> {
+        let (contents, mut outbox) = (store.load()?, Self::new(limits));
+        for lane in [Lane::Graph, Lane::Crdt] {
+            let retained = outbox.lane_mut(lane);
+            (retained.acknowledged, retained.head) = (contents.cursor(lane), contents.cursor(lane));
+            for (position, bytes) in contents.frames(lane) {
+                retained.push(position, decode(bytes)?, bytes.len());
+            }
+            // Any of them may have gone out before the restart.
+            (retained.stored, retained.exposed) = (retained.head, retained.head);
+        }
+        Ok(outbox)
+    }
+
+    /// How many frames it holds.
+    pub fn len(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.entries.len()).sum()
+    }
+
+    /// Whether the peer has acknowledged everything.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether [`append`](Self::append) would refuse.
+    pub fn is_full(&self) -> bool {
+        self.len() >= self.limits.frames || self.bytes() >= self.limits.bytes
+    }
+
+    fn bytes(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.bytes).sum()
+    }
+
+    /// The last epoch that the peer has acknowledged.
+    pub fn acknowledged(&self) -> Epoch {
+        Epoch::new(self.lane(Lane::Graph).acknowledged)
+    }
+
+    /// Adds a snapshot, a delta or a CRDT frame.
+    pub fn append(&mut self, frame: Frame) -> Result<(), AppendError> {
+        let head = Epoch::new(self.lane(Lane::Graph).head);
+        let (lane, position) = match &frame {
+            Frame::Snapshot(snapshot) if snapshot.epoch > head => {
+                (Lane::Graph, snapshot.epoch.get())
+            }
+            Frame::Delta(delta) if (head..delta.epoch).contains(&delta.base_epoch) => {
+                (Lane::Graph, delta.epoch.get())
+            }
+            Frame::Snapshot(_) | Frame::Delta(_) => return Err(AppendError::OutOfOrder { head }),
+            Frame::CrdtSync(_) => {
+                (Lane::Crdt, self.lane(Lane::Crdt).head.checked_add(1).ok_or(AppendError::Full)?)
+            }
+            _ => return Err(AppendError::NotData),
+        };
+        if self.is_full() {
+            return Err(AppendError::Full);
+        }
+        self.put(lane, position, frame);
+        Ok(())
+    }
+
+    fn put(&mut self, lane: Lane, position: u64, frame: Frame) {
+        let bytes = encode(&frame);
+        self.lane_mut(lane).push(position, frame, bytes.len());
+        self.unstored.push(Write::Put { lane, position, frame: bytes });
+    }
+
+    /// Forgets the snapshots and deltas through an epoch. Returns `false`, and does nothing, for
+    /// one that was acknowledged before or lies beyond what is stored.
+    pub fn acknowledge(&mut self, through: Epoch) -> bool {
+        self.acknowledge_lane(Lane::Graph, through.get())
+    }
+
+    pub(crate) fn acknowledge_lane(&mut self, lane: Lane, through: u64) -> bool {
+        let retained = self.lane_mut(lane);
+        if through <= retained.acknowledged || through > retained.stored {
+            return false;
+        }
+        retained.acknowledge(through);
+        self.unstored
+            .pop_if(|last| matches!(last, Write::Acknowledge { lane: same, .. } if *same == lane));
+        self.unstored.push(Write::Acknowledge { lane, through });
+        true
+    }
+
+    /// The stored snapshots and deltas after `cursor`, in order.
+    pub fn replay_from(&self, cursor: Epoch) -> impl Iterator<Item = &Frame> {
+        self.lane(Lane::Graph).after(cursor.get()).map(|entry| &*entry.frame)
+    }
+
+    /// Writes everything since the last commit as one. After an error, nothing new is offered for
+    /// sending, and the next commit tries it all again.
+    pub fn commit(&mut self, store: &mut impl OutboxStore) -> Result<(), StoreError> {
+        if !self.unstored.is_empty() {
+            store.commit(&self.unstored)?;
+            self.unstored.clear();
+        }
+        self.lanes.iter_mut().for_each(|lane| lane.stored = lane.head);
+        Ok(())
+    }
+
+    /// Notes that the sender's graph is at `epoch`, which no frame here may have reached.
+    pub(crate) fn reach(&mut self, epoch: Epoch) -> Result<(), AppendError> {
+        let graph = self.lane_mut(Lane::Graph);
+        if epoch.get() < graph.head {
+            return Err(AppendError::OutOfOrder { head: Epoch::new(graph.head) });
+        }
+        if graph.stored == graph.head {
+            graph.stored = epoch.get();
+        }
+        graph.head = epoch.get();
+        Ok(())
+    }
+
+    pub(crate) fn lane(&self, lane: Lane) -> &Retained {
+        &self.lanes[lane as usize]
+    }
+
+    pub(crate) fn lane_mut(&mut self, lane: Lane) -> &mut Retained {
+        &mut self.lanes[lane as usize]
+    }
+}
+
+fn encode(frame: &Frame) -> Bytes {
+    Codec::Json.encode(frame).expect("JSON carries every plain frame")
+}
+
+fn decode(bytes: &Bytes) -> Result<Frame, StoreError> {
+    Codec::Json.decode(bytes.clone()).map_err(|error| StoreError::Damaged(error.to_string()))
+}
