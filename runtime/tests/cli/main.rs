@@ -1,1 +1,7 @@
-//! x
+//! The `syncline` command, as scripts use it.
+
+mod commands;
+mod crashes;
+mod harness;
+mod input;
+mod traces;

@@ -1,0 +1,164 @@
+//! Runs the real binary, in a folder of its own.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use tempfile::TempDir;
+
+pub struct World {
+    folder: TempDir,
+}
+
+/// A process that ends with the test.
+pub struct Process(pub Child);
+
+pub struct Hub {
+    pub process: Process,
+    pub url: String,
+    store: PathBuf,
+}
+
+#[derive(Clone)]
+pub struct Replica {
+    folder: PathBuf,
+    options: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+fn syncline() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_syncline"));
+    command.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+impl World {
+    pub fn new() -> Self {
+        Self { folder: tempfile::tempdir().unwrap() }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn hub(&self) -> Hub {
+        Hub::start(&self.path("hub"), "127.0.0.1:0")
+    }
+
+    pub fn replica(&self, name: &str) -> Replica {
+        Replica { folder: self.path(name), options: Vec::new() }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+impl Process {
+    pub fn lines(&mut self) -> impl Iterator<Item = String> + use<> {
+        BufReader::new(self.0.stdout.take().unwrap()).lines().map(Result::unwrap)
+    }
+
+    pub fn write(&mut self, input: &[u8]) {
+        self.0.stdin.as_mut().unwrap().write_all(input).unwrap();
+    }
+
+    pub fn terminate(mut self) -> Run {
+        let kill = format!("kill -TERM {}", self.0.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        self.0.wait().unwrap();
+        self.finish()
+    }
+
+    pub fn finish(mut self) -> Run {
+        drop(self.0.stdin.take());
+        let out = self.0.stdout.take().map(|out| std::io::read_to_string(out).unwrap());
+        let err = std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap();
+        Run {
+            status: self.0.wait().unwrap().code().unwrap_or(-1),
+            out: out.unwrap_or_default(),
+            err,
+        }
+    }
+}
+
+impl Hub {
+    pub fn start(store: &Path, address: &str) -> Self {
+        let child =
+            syncline().args(["serve", "--listen", address, "--store"]).arg(store).spawn().unwrap();
+        let mut process = Process(child);
+        let Some(ready) = process.lines().next() else { panic!("{:?}", process.finish()) };
+        let url = ready.strip_prefix("listening on ").expect(&ready).to_owned();
+        Self { process, url, store: store.to_owned() }
+    }
+
+    /// Kills it with SIGKILL, and starts it again on the same port.
+    pub fn crash(self) -> Self {
+        drop(self.process);
+        Self::start(&self.store, &self.url["ws://".len()..])
+    }
+}
+
+impl Replica {
+    /// The same replica, with a hub. The timeout is long enough for any machine.
+    pub fn via(&self, hub: &Hub) -> Self {
+        self.with(&["--hub", &hub.url, "--timeout", "120"])
+    }
+
+    pub fn with(&self, options: &[&str]) -> Self {
+        Self {
+            folder: self.folder.clone(),
+            options: options.iter().map(|&option| option.to_owned()).collect(),
+        }
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Process {
+        Process(
+            syncline()
+                .arg("--replica")
+                .arg(&self.folder)
+                .args(&self.options)
+                .args(args)
+                .spawn()
+                .unwrap(),
+        )
+    }
+
+    pub fn run(&self, args: &[&str]) -> Run {
+        self.spawn(args).finish()
+    }
+
+    /// Runs a command that must succeed, and returns its output without the last line break.
+    #[track_caller]
+    pub fn ok(&self, args: &[&str]) -> String {
+        let run = self.run(args);
+        assert_eq!(run.status, 0, "{args:?}: {run:?}");
+        run.out.trim_end_matches('\n').to_owned()
+    }
+
+    pub fn apply(&self, room: &str, lines: impl AsRef<[u8]>) -> Run {
+        let mut process = self.spawn(&["apply", room]);
+        process.write(lines.as_ref());
+        process.finish()
+    }
+
+    pub fn status(&self) -> serde_json::Value {
+        serde_json::from_str(&self.ok(&["status", "--json"])).unwrap()
+    }
+}
+
+impl Run {
+    #[track_caller]
+    pub fn expect(&self, status: i32, complaint: &str) {
+        assert!(self.status == status && self.err.contains(complaint), "{self:?}");
+    }
+}
