@@ -1,0 +1,69 @@
+//! Finding fixtures, and turning each into a verdict.
+
+use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::models;
+
+/// What became of one fixture.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Every expectation that applies to Syncline was checked, and held.
+    Passed {
+        /// The parts that do not apply, each with the reason.
+        skipped_parts: Vec<String>,
+    },
+    /// An expectation did not hold or was not understood.
+    Failed(String),
+    /// None of it was run, for this reason.
+    Skipped(String),
+}
+
+/// A fixture's verdict.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// The file, relative to the folder.
+    pub path: PathBuf,
+    /// What became of it.
+    pub verdict: Verdict,
+}
+
+/// Replays every `.json` file under `folder`, in path order. Finding none is an error.
+pub fn replay_folder(folder: &Path) -> anyhow::Result<Vec<Report>> {
+    let mut reports = Vec::new();
+    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name() {
+        let entry = entry?;
+        if entry.file_type().is_file()
+            && entry.path().extension().is_some_and(|ending| ending == "json")
+        {
+            let verdict = match read(entry.path()) {
+                // A specification keeps its schemas beside its fixtures.
+                Ok(json) if json.get("$schema").is_some() && json.get("kind").is_none() => continue,
+                Ok(fixture) => replay(fixture),
+                Err(error) => Verdict::Failed(error.to_string()),
+            };
+            let relative = entry.path().strip_prefix(folder).ok().filter(|_| entry.depth() > 0);
+            reports.push(Report { path: relative.unwrap_or(entry.path()).to_owned(), verdict });
+        }
+    }
+    ensure!(!reports.is_empty(), "there are no fixtures under {}", folder.display());
+    Ok(reports)
+}
+
+fn read(path: &Path) -> anyhow::Result<Value> {
+    Ok(serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?)
+}
+
+/// Replays one fixture.
+pub fn replay(fixture: Value) -> Verdict {
+    match catch_unwind(AssertUnwindSafe(|| models::replay(fixture))) {
+        Ok(Ok(verdict)) => verdict,
+        Ok(Err(error)) => Verdict::Failed(format!("{error:#}")),
+        Err(_) => Verdict::Failed("the replay panicked".into()),
+    }
+}
