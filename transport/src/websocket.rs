@@ -108,7 +108,6 @@ impl WebSocket {
     ) -> Result<(Self, T), TransportError> {
         stream.set_nodelay(true).map_err(failed)?;
         let mut admitted = None;
-        #[expect(clippy::result_large_err, reason = "tungstenite sets this signature")]
         let callback = |request: &Request, response: Response| {
             admitted = Some(admit(Upgrade(request)).map_err(forbidden)?);
             Ok(response)

@@ -60,7 +60,8 @@ impl Slot {
     }
 
     pub(super) fn is_due(&self) -> bool {
-        !self.busy && !(self.inbox.is_empty() && self.starting.is_empty())
+        let has_requests = !self.inbox.is_empty() || !self.starting.is_empty();
+        has_requests && !self.busy
     }
 
     /// How long the room has been seen unused.

@@ -161,12 +161,16 @@ impl TryFrom<Fields> for Edit {
                 Self::Put { key, value: fields.take_value()?, expect: fields.take_expect()? }
             }
             Verb::Delete => Self::Delete { key },
-            Verb::Splice => Self::Splice {
-                key,
-                pos: needed(fields.pos.take(), "pos")?,
-                delete: fields.delete.take().unwrap_or_default(),
-                text: fields.text.take().unwrap_or_default(),
-            },
+            Verb::Splice => {
+                let delete = fields.delete.take().unwrap_or_default();
+                let text = fields.text.take().or_else(|| (delete > 0).then(String::new));
+                Self::Splice {
+                    key,
+                    pos: needed(fields.pos.take(), "pos")?,
+                    delete,
+                    text: needed(text, "text")?,
+                }
+            }
             Verb::Add => Self::Add { key, amount: needed(fields.amount.take(), "amount")? },
         };
         match fields.left_over() {
@@ -227,6 +231,7 @@ mod tests {
     fn a_field_is_never_silently_ignored() {
         for (json, cause) in [
             (r#"{"op":"put","key":"k"}"#, "missing field `value`"),
+            (r#"{"op":"splice","key":"k","pos":0,"text":null}"#, "missing field `text`"),
             (r#"{"op":"put","key":"k","value":1,"bytes":[1]}"#, "`bytes` does not go"),
             (r#"{"op":"put","key":"k","value":1,"if_absnet":true}"#, "unknown field `if_absnet`"),
             (r#"{"op":"put","key":"k","value":1,"if_absent":true,"if_revision":1}"#, "exclude"),

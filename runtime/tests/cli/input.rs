@@ -33,7 +33,7 @@ fn apply_stops_at_a_bad_line_and_earlier_saves_stand() {
     let world = World::new();
     let hub = world.hub();
     let add = r#"{"op":"add","key":"n","amount":1}"#;
-    let half_good = format!(r#"[{add},{{"op":"splice","key":"t","pos":9}}]"#);
+    let half_good = format!(r#"[{add},{{"op":"splice","key":"t","pos":9,"text":"x"}}]"#);
     let bad_lines =
         [&b"{\"op\":"[..], b"\xff", br#"{"op":"mul","key":"n"}"#, b"7", half_good.as_bytes()];
     for (case, bad) in bad_lines.into_iter().enumerate() {

@@ -9,7 +9,7 @@ use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-/// One valid JSON value, as its author wrote it but for the whitespace between tokens.
+/// One valid JSON value, as its author wrote it but for whitespace and needless escapes.
 ///
 /// Numbers are never parsed, so integers beyond 2^53 and long decimals come back unchanged.
 #[derive(Clone, PartialEq, Eq)]
@@ -47,14 +47,21 @@ impl Json {
         &self.0
     }
 
-    /// Drops the whitespace between tokens, and measures the depth on the way.
+    /// Drops the whitespace between tokens, spells each string one way, and measures the depth on the way.
     fn from_valid(json: &str) -> Result<Self, JsonError> {
         let (mut compact, mut copied) = (String::new(), 0);
         let mut depth = 0;
         let mut bytes = json.bytes().enumerate();
         while let Some((at, byte)) = bytes.next() {
             match byte {
-                b'"' => skip_string(&mut bytes),
+                b'"' => {
+                    if let Some(end) = skip_string(&mut bytes) {
+                        let string: String = serde_json::from_str(&json[at..=end])?;
+                        compact.push_str(&json[copied..at]);
+                        compact.push_str(&serde_json::to_string(&string)?);
+                        copied = end + 1;
+                    }
+                }
                 b'[' | b'{' if depth == Self::MAX_DEPTH => return Err(JsonError::TooDeep),
                 b'[' | b'{' => depth += 1,
                 b']' | b'}' => depth -= 1,
@@ -72,14 +79,17 @@ impl Json {
     }
 }
 
-fn skip_string(bytes: &mut impl Iterator<Item = (usize, u8)>) {
-    while let Some((_, byte)) = bytes.next() {
+/// Moves past a string. Returns where it ends if it has an escape that might be spelled otherwise.
+fn skip_string(bytes: &mut impl Iterator<Item = (usize, u8)>) -> Option<usize> {
+    let mut has_choice = false;
+    while let Some((at, byte)) = bytes.next() {
         match byte {
-            b'"' => return,
-            b'\\' => _ = bytes.next(),
+            b'"' => return has_choice.then_some(at),
+            b'\\' => has_choice |= matches!(bytes.next(), Some((_, b'u' | b'/'))),
             _ => {}
         }
     }
+    None
 }
 
 impl FromStr for Json {
@@ -134,6 +144,12 @@ mod tests {
     #[test]
     fn whitespace_goes_only_between_tokens() {
         assert_eq!(compact(" {\r\n\t\"a b\" : \"\\\" [ \\\\\" } "), r#"{"a b":"\" [ \\"}"#);
+    }
+
+    #[test]
+    fn an_escaped_string_equals_the_plain_one() {
+        assert_eq!(compact(r#"{"\u00e4\/": "\ud83d\ude00\u000a"}"#), r#"{"ä/":"😀\n"}"#);
+        assert!(r#""\ud83d""#.parse::<Json>().is_err());
     }
 
     #[test]

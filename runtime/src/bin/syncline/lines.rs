@@ -37,14 +37,15 @@ pub fn read(input: impl Read + Send + 'static) -> mpsc::Receiver<Batch> {
                 Err(error) => batch.error = Some(error),
             }
             batch.bytes += text.len() as u64;
-            let is_last = text.is_empty() || batch.error.is_some();
+            if text.is_empty() || batch.error.is_some() {
+                break;
+            }
             let would_wait = !input.buffer().contains(&b'\n');
-            if (is_last || would_wait)
-                && (batches.blocking_send(std::mem::take(&mut batch)).is_err() || is_last)
-            {
+            if would_wait && batches.blocking_send(std::mem::take(&mut batch)).is_err() {
                 return;
             }
         }
+        _ = batches.blocking_send(batch);
     });
     receiver
 }
