@@ -210,6 +210,16 @@ impl World {
         true
     }
 
+    /// Tells a link's receiver that part of a long frame has arrived.
+    pub fn deliver_part(&mut self, name: &str, direction: Direction) {
+        let now = self.now;
+        let Device { replica, link, .. } = self.device(name);
+        match (direction, link.as_ref().map(|link| link.id)) {
+            (Direction::ToHub, Some(id)) => self.hub.receiving(id, now),
+            _ => replica.receiving(now),
+        }
+    }
+
     /// Lets time pass.
     pub fn wait(&mut self, time: Duration) {
         self.now += time;

@@ -124,3 +124,32 @@ fn every_save_is_accepted_once_in_order_or_comes_back() {
     }
     assert!(all_accepted > 1000 && all_returned > 100, "the workload misses an outcome");
 }
+
+#[test]
+fn a_frame_that_takes_minutes_to_arrive_is_neither_given_up_nor_sent_again() {
+    use Direction::{ToHub, ToReplica};
+    for (slow, free) in [(ToHub, ToReplica), (ToReplica, ToHub)] {
+        let mut world = World::new(Limits::default(), 0);
+        world.connect("a");
+        world.exchange("a");
+        world
+            .save("a", vec![serde_json::from_str(r#"{"op":"add","key":"n","amount":1}"#).unwrap()])
+            .unwrap();
+        let submit = world.in_flight("a", ToHub).unwrap()[0].clone();
+        let mut submits = 0;
+        for _ in 0..120 {
+            world.wait(Duration::from_secs(1));
+            world.deliver_part("a", slow);
+            while let Some(frame) = world.in_flight("a", free).expect("the link is up").front() {
+                submits += usize::from(*frame == submit);
+                world.deliver("a", free);
+                world.store_hub(None);
+            }
+        }
+        let waiting = world.in_flight("a", ToHub).expect("the link is up");
+        assert_eq!(submits + waiting.iter().filter(|frame| **frame == submit).count(), 1);
+        assert!(waiting.iter().all(|frame| *frame == submit || frame.len() < 8), "only pings");
+        world.exchange("a");
+        assert!(world.is_synced("a"));
+    }
+}

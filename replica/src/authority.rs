@@ -78,6 +78,13 @@ impl Authority {
         self.links.get(id).is_none_or(Link::is_closing)
     }
 
+    /// More of a long frame has arrived. Without this, a slow link would look like a silent one.
+    pub fn receiving(&mut self, id: LinkId, now: Instant) {
+        if let Some(link) = self.links.wake(id) {
+            link.hear_part(now);
+        }
+    }
+
     /// Takes a frame. A bad one closes its link, with the reason, and affects nothing else.
     pub fn receive(&mut self, id: LinkId, frame: Bytes, now: Instant) {
         if let Err(error) = self.try_receive(id, frame, now) {

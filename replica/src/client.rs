@@ -228,11 +228,18 @@ impl Replica {
         self.disk.backlog_bytes <= self.config.limits.backlog_bytes
     }
 
+    /// More of a long frame has arrived. Without this, a slow link would look like a silent one.
+    pub fn receiving(&mut self, now: Instant) {
+        self.uplink.hear(now);
+        self.rooms.values_mut().for_each(|room| room.extend_deadlines(now));
+    }
+
     /// Takes a frame from the hub. After an error, close the link.
     pub fn receive(&mut self, frame: Bytes, now: Instant) -> Result<(), LinkError> {
         let bytes = frame.len();
         match self.uplink.read(frame, now)? {
             None => {}
+            Some(Envelope::Receiving) => self.receiving(now),
             Some(Envelope::Heartbeat { nonce, rooms }) => self.take_heartbeat(nonce, rooms, now),
             Some(Envelope::Room { room: name, frame }) => {
                 let Some(room) = self.rooms.get_mut(&name) else { return Ok(()) };

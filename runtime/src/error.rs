@@ -24,6 +24,9 @@ pub enum Error {
     /// The hub's address is unusable.
     #[error(transparent)]
     Address(#[from] TransportError),
+    /// The token cannot be sent in a header.
+    #[error("a token holds only visible ASCII, without spaces or line breaks")]
+    BadToken,
     /// A room's name breaks the rules.
     #[error("bad room name: {0}")]
     RoomName(#[from] NameError),

@@ -4,7 +4,7 @@
 //! makes the writer wait; nothing is dropped.
 //!
 //! ```
-//! use syncline_transport::{Framing, Transport, memory};
+//! use syncline_transport::{FrameSink, FrameSource, Framing, Transport, memory};
 //!
 //! # tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
 //! let (left, right) = memory::pair();
@@ -19,6 +19,7 @@
 //! ```
 
 pub mod memory;
+mod metered;
 mod transport;
 pub mod websocket;
 

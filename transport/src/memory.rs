@@ -76,7 +76,7 @@ impl FrameSink for MemorySink {
 
 #[async_trait]
 impl FrameSource for MemorySource {
-    async fn receive(&mut self) -> Result<Bytes, TransportError> {
-        self.0.recv().await.unwrap_or_else(|| Err(gone()))
+    async fn advance(&mut self) -> Result<Option<Bytes>, TransportError> {
+        self.0.recv().await.unwrap_or_else(|| Err(gone())).map(Some)
     }
 }

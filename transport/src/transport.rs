@@ -34,7 +34,17 @@ pub trait FrameSink: Send + 'static {
 pub trait FrameSource: Send + 'static {
     /// The next frame. Every frame sent before a close comes before [`TransportError::Closed`].
     /// Cancelling the call loses nothing.
-    async fn receive(&mut self) -> Result<Bytes, TransportError>;
+    async fn receive(&mut self) -> Result<Bytes, TransportError> {
+        loop {
+            if let Some(frame) = self.advance().await? {
+                return Ok(frame);
+            }
+        }
+    }
+
+    /// Like [`receive`](Self::receive), but it may return `None` when more of a long frame has
+    /// arrived, so that the caller can tell a slow peer from a silent one.
+    async fn advance(&mut self) -> Result<Option<Bytes>, TransportError>;
 }
 
 /// How to label a frame, on carriers that tell text from binary.

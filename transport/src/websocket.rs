@@ -1,7 +1,9 @@
 //! One frame per WebSocket message. Text and binary messages are both accepted.
 
 use std::fmt::Display;
+use std::future::poll_fn;
 use std::str::FromStr;
+use std::task::Poll;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -16,6 +18,7 @@ use tokio_tungstenite::tungstenite::http::{StatusCode, Uri, header};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Message, WebSocketConfig};
 
+use crate::metered::{Meter, Metered};
 use crate::{FrameSink, FrameSource, Framing, Transport, TransportError};
 
 /// A control frame carries 125 bytes, and the close code takes two (RFC 6455, section 5.5).
@@ -79,7 +82,7 @@ impl Upgrade<'_> {
 
 /// An open WebSocket.
 #[derive(Debug)]
-pub struct WebSocket(WebSocketStream<TcpStream>);
+pub struct WebSocket(WebSocketStream<Metered>);
 
 impl WebSocket {
     /// Dials a server. A `token` is sent as a bearer credential.
@@ -95,8 +98,11 @@ impl WebSocket {
         }
         let stream = TcpStream::connect((url.host.as_str(), url.port)).await.map_err(failed)?;
         stream.set_nodelay(true).map_err(failed)?;
-        let opened =
-            tokio_tungstenite::client_async_with_config(request, stream, config(max_frame_bytes));
+        let opened = tokio_tungstenite::client_async_with_config(
+            request,
+            Metered::new(stream),
+            config(max_frame_bytes),
+        );
         Ok(Self(opened.await.map_err(describe)?.0))
     }
 
@@ -113,7 +119,7 @@ impl WebSocket {
             Ok(response)
         };
         let opened = tokio_tungstenite::accept_hdr_async_with_config(
-            stream,
+            Metered::new(stream),
             callback,
             config(max_frame_bytes),
         );
@@ -163,19 +169,20 @@ fn shorten(reason: &str) -> &str {
 
 /// The sending half of a [`WebSocket`].
 #[derive(Debug)]
-pub struct WebSocketSink(SplitSink<WebSocketStream<TcpStream>, Message>);
+pub struct WebSocketSink(SplitSink<WebSocketStream<Metered>, Message>);
 
 /// The receiving half of a [`WebSocket`].
 #[derive(Debug)]
-pub struct WebSocketSource(SplitStream<WebSocketStream<TcpStream>>);
+pub struct WebSocketSource(SplitStream<WebSocketStream<Metered>>, Meter);
 
 impl Transport for WebSocket {
     type Sink = WebSocketSink;
     type Source = WebSocketSource;
 
     fn split(self) -> (WebSocketSink, WebSocketSource) {
+        let meter = self.0.get_ref().meter();
         let (sink, source) = self.0.split();
-        (WebSocketSink(sink), WebSocketSource(source))
+        (WebSocketSink(sink), WebSocketSource(source, meter))
     }
 }
 
@@ -202,17 +209,24 @@ impl FrameSink for WebSocketSink {
 
 #[async_trait]
 impl FrameSource for WebSocketSource {
-    async fn receive(&mut self) -> Result<Bytes, TransportError> {
+    async fn advance(&mut self) -> Result<Option<Bytes>, TransportError> {
+        let Self(messages, meter) = self;
         loop {
-            match self.0.next().await.unwrap_or(Err(Error::ConnectionClosed)).map_err(describe)? {
-                Message::Binary(frame) => return Ok(frame),
-                Message::Text(frame) => return Ok(frame.into()),
-                Message::Close(close) => {
-                    let reason = close.map(|close| close.reason.to_string());
-                    return Err(TransportError::Closed(reason.unwrap_or_default()));
-                }
-                Message::Ping(_) | Message::Pong(_) | Message::Frame(_) => {}
-            }
+            let message = poll_fn(|context| match messages.poll_next_unpin(context) {
+                Poll::Pending if meter.has_advanced() => Poll::Ready(None),
+                polled => polled.map(|next| Some(next.unwrap_or(Err(Error::ConnectionClosed)))),
+            })
+            .await;
+            meter.reset();
+            return match message.transpose().map_err(describe)? {
+                None => Ok(None),
+                Some(Message::Binary(frame)) => Ok(Some(frame)),
+                Some(Message::Text(frame)) => Ok(Some(frame.into())),
+                Some(Message::Close(close)) => Err(TransportError::Closed(
+                    close.map(|close| close.reason.to_string()).unwrap_or_default(),
+                )),
+                Some(Message::Ping(_) | Message::Pong(_) | Message::Frame(_)) => continue,
+            };
         }
     }
 }

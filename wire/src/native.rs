@@ -16,7 +16,9 @@ pub use self::cell::{Cell, Content, CrdtKind, Value};
 pub use self::history::{Cursor, Delta, Digest, Mark, SnapshotPage, Span, Subscribe};
 pub use self::json::{Json, JsonError};
 pub use self::outcome::{Outcome, Reason, ReasonCode, Refusal, Verdict};
-pub use self::save::{Change, Condition, Op, Save, SaveId, Submit, WriterId, WriterIdError};
+pub use self::save::{
+    Change, Condition, Op, Save, SaveId, Submit, Target, WriterId, WriterIdError,
+};
 use crate::{Epoch, RoomName};
 
 /// The `session_id` in a native link's handshake. Rooms are named per frame instead.
@@ -38,6 +40,8 @@ pub enum Envelope {
         /// Tells the answer to this ping from answers to earlier ones.
         nonce: u64,
     },
+    /// The hub is partway through a long frame from this replica, which need not send it again.
+    Receiving,
     /// The hub is alive, and this is where the link's rooms stand on its disk.
     Heartbeat {
         /// The nonce of the latest ping.

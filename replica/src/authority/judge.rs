@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 
 use syncline_crdt::ApplyError;
 use syncline_wire::native::{
-    Cell, Change, Condition, Content, CrdtKind, Op, Reason, ReasonCode, Save, WriterId,
+    Change, Condition, Content, CrdtKind, Op, Reason, ReasonCode, Save, WriterId,
 };
 use syncline_wire::{Epoch, Key};
 
@@ -97,7 +97,7 @@ impl Judge {
     ) -> Result<Checked, Objection> {
         let key = &change.key;
         let cell = self.confirmed.get(key.as_str());
-        check_generation(change, cell)?;
+
         let joined = cell.filter(|_| !change.recreate).map(|cell| CellKind::of(&cell.content));
         let check_kind = |wanted| match joined {
             Some(actual) if actual != wanted => Err(returned(
@@ -175,16 +175,6 @@ fn check_keys_differ(changes: &[Change]) -> Result<(), Objection> {
         Some(pair) => Err(returned(ReasonCode::Invalid, format!("it changes {:?} twice", pair[0]))),
         None => Ok(()),
     }
-}
-
-fn check_generation(change: &Change, cell: Option<&Cell>) -> Result<(), Objection> {
-    let Some(named) = change.generation else { return Ok(()) };
-    let deletes = change.recreate || change.op == Op::Delete;
-    if cell.map_or(deletes, |cell| cell.generation == named) {
-        return Ok(());
-    }
-    let detail = format!("the {:?} created at epoch {named} has been deleted", change.key);
-    Err(returned(ReasonCode::DeadGeneration, detail))
 }
 
 fn unusable(key: &Key, error: CrdtError) -> Objection {

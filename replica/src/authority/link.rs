@@ -14,6 +14,9 @@ use super::slot::Slot;
 use crate::limits::OVERHEAD_BYTES;
 use crate::{Limits, LinkError, link};
 
+/// How often a peer hears that its long frame is still arriving.
+const REASSURANCE_INTERVAL: Duration = Duration::from_millis(250);
+
 /// Names a link to an [`Authority`](super::Authority). It is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkId(u64);
@@ -58,6 +61,8 @@ pub(super) struct Link {
     /// The size of its saves that are not answered yet.
     pub(super) waiting_bytes: usize,
     unanswered_ping: Option<u64>,
+    /// Whether to tell the peer that its long frame is still arriving.
+    owes_reassurance: bool,
     last_heard: Instant,
     /// Set once nothing more is to be read.
     closing: Option<LinkError>,
@@ -74,6 +79,7 @@ impl Link {
             reply_bytes: 0,
             waiting_bytes: 0,
             unanswered_ping: None,
+            owes_reassurance: false,
             last_heard: now,
             closing: None,
         }
@@ -93,6 +99,12 @@ impl Link {
 
     pub(super) fn wants_input(&self, limits: &Limits) -> bool {
         self.closing.is_none() && self.waiting_bytes + self.reply_bytes <= limits.backlog_bytes
+    }
+
+    pub(super) fn hear_part(&mut self, now: Instant) {
+        if now.saturating_duration_since(self.last_heard) >= REASSURANCE_INTERVAL {
+            (self.last_heard, self.owes_reassurance) = (now, true);
+        }
     }
 
     /// Decodes a frame, and returns it unless it only concerns the link.
@@ -190,6 +202,9 @@ impl Link {
     ) -> Result<Option<Transmit>, LinkError> {
         let Some(session) = &self.session else { return Ok(None) };
         let frame = |bytes| Ok(Some(Transmit::Frame(bytes, session.codec())));
+        if mem::take(&mut self.owes_reassurance) {
+            return frame(session.encode(&Envelope::Receiving)?);
+        }
         if let Some(nonce) = self.unanswered_ping.take() {
             let epoch = |name: &RoomName| Some((name.clone(), rooms.get(name)?.log()?.published()));
             let rooms = self.feeds.keys().filter_map(epoch).collect();

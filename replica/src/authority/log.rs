@@ -23,7 +23,7 @@ pub(super) struct Log {
     /// Accepted saves that are not in a segment yet, and their size.
     open: Vec<Save>,
     open_bytes: usize,
-    /// Only a resent save needs this, so it is built when one comes.
+    /// Few saves need this, so it is built when one does.
     index: Option<Index>,
 }
 
@@ -151,12 +151,15 @@ impl Log {
         self.seal(accepted_at);
         // Down to three quarters, so that a full log is not trimmed by every commit.
         if self.bytes > limits.log_bytes {
-            self.index = None;
             while self.bytes > limits.log_bytes / 4 * 3
                 && let Some(old) = self.segments.pop_front_if(|old| old.epoch() <= self.published)
             {
                 self.bytes -= old.size();
                 self.horizon = old.stored.cursor;
+            }
+            self.index.take_if(|index| index.through <= self.horizon.epoch);
+            if let Some(index) = &mut self.index {
+                index.saves.retain(|_, (epoch, _)| *epoch > self.horizon.epoch);
             }
         }
         self.segments_after(self.published).map(|segment| segment.stored.clone()).collect()

@@ -1,6 +1,8 @@
 //! A loaded room: deciding each save exactly once, in its queue's order.
 
-use syncline_wire::native::{Cursor, Outcome, Reason, ReasonCode, Save, SaveId, Submit, Verdict};
+use syncline_wire::native::{
+    Change, Cursor, Op, Outcome, Reason, ReasonCode, Save, SaveId, Submit, Target, Verdict,
+};
 use syncline_wire::{Epoch, RoomName};
 
 use super::Principal;
@@ -121,7 +123,7 @@ impl Room {
         }
     }
 
-    fn admit(&self, save: &Save, size: usize, limits: &Limits) -> Result<(), Objection> {
+    fn admit(&mut self, save: &Save, size: usize, limits: &Limits) -> Result<(), Objection> {
         if size > limits.save_bytes {
             let detail =
                 format!("it has {size} bytes, and the hub's limit is {}", limits.save_bytes);
@@ -133,7 +135,25 @@ impl Room {
                 "it builds on a save that was not accepted",
             ));
         }
-        Ok(())
+        save.changes.iter().try_for_each(|change| self.check_target(change))
+    }
+
+    fn check_target(&mut self, change: &Change) -> Result<(), Objection> {
+        let generation = self.judge.confirmed.get(change.key.as_str()).map(|cell| cell.generation);
+        let is_live = match (change.target, generation) {
+            (Target::Any, _) => true,
+            // There is nothing left to delete, which is no conflict.
+            (_, None) => change.recreate || change.op == Op::Delete,
+            (Target::Generation(named), Some(generation)) => named == generation,
+            (Target::SameAs(earlier), Some(generation)) => {
+                let found = self.log.find(earlier).map_err(Objection::Damaged)?;
+                generation <= found.map_or(self.log.horizon().epoch, |(epoch, _)| epoch)
+            }
+        };
+        if is_live {
+            return Ok(());
+        }
+        Err(returned(ReasonCode::DeadGeneration, format!("{:?} was deleted meanwhile", change.key)))
     }
 
     /// What the decisions since the last commit changed, if anything.

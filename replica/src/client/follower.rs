@@ -91,7 +91,12 @@ impl Follower {
 
     pub(super) fn start_over(&mut self) {
         self.phase = Phase::Due;
-        (self.log_deadline, self.answer_deadline) = (None, None);
+        self.clear_deadlines();
+    }
+
+    /// Returns whether there was one.
+    pub(super) fn clear_deadlines(&mut self) -> bool {
+        self.log_deadline.take().or(self.answer_deadline.take()).is_some()
     }
 
     /// Whether to send a subscription now.

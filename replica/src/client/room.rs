@@ -47,6 +47,8 @@ pub struct Room {
     pub(super) stored: Stored,
     error: Option<RoomError>,
     progress: u64,
+    /// Whether the store is known to have the room, if only as a name.
+    is_held: bool,
     /// The nonce of the last heartbeat that spoke of the room, and of the one that a barrier needs.
     pub(super) probed: u64,
     pub(super) probe_wanted: u64,
@@ -133,6 +135,7 @@ impl Room {
             follower: Follower::new(head, timing, seed),
             error: None,
             progress: 0,
+            is_held: head != RoomHead::default(),
             probed: 0,
             probe_wanted: 0,
         })
@@ -255,6 +258,12 @@ impl Room {
             .map(RoomFrame::Submit)
     }
 
+    /// Notes that the link is busy with a long frame, behind which anything awaited may be.
+    pub(super) fn extend_deadlines(&mut self, now: Instant) {
+        self.progress += u64::from(self.follower.clear_deadlines());
+        self.arm(now);
+    }
+
     /// Sets the deadlines for what the room now awaits, and returns the earliest.
     pub(super) fn arm(&mut self, now: Instant) -> Option<Instant> {
         self.follower.arm(self.content.queue.has_in_flight(), now);
@@ -264,9 +273,11 @@ impl Room {
     /// Everything that changed since the last commit, which must have succeeded.
     pub(super) fn take_commit(&mut self, name: &RoomName) -> Option<Committing> {
         let has_moved = !self.is_halted() && self.follower.cursor() != self.stored.head.cursor;
-        if !has_moved && !self.content.has_unstored() {
+        let is_newly_held = !self.is_held && self.follower.is_following();
+        if !has_moved && !is_newly_held && !self.content.has_unstored() {
             return None;
         }
+        self.is_held = true;
         let mut commit = self.content.take_local_writes(name, self.stored.head);
         let outcomes = self.content.take_answered();
         if !self.is_halted() {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use syncline_crdt::Crdt;
 use syncline_wire::native::{
-    Change, Condition, CrdtKind, Json, JsonError, Op, Save, SaveId, Value,
+    Change, Condition, CrdtKind, Json, JsonError, Op, Save, SaveId, Target, Value,
 };
 use syncline_wire::{Key, NameError, RoomName};
 
@@ -81,6 +81,8 @@ pub struct Transaction<'a> {
 
 /// The net effect on one cell.
 struct Staged {
+    /// Whether the cell was visible before the transaction.
+    existed: bool,
     recreate: bool,
     op: StagedOp,
 }
@@ -142,7 +144,7 @@ impl<'a> Transaction<'a> {
         self.apply(Edit::Put { key: key.parse()?, value: Value::Bytes(bytes.into()), expect: None })
     }
 
-    /// Deletes a cell of any kind. Deleting an absent cell succeeds.
+    /// Deletes a cell of any kind. If there is none here, it succeeds and deletes nothing.
     pub fn delete(&mut self, key: &str) -> Result<(), EditError> {
         self.apply(Edit::Delete { key: key.parse()? })
     }
@@ -164,13 +166,13 @@ impl<'a> Transaction<'a> {
         match &edit {
             Edit::Put { key, value, expect } => {
                 self.check_kind(key, CellKind::Value)?;
-                self.view.set(key, Some(Visible::Value(value.clone())));
-                self.stage(key, StagedOp::Put(value.clone()));
+                let existed = self.view.set(key, Some(Visible::Value(value.clone())));
+                self.stage(key, existed, StagedOp::Put(value.clone()));
                 self.conditions.extend(expect.map(|expect| expect.of(key.clone())));
             }
             Edit::Delete { key } => {
-                self.view.set(key, None);
-                self.stage(key, StagedOp::Delete);
+                let existed = self.view.set(key, None);
+                self.stage(key, existed, StagedOp::Delete);
             }
             Edit::Splice { key, pos, delete, text } => {
                 self.edit_crdt(key, CrdtKind::Text, |live| {
@@ -212,7 +214,7 @@ impl<'a> Transaction<'a> {
         }
         match edit(self.view.live(key).expect("the cell was checked or created")) {
             Ok(delta) => {
-                self.stage(key, StagedOp::Edit(delta));
+                self.stage(key, !is_new, StagedOp::Edit(delta));
                 Ok(())
             }
             Err(cause) => {
@@ -224,15 +226,15 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    fn stage(&mut self, key: &Key, op: StagedOp) {
+    fn stage(&mut self, key: &Key, existed: bool, op: StagedOp) {
         let Some(staged) = self.staged.get_mut(key) else {
-            self.staged.insert(key.clone(), Staged { recreate: false, op });
+            self.staged.insert(key.clone(), Staged { existed, recreate: false, op });
             return;
         };
         match (&mut staged.op, op) {
             (StagedOp::Edit(delta), StagedOp::Edit(later)) => delta.append(later),
-            (_, StagedOp::Delete) => *staged = Staged { recreate: false, op: StagedOp::Delete },
-            (StagedOp::Delete, op) => *staged = Staged { recreate: true, op },
+            (_, StagedOp::Delete) => (staged.recreate, staged.op) = (false, StagedOp::Delete),
+            (StagedOp::Delete, op) => (staged.recreate, staged.op) = (staged.existed, op),
             (earlier, op) => *earlier = op,
         }
     }
@@ -240,41 +242,46 @@ impl<'a> Transaction<'a> {
     /// The save so far. Its changes are in key order.
     pub(super) fn to_save(&self) -> Save {
         let changes: Vec<Change> =
-            self.staged.iter().map(|(key, staged)| self.change(key, staged)).collect();
+            self.staged.iter().filter_map(|(key, staged)| self.change(key, staged)).collect();
         let mut builds_on: Vec<SaveId> =
-            changes.iter().flat_map(|change| self.bases(change)).flatten().collect();
+            changes.iter().filter_map(|change| self.base(change)).collect();
         builds_on.sort_unstable();
         builds_on.dedup();
         Save { id: self.id, builds_on, conditions: self.conditions.clone(), changes }
     }
 
-    fn change(&self, key: &Key, Staged { recreate, op }: &Staged) -> Change {
+    fn change(&self, key: &Key, Staged { existed, recreate, op }: &Staged) -> Option<Change> {
         let op = match op {
             StagedOp::Put(value) => Op::Put(value.clone()),
+            // Whatever the hub may have under this key, the author has not seen it.
+            StagedOp::Delete if !existed => return None,
             StagedOp::Delete => Op::Delete,
             StagedOp::Edit(delta) => Op::Edit { kind: delta.kind(), delta: delta.encode().into() },
         };
         // A plain put stands whatever became of the value that it replaces.
-        let is_plain_put = !recreate && matches!(op, Op::Put(_));
-        let generation = self.view.generation(key, self.confirmed).filter(|_| !is_plain_put);
-        Change { key: key.clone(), generation, recreate: *recreate, op }
+        let is_targeted = *existed && (*recreate || !matches!(op, Op::Put(_)));
+        let target = is_targeted.then(|| self.view.target(key, self.confirmed, self.queue));
+        Some(Change {
+            key: key.clone(),
+            target: target.unwrap_or_default(),
+            recreate: *recreate,
+            op,
+        })
     }
 
-    /// The queued saves without which a change would not mean what its author saw.
-    fn bases(&self, change: &Change) -> [Option<SaveId>; 2] {
-        let id = |ticket: Option<Ticket>| Some(self.queue.get(ticket?)?.save.id);
-        let last = id(self.view.last_pending(&change.key));
-        match (&change.op, change.recreate) {
-            (Op::Put(_), false) => [None, None],
+    /// The queued save without which a change would not mean what its author saw.
+    fn base(&self, change: &Change) -> Option<SaveId> {
+        let last = self.queue.get(self.view.last_pending(&change.key)?)?.save.id;
+        let builds_on_last = match (&change.op, change.target) {
+            (_, Target::SameAs(_)) => true,
+            _ if change.recreate => false,
             // Each writer's additions form a chain of their own.
-            (Op::Edit { kind: CrdtKind::Counter, .. }, false) => [
-                last.filter(|last| last.writer == self.id.writer),
-                id(self.view.last_overwrite(&change.key)),
-            ],
-            (Op::Edit { .. }, false) => [last, None],
-            // Without a generation, only its place after these says which cell it deletes.
-            _ => [last.filter(|_| change.generation.is_none()), None],
-        }
+            (Op::Edit { kind: CrdtKind::Counter, .. }, Target::Generation(_)) => {
+                last.writer == self.id.writer
+            }
+            (op, _) => matches!(op, Op::Edit { .. }),
+        };
+        builds_on_last.then_some(last)
     }
 
     /// Leaves the edits in the view, and returns them.

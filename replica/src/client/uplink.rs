@@ -86,6 +86,13 @@ impl Uplink {
         self.redial.succeeded();
     }
 
+    /// Notes that part of a frame has arrived.
+    pub(super) fn hear(&mut self, now: Instant) {
+        if let State::Open(open) = &mut self.state {
+            open.last_heard = now;
+        }
+    }
+
     /// Decodes a frame, unless it is the handshake.
     pub(super) fn read(
         &mut self,

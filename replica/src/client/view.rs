@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 use std::ops::Bound;
 
-use syncline_wire::native::{Change, Content, Op, Value, WriterId};
-use syncline_wire::{Epoch, Key};
+use syncline_wire::Key;
+use syncline_wire::native::{Change, Content, Op, Target, Value, WriterId};
 
 use super::Ticket;
 use super::queue::Queue;
@@ -87,12 +87,13 @@ impl View {
         from_prefix.take_while(move |(key, _)| key.as_str().starts_with(prefix))
     }
 
-    /// Writes a cell for a transaction.
-    pub(super) fn set(&mut self, key: &Key, cell: Option<Visible>) {
-        match cell {
+    /// Writes a cell for a transaction, and returns whether there was one.
+    pub(super) fn set(&mut self, key: &Key, cell: Option<Visible>) -> bool {
+        let old = match cell {
             Some(cell) => self.cells.insert(key.clone(), cell),
             None => self.cells.remove(key),
         };
+        old.is_some()
     }
 
     /// A CRDT cell, for a transaction to edit.
@@ -104,18 +105,22 @@ impl View {
         Some(live)
     }
 
-    /// The generation of the visible cell, if the hub has confirmed it.
-    pub(super) fn generation(&self, key: &Key, confirmed: &Confirmed) -> Option<Epoch> {
-        let is_overwritten =
-            self.pending.get(key).is_some_and(|pending| !pending.overwrites.is_empty());
-        confirmed.get(key.as_str()).filter(|_| !is_overwritten).map(|cell| cell.generation)
+    /// How to name the visible cell's generation to the hub.
+    pub(super) fn target(&self, key: &Key, confirmed: &Confirmed, queue: &Queue) -> Target {
+        match confirmed.get(key.as_str()) {
+            Some(cell) if self.last_overwrite(key).is_none() => Target::Generation(cell.generation),
+            _ => {
+                let last = self.last_pending(key).and_then(|ticket| queue.get(ticket));
+                last.map_or(Target::Any, |queued| Target::SameAs(queued.save.id))
+            }
+        }
     }
 
     pub(super) fn last_pending(&self, key: &Key) -> Option<Ticket> {
         self.pending.get(key)?.tickets.last().copied()
     }
 
-    pub(super) fn last_overwrite(&self, key: &Key) -> Option<Ticket> {
+    fn last_overwrite(&self, key: &Key) -> Option<Ticket> {
         self.pending.get(key)?.overwrites.last().copied()
     }
 
@@ -232,9 +237,11 @@ impl View {
         let start = pending.overwrites.last().map_or(Bound::Unbounded, Bound::Included);
         for ticket in pending.tickets.range((start, Bound::Unbounded)) {
             let Some(change) = queue.change(*ticket, key) else { continue };
-            let is_dead = change
-                .generation
-                .is_some_and(|named| confirmed.is_none_or(|cell| cell.generation != named));
+            let is_dead = match change.target {
+                Target::Any => false,
+                Target::Generation(named) => confirmed.is_none_or(|cell| cell.generation != named),
+                Target::SameAs(_) => cell.is_none(),
+            };
             pending.has_misfit |=
                 (is_dead && !overwrites(change)) || replay(&mut cell, change, self.writer).is_err();
         }

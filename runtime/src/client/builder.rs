@@ -91,6 +91,13 @@ impl ClientBuilder {
     /// It fails with [`StorageError::InUse`](crate::store::StorageError::InUse) while another
     /// client has the folder.
     pub async fn open(mut self) -> Result<Client, Error> {
+        if self
+            .token
+            .as_ref()
+            .is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic()))
+        {
+            return Err(Error::BadToken);
+        }
         let dialer = match self.hub {
             Some(HubChoice::Url(url)) => {
                 Some(websocket(url.parse()?, self.token, self.config.limits.frame_bytes))

@@ -88,8 +88,10 @@ async fn converse(shared: &Shared, (mut sink, mut source): Halves) -> Failure {
 async fn read(shared: &Shared, source: &mut dyn FrameSource) -> Result<Infallible, Failure> {
     loop {
         shared.wait(|state| state.replica.wants_input().then_some(())).await;
-        let frame = source.receive().await?;
-        shared.update(|replica| replica.receive(frame, Instant::now()))?;
+        match source.advance().await? {
+            Some(frame) => shared.update(|replica| replica.receive(frame, Instant::now()))?,
+            None => shared.update(|replica| replica.receiving(Instant::now())),
+        }
     }
 }
 

@@ -59,8 +59,10 @@ pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, princi
 async fn read(seat: &Seat, source: &mut impl FrameSource) -> Result<Infallible, Ending> {
     loop {
         seat.wait(|authority, id| authority.wants_input(id).then_some(())).await;
-        let frame = source.receive().await?;
-        seat.with(|authority, id| authority.receive(id, frame, Instant::now()));
+        match source.advance().await? {
+            Some(frame) => seat.with(|authority, id| authority.receive(id, frame, Instant::now())),
+            None => seat.with(|authority, id| authority.receiving(id, Instant::now())),
+        }
     }
 }
 

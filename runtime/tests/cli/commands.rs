@@ -153,3 +153,26 @@ fn a_hub_with_another_history_takes_nothing_from_the_replica() {
     a.via(&stranger).run(&["sync"]).expect(1, "is not this hub's");
     assert_eq!(a.ok(&["dump", "r"]), r#"{"k":1}"#);
 }
+
+#[test]
+fn a_room_that_was_empty_when_synced_is_held() {
+    let world = World::new();
+    let hub = world.hub();
+    let a = world.replica("a");
+    a.via(&hub).ok(&["sync", "r"]);
+    world.replica("b").via(&hub).ok(&["put", "r", "k", "1"]);
+    a.via(&hub).ok(&["sync"]);
+    assert_eq!(a.ok(&["dump", "r"]), r#"{"k":1}"#);
+}
+
+#[test]
+fn watch_stops_on_request_even_while_nobody_reads_it() {
+    let world = World::new();
+    let hub = world.hub();
+    let big = json!([{"op": "put", "key": "a", "value": 0}, {"op": "put", "key": "b", "value": "x".repeat(1 << 20)}]);
+    world.replica("a").via(&hub).apply("r", big.to_string()).expect(0, "");
+    let mut watch = world.replica("a").via(&hub).spawn(&["watch", "r"]);
+    let mut lines = watch.lines();
+    lines.next().unwrap();
+    watch.terminate().expect(0, "");
+}

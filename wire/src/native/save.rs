@@ -113,15 +113,32 @@ pub enum Condition {
 pub struct Change {
     /// The cell.
     pub key: Key,
-    /// The generation that the author saw. Without one, the change creates the cell, or joins a
-    /// live cell of the same kind.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub generation: Option<Epoch>,
+    /// Which generation of it.
+    #[serde(default, skip_serializing_if = "Target::is_any")]
+    pub target: Target,
     /// Whether the cell is deleted first, so that `op` starts a new generation of any kind.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recreate: bool,
     /// The change itself.
     pub op: Op,
+}
+
+/// The generation that a [`Change`] is for. If that one has been deleted, the save is returned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Target {
+    /// Whichever is live. The change joins a cell of the same kind, or creates one.
+    #[default]
+    Any,
+    /// The one created at this epoch.
+    Generation(Epoch),
+    /// The one that an earlier save changed, for a cell whose creation is not confirmed yet.
+    SameAs(SaveId),
+}
+
+impl Target {
+    fn is_any(&self) -> bool {
+        *self == Self::Any
+    }
 }
 
 /// The operation of a [`Change`].

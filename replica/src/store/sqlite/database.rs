@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, ErrorCode, Row, Transaction, TransactionBehavior};
@@ -54,8 +55,10 @@ impl Database {
         let mut database = Self { connection, path, _lock: lock };
         // Before any pragma that writes, so that a file which is not ours is left untouched.
         let is_new = database.check_format(format)?;
-        let pragmas =
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;";
+        // A killed process may have left a commit written but not synced. The checkpoint syncs it
+        // before anyone hears of it.
+        let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+                       PRAGMA wal_checkpoint(FULL);";
         let configured = database.connection.execute_batch(pragmas);
         configured.map_err(|error| named(&database.path, error.into()))?;
         if is_new {
@@ -120,13 +123,25 @@ impl Database {
 
 fn lock(folder: &Path, format: &Format) -> Result<File, StorageError> {
     let failed = |error| StorageError::Failed(format!("{}: {error}", folder.display()));
-    fs::create_dir_all(folder).map_err(failed)?;
+    create_durably(folder).map_err(failed)?;
     let file = File::create(folder.join(format.kind).with_extension("lock")).map_err(failed)?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(StorageError::InUse(folder.display().to_string())),
         Err(TryLockError::Error(error)) => Err(failed(error)),
     }
+}
+
+/// SQLite syncs the folder that holds its files, but a new folder must be synced into its parent.
+fn create_durably(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|path| !path.exists()).count();
+    if missing == 0 && !folder.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    fs::create_dir_all(&folder)?;
+    let mut parents = folder.ancestors().skip(1).take(missing).filter(|_| cfg!(unix));
+    parents.try_for_each(|parent| File::open(parent)?.sync_all())
 }
 
 fn named(path: &Path, fault: Fault) -> StorageError {

@@ -90,7 +90,7 @@ pub enum ClientCommand {
         #[command(flatten)]
         cell: CellArgs,
         /// Any JSON value; a string needs its double quotes
-        #[arg(allow_hyphen_values = true)]
+        #[arg(allow_hyphen_values = true, value_parser = json)]
         json: Json,
         /// Only if the hub has the cell at this revision
         #[arg(long, value_name = "N", conflicts_with = "if_absent")]
@@ -106,6 +106,7 @@ pub enum ClientCommand {
         #[command(flatten)]
         cell: CellArgs,
         /// Where the edit starts, in Unicode scalars
+        #[arg(allow_negative_numbers = true)]
         pos: usize,
         #[command(flatten)]
         replacement: Replacement,
@@ -203,6 +204,11 @@ fn hub(address: &str) -> Result<String, TransportError> {
         address.parse::<Url>()?;
     }
     Ok(address.to_owned())
+}
+
+fn json(text: &str) -> Result<Json, String> {
+    text.parse()
+        .map_err(|error| format!("{error}; it must be JSON, so write a string as '\"text\"'"))
 }
 
 fn seconds(text: &str) -> anyhow::Result<Duration> {

@@ -1,8 +1,8 @@
 //! The client commands.
 
-use std::slice;
+use std::{io, slice};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use serde::Serialize;
 use syncline::{
     Edit, Epoch, Expect, ReasonCode, Refusal, Room, RoomName, State, Status, Ticket, Value,
@@ -10,7 +10,7 @@ use syncline::{
 
 use crate::args::{CellArgs, ClientCommand, ClientOptions};
 use crate::session::Session;
-use crate::{Ending, apply, print, watch};
+use crate::{Ending, apply, complain, print, watch};
 
 pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::Result<Ending> {
     if matches!(command, ClientCommand::Status { .. } | ClientCommand::Drafts { .. }) {
@@ -19,8 +19,15 @@ pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::
     let mut session = Session::open(options).await?;
     let result = dispatch(&mut session, command).await;
     let ending = session.close().await;
-    result?;
-    Ok(ending?)
+    match result {
+        // After a broken pipe, whoever was reading, such as `head`, has all it wants.
+        Err(error) if !is_broken_pipe(&error) => Err(error),
+        _ => Ok(ending?),
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Result<()> {
@@ -86,7 +93,8 @@ async fn get(
 
 async fn sync(session: &mut Session, mut names: Vec<RoomName>) -> anyhow::Result<()> {
     if !session.has_hub() {
-        bail!("there is no hub to sync with; pass --hub or set SYNCLINE_HUB");
+        complain("nothing was sent, because there is no hub; pass --hub or set SYNCLINE_HUB");
+        return Ok(());
     }
     if names.is_empty() {
         names = session.client.held_rooms();

@@ -26,8 +26,6 @@ enum Ending {
 fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(ending) => ExitCode::from(ending as u8),
-        // Whoever was reading, such as `head`, has all it wants.
-        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             complain(format_args!("error: {error:#}"));
             ExitCode::FAILURE
@@ -41,10 +39,6 @@ async fn run(cli: Cli) -> anyhow::Result<Ending> {
         Command::Serve(options) => serve::run(options).await,
         Command::Client(command) => commands::run(cli.client, command).await,
     }
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// Writes a line of data.

@@ -23,7 +23,12 @@ pub async fn run(session: &mut Session, room: &RoomName, prefix: &str) -> anyhow
             .into_iter()
             .try_for_each(|(key, value)| print_json(&Line::Value { key, value }));
     }
-    let stop = stop_requested()?;
+    // In a task of its own, because this one blocks for as long as nobody reads its output.
+    let (stop, client) = (stop_requested()?, session.client.clone());
+    tokio::spawn(async move {
+        stop.await;
+        std::process::exit(client.close().await.map_or(1, |()| 0));
+    });
     let follow = async {
         let mut changes = room.watch(prefix);
         while let Some(change) = changes.next().await {
@@ -38,6 +43,6 @@ pub async fn run(session: &mut Session, room: &RoomName, prefix: &str) -> anyhow
     tokio::select! {
         result = follow => result,
         error = room.failure() => Err(error.into()),
-        () = stop => Ok(()),
+
     }
 }

@@ -18,6 +18,7 @@ impl Convert for Envelope {
     fn to_pb(&self) -> pb::Envelope {
         let (room, frame) = match self {
             Self::Room { room, frame } => (room.as_str(), room_frame_to_pb(frame)),
+            Self::Receiving => ("", Frame::Receiving(pb::Empty {})),
             Self::Ping { nonce } => ("", Frame::Ping(pb::Ping { nonce: *nonce })),
             Self::Heartbeat { nonce, rooms } => {
                 ("", Frame::Heartbeat(pb::Heartbeat { nonce: *nonce, rooms: rooms.to_pb() }))
@@ -28,6 +29,7 @@ impl Convert for Envelope {
 
     fn from_pb(envelope: pb::Envelope) -> Result<Self, DecodeError> {
         let frame = match envelope.frame.ok_or_else(|| missing("the envelope's frame"))? {
+            Frame::Receiving(_) => return Ok(Self::Receiving),
             Frame::Ping(ping) => return Ok(Self::Ping { nonce: ping.nonce }),
             Frame::Heartbeat(beat) => {
                 return Ok(Self::Heartbeat { nonce: beat.nonce, rooms: Vec::from_pb(beat.rooms)? });

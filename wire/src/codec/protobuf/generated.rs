@@ -3,7 +3,7 @@
 pub struct Envelope {
     #[prost(string, tag = "1")]
     pub room: ::prost::alloc::string::String,
-    #[prost(oneof = "envelope::Frame", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10")]
+    #[prost(oneof = "envelope::Frame", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
     pub frame: ::core::option::Option<envelope::Frame>,
 }
 /// Nested message and enum types in `Envelope`.
@@ -28,6 +28,8 @@ pub mod envelope {
         Outcomes(super::Outcomes),
         #[prost(message, tag = "10")]
         Unavailable(super::Unavailable),
+        #[prost(message, tag = "11")]
+        Receiving(super::Empty),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -123,15 +125,22 @@ pub mod condition {
 pub struct Change {
     #[prost(string, tag = "1")]
     pub key: ::prost::alloc::string::String,
-    #[prost(uint64, optional, tag = "2")]
-    pub generation: ::core::option::Option<u64>,
     #[prost(bool, tag = "3")]
     pub recreate: bool,
+    #[prost(oneof = "change::Target", tags = "2, 7")]
+    pub target: ::core::option::Option<change::Target>,
     #[prost(oneof = "change::Op", tags = "4, 5, 6")]
     pub op: ::core::option::Option<change::Op>,
 }
 /// Nested message and enum types in `Change`.
 pub mod change {
+    #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum Target {
+        #[prost(uint64, tag = "2")]
+        Generation(u64),
+        #[prost(message, tag = "7")]
+        SameAs(super::SaveId),
+    }
     #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
     pub enum Op {
         #[prost(message, tag = "4")]

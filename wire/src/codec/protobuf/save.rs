@@ -3,7 +3,7 @@
 use super::{Convert, enumeration, malformed, missing, pb, required};
 use crate::native::{
     Cell, Change, Condition, Content, CrdtKind, Op, Outcome, Reason, ReasonCode, Save, SaveId,
-    Value, Verdict,
+    Target, Value, Verdict,
 };
 use crate::{DecodeError, Epoch};
 
@@ -76,7 +76,11 @@ impl Convert for Change {
     fn to_pb(&self) -> pb::Change {
         pb::Change {
             key: self.key.as_str().into(),
-            generation: self.generation.map(Epoch::get),
+            target: match self.target {
+                Target::Any => None,
+                Target::Generation(epoch) => Some(pb::change::Target::Generation(epoch.get())),
+                Target::SameAs(save) => Some(pb::change::Target::SameAs(save.to_pb())),
+            },
             recreate: self.recreate,
             op: Some(self.op.to_pb()),
         }
@@ -85,7 +89,13 @@ impl Convert for Change {
     fn from_pb(change: pb::Change) -> Result<Self, DecodeError> {
         Ok(Self {
             key: change.key.parse().map_err(malformed)?,
-            generation: change.generation.map(Epoch::new),
+            target: match change.target {
+                None => Target::Any,
+                Some(pb::change::Target::Generation(epoch)) => {
+                    Target::Generation(Epoch::new(epoch))
+                }
+                Some(pb::change::Target::SameAs(save)) => Target::SameAs(SaveId::from_pb(save)?),
+            },
             recreate: change.recreate,
             op: required(change.op, "a change's op")?,
         })
