@@ -2,6 +2,7 @@
 
 pub(crate) mod byte_string;
 mod json;
+mod msgpack;
 mod protobuf;
 
 use std::fmt;
@@ -12,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::protobuf::Protobuf;
-use crate::{native, plain};
+use crate::{feature, native, plain};
 
 /// How frames are written as bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,13 +21,15 @@ use crate::{native, plain};
 pub enum Codec {
     /// Compact JSON. A frame has exactly one encoding.
     Json,
+    /// MessagePack, with the field names of JSON. The binary codec that all lazily peers speak.
+    MessagePack,
     /// Protocol Buffers, as `proto/syncline.proto` describes. The default for native links.
     Protobuf,
 }
 
 /// A codec name that this crate does not know.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("unknown codec {0:?}; use json or protobuf")]
+#[error("unknown codec {0:?}; use json, msgpack or protobuf")]
 pub struct UnknownCodec(String);
 
 /// Why a frame cannot be written.
@@ -41,9 +44,9 @@ pub enum EncodeError {
         /// The negotiated limit.
         limit: usize,
     },
-    /// The codec does not carry this family of frames.
-    #[error("{0} cannot carry this kind of frame")]
-    Unsupported(Codec),
+    /// The frame needs a feature that the link did not negotiate.
+    #[error("the frame needs the feature {0:?}, which the link lacks")]
+    MissingFeature(&'static str),
 }
 
 /// Why bytes are not a frame.
@@ -66,9 +69,9 @@ pub enum DecodeError {
         /// What is wrong: one short line, without control characters.
         cause: String,
     },
-    /// The codec does not carry this family of frames.
-    #[error("{0} cannot carry this kind of frame")]
-    Unsupported(Codec),
+    /// The frame needs a feature that the link did not negotiate.
+    #[error("the frame needs the feature {0:?}, which the link lacks")]
+    MissingFeature(&'static str),
 }
 
 impl DecodeError {
@@ -92,53 +95,58 @@ impl Message for native::Envelope {}
 mod sealed {
     use super::*;
 
-    pub trait Message: Serialize + DeserializeOwned {
-        fn encode(&self, codec: Codec) -> Result<Vec<u8>, EncodeError>;
-        fn decode(codec: Codec, bytes: Bytes) -> Result<Self, DecodeError>;
+    pub trait Message: Serialize + DeserializeOwned + Protobuf {
+        /// Whether its JSON has base64 even on a link that did not negotiate that.
+        const ALWAYS_BASE64: bool;
+
+        /// What a link must have negotiated to carry it.
+        fn feature(&self) -> Option<&'static str>;
     }
 
     impl Message for plain::Frame {
-        fn encode(&self, codec: Codec) -> Result<Vec<u8>, EncodeError> {
-            match codec {
-                Codec::Json => Ok(json::encode(self, json::ByteArrays)),
-                Codec::Protobuf => Err(EncodeError::Unsupported(codec)),
-            }
-        }
+        const ALWAYS_BASE64: bool = false;
 
-        fn decode(codec: Codec, bytes: Bytes) -> Result<Self, DecodeError> {
-            match codec {
-                Codec::Json => json::decode(&bytes),
-                Codec::Protobuf => Err(DecodeError::Unsupported(codec)),
-            }
+        fn feature(&self) -> Option<&'static str> {
+            use plain::Frame::{CommandCancel, CommandEvents, CommandProjection, CommandSubmit};
+            let is_command = matches!(
+                self,
+                CommandSubmit(_) | CommandCancel(_) | CommandEvents(_) | CommandProjection(_)
+            );
+            is_command.then_some(feature::COMMANDS)
         }
     }
 
     impl Message for native::Envelope {
-        fn encode(&self, codec: Codec) -> Result<Vec<u8>, EncodeError> {
-            match codec {
-                Codec::Json => Ok(json::encode(self, json::Base64Strings)),
-                Codec::Protobuf => Ok(self.to_protobuf()),
-            }
-        }
+        const ALWAYS_BASE64: bool = true;
 
-        fn decode(codec: Codec, bytes: Bytes) -> Result<Self, DecodeError> {
-            match codec {
-                Codec::Json => json::decode(&bytes),
-                Codec::Protobuf => Self::from_protobuf(bytes),
-            }
+        fn feature(&self) -> Option<&'static str> {
+            Some(feature::ROOMS)
         }
     }
 }
 
 impl Codec {
-    /// Encodes a frame of any size. On a link, use [`Session::encode`](crate::Session::encode).
+    /// Encodes any frame. On a link, use [`Session::encode`](crate::Session::encode).
     pub fn encode<M: Message>(self, message: &M) -> Result<Bytes, EncodeError> {
-        message.encode(self).map(Bytes::from)
+        Ok(self.encode_with(message, false))
+    }
+
+    pub(crate) fn encode_with<M: Message>(self, message: &M, base64: bool) -> Bytes {
+        Bytes::from(match self {
+            Self::Json if base64 || M::ALWAYS_BASE64 => json::encode(message, json::Base64Strings),
+            Self::Json => json::encode(message, json::ByteArrays),
+            Self::MessagePack => msgpack::encode(message),
+            Self::Protobuf => message.to_protobuf(),
+        })
     }
 
     /// Decodes a frame of any size. On a link, use [`Session::decode`](crate::Session::decode).
     pub fn decode<M: Message>(self, frame: Bytes) -> Result<M, DecodeError> {
-        M::decode(self, frame)
+        match self {
+            Self::Json => json::decode(&frame),
+            Self::MessagePack => msgpack::decode(&frame),
+            Self::Protobuf => M::from_protobuf(frame),
+        }
     }
 
     /// Whether its frames are UTF-8 text.
@@ -151,6 +159,7 @@ impl fmt::Display for Codec {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
             Self::Json => "json",
+            Self::MessagePack => "msgpack",
             Self::Protobuf => "protobuf",
         })
     }
@@ -162,6 +171,7 @@ impl FromStr for Codec {
     fn from_str(name: &str) -> Result<Self, UnknownCodec> {
         match name {
             "json" => Ok(Self::Json),
+            "msgpack" => Ok(Self::MessagePack),
             "protobuf" => Ok(Self::Protobuf),
             _ => Err(UnknownCodec(name.to_owned())),
         }

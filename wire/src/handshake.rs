@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Codec, DecodeError, EncodeError, Message, PeerId, UnknownCodec};
+use crate::{Codec, DecodeError, PeerId, Session, UnknownCodec};
 
 /// The largest frame that a peer takes unless it says otherwise: 16 MiB.
 pub const DEFAULT_MAX_FRAME_BYTES: usize = 16 << 20;
@@ -15,6 +15,12 @@ const MAJOR_VERSION: u32 = 1;
 pub mod feature {
     /// The link carries [`native`](crate::native) envelopes instead of plain frames.
     pub const ROOMS: &str = "syncline-rooms-v1";
+    /// Plain JSON frames write byte strings in base64, not as arrays.
+    pub const JSON_BASE64: &str = "json-base64";
+    /// The link may carry commands.
+    pub const COMMANDS: &str = "command-plane-v1";
+    /// Both sides can resolve a [`BlobRef`](crate::plain::BlobRef).
+    pub const SHARED_BLOB: &str = "shared-blob";
 }
 
 /// What one side of a link can do. It always travels as a bare JSON object.
@@ -179,63 +185,4 @@ fn same<T: PartialEq + ToString>(
         return Ok(());
     }
     Err(HandshakeError::Mismatch { field, ours: ours.to_string(), theirs: theirs.to_string() })
-}
-
-/// The terms of a link. It encodes and decodes frames within them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Session {
-    codec: Codec,
-    max_frame_bytes: usize,
-    fragmentation: bool,
-    features: Vec<String>,
-}
-
-impl Session {
-    /// Terms for a link whose ends were configured alike, and send no handshake.
-    pub fn preconfigured(codec: Codec, max_frame_bytes: usize) -> Self {
-        Self { codec, max_frame_bytes, fragmentation: false, features: Vec::new() }
-    }
-
-    /// The codec of every frame.
-    pub fn codec(&self) -> Codec {
-        self.codec
-    }
-
-    /// The smaller of the two sides' frame limits. It holds in both directions.
-    pub fn max_frame_bytes(&self) -> usize {
-        self.max_frame_bytes
-    }
-
-    /// Whether both sides can reassemble fragments.
-    pub fn fragmentation(&self) -> bool {
-        self.fragmentation
-    }
-
-    /// Whether both sides offered `feature`.
-    pub fn has(&self, feature: &str) -> bool {
-        self.features.iter().any(|agreed| agreed == feature)
-    }
-
-    /// Encodes a frame, and refuses one that the peer would.
-    pub fn encode<M: Message>(&self, message: &M) -> Result<Bytes, EncodeError> {
-        let encoded = self.codec.encode(message)?;
-        self.admit(&encoded)?;
-        Ok(encoded)
-    }
-
-    /// Checks the size of a frame that was encoded once for many links.
-    pub fn admit(&self, frame: &[u8]) -> Result<(), EncodeError> {
-        if frame.len() > self.max_frame_bytes {
-            return Err(EncodeError::TooLarge { bytes: frame.len(), limit: self.max_frame_bytes });
-        }
-        Ok(())
-    }
-
-    /// Decodes a frame. One over the limit is refused unread.
-    pub fn decode<M: Message>(&self, frame: Bytes) -> Result<M, DecodeError> {
-        if frame.len() > self.max_frame_bytes {
-            return Err(DecodeError::TooLarge { bytes: frame.len(), limit: self.max_frame_bytes });
-        }
-        self.codec.decode(frame)
-    }
 }

@@ -29,8 +29,11 @@ mod id;
 mod name;
 pub mod native;
 pub mod plain;
+mod session;
+pub mod signaling;
 
 pub use codec::{Codec, DecodeError, EncodeError, Message, Protobuf, UnknownCodec};
-pub use handshake::{DEFAULT_MAX_FRAME_BYTES, Handshake, HandshakeError, Session, feature};
+pub use handshake::{DEFAULT_MAX_FRAME_BYTES, Handshake, HandshakeError, feature};
 pub use id::{Epoch, NodeId, PeerId};
 pub use name::{Key, NameError, RoomName};
+pub use session::Session;

@@ -1,4 +1,4 @@
-//! Slash-separated names, checked once where they enter.
+//! Names, checked once where they enter.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -35,14 +35,16 @@ pub enum NameError {
     Forbidden(char),
 }
 
+fn check_length(name: &str, limit: usize) -> Result<(), NameError> {
+    match name.len() {
+        0 => Err(NameError::Empty),
+        bytes if bytes > limit => Err(NameError::TooLong { bytes, limit }),
+        _ => Ok(()),
+    }
+}
+
 fn check_path(path: &str, limit: usize) -> Result<(), NameError> {
-    let bytes = path.len();
-    if bytes == 0 {
-        return Err(NameError::Empty);
-    }
-    if bytes > limit {
-        return Err(NameError::TooLong { bytes, limit });
-    }
+    check_length(path, limit)?;
     let segments = path.as_bytes().split(|byte| *byte == b'/');
     for (index, segment) in segments.enumerate() {
         if segment.is_empty() {
@@ -131,6 +133,17 @@ name! {
     /// Shaped like a [`Key`], in at most [`RoomName::MAX_BYTES`] bytes. It has no control
     /// characters, so that lists can hold one a line, and no `*`, which patterns use.
     RoomName
+}
+
+name! {
+    /// Names a command, an event or a receipt: any text of 1 to 1,024 bytes.
+    Id
+}
+
+impl Id {
+    fn check(id: &str) -> Result<(), NameError> {
+        check_length(id, Key::MAX_BYTES)
+    }
 }
 
 impl Key {

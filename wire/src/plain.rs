@@ -1,15 +1,25 @@
 //! The frames of lazily-ipc v1, which mirror one graph of nodes and edges.
 
+mod command;
 mod crdt_sync;
 mod graph;
 mod payload;
+mod permissions;
+mod receipt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::command::{
+    CommandCancel, CommandEvent, CommandEventKind, CommandEvents, CommandPolicy, CommandProjection,
+    CommandState, CommandStatus, CommandSubmit, Dedupe,
+};
 pub use self::crdt_sync::{CrdtOp, CrdtSync, Stamp};
 pub use self::graph::{Delta, DeltaOp, Edge, Node, Snapshot};
 pub use self::payload::{BlobBackend, BlobRef, NodeState, Payload};
+pub use self::permissions::{Access, Denied, Permissions, Subject};
+pub use self::receipt::{CausalReceipts, Receipt, ReceiptOutcome};
 use crate::Epoch;
+pub use crate::name::Id;
 
 /// One message on a plain link.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +35,16 @@ pub enum Frame {
     ResyncRequest(ResyncRequest),
     /// The receiver has committed something.
     OutboxAck(OutboxAck),
+    /// What became of requests.
+    CausalReceipts(CausalReceipts),
+    /// A command.
+    CommandSubmit(Box<CommandSubmit>),
+    /// A request to give one up.
+    CommandCancel(Box<CommandCancel>),
+    /// The progress of commands.
+    CommandEvents(CommandEvents),
+    /// Where every command stands.
+    CommandProjection(CommandProjection),
 }
 
 /// Asks for a [`Snapshot`], after a gap in the deltas.

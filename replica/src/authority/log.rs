@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::mem;
-use std::sync::OnceLock;
+use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
 use syncline_wire::native::{Cursor, Delta, Digest, Envelope, RoomFrame, Save, SaveId};
-use syncline_wire::{Codec, EncodeError, Epoch, Protobuf, RoomName, Session};
+use syncline_wire::{Codec, Epoch, Protobuf, RoomName, Session};
 
 use crate::limits::OVERHEAD_BYTES;
 use crate::store::{LogSegment, StorageError};
@@ -30,7 +30,7 @@ pub(super) struct Log {
 #[derive(Debug)]
 pub(super) struct Segment {
     stored: LogSegment,
-    json: OnceLock<Bytes>,
+    transcoded: Mutex<Vec<(Codec, Bytes)>>,
 }
 
 #[derive(Debug)]
@@ -141,7 +141,7 @@ impl Log {
     }
 
     fn push(&mut self, stored: LogSegment) {
-        let segment = Segment { stored, json: OnceLock::new() };
+        let segment = Segment { stored, transcoded: Mutex::default() };
         self.bytes += segment.size();
         self.segments.push_back(segment);
     }
@@ -203,18 +203,19 @@ impl Segment {
 
     /// The delta in a link's codec. It is encoded once, however many read it.
     pub(super) fn frame(&self, session: &Session) -> Result<Bytes, LinkError> {
-        let frame = match (session.codec(), self.json.get()) {
-            (Codec::Protobuf, _) => &self.stored.frame,
-            (Codec::Json, Some(json)) => json,
-            (Codec::Json, None) => {
-                let json =
-                    Codec::Json.encode(&Envelope::from_protobuf(self.stored.frame.clone())?)?;
-                self.json.get_or_init(|| json)
+        let codec = session.codec();
+        let mut frames = self.transcoded.lock().unwrap_or_else(PoisonError::into_inner);
+        let frame = match frames.iter().find(|(made_for, _)| *made_for == codec) {
+            _ if codec == Codec::Protobuf => self.stored.frame.clone(),
+            Some((_, frame)) => frame.clone(),
+            None => {
+                let frame = session.encode(&Envelope::from_protobuf(self.stored.frame.clone())?)?;
+                frames.push((codec, frame.clone()));
+                frame
             }
-            (other, _) => return Err(EncodeError::Unsupported(other).into()),
         };
-        session.admit(frame)?;
-        Ok(frame.clone())
+        session.admit(&frame)?;
+        Ok(frame)
     }
 
     fn saves(&self) -> Result<Vec<Save>, StorageError> {

@@ -6,7 +6,10 @@
 #[path = "protobuf/generated.rs"]
 mod pb;
 
+mod census;
+mod command;
 mod envelope;
+mod graph;
 mod save;
 
 use std::fmt;
@@ -16,6 +19,7 @@ use prost::Message as _;
 
 use super::{Codec, DecodeError};
 use crate::native::{Cell, Envelope, Reason, Save};
+use crate::plain::Frame;
 
 /// Frames, and the parts of them that stores keep, in protobuf.
 pub trait Protobuf: Sized {
@@ -27,20 +31,21 @@ pub trait Protobuf: Sized {
 }
 
 macro_rules! protobuf {
-    ($($name:ty),*) => {$(
+    ($($name:ty: $layout:ident),*) => {$(
         impl Protobuf for $name {
             fn to_protobuf(&self) -> Vec<u8> {
                 self.to_pb().encode_to_vec()
             }
 
             fn from_protobuf(bytes: Bytes) -> Result<Self, DecodeError> {
+                census::check(&bytes, &pb::layout::$layout)?;
                 Self::from_pb(prost::Message::decode(bytes).map_err(malformed)?)
             }
         }
     )*};
 }
 
-protobuf!(Envelope, Save, Cell, Reason);
+protobuf!(Frame: PLAINFRAME, Envelope: ENVELOPE, Save: SAVE, Cell: CELL, Reason: REASON);
 
 /// A type that has a counterpart in the `.proto`.
 trait Convert: Sized {

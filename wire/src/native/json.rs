@@ -113,15 +113,21 @@ impl fmt::Debug for Json {
     }
 }
 
-/// With `serde_json`, the value is written in place, not as a string.
+/// With `serde_json` the value is written in place. A binary format gets its text.
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !serializer.is_human_readable() {
+            return serializer.serialize_str(&self.0);
+        }
         serde_json::from_str::<&RawValue>(&self.0).map_err(S::Error::custom)?.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return String::deserialize(deserializer)?.parse().map_err(D::Error::custom);
+        }
         Self::from_valid(Box::<RawValue>::deserialize(deserializer)?.get())
             .map_err(D::Error::custom)
     }

@@ -1,6 +1,7 @@
 //! Values, carried in the frame or beside it.
 
 use bytes::Bytes;
+use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Epoch;
@@ -69,7 +70,11 @@ pub enum BlobBackend {
 }
 
 fn null_as_default<'de, D: Deserializer<'de>>(input: D) -> Result<BlobBackend, D::Error> {
-    Ok(Option::deserialize(input)?.unwrap_or_default())
+    // Through a string, because MessagePack would take a number as a variant's index.
+    let name = Option::<String>::deserialize(input)?;
+    name.map_or(Ok(BlobBackend::default()), |name| {
+        BlobBackend::deserialize(name.into_deserializer())
+    })
 }
 
 fn is_default(backend: &BlobBackend) -> bool {

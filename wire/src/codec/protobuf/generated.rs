@@ -272,6 +272,292 @@ pub struct Reason {
     #[prost(string, tag = "2")]
     pub detail: ::prost::alloc::string::String,
 }
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct PlainFrame {
+    #[prost(
+        oneof = "plain_frame::Frame",
+        tags = "64, 65, 66, 67, 68, 69, 70, 71, 72, 73"
+    )]
+    pub frame: ::core::option::Option<plain_frame::Frame>,
+}
+/// Nested message and enum types in `PlainFrame`.
+pub mod plain_frame {
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
+    pub enum Frame {
+        #[prost(message, tag = "64")]
+        Snapshot(super::Snapshot),
+        #[prost(message, tag = "65")]
+        Delta(super::Delta),
+        #[prost(message, tag = "66")]
+        CrdtSync(super::CrdtSync),
+        #[prost(uint64, tag = "67")]
+        ResyncRequest(u64),
+        #[prost(uint64, tag = "68")]
+        OutboxAck(u64),
+        #[prost(message, tag = "69")]
+        CausalReceipts(super::CausalReceipts),
+        #[prost(message, tag = "70")]
+        CommandSubmit(super::CommandSubmit),
+        #[prost(message, tag = "71")]
+        CommandCancel(super::CommandCancel),
+        #[prost(message, tag = "72")]
+        CommandEvents(super::CommandEvents),
+        #[prost(message, tag = "73")]
+        CommandProjection(super::CommandProjection),
+    }
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Snapshot {
+    #[prost(uint64, tag = "1")]
+    pub epoch: u64,
+    #[prost(message, repeated, tag = "2")]
+    pub nodes: ::prost::alloc::vec::Vec<Node>,
+    #[prost(message, repeated, tag = "3")]
+    pub edges: ::prost::alloc::vec::Vec<Edge>,
+    #[prost(uint64, repeated, tag = "4")]
+    pub roots: ::prost::alloc::vec::Vec<u64>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Node {
+    #[prost(uint64, tag = "1")]
+    pub node: u64,
+    #[prost(string, tag = "2")]
+    pub type_tag: ::prost::alloc::string::String,
+    #[prost(message, optional, tag = "3")]
+    pub state: ::core::option::Option<Payload>,
+    #[prost(string, optional, tag = "4")]
+    pub key: ::core::option::Option<::prost::alloc::string::String>,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Edge {
+    #[prost(uint64, tag = "1")]
+    pub dependent: u64,
+    #[prost(uint64, tag = "2")]
+    pub dependency: u64,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Payload {
+    #[prost(oneof = "payload::Payload", tags = "1, 2")]
+    pub payload: ::core::option::Option<payload::Payload>,
+}
+/// Nested message and enum types in `Payload`.
+pub mod payload {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum Payload {
+        #[prost(bytes, tag = "1")]
+        Inline(::prost::bytes::Bytes),
+        #[prost(message, tag = "2")]
+        SharedBlob(super::BlobRef),
+    }
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct BlobRef {
+    #[prost(uint64, tag = "1")]
+    pub offset: u64,
+    #[prost(uint64, tag = "2")]
+    pub len: u64,
+    #[prost(uint64, tag = "3")]
+    pub generation: u64,
+    #[prost(uint64, tag = "4")]
+    pub epoch: u64,
+    #[prost(fixed64, tag = "5")]
+    pub checksum: u64,
+    #[prost(enumeration = "BlobBackend", tag = "6")]
+    pub backend: i32,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Delta {
+    #[prost(uint64, tag = "1")]
+    pub base_epoch: u64,
+    #[prost(uint64, tag = "2")]
+    pub epoch: u64,
+    #[prost(message, repeated, tag = "3")]
+    pub ops: ::prost::alloc::vec::Vec<DeltaOp>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DeltaOp {
+    #[prost(oneof = "delta_op::Op", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10")]
+    pub op: ::core::option::Option<delta_op::Op>,
+}
+/// Nested message and enum types in `DeltaOp`.
+pub mod delta_op {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum Op {
+        #[prost(message, tag = "1")]
+        CellSet(super::NodeWrite),
+        #[prost(message, tag = "2")]
+        SlotValue(super::NodeWrite),
+        #[prost(uint64, tag = "3")]
+        Invalidate(u64),
+        #[prost(message, tag = "4")]
+        NodeAdd(super::Node),
+        #[prost(uint64, tag = "5")]
+        NodeRemove(u64),
+        #[prost(message, tag = "6")]
+        EdgeAdd(super::Edge),
+        #[prost(message, tag = "7")]
+        EdgeRemove(super::Edge),
+        #[prost(message, tag = "8")]
+        QueuePush(super::NodeWrite),
+        #[prost(uint64, tag = "9")]
+        QueuePop(u64),
+        #[prost(uint64, tag = "10")]
+        QueueClose(u64),
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct NodeWrite {
+    #[prost(uint64, tag = "1")]
+    pub node: u64,
+    #[prost(message, optional, tag = "2")]
+    pub payload: ::core::option::Option<Payload>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct CrdtSync {
+    #[prost(message, repeated, tag = "1")]
+    pub frontier: ::prost::alloc::vec::Vec<PeerStamp>,
+    #[prost(message, repeated, tag = "2")]
+    pub ops: ::prost::alloc::vec::Vec<CrdtOp>,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct PeerStamp {
+    #[prost(uint64, tag = "1")]
+    pub peer: u64,
+    #[prost(message, optional, tag = "2")]
+    pub stamp: ::core::option::Option<Stamp>,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Stamp {
+    #[prost(uint64, tag = "1")]
+    pub wall_time: u64,
+    #[prost(uint64, tag = "2")]
+    pub logical: u64,
+    #[prost(uint64, tag = "3")]
+    pub peer: u64,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CrdtOp {
+    #[prost(uint64, tag = "1")]
+    pub node: u64,
+    #[prost(string, optional, tag = "2")]
+    pub key: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(message, optional, tag = "3")]
+    pub stamp: ::core::option::Option<Stamp>,
+    #[prost(message, optional, tag = "4")]
+    pub state: ::core::option::Option<Payload>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct CausalReceipts {
+    #[prost(message, repeated, tag = "1")]
+    pub receipts: ::prost::alloc::vec::Vec<Receipt>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Receipt {
+    #[prost(string, tag = "1")]
+    pub receipt_id: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub causation_id: ::prost::alloc::string::String,
+    #[prost(string, tag = "3")]
+    pub observer: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "4")]
+    pub generation: u64,
+    #[prost(enumeration = "ReceiptOutcome", tag = "5")]
+    pub outcome: i32,
+    #[prost(string, optional, tag = "6")]
+    pub reason: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(string, optional, tag = "7")]
+    pub payload_hash: ::core::option::Option<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CommandSubmit {
+    #[prost(string, tag = "1")]
+    pub command_id: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub causation_id: ::prost::alloc::string::String,
+    #[prost(string, tag = "3")]
+    pub source: ::prost::alloc::string::String,
+    #[prost(string, tag = "4")]
+    pub target: ::prost::alloc::string::String,
+    #[prost(string, tag = "5")]
+    pub namespace: ::prost::alloc::string::String,
+    #[prost(string, tag = "6")]
+    pub name: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "7")]
+    pub authority_generation: u64,
+    #[prost(string, tag = "8")]
+    pub idempotency_key: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "9")]
+    pub deadline_ms: u64,
+    #[prost(enumeration = "Dedupe", tag = "10")]
+    pub dedupe: i32,
+    #[prost(bool, tag = "11")]
+    pub supersede: bool,
+    #[prost(bool, tag = "12")]
+    pub cancel_on_preempt: bool,
+    #[prost(string, tag = "13")]
+    pub payload_type: ::prost::alloc::string::String,
+    #[prost(string, tag = "14")]
+    pub payload_hash: ::prost::alloc::string::String,
+    #[prost(message, optional, tag = "15")]
+    pub payload: ::core::option::Option<Payload>,
+    #[prost(string, repeated, tag = "16")]
+    pub required_features: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CommandCancel {
+    #[prost(string, tag = "1")]
+    pub command_id: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub causation_id: ::prost::alloc::string::String,
+    #[prost(string, tag = "3")]
+    pub source: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "4")]
+    pub authority_generation: u64,
+    #[prost(string, optional, tag = "5")]
+    pub reason: ::core::option::Option<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct CommandEvents {
+    #[prost(message, repeated, tag = "1")]
+    pub events: ::prost::alloc::vec::Vec<CommandEvent>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CommandEvent {
+    #[prost(string, tag = "1")]
+    pub event_id: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub command_id: ::prost::alloc::string::String,
+    #[prost(enumeration = "CommandEventKind", tag = "3")]
+    pub kind: i32,
+    #[prost(uint64, tag = "4")]
+    pub generation: u64,
+    #[prost(string, optional, tag = "5")]
+    pub detail: ::core::option::Option<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct CommandProjection {
+    #[prost(uint64, tag = "1")]
+    pub generation: u64,
+    #[prost(message, repeated, tag = "2")]
+    pub commands: ::prost::alloc::vec::Vec<CommandState>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CommandState {
+    #[prost(string, tag = "1")]
+    pub command_id: ::prost::alloc::string::String,
+    #[prost(enumeration = "CommandStatus", tag = "2")]
+    pub status: i32,
+    #[prost(bool, tag = "3")]
+    pub terminal: bool,
+    #[prost(uint64, tag = "4")]
+    pub generation: u64,
+    #[prost(string, optional, tag = "5")]
+    pub reason: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(string, optional, tag = "6")]
+    pub terminal_receipt_id: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(string, optional, tag = "7")]
+    pub last_event_id: ::core::option::Option<::prost::alloc::string::String>,
+}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
 pub enum Obstacle {
@@ -385,4 +671,237 @@ impl ReasonCode {
             _ => None,
         }
     }
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum BlobBackend {
+    Shm = 0,
+    Arrow = 1,
+    InProcess = 2,
+}
+impl BlobBackend {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Shm => "BLOB_BACKEND_SHM",
+            Self::Arrow => "BLOB_BACKEND_ARROW",
+            Self::InProcess => "BLOB_BACKEND_IN_PROCESS",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "BLOB_BACKEND_SHM" => Some(Self::Shm),
+            "BLOB_BACKEND_ARROW" => Some(Self::Arrow),
+            "BLOB_BACKEND_IN_PROCESS" => Some(Self::InProcess),
+            _ => None,
+        }
+    }
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum ReceiptOutcome {
+    Unset = 0,
+    Observed = 1,
+    Accepted = 2,
+    Applied = 3,
+    Rejected = 4,
+}
+impl ReceiptOutcome {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unset => "RECEIPT_OUTCOME_UNSET",
+            Self::Observed => "RECEIPT_OUTCOME_OBSERVED",
+            Self::Accepted => "RECEIPT_OUTCOME_ACCEPTED",
+            Self::Applied => "RECEIPT_OUTCOME_APPLIED",
+            Self::Rejected => "RECEIPT_OUTCOME_REJECTED",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "RECEIPT_OUTCOME_UNSET" => Some(Self::Unset),
+            "RECEIPT_OUTCOME_OBSERVED" => Some(Self::Observed),
+            "RECEIPT_OUTCOME_ACCEPTED" => Some(Self::Accepted),
+            "RECEIPT_OUTCOME_APPLIED" => Some(Self::Applied),
+            "RECEIPT_OUTCOME_REJECTED" => Some(Self::Rejected),
+            _ => None,
+        }
+    }
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum Dedupe {
+    None = 0,
+    SameIdempotencyKey = 1,
+    SameCommandId = 2,
+}
+impl Dedupe {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::None => "DEDUPE_NONE",
+            Self::SameIdempotencyKey => "DEDUPE_SAME_IDEMPOTENCY_KEY",
+            Self::SameCommandId => "DEDUPE_SAME_COMMAND_ID",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "DEDUPE_NONE" => Some(Self::None),
+            "DEDUPE_SAME_IDEMPOTENCY_KEY" => Some(Self::SameIdempotencyKey),
+            "DEDUPE_SAME_COMMAND_ID" => Some(Self::SameCommandId),
+            _ => None,
+        }
+    }
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum CommandEventKind {
+    Unset = 0,
+    Observed = 1,
+    Accepted = 2,
+    Started = 3,
+    Progress = 4,
+    Cancelled = 5,
+    Superseded = 6,
+    TimedOut = 7,
+}
+impl CommandEventKind {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unset => "COMMAND_EVENT_KIND_UNSET",
+            Self::Observed => "COMMAND_EVENT_KIND_OBSERVED",
+            Self::Accepted => "COMMAND_EVENT_KIND_ACCEPTED",
+            Self::Started => "COMMAND_EVENT_KIND_STARTED",
+            Self::Progress => "COMMAND_EVENT_KIND_PROGRESS",
+            Self::Cancelled => "COMMAND_EVENT_KIND_CANCELLED",
+            Self::Superseded => "COMMAND_EVENT_KIND_SUPERSEDED",
+            Self::TimedOut => "COMMAND_EVENT_KIND_TIMED_OUT",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "COMMAND_EVENT_KIND_UNSET" => Some(Self::Unset),
+            "COMMAND_EVENT_KIND_OBSERVED" => Some(Self::Observed),
+            "COMMAND_EVENT_KIND_ACCEPTED" => Some(Self::Accepted),
+            "COMMAND_EVENT_KIND_STARTED" => Some(Self::Started),
+            "COMMAND_EVENT_KIND_PROGRESS" => Some(Self::Progress),
+            "COMMAND_EVENT_KIND_CANCELLED" => Some(Self::Cancelled),
+            "COMMAND_EVENT_KIND_SUPERSEDED" => Some(Self::Superseded),
+            "COMMAND_EVENT_KIND_TIMED_OUT" => Some(Self::TimedOut),
+            _ => None,
+        }
+    }
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum CommandStatus {
+    Unset = 0,
+    Submitted = 1,
+    Accepted = 2,
+    Running = 3,
+    Applied = 4,
+    Rejected = 5,
+    Cancelled = 6,
+    Superseded = 7,
+    TimedOut = 8,
+}
+impl CommandStatus {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unset => "COMMAND_STATUS_UNSET",
+            Self::Submitted => "COMMAND_STATUS_SUBMITTED",
+            Self::Accepted => "COMMAND_STATUS_ACCEPTED",
+            Self::Running => "COMMAND_STATUS_RUNNING",
+            Self::Applied => "COMMAND_STATUS_APPLIED",
+            Self::Rejected => "COMMAND_STATUS_REJECTED",
+            Self::Cancelled => "COMMAND_STATUS_CANCELLED",
+            Self::Superseded => "COMMAND_STATUS_SUPERSEDED",
+            Self::TimedOut => "COMMAND_STATUS_TIMED_OUT",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "COMMAND_STATUS_UNSET" => Some(Self::Unset),
+            "COMMAND_STATUS_SUBMITTED" => Some(Self::Submitted),
+            "COMMAND_STATUS_ACCEPTED" => Some(Self::Accepted),
+            "COMMAND_STATUS_RUNNING" => Some(Self::Running),
+            "COMMAND_STATUS_APPLIED" => Some(Self::Applied),
+            "COMMAND_STATUS_REJECTED" => Some(Self::Rejected),
+            "COMMAND_STATUS_CANCELLED" => Some(Self::Cancelled),
+            "COMMAND_STATUS_SUPERSEDED" => Some(Self::Superseded),
+            "COMMAND_STATUS_TIMED_OUT" => Some(Self::TimedOut),
+            _ => None,
+        }
+    }
+}
+pub mod layout {
+    use super::super::census::{Field, Layout};
+    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY))]);
+    pub const EMPTY: Layout = Layout(&[]);
+    pub const PING: Layout = Layout(&[]);
+    pub const HEARTBEAT: Layout = Layout(&[Field(2, true, Some(&ROOMEPOCH))]);
+    pub const ROOMEPOCH: Layout = Layout(&[]);
+    pub const CURSOR: Layout = Layout(&[]);
+    pub const SUBSCRIBE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(2, true, Some(&SAVEID))]);
+    pub const RESUMED: Layout = Layout(&[]);
+    pub const UNAVAILABLE: Layout = Layout(&[]);
+    pub const SUBMIT: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(2, true, Some(&SAVE))]);
+    pub const SAVEID: Layout = Layout(&[]);
+    pub const SAVE: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(2, true, Some(&SAVEID)), Field(3, true, Some(&CONDITION)), Field(4, true, Some(&CHANGE))]);
+    pub const CONDITION: Layout = Layout(&[Field(2, false, Some(&EMPTY))]);
+    pub const CHANGE: Layout = Layout(&[Field(7, false, Some(&SAVEID)), Field(4, false, Some(&VALUE)), Field(5, false, Some(&EMPTY)), Field(6, false, Some(&EDIT))]);
+    pub const VALUE: Layout = Layout(&[]);
+    pub const EDIT: Layout = Layout(&[]);
+    pub const ROOMDELTA: Layout = Layout(&[Field(2, false, Some(&CURSOR)), Field(4, true, Some(&SAVE))]);
+    pub const SNAPSHOTPAGE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(3, true, Some(&CELL)), Field(5, true, Some(&MARK))]);
+    pub const CELL: Layout = Layout(&[Field(4, false, Some(&VALUE)), Field(5, false, Some(&CRDT))]);
+    pub const CRDT: Layout = Layout(&[Field(3, true, None)]);
+    pub const MARK: Layout = Layout(&[Field(3, true, Some(&SPAN))]);
+    pub const SPAN: Layout = Layout(&[]);
+    pub const OUTCOMES: Layout = Layout(&[Field(1, true, Some(&OUTCOME))]);
+    pub const OUTCOME: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(3, false, Some(&REASON))]);
+    pub const REASON: Layout = Layout(&[]);
+    pub const PLAINFRAME: Layout = Layout(&[Field(64, false, Some(&SNAPSHOT)), Field(65, false, Some(&DELTA)), Field(66, false, Some(&CRDTSYNC)), Field(69, false, Some(&CAUSALRECEIPTS)), Field(70, false, Some(&COMMANDSUBMIT)), Field(71, false, Some(&COMMANDCANCEL)), Field(72, false, Some(&COMMANDEVENTS)), Field(73, false, Some(&COMMANDPROJECTION))]);
+    pub const SNAPSHOT: Layout = Layout(&[Field(2, true, Some(&NODE)), Field(3, true, Some(&EDGE)), Field(4, true, None)]);
+    pub const NODE: Layout = Layout(&[Field(3, false, Some(&PAYLOAD))]);
+    pub const EDGE: Layout = Layout(&[]);
+    pub const PAYLOAD: Layout = Layout(&[Field(2, false, Some(&BLOBREF))]);
+    pub const BLOBREF: Layout = Layout(&[]);
+    pub const DELTA: Layout = Layout(&[Field(3, true, Some(&DELTAOP))]);
+    pub const DELTAOP: Layout = Layout(&[Field(1, false, Some(&NODEWRITE)), Field(2, false, Some(&NODEWRITE)), Field(4, false, Some(&NODE)), Field(6, false, Some(&EDGE)), Field(7, false, Some(&EDGE)), Field(8, false, Some(&NODEWRITE))]);
+    pub const NODEWRITE: Layout = Layout(&[Field(2, false, Some(&PAYLOAD))]);
+    pub const CRDTSYNC: Layout = Layout(&[Field(1, true, Some(&PEERSTAMP)), Field(2, true, Some(&CRDTOP))]);
+    pub const PEERSTAMP: Layout = Layout(&[Field(2, false, Some(&STAMP))]);
+    pub const STAMP: Layout = Layout(&[]);
+    pub const CRDTOP: Layout = Layout(&[Field(3, false, Some(&STAMP)), Field(4, false, Some(&PAYLOAD))]);
+    pub const CAUSALRECEIPTS: Layout = Layout(&[Field(1, true, Some(&RECEIPT))]);
+    pub const RECEIPT: Layout = Layout(&[]);
+    pub const COMMANDSUBMIT: Layout = Layout(&[Field(15, false, Some(&PAYLOAD)), Field(16, true, None)]);
+    pub const COMMANDCANCEL: Layout = Layout(&[]);
+    pub const COMMANDEVENTS: Layout = Layout(&[Field(1, true, Some(&COMMANDEVENT))]);
+    pub const COMMANDEVENT: Layout = Layout(&[]);
+    pub const COMMANDPROJECTION: Layout = Layout(&[Field(2, true, Some(&COMMANDSTATE))]);
+    pub const COMMANDSTATE: Layout = Layout(&[]);
 }

@@ -1,0 +1,51 @@
+//! Counting a frame's list items before any is allocated.
+//!
+//! An empty message takes two bytes on the wire and a hundred in memory, so a frame's size alone
+//! bounds its decoded size too loosely.
+
+use prost::decode_length_delimiter;
+
+use super::malformed;
+use crate::DecodeError;
+
+/// Twice what the largest save or page holds under the default limits.
+const MAX_ITEMS: usize = 1 << 20;
+
+/// The fields of a message that are lists or messages. No message contains itself.
+pub struct Layout(pub &'static [Field]);
+
+/// A field's number, whether it is a list, and its layout if it is a message.
+pub struct Field(pub usize, pub bool, pub Option<&'static Layout>);
+
+pub(super) fn check(frame: &[u8], layout: &Layout) -> Result<(), DecodeError> {
+    let mut items = 0;
+    if frame.len() > 2 * MAX_ITEMS {
+        count(frame, layout, &mut items)
+            .ok_or_else(|| malformed("a field is cut short or of an unknown type"))?;
+    }
+    if items > MAX_ITEMS {
+        return Err(malformed(format_args!(
+            "it has {items} list items, and the limit is {MAX_ITEMS}"
+        )));
+    }
+    Ok(())
+}
+
+fn count(mut message: &[u8], layout: &Layout, items: &mut usize) -> Option<()> {
+    while !message.is_empty() {
+        let tag = decode_length_delimiter(&mut message).ok()?;
+        let length = match tag & 7 {
+            0 => message.iter().position(|byte| *byte < 0x80)? + 1,
+            1 => 8,
+            2 => decode_length_delimiter(&mut message).ok()?,
+            5 => 4,
+            _ => return None,
+        };
+        let content = message.split_off(..length)?;
+        if let Some(Field(_, is_list, inner)) = layout.0.iter().find(|field| field.0 == tag >> 3) {
+            *items += usize::from(*is_list);
+            inner.map_or(Some(()), |inner| count(content, inner, items))?;
+        }
+    }
+    Some(())
+}
