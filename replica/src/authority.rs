@@ -3,8 +3,10 @@
 mod feed;
 mod judge;
 mod link;
+mod links;
 mod log;
 mod marks;
+mod mirror;
 mod room;
 mod slot;
 
@@ -16,8 +18,11 @@ use bytes::Bytes;
 use syncline_wire::RoomName;
 use syncline_wire::native::{Envelope, Obstacle, RoomFrame};
 
-use self::link::{Link, Links};
-pub use self::link::{LinkId, Principal, Transmit};
+use self::link::Link;
+pub use self::link::{Principal, Transmit};
+pub use self::links::LinkId;
+use self::links::Links;
+pub use self::mirror::PlainTerms;
 use self::slot::Slot;
 use crate::store::{HubRoom, HubTask, StorageError};
 use crate::{Limits, LinkError, Timing};
@@ -55,6 +60,20 @@ impl Authority {
     /// Adds a link. Its first frame must be a handshake.
     pub fn connected(&mut self, principal: Principal, now: Instant) -> LinkId {
         self.links.add(Link::new(principal, now))
+    }
+
+    /// Adds a plain lazily-ipc link, which mirrors one room and cannot write.
+    pub fn connected_plain(
+        &mut self,
+        principal: Principal,
+        terms: PlainTerms,
+        now: Instant,
+    ) -> LinkId {
+        let name = terms.room.clone();
+        let id = self.links.add(Link::plain(principal, terms, &self.limits, now));
+        self.rooms.entry(name.clone()).or_default().start(id);
+        self.note_if_due(&name);
+        id
     }
 
     /// Forgets a link. Saves that it has already delivered are still decided.
@@ -129,7 +148,7 @@ impl Authority {
         }
         for name in fallen_behind {
             if let Some(slot) = self.rooms.get_mut(&name) {
-                slot.start_over(id);
+                slot.start(id);
                 self.note_if_due(&name);
             }
         }
@@ -180,7 +199,7 @@ impl Authority {
 
     /// Closes silent links, and drops idle rooms from memory.
     pub fn handle_timeout(&mut self, now: Instant) {
-        self.links.close_silent(now, self.timing.silence);
+        self.links.handle_timeout(now, &self.timing);
         self.rooms
             .retain(|_, slot| slot.idle_time(now).is_none_or(|idle| idle < self.timing.idle_room));
         self.next_sweep = now + self.timing.silence.min(self.timing.idle_room) / 8;

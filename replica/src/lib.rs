@@ -34,7 +34,7 @@ mod limits;
 mod link;
 pub mod store;
 
-pub use authority::{Authority, LinkId, Principal, Transmit};
+pub use authority::{Authority, LinkId, PlainTerms, Principal, Transmit};
 pub use cell::{CellKind, CellValue};
 pub use client::{
     Barrier, Draft, Edit, EditError, Event, Expect, Outcome, Replica, ReplicaConfig, Room,

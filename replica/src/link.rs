@@ -28,6 +28,12 @@ pub enum LinkError {
     /// The peer has stopped sending, even heartbeats.
     #[error("nothing was heard for {0:?}")]
     Silent(Duration),
+    /// A plain link tried to write.
+    #[error("a plain link is read-only")]
+    ReadOnly,
+    /// The room that a plain link mirrors cannot be served.
+    #[error("{0}")]
+    Unavailable(String),
     /// The hub is stopping.
     #[error("the hub is shutting down")]
     Draining,

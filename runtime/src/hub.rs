@@ -11,11 +11,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use syncline_replica::{Authority, Limits, Principal, Timing};
+use syncline_replica::{Authority, Limits, PlainTerms, Timing};
 use syncline_transport::Transport;
 use tokio::task::JoinHandle;
 
-use self::shared::Shared;
+use self::shared::{Peer, Shared};
 use crate::Error;
 use crate::store::{Choice, HubStore, Sqlite};
 
@@ -64,7 +64,16 @@ impl Hub {
 
     /// Serves a link that the caller has opened, such as one end of a memory pair.
     pub fn attach(&self, transport: impl Transport) {
-        tokio::spawn(link::serve(Arc::clone(&self.shared), transport, Principal::default()));
+        tokio::spawn(link::serve(Arc::clone(&self.shared), transport, Peer::default()));
+    }
+
+    /// Serves such a link as plain lazily-ipc: a read-only mirror of one room.
+    pub fn attach_plain(&self, transport: impl Transport, terms: PlainTerms) {
+        tokio::spawn(link::serve(
+            Arc::clone(&self.shared),
+            transport,
+            Peer { plain: Some(terms), ..Peer::default() },
+        ));
     }
 
     /// Stops reading, answers the saves already received, closes every link and releases the store.

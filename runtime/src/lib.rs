@@ -41,8 +41,8 @@ pub use client::{Change, Client, ClientBuilder, Returned, Room, Save, Watch};
 pub use error::Error;
 pub use hub::{Hub, HubBuilder};
 pub use syncline_replica::{
-    CellKind, CellValue, Draft, Edit, EditError, Expect, Limits, Outcome, RoomError, State, Status,
-    TextEditor, Ticket, Timing, Transaction,
+    CellKind, CellValue, Draft, Edit, EditError, Expect, Limits, Outcome, PlainTerms, RoomError,
+    State, Status, TextEditor, Ticket, Timing, Transaction,
 };
 pub use syncline_transport as transport;
 pub use syncline_wire::native::{Json, JsonError, Reason, ReasonCode, Refusal, Value};

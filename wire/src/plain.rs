@@ -1,5 +1,6 @@
 //! The frames of lazily-ipc v1, which mirror one graph of nodes and edges.
 
+mod arena;
 mod command;
 mod crdt_sync;
 mod graph;
@@ -9,6 +10,7 @@ mod receipt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::arena::{Arena, ArenaError};
 pub use self::command::{
     CommandCancel, CommandEvent, CommandEventKind, CommandEvents, CommandPolicy, CommandProjection,
     CommandState, CommandStatus, CommandSubmit, Dedupe,

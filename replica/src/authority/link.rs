@@ -1,6 +1,6 @@
 //! The hub's end of each link.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,16 +10,13 @@ use syncline_wire::native::{Envelope, Obstacle, RoomFrame, Unavailable};
 use syncline_wire::{Codec, PeerId, RoomName, Session};
 
 use super::feed::{Feed, Next};
+use super::mirror::{Mirror, PlainTerms};
 use super::slot::Slot;
 use crate::limits::OVERHEAD_BYTES;
-use crate::{Limits, LinkError, link};
+use crate::{Limits, LinkError, Timing, link};
 
 /// How often a peer hears that its long frame is still arriving.
 const REASSURANCE_INTERVAL: Duration = Duration::from_millis(250);
-
-/// Names a link to an [`Authority`](super::Authority). It is never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LinkId(u64);
 
 /// Who is on a link. A writer id belongs to the first principal that uses it in a room.
 ///
@@ -65,7 +62,9 @@ pub(super) struct Link {
     owes_reassurance: bool,
     last_heard: Instant,
     /// Set once nothing more is to be read.
-    closing: Option<LinkError>,
+    pub(super) closing: Option<LinkError>,
+    /// Set if it is a plain link.
+    mirror: Option<Box<Mirror>>,
 }
 
 impl Link {
@@ -82,11 +81,48 @@ impl Link {
             owes_reassurance: false,
             last_heard: now,
             closing: None,
+            mirror: None,
         }
     }
 
+    /// A link that mirrors one room. The hub speaks first.
+    pub(super) fn plain(
+        principal: Principal,
+        terms: PlainTerms,
+        limits: &Limits,
+        now: Instant,
+    ) -> Self {
+        let mut link = Self::new(principal, now);
+        match terms.handshake(limits) {
+            Some(ours) => link.push_reply(ours.encode(), Codec::Json),
+            None => link.session = Some(Session::preconfigured(terms.codec, limits.frame_bytes)),
+        }
+        Self { mirror: Some(Box::new(Mirror::new(terms))), ..link }
+    }
+
+    pub(super) fn mirror(&mut self) -> Option<&mut Mirror> {
+        self.mirror.as_deref_mut()
+    }
+
+    /// Returns whether the link now has something to send.
+    pub(super) fn handle_timeout(&mut self, now: Instant, timing: &Timing) -> bool {
+        match &mut self.mirror {
+            // A plain link has no heartbeat, so its silence says nothing.
+            Some(mirror) if self.session.is_some() => {
+                return mirror.handle_timeout(now, timing.request);
+            }
+            // A link that waits for our disk is not being read, so its silence is not its own.
+            _ if self.waiting_bytes > 0 => self.last_heard = now,
+            _ if now.saturating_duration_since(self.last_heard) >= timing.silence => {
+                self.closing = Some(LinkError::Silent(timing.silence))
+            }
+            _ => {}
+        }
+        self.closing.is_some()
+    }
+
     pub(super) fn rooms(&self) -> impl Iterator<Item = &RoomName> {
-        self.feeds.keys()
+        self.feeds.keys().chain(self.mirror.as_ref().map(|mirror| &mirror.terms.room))
     }
 
     pub(super) fn has_space_for(&self, room: &RoomName, limits: &Limits) -> bool {
@@ -118,6 +154,13 @@ impl Link {
             return Ok(None);
         }
         self.last_heard = now;
+        if let Some(mirror) = &mut self.mirror {
+            match &self.session {
+                Some(session) => mirror.receive(session.decode(frame)?)?,
+                None => self.session = Some(mirror.terms.negotiate(&frame, limits)?),
+            }
+            return Ok(None);
+        }
         let Some(session) = &self.session else {
             let theirs = syncline_wire::Handshake::decode(&frame)?;
             // The replica picks the codec. An unknown one fails the negotiation, which names it.
@@ -164,6 +207,10 @@ impl Link {
     /// Ends the subscription to a room, and says why.
     pub(super) fn refuse(&mut self, room: &RoomName, cause: Obstacle, detail: String) {
         self.feeds.remove(room);
+        if self.mirror.is_some() {
+            self.closing = Some(LinkError::Unavailable(detail));
+            return;
+        }
         self.reply(room, RoomFrame::Unavailable(Unavailable { cause, detail }));
     }
 
@@ -202,6 +249,9 @@ impl Link {
     ) -> Result<Option<Transmit>, LinkError> {
         let Some(session) = &self.session else { return Ok(None) };
         let frame = |bytes| Ok(Some(Transmit::Frame(bytes, session.codec())));
+        if let Some(mirror) = &mut self.mirror {
+            return mirror.next_frame()?.map_or(Ok(None), |next| frame(session.encode(&next)?));
+        }
         if mem::take(&mut self.owes_reassurance) {
             return frame(session.encode(&Envelope::Receiving)?);
         }
@@ -223,72 +273,5 @@ impl Link {
             feed.has_turn = false;
         }
         Ok(None)
-    }
-}
-
-/// All links, and which of them have news for whoever moves their bytes.
-#[derive(Debug, Default)]
-pub(super) struct Links {
-    links: BTreeMap<LinkId, Link>,
-    woken: BTreeSet<LinkId>,
-    added: u64,
-    draining: bool,
-}
-
-impl Links {
-    pub(super) fn add(&mut self, mut link: Link) -> LinkId {
-        link.closing = self.draining.then_some(LinkError::Draining);
-        self.added += 1;
-        self.links.insert(LinkId(self.added), link);
-        LinkId(self.added)
-    }
-
-    pub(super) fn remove(&mut self, id: LinkId) -> Option<Link> {
-        self.links.remove(&id)
-    }
-
-    pub(super) fn get(&self, id: LinkId) -> Option<&Link> {
-        self.links.get(&id)
-    }
-
-    pub(super) fn get_mut(&mut self, id: LinkId) -> Option<&mut Link> {
-        self.links.get_mut(&id)
-    }
-
-    /// A link that is about to change.
-    pub(super) fn wake(&mut self, id: LinkId) -> Option<&mut Link> {
-        let link = self.links.get_mut(&id)?;
-        self.woken.insert(id);
-        Some(link)
-    }
-
-    pub(super) fn take_woken(&mut self) -> impl Iterator<Item = LinkId> + use<> {
-        mem::take(&mut self.woken).into_iter()
-    }
-
-    pub(super) fn close(&mut self, id: LinkId, reason: LinkError) {
-        if let Some(link) = self.wake(id) {
-            link.closing = Some(reason);
-        }
-    }
-
-    pub(super) fn close_silent(&mut self, now: Instant, silence: Duration) {
-        for (id, link) in &mut self.links {
-            // A link that waits for our disk is not being read, so its silence is not its own.
-            if link.waiting_bytes > 0 {
-                link.last_heard = now;
-            } else if now.saturating_duration_since(link.last_heard) >= silence {
-                link.closing = Some(LinkError::Silent(silence));
-                self.woken.insert(*id);
-            }
-        }
-    }
-
-    pub(super) fn drain(&mut self) {
-        self.draining = true;
-        for (id, link) in &mut self.links {
-            link.closing.get_or_insert(LinkError::Draining);
-            self.woken.insert(*id);
-        }
     }
 }

@@ -10,6 +10,7 @@ use super::feed::{Place, Snapshot};
 use super::judge::{Judge, Objection, returned};
 use super::log::{Log, Position, digest_of};
 use super::marks::{Fate, Marks};
+use super::mirror::Mirror;
 use crate::Limits;
 use crate::cell::Confirmed;
 use crate::limits::save_size;
@@ -52,6 +53,11 @@ impl Room {
                 Some(Place::Snapshot(Box::new(Snapshot::new(head, cells, marks))))
             }
         }
+    }
+
+    /// Gives a plain link the cells. Everything decided must be on disk.
+    pub(super) fn show(&self, mirror: &mut Mirror) {
+        mirror.update(self.log.published(), self.judge.confirmed.cells().clone());
     }
 
     /// Decides saves in memory. The outcomes may be sent only after the next commit.

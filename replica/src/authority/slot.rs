@@ -8,7 +8,8 @@ use syncline_wire::RoomName;
 use syncline_wire::native::{Obstacle, Outcome, RoomFrame, Submit, Subscribe};
 
 use super::feed::{Feed, Place};
-use super::link::{Link, LinkId, Links, Principal};
+use super::link::{Link, Principal};
+use super::links::{LinkId, Links};
 use super::log::Log;
 use super::room::{Batch, Room};
 use crate::Limits;
@@ -82,12 +83,13 @@ impl Slot {
         unanswered.sort_unstable();
         unanswered.dedup_by_key(|first| first.writer);
         link.set_feed(name, Feed { place: Place::Starting(cursor), unanswered, has_turn: false });
-        self.subscribers.insert(id);
-        self.start_over(id);
+        self.start(id);
     }
 
-    pub(super) fn start_over(&mut self, id: LinkId) {
+    /// Has a link served from its start, or again from a snapshot.
+    pub(super) fn start(&mut self, id: LinkId) {
         self.idle_since = None;
+        self.subscribers.insert(id);
         self.starting.insert(id);
     }
 
@@ -142,6 +144,9 @@ impl Slot {
     fn start_feeds(&mut self, room: &Room, name: &RoomName, links: &mut Links) {
         for id in mem::take(&mut self.starting) {
             let Some(link) = links.wake(id) else { continue };
+            if let Some(mirror) = link.mirror() {
+                room.show(mirror);
+            }
             let Some(feed) = link.feed(name) else { continue };
             let Place::Starting(cursor) = feed.place else { continue };
             let epoch = room.log.published();
@@ -200,15 +205,17 @@ impl Slot {
         links: &mut Links,
     ) {
         self.busy = false;
-        match (result, &mut self.room) {
-            (Err(error), _) => return self.fail(name, &error, links),
-            (Ok(()), Some(room)) => room.log.publish(),
-            (Ok(()), None) => return,
+        if let Err(error) = result {
+            return self.fail(name, &error, links);
         }
         self.answer(name, links);
+        let Some(room) = &mut self.room else { return };
+        room.log.publish();
         for id in &self.subscribers {
-            if let Some(link) = links.wake(*id) {
-                link.offer_turn(name);
+            let Some(link) = links.wake(*id) else { continue };
+            match link.mirror() {
+                Some(mirror) => room.show(mirror),
+                None => link.offer_turn(name),
             }
         }
     }

@@ -41,6 +41,13 @@ pub(crate) struct Confirmed {
     unstored: BTreeMap<Key, Unstored>,
 }
 
+/// Within one history, a key's revision says what it holds.
+impl PartialEq for Held {
+    fn eq(&self, other: &Self) -> bool {
+        self.cell.revision == other.cell.revision
+    }
+}
+
 impl Held {
     fn new(cell: Cell) -> Self {
         let size = match &cell.content {

@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use syncline_replica::{Authority, LinkError, Principal, Transmit};
+use syncline_replica::{Authority, LinkError, Transmit};
 use syncline_transport::{FrameSink, FrameSource, Transport, TransportError};
 use tokio::time::{sleep, timeout};
 
-use super::shared::{Seat, Shared};
+use super::shared::{Peer, Seat, Shared};
 
 /// How long a closing link has to take its last frames.
 const GRACE: Duration = Duration::from_secs(5);
@@ -29,9 +29,9 @@ impl From<TransportError> for Ending {
     }
 }
 
-pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, principal: Principal) {
+pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, peer: Peer) {
     let (mut sink, mut source) = transport.split();
-    let seat = shared.seat(principal);
+    let seat = shared.seat(peer);
     let Err(ending) =
         tokio::try_join!(read(&seat, &mut source), write(&seat, &mut sink), enforce_grace(&seat));
     let reason = match &ending {

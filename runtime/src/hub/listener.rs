@@ -4,13 +4,14 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use syncline_replica::Principal;
+use percent_encoding::percent_decode_str;
+use syncline_replica::PlainTerms;
 use syncline_transport::websocket::{Upgrade, WebSocket};
 use tokio::net::{TcpListener, lookup_host};
 use tokio::time::{sleep, timeout};
 
 use super::link;
-use super::shared::Shared;
+use super::shared::{Peer, Shared};
 use crate::Error;
 
 /// Accepting fails when file descriptors run out. Retrying at once would only spin.
@@ -46,7 +47,7 @@ pub(super) async fn run(
         tokio::spawn(async move {
             match timeout(upgrade_timeout, WebSocket::accept(stream, max_frame_bytes, admit)).await
             {
-                Ok(Ok((socket, principal))) => link::serve(shared, socket, principal).await,
+                Ok(Ok((socket, peer))) => link::serve(shared, socket, peer).await,
                 Ok(Err(error)) => tracing::debug!(%error, "refused a connection"),
                 Err(_) => tracing::debug!("a connection never asked for a WebSocket"),
             }
@@ -56,7 +57,7 @@ pub(super) async fn run(
 
 /// Any web page can make a browser dial loopback. `Origin` gives such a page away, and `Host`
 /// gives away one whose own name was made to resolve here.
-fn admit(upgrade: Upgrade<'_>) -> Result<Principal, String> {
+fn admit(upgrade: Upgrade<'_>) -> Result<Peer, String> {
     let text = |name| upgrade.header(name).map(String::from_utf8_lossy);
     if !text("host").is_some_and(|host| is_loopback(&host)) {
         return Err("this hub answers only to localhost and loopback addresses".into());
@@ -66,7 +67,26 @@ fn admit(upgrade: Upgrade<'_>) -> Result<Principal, String> {
     {
         return Err("this hub serves only pages from this machine".into());
     }
-    Ok(Principal::default())
+    let plain =
+        upgrade.path().strip_prefix("/plain/").map(|room| plain_terms(room, upgrade.query()));
+    Ok(Peer { plain: plain.transpose().map_err(|error| error.to_string())?, ..Peer::default() })
+}
+
+/// Reads `/plain/ROOM?codec=msgpack&handshake=false`.
+fn plain_terms(room: &str, query: Option<&str>) -> Result<PlainTerms, Box<dyn std::error::Error>> {
+    let mut terms = PlainTerms::new(percent_decode_str(room).decode_utf8()?.parse()?);
+    for (name, value) in form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+        match &*name {
+            "codec" => terms.codec = value.parse()?,
+            "handshake" => {
+                terms.has_handshake = value.parse().map_err(|_| "handshake is true or false")?
+            }
+            unknown => {
+                return Err(format!("unknown option {unknown:?}; use codec or handshake").into());
+            }
+        }
+    }
+    Ok(terms)
 }
 
 fn is_loopback(authority: &str) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use syncline_replica::{Authority, LinkId, Principal};
+use syncline_replica::{Authority, LinkId, PlainTerms, Principal};
 use tokio::sync::Notify;
 
 pub(super) struct Shared {
@@ -18,6 +18,13 @@ struct State {
     authority: Authority,
     links: HashMap<LinkId, Arc<Notify>>,
     is_draining: bool,
+}
+
+/// Who is on a link, and what it is for.
+#[derive(Default)]
+pub(super) struct Peer {
+    pub(super) principal: Principal,
+    pub(super) plain: Option<PlainTerms>,
 }
 
 /// A link's place in the hub, which it gives up when dropped.
@@ -47,10 +54,13 @@ impl Shared {
         result
     }
 
-    pub(super) fn seat(self: Arc<Self>, principal: Principal) -> Seat {
+    pub(super) fn seat(self: Arc<Self>, peer: Peer) -> Seat {
         let woken = Arc::new(Notify::new());
         let mut state = self.state.lock();
-        let id = state.authority.connected(principal, Instant::now());
+        let id = match peer.plain {
+            Some(terms) => state.authority.connected_plain(peer.principal, terms, Instant::now()),
+            None => state.authority.connected(peer.principal, Instant::now()),
+        };
         state.links.insert(id, Arc::clone(&woken));
         drop(state);
         Seat { shared: self, id, woken }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod crashes;
+mod frame;
 mod harness;
 mod input;
 mod traces;

@@ -7,7 +7,7 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use syncline::transport::TransportError;
 use syncline::transport::websocket::Url;
-use syncline::{Hub, Json, Key, RoomName, Ticket};
+use syncline::{Codec, Hub, Json, Key, RoomName, Ticket};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -63,6 +63,15 @@ pub enum Command {
     Serve(ServeOptions),
     #[command(flatten)]
     Client(ClientCommand),
+    /// Convert one frame between codecs, from standard input to standard output
+    Frame {
+        /// json, msgpack or protobuf
+        #[arg(long, value_name = "CODEC")]
+        from: Codec,
+        /// json, msgpack or protobuf
+        #[arg(long, value_name = "CODEC")]
+        to: Codec,
+    },
 }
 
 #[derive(Debug, Args)]

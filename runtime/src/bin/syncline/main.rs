@@ -3,6 +3,7 @@
 mod apply;
 mod args;
 mod commands;
+mod frame;
 mod lines;
 mod serve;
 mod session;
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
 async fn run(cli: Cli) -> anyhow::Result<Ending> {
     match cli.command {
         Command::Serve(options) => serve::run(options).await,
+        Command::Frame { from, to } => frame::run(from, to),
         Command::Client(command) => commands::run(cli.client, command).await,
     }
 }

@@ -1,0 +1,74 @@
+//! All of a hub's links, and which of them have news for whoever moves their bytes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::time::Instant;
+
+use super::link::Link;
+use crate::{LinkError, Timing};
+
+/// Names a link to an [`Authority`](super::Authority). It is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(u64);
+
+#[derive(Debug, Default)]
+pub(super) struct Links {
+    links: BTreeMap<LinkId, Link>,
+    woken: BTreeSet<LinkId>,
+    added: u64,
+    draining: bool,
+}
+
+impl Links {
+    pub(super) fn add(&mut self, mut link: Link) -> LinkId {
+        link.closing = self.draining.then_some(LinkError::Draining);
+        self.added += 1;
+        self.links.insert(LinkId(self.added), link);
+        LinkId(self.added)
+    }
+
+    pub(super) fn remove(&mut self, id: LinkId) -> Option<Link> {
+        self.links.remove(&id)
+    }
+
+    pub(super) fn get(&self, id: LinkId) -> Option<&Link> {
+        self.links.get(&id)
+    }
+
+    pub(super) fn get_mut(&mut self, id: LinkId) -> Option<&mut Link> {
+        self.links.get_mut(&id)
+    }
+
+    /// A link that is about to change.
+    pub(super) fn wake(&mut self, id: LinkId) -> Option<&mut Link> {
+        let link = self.links.get_mut(&id)?;
+        self.woken.insert(id);
+        Some(link)
+    }
+
+    pub(super) fn take_woken(&mut self) -> impl Iterator<Item = LinkId> + use<> {
+        mem::take(&mut self.woken).into_iter()
+    }
+
+    pub(super) fn close(&mut self, id: LinkId, reason: LinkError) {
+        if let Some(link) = self.wake(id) {
+            link.closing = Some(reason);
+        }
+    }
+
+    pub(super) fn handle_timeout(&mut self, now: Instant, timing: &Timing) {
+        for (id, link) in &mut self.links {
+            if link.handle_timeout(now, timing) {
+                self.woken.insert(*id);
+            }
+        }
+    }
+
+    pub(super) fn drain(&mut self) {
+        self.draining = true;
+        for (id, link) in &mut self.links {
+            link.closing.get_or_insert(LinkError::Draining);
+            self.woken.insert(*id);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! A room as a plain lazily-ipc graph: one root node for each cell, holding its current value.
+//!
+//! A mirror keeps the cells as it last sent them and as they are now. The two share all that has not
+//! changed, so comparing them costs as much as the changes, and a slow peer gets one delta that
+//! spans many epochs.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use imbl::ordmap::DiffItem;
+use syncline_wire::native::{Cell, Content, Value};
+use syncline_wire::plain::{Delta, DeltaOp, Frame, Node, NodeState, Payload, Snapshot};
+use syncline_wire::{Codec, Epoch, Handshake, Key, NodeId, PeerId, RoomName, Session, feature};
+
+use crate::cell::{CellMap, Live};
+use crate::store::StorageError;
+use crate::{Limits, LinkError};
+
+/// What a plain link is for. It comes from outside the link, such as from a WebSocket's URL.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PlainTerms {
+    /// The room to mirror. Its name is also the handshake's `session_id`.
+    pub room: RoomName,
+    /// The codec of every frame. Default: JSON.
+    pub codec: Codec,
+    /// Whether the link opens with handshakes. Some peers fail on one. Default: `true`.
+    pub has_handshake: bool,
+}
+
+impl PlainTerms {
+    /// The default terms for a room.
+    pub fn new(room: RoomName) -> Self {
+        Self { room, codec: Codec::Json, has_handshake: true }
+    }
+
+    fn offer(&self, limits: &Limits) -> Handshake {
+        Handshake::new(PeerId::new(0), self.room.as_str(), self.codec)
+            .with_feature(feature::JSON_BASE64)
+            .with_max_frame_bytes(limits.frame_bytes)
+    }
+
+    pub(super) fn handshake(&self, limits: &Limits) -> Option<Handshake> {
+        self.has_handshake.then(|| self.offer(limits))
+    }
+
+    pub(super) fn negotiate(&self, theirs: &[u8], limits: &Limits) -> Result<Session, LinkError> {
+        Ok(self.offer(limits).negotiate(&Handshake::decode(theirs)?)?)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Mirror {
+    pub(super) terms: PlainTerms,
+    latest: Option<(Epoch, CellMap)>,
+    /// `None` when the peer needs a snapshot.
+    sent: Option<(Epoch, CellMap)>,
+    nodes: HashMap<Key, NodeId>,
+    nodes_made: u64,
+    /// `None` for a peer that has never acknowledged, from which no acknowledgement is expected.
+    acknowledged: Option<Epoch>,
+    unacknowledged_since: Option<Instant>,
+}
+
+impl Mirror {
+    pub(super) fn new(terms: PlainTerms) -> Self {
+        Self {
+            terms,
+            latest: None,
+            sent: None,
+            nodes: HashMap::new(),
+            nodes_made: 0,
+            acknowledged: None,
+            unacknowledged_since: None,
+        }
+    }
+
+    pub(super) fn update(&mut self, epoch: Epoch, cells: CellMap) {
+        self.latest = Some((epoch, cells));
+    }
+
+    fn sent_epoch(&self) -> Option<Epoch> {
+        self.sent.as_ref().map(|(epoch, _)| *epoch)
+    }
+
+    pub(super) fn receive(&mut self, frame: Frame) -> Result<(), LinkError> {
+        match frame {
+            Frame::ResyncRequest(_) => self.sent = None,
+            Frame::OutboxAck(ack) => {
+                let through = Some(ack.through_epoch);
+                if self.acknowledged < through && through <= self.sent_epoch() {
+                    (self.acknowledged, self.unacknowledged_since) = (through, None);
+                }
+            }
+            _ => return Err(LinkError::ReadOnly),
+        }
+        Ok(())
+    }
+
+    /// Starts over if the peer has stopped acknowledging, since no later delta may come to show it
+    /// the gap. Returns whether it did.
+    pub(super) fn handle_timeout(&mut self, now: Instant, patience: Duration) -> bool {
+        let is_waiting = self.acknowledged.is_some() && self.acknowledged < self.sent_epoch();
+        self.unacknowledged_since = is_waiting.then(|| self.unacknowledged_since.unwrap_or(now));
+        let is_overdue =
+            self.unacknowledged_since.take_if(|since| *since + patience <= now).is_some();
+        if is_overdue {
+            self.sent = None;
+        }
+        is_overdue
+    }
+
+    pub(super) fn next_frame(&mut self) -> Result<Option<Frame>, LinkError> {
+        let is_news = |(epoch, _): &&(Epoch, CellMap)| Some(*epoch) != self.sent_epoch();
+        let Some((epoch, cells)) = self.latest.as_ref().filter(is_news).cloned() else {
+            return Ok(None);
+        };
+        let frame = match self.sent.take() {
+            None => Frame::Snapshot(self.snapshot(epoch, &cells)?),
+            Some((base_epoch, old)) => {
+                Frame::Delta(Delta { base_epoch, epoch, ops: self.ops(&old, &cells)? })
+            }
+        };
+        self.sent = Some((epoch, cells));
+        Ok(Some(frame))
+    }
+
+    fn snapshot(&mut self, epoch: Epoch, cells: &CellMap) -> Result<Snapshot, LinkError> {
+        self.nodes.retain(|key, _| cells.contains_key(key));
+        let nodes =
+            cells.values().map(|held| self.node(&held.cell)).collect::<Result<Vec<_>, _>>()?;
+        Ok(Snapshot {
+            epoch,
+            roots: nodes.iter().map(|node| node.node).collect(),
+            nodes,
+            edges: Vec::new(),
+        })
+    }
+
+    fn ops(&mut self, old: &CellMap, new: &CellMap) -> Result<Vec<DeltaOp>, LinkError> {
+        let mut ops = Vec::new();
+        for difference in old.diff(new) {
+            let (gone, added) = match difference {
+                DiffItem::Add(_, new) => (None, Some(new)),
+                DiffItem::Remove(key, _) => (Some(key), None),
+                DiffItem::Update { old: (key, old), new: (_, new) }
+                    if type_tag(&old.cell) != type_tag(&new.cell) =>
+                {
+                    (Some(key), Some(new))
+                }
+                DiffItem::Update { new: (key, new), .. } => {
+                    ops.push(DeltaOp::CellSet {
+                        node: self.id(key),
+                        payload: Payload::Inline(payload(&new.cell)?),
+                    });
+                    continue;
+                }
+            };
+            ops.extend(
+                gone.and_then(|key| self.nodes.remove(key))
+                    .map(|node| DeltaOp::NodeRemove { node }),
+            );
+            ops.extend(added.map(|held| self.node(&held.cell)).transpose()?.map(DeltaOp::NodeAdd));
+        }
+        Ok(ops)
+    }
+
+    fn id(&mut self, key: &Key) -> NodeId {
+        *self.nodes.entry(key.clone()).or_insert_with(|| {
+            self.nodes_made += 1;
+            NodeId::new(self.nodes_made)
+        })
+    }
+
+    fn node(&mut self, cell: &Cell) -> Result<Node, LinkError> {
+        Ok(Node {
+            node: self.id(&cell.key),
+            type_tag: type_tag(cell),
+            state: NodeState::Payload(payload(cell)?),
+            key: Some(cell.key.clone()),
+        })
+    }
+}
+
+fn type_tag(cell: &Cell) -> String {
+    match &cell.content {
+        Content::Value(Value::Json(_)) => "syncline.json".into(),
+        Content::Value(Value::Bytes(_)) => "syncline.bytes".into(),
+        Content::Crdt { kind, .. } => format!("syncline.{kind}"),
+    }
+}
+
+/// Bytes as they are, and every other cell as its JSON.
+fn payload(cell: &Cell) -> Result<Bytes, LinkError> {
+    Ok(match &cell.content {
+        Content::Value(Value::Bytes(bytes)) => bytes.clone(),
+        Content::Value(Value::Json(json)) => json.to_string().into(),
+        Content::Crdt { kind, state, deltas } => {
+            let damaged = |error| {
+                LinkError::Unavailable(StorageError::damaged_cell(&cell.key, error).to_string())
+            };
+            Live::restore(*kind, Live::READER, state, deltas)
+                .map_err(damaged)?
+                .value()
+                .to_string()
+                .into()
+        }
+    })
+}
