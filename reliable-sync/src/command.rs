@@ -1,0 +1,7 @@
+//! Commands: asking a peer to do something, and learning for certain whether it did.
+
+mod caller;
+mod plane;
+
+pub use self::caller::{Call, CallError, Caller};
+pub use self::plane::CommandPlane;
