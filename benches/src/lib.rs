@@ -13,10 +13,12 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod frames;
 mod race;
 mod row;
 mod trace;
 
+pub use frames::cell_writes;
 pub use race::{Contender, race};
 pub use row::Row;
 pub use trace::{Patch, Trace, TraceFile};

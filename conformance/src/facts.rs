@@ -68,3 +68,11 @@ impl Object {
         Ok(())
     }
 }
+
+/// The facts of both objects.
+pub fn merged(mut facts: Value, more: Value) -> Value {
+    if let (Value::Object(facts), Value::Object(more)) = (&mut facts, more) {
+        facts.extend(more);
+    }
+    facts
+}

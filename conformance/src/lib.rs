@@ -3,6 +3,7 @@
 //! [`replay_folder`] runs JSON fixtures, whose format `docs/conformance.md` describes. [`World`]
 //! runs the shipped replica and hub machines on one thread, in virtual time.
 
+mod codecs;
 mod facts;
 mod models;
 mod runner;

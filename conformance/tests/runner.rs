@@ -1,12 +1,13 @@
 //! The runner passes the project's fixtures, and fails them once they are changed.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use syncline_conformance::{OWN_FIXTURES, Verdict, replay, replay_folder};
+use syncline_conformance::{OWN_FIXTURES, Report, Verdict, replay, replay_folder};
 
-/// JSON pointers to every value that stands under an `expect` key.
+/// JSON pointers to every value that stands under an `expect` or `assertions` key.
 fn expectations(value: &Value, path: &str, is_expected: bool) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
         Value::Object(fields) => {
@@ -18,35 +19,69 @@ fn expectations(value: &Value, path: &str, is_expected: bool) -> Vec<String> {
         _ => return is_expected.then(|| path.to_owned()).into_iter().collect(),
     };
     let below = |(key, child): (String, _)| {
-        expectations(child, &format!("{path}/{key}"), is_expected || key.starts_with("expect"))
+        expectations(
+            child,
+            &format!("{path}/{key}"),
+            is_expected || key.starts_with("expect") || key == "assertions",
+        )
     };
     children.into_iter().flat_map(below).collect()
 }
 
+/// Changes each expected value of a passing fixture in turn, and returns those that go unnoticed.
+fn unnoticed_changes(path: &Path) -> Vec<String> {
+    let fixture: Value = fs::read_to_string(path).unwrap().parse().unwrap();
+    let mut pointers = expectations(&fixture, "", false);
+    assert!(!pointers.is_empty(), "{path:?}");
+    let prose = fixture["assertions"]["prose"].as_array().cloned().unwrap_or_default();
+    pointers.retain(|pointer| {
+        let key = pointer.rsplit('/').next().unwrap();
+        let is_prose = prose.contains(&json!(key))
+            || pointer.starts_with("/assertions/outcomes/exact")
+            || ["note", "description"].contains(&key);
+        let mut changed = fixture.clone();
+        let value = changed.pointer_mut(pointer).unwrap();
+        *value = match &*value {
+            Value::Bool(truth) => json!(!truth),
+            Value::Number(number) => json!(number.as_u64().map_or(0, |number| number ^ 1)),
+            other => json!(format!("not {other}")),
+        };
+        !is_prose && !matches!(replay(changed), Verdict::Failed(_))
+    });
+    pointers
+}
+
 #[test]
 fn own_fixtures_pass_and_fail_when_any_expectation_changes() {
-    for report in replay_folder(Path::new(OWN_FIXTURES)).unwrap() {
-        assert_eq!(
-            report.verdict,
-            Verdict::Passed { skipped_parts: Vec::new() },
-            "{:?}",
-            report.path
-        );
-        let fixture: Value = fs::read_to_string(Path::new(OWN_FIXTURES).join(&report.path))
-            .unwrap()
-            .parse()
-            .unwrap();
-        let pointers = expectations(&fixture, "", false);
-        assert!(!pointers.is_empty(), "{:?}", report.path);
-        for pointer in pointers {
-            let mut changed = fixture.clone();
-            let value = changed.pointer_mut(&pointer).unwrap();
-            *value = match &*value {
-                Value::Bool(truth) => json!(!truth),
-                Value::Number(number) => json!(number.as_u64().map_or(0, |number| number ^ 1)),
-                other => json!(format!("not {other}")),
-            };
-            assert!(matches!(replay(changed), Verdict::Failed(_)), "{:?} {pointer}", report.path);
+    for Report { path, verdict } in replay_folder(Path::new(OWN_FIXTURES)).unwrap() {
+        assert_eq!(verdict, Verdict::Passed { skipped_parts: Vec::new() }, "{path:?}");
+        assert_eq!(unnoticed_changes(&Path::new(OWN_FIXTURES).join(&path)), [""; 0], "{path:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs SYNCLINE_SPEC"]
+fn the_specification_passes_and_fails_when_any_expectation_changes() {
+    let folder = PathBuf::from(std::env::var_os("SYNCLINE_SPEC").expect("SYNCLINE_SPEC is unset"));
+    let unimplemented = [
+        "collections",
+        "crdt-tree",
+        "lossless-tree",
+        "distributed",
+        "familysync",
+        "signaling/anti_spoof_session.json",
+    ];
+    for Report { path, verdict } in replay_folder(&folder).unwrap() {
+        match verdict {
+            Verdict::Passed { skipped_parts } => {
+                // Nothing in a skipped scenario is checked.
+                let unnoticed = unnoticed_changes(&folder.join(&path));
+                let scenarios: BTreeSet<_> =
+                    unnoticed.iter().map(|pointer| pointer.split("/expect").next()).collect();
+                assert_eq!(scenarios.len(), skipped_parts.len(), "{path:?}: {unnoticed:?}");
+            }
+            Verdict::Skipped(_) if unimplemented.iter().any(|part| path.starts_with(part)) => {}
+            other => panic!("{path:?}: {other:?}"),
         }
     }
 }

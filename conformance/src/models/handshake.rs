@@ -20,10 +20,7 @@ pub fn replay(fixture: &mut Object) -> Result<()> {
                 "fragmentation": session.fragmentation(),
                 "features": ours.features.iter().filter(|name| session.has(name)).collect::<Vec<_>>(),
             }),
-            Err(HandshakeError::Mismatch { field, .. } | HandshakeError::Unset(field)) => json!({ "refused": field }),
-            Err(HandshakeError::Codec(_)) => json!({ "refused": "codec" }),
-            Err(HandshakeError::MissingFeature { .. }) => json!({ "refused": "features" }),
-            Err(other) => return Err(other.into()),
+            Err(error) => json!({ "refused": field_at_fault(error)? }),
         };
         scenario.expect("expect", facts)
     })
@@ -33,4 +30,29 @@ fn handshake(base: &Value, changes: Option<serde_json::Map<String, Value>>) -> R
     let mut fields = base.as_object().cloned().unwrap_or_default();
     fields.extend(changes.unwrap_or_default());
     Ok(Handshake::decode(&serde_json::to_vec(&fields)?)?)
+}
+
+/// The specification's form, in which each scenario spells out both sides.
+pub fn replay_pairs(fixture: &mut Object) -> Result<()> {
+    fixture.each("scenarios", |scenario| {
+        let local = handshake(&scenario.take("local")?, None)?;
+        let facts = match local.negotiate(&handshake(&scenario.take("remote")?, None)?) {
+            Ok(session) => json!({
+                "compatible": true,
+                "negotiated_max_frame_size": session.max_frame_bytes(),
+                "negotiated_fragmentation_supported": session.fragmentation(),
+            }),
+            Err(error) => json!({ "compatible": false, "field": field_at_fault(error)? }),
+        };
+        scenario.expect("expected", facts)
+    })
+}
+
+fn field_at_fault(error: HandshakeError) -> Result<&'static str> {
+    match error {
+        HandshakeError::Mismatch { field, .. } | HandshakeError::Unset(field) => Ok(field),
+        HandshakeError::Codec(_) => Ok("codec"),
+        HandshakeError::MissingFeature { .. } => Ok("features"),
+        other => Err(other.into()),
+    }
 }

@@ -5,15 +5,16 @@ use serde_json::{Value, json};
 use syncline_wire::Codec;
 use syncline_wire::native::Envelope;
 
+use crate::codecs::round_trip;
 use crate::facts::Object;
 
 pub fn replay(fixture: &mut Object) -> Result<()> {
     fixture.each("frames", |frame| {
         let json: Value = frame.take("json")?;
-        let envelope: Envelope = Codec::Json.decode(json.to_string().into())?;
+        let envelope: Envelope = round_trip(Codec::Json.decode(json.to_string().into())?)?;
         let protobuf = Codec::Protobuf.encode(&envelope)?;
-        let back: Envelope = Codec::Protobuf.decode(protobuf.clone())?;
-        let written: Value = serde_json::from_slice(&Codec::Json.encode(&back)?)?;
+
+        let written: Value = serde_json::from_slice(&Codec::Json.encode(&envelope)?)?;
         ensure!(written == json, "it comes back as {written}");
         frame.expect("expect", json!({ "protobuf": hex::encode(protobuf) }))
     })?;
