@@ -1,4 +1,5 @@
-//! Conflict-free replicated data types with small causal deltas: a [`Text`] and a [`Counter`].
+//! Conflict-free replicated data types with small causal deltas: a [`Text`], a [`Counter`], an
+//! [`OrSet`] and an [`LwwRegister`] with its [`HybridClock`].
 //!
 //! Each replica has a [`PeerId`] of its own and edits without asking anyone. [`Crdt::record`]
 //! turns edits into a [`Delta`], and replicas that have applied the same deltas hold the same
@@ -72,15 +73,24 @@
 
 #![forbid(unsafe_code)]
 
+mod causal;
+mod clock;
 mod contract;
 mod counter;
+mod element;
 mod encoding;
 mod error;
 mod id;
+mod register;
+mod set;
 mod text;
 
+pub use clock::{HybridClock, Stamp};
 pub use contract::{Crdt, Delta};
 pub use counter::{Counter, CounterDelta};
+pub use element::Element;
 pub use error::{ApplyError, DecodeError, EditError};
 pub use id::PeerId;
+pub use register::{LwwRegister, RegisterDelta};
+pub use set::{OrSet, SetDelta};
 pub use text::{Text, TextDelta};

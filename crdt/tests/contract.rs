@@ -1,6 +1,10 @@
 //! What the `Crdt` and `Delta` traits promise, checked for every type.
 
-use syncline_crdt::{ApplyError, Counter, Crdt, DecodeError, Delta, EditError, PeerId, Text};
+use std::cell::Cell;
+
+use syncline_crdt::{
+    ApplyError, Counter, Crdt, DecodeError, Delta, EditError, OrSet, PeerId, Text,
+};
 
 const ADA: PeerId = PeerId::new((1 << 53) - 1);
 const BOB: PeerId = PeerId::new(2);
@@ -35,10 +39,24 @@ impl Tally for Counter {
     }
 }
 
+impl Tally for OrSet<u64> {
+    fn bump(&mut self) -> Result<(), EditError> {
+        thread_local!(static UNUSED: Cell<u64> = const { Cell::new(0) });
+        self.insert(UNUSED.replace(UNUSED.get() + 1)).map(drop)
+    }
+
+    fn tally(&self) -> i128 {
+        self.len() as i128
+    }
+}
+
 macro_rules! for_every_type {
     ($($test:ident),* $(,)?) => {
         mod text {
             $(#[test] fn $test() { super::$test::<super::Text>() })*
+        }
+        mod set {
+            $(#[test] fn $test() { super::$test::<super::OrSet<u64>>() })*
         }
         mod counter {
             $(#[test] fn $test() { super::$test::<super::Counter>() })*

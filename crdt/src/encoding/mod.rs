@@ -20,6 +20,10 @@ impl Format {
     pub const TEXT_SNAPSHOT: Self = Self::new("text snapshot", b'T', 1);
     pub const COUNTER_DELTA: Self = Self::new("counter delta", b'c', 1);
     pub const COUNTER_SNAPSHOT: Self = Self::new("counter snapshot", b'C', 1);
+    pub const SET_DELTA: Self = Self::new("set delta", b's', 1);
+    pub const SET_SNAPSHOT: Self = Self::new("set snapshot", b'S', 1);
+    pub const REGISTER_DELTA: Self = Self::new("register delta", b'r', 1);
+    pub const REGISTER_SNAPSHOT: Self = Self::new("register snapshot", b'R', 1);
 
     const fn new(name: &'static str, tag: u8, version: u8) -> Self {
         Self { name, tag, version }
