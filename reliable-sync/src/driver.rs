@@ -17,7 +17,7 @@ use self::graph_sender::GraphSender;
 pub use self::receiver::Delivery;
 use self::receiver::Receiver;
 use self::retry::Retry;
-use crate::{AppendError, Outbox, OutboxStore, StoreError};
+use crate::{AppendError, CoalesceError, Outbox, OutboxStore, StoreError};
 
 /// How a [`Driver`] behaves.
 #[derive(Clone, Debug)]
@@ -71,6 +71,8 @@ pub enum Event {
     /// Call [`Driver::provide_snapshot`]. No delta is sent until then. An application that sends
     /// no graph ignores this.
     SnapshotWanted,
+    /// The outbox refused a frame as full, and has since drained to its low watermark.
+    Writable,
     /// The link has ended. Every frame that came before has been delivered.
     Disconnected,
 }
@@ -92,6 +94,7 @@ pub struct Driver {
     receiver: Receiver,
     events: VecDeque<Event>,
     is_connected: bool,
+    awaits_space: bool,
     /// Runs after a failed send, and holds back all frames.
     pause: Retry,
 }
@@ -106,6 +109,7 @@ impl Driver {
             receiver: Receiver::new(applied, &config),
             events: VecDeque::new(),
             is_connected: false,
+            awaits_space: false,
             pause: Retry::new(&config),
         }
     }
@@ -121,9 +125,27 @@ impl Driver {
     pub fn send(&mut self, frame: Frame) -> Result<(), AppendError> {
         match frame {
             Frame::CrdtSync(sync) if sync.ops.is_empty() => self.crdt.advertise(sync),
-            frame => self.outbox.append(frame)?,
+            frame => self
+                .outbox
+                .append(frame)
+                .inspect_err(|error| self.awaits_space |= *error == AppendError::Full)?,
         }
         Ok(())
+    }
+
+    /// Opens with a snapshot, whatever the configuration says, until the peer acknowledges one.
+    pub(crate) fn start_fresh(&mut self) {
+        self.graph.is_fresh = true;
+    }
+
+    /// Replaces the unacknowledged snapshots and deltas with one snapshot. See [`Outbox::coalesce`].
+    pub fn coalesce(&mut self, snapshot: Snapshot) -> Result<(), CoalesceError> {
+        self.outbox.coalesce(snapshot)
+    }
+
+    /// Joins runs of queue pushes that were never sent. See [`Outbox::fuse`].
+    pub fn fuse(&mut self) -> usize {
+        self.outbox.fuse()
     }
 
     /// Writes the outbox's changes to its store, with one sync for all of them.
@@ -176,6 +198,10 @@ impl Driver {
 
     /// The next thing for the application to do.
     pub fn poll_event(&mut self) -> Option<Event> {
+        if self.awaits_space && !self.outbox.is_full() {
+            self.awaits_space = false;
+            return Some(Event::Writable);
+        }
         self.events.pop_front().or_else(|| {
             (self.is_connected && self.graph.take_request()).then_some(Event::SnapshotWanted)
         })

@@ -43,13 +43,22 @@
 //! ```
 
 mod backoff;
+mod command;
 mod coordinator;
 mod driver;
+mod fanout;
 mod outbox;
+mod receipt;
 
 pub use backoff::Backoff;
+pub use command::{Call, CallError, Caller, CommandPlane};
 pub use coordinator::{Action, Coordinator};
 pub use driver::{Backlogged, Delivery, Driver, DriverConfig, Event, Opening};
+pub use fanout::{Eviction, Fanout, FanoutConfig, JoinError};
+#[cfg(feature = "sqlite")]
+pub use outbox::SqliteStore;
 pub use outbox::{
-    AppendError, Contents, Lane, MemoryStore, Outbox, OutboxLimits, OutboxStore, StoreError, Write,
+    AppendError, CoalesceError, Contents, JournalStore, Lane, MemoryStore, Outbox, OutboxLimits,
+    OutboxStore, StoreError, Write,
 };
+pub use receipt::{Folded, ProjectionError, ProjectionLimits, ReceiptProjection};

@@ -1,32 +1,27 @@
 //! Outgoing frames, kept until the peer has them.
 
+mod coalesce;
+mod journal;
+mod limits;
 mod retained;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 mod store;
 
 use bytes::Bytes;
 use syncline_wire::plain::Frame;
-use syncline_wire::{Codec, Epoch};
+use syncline_wire::{Epoch, Protobuf};
 
+pub use self::coalesce::CoalesceError;
+use self::coalesce::Refused;
+pub use self::journal::JournalStore;
+pub use self::limits::OutboxLimits;
 pub(crate) use self::retained::Retained;
+#[cfg(feature = "sqlite")]
+pub use self::sqlite::SqliteStore;
 pub use self::store::{Contents, Lane, MemoryStore, OutboxStore, StoreError, Write};
 
-/// How much an [`Outbox`] holds. It takes one frame even if that alone is over `bytes`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct OutboxLimits {
-    /// The most frames. Default: 1,048,576.
-    pub frames: usize,
-    /// The most bytes, as stored. Default: 256 MiB.
-    pub bytes: usize,
-}
-
-impl Default for OutboxLimits {
-    fn default() -> Self {
-        Self { frames: 1 << 20, bytes: 256 << 20 }
-    }
-}
-
-/// Why an outbox did not take a frame. It is unchanged.
+/// Why an outbox did not take a frame. It holds what it held before.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AppendError {
@@ -36,6 +31,12 @@ pub enum AppendError {
     /// The frame does not move on from those before it.
     #[error("the frame does not advance from epoch {head}, which the outbox has reached")]
     OutOfOrder {
+        /// The outbox's last epoch.
+        head: Epoch,
+    },
+    /// An earlier delta was refused, and this one would leave a hole in its place.
+    #[error("the deltas after epoch {head} were refused; append them first, or coalesce")]
+    Gap {
         /// The outbox's last epoch.
         head: Epoch,
     },
@@ -53,6 +54,8 @@ pub struct Outbox {
     lanes: [Retained; 2],
     unstored: Vec<Write>,
     limits: OutboxLimits,
+    is_full: bool,
+    refused: Refused,
 }
 
 impl Outbox {
@@ -73,6 +76,7 @@ impl Outbox {
             // Any of them may have gone out before the restart.
             (retained.stored, retained.exposed) = (retained.head, retained.head);
         }
+        outbox.measure();
         Ok(outbox)
     }
 
@@ -86,9 +90,13 @@ impl Outbox {
         self.len() == 0
     }
 
-    /// Whether [`append`](Self::append) would refuse.
+    /// Whether it has reached the high watermark, and not yet drained to the low one.
     pub fn is_full(&self) -> bool {
-        self.len() >= self.limits.frames || self.bytes() >= self.limits.bytes
+        self.is_full
+    }
+
+    fn measure(&mut self) {
+        self.is_full = self.limits.is_full(self.is_full, self.len(), self.bytes());
     }
 
     fn bytes(&self) -> usize {
@@ -116,15 +124,20 @@ impl Outbox {
             }
             _ => return Err(AppendError::NotData),
         };
-        if self.is_full() {
-            return Err(AppendError::Full);
+        let skips = matches!(&frame, Frame::Delta(delta) if delta.base_epoch > head);
+        if self.is_full || (skips && self.refused.through > head.get()) {
+            if lane == Lane::Graph {
+                self.refused.note(position, &frame);
+            }
+            return Err(if self.is_full { AppendError::Full } else { AppendError::Gap { head } });
         }
         self.put(lane, position, frame);
+        self.measure();
         Ok(())
     }
 
     fn put(&mut self, lane: Lane, position: u64, frame: Frame) {
-        let bytes = encode(&frame);
+        let bytes = Bytes::from(frame.to_protobuf());
         self.lane_mut(lane).push(position, frame, bytes.len());
         self.unstored.push(Write::Put { lane, position, frame: bytes });
     }
@@ -141,15 +154,19 @@ impl Outbox {
             return false;
         }
         retained.acknowledge(through);
+        self.measure();
         self.unstored
             .pop_if(|last| matches!(last, Write::Acknowledge { lane: same, .. } if *same == lane));
         self.unstored.push(Write::Acknowledge { lane, through });
         true
     }
 
-    /// The stored snapshots and deltas after `cursor`, in order.
-    pub fn replay_from(&self, cursor: Epoch) -> impl Iterator<Item = &Frame> {
-        self.lane(Lane::Graph).after(cursor.get()).map(|entry| &*entry.frame)
+    /// The stored snapshots and deltas after `cursor`, in order. They count as sent from now on,
+    /// so [`fuse`](Self::fuse) leaves them alone.
+    pub fn replay_from(&mut self, cursor: Epoch) -> impl Iterator<Item = &Frame> {
+        let graph = self.lane_mut(Lane::Graph);
+        graph.pinned = graph.pinned.max(graph.stored);
+        graph.after(cursor.get()).map(|entry| &*entry.frame)
     }
 
     /// Writes everything since the last commit as one. After an error, nothing new is offered for
@@ -172,7 +189,7 @@ impl Outbox {
         if graph.stored == graph.head {
             graph.stored = epoch.get();
         }
-        graph.head = epoch.get();
+        (graph.head, graph.pinned) = (epoch.get(), epoch.get());
         Ok(())
     }
 
@@ -185,10 +202,6 @@ impl Outbox {
     }
 }
 
-fn encode(frame: &Frame) -> Bytes {
-    Codec::Json.encode(frame).expect("JSON carries every plain frame")
-}
-
 fn decode(bytes: &Bytes) -> Result<Frame, StoreError> {
-    Codec::Json.decode(bytes.clone()).map_err(|error| StoreError::Damaged(error.to_string()))
+    Frame::from_protobuf(bytes.clone()).map_err(|error| StoreError::Damaged(error.to_string()))
 }

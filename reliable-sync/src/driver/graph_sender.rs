@@ -14,6 +14,8 @@ use crate::{Lane, Outbox};
 pub(super) struct GraphSender {
     opening: Opening,
     phase: Phase,
+    /// Nothing that the peer has counts, until it acknowledges a snapshot.
+    pub(super) is_fresh: bool,
     /// The last epoch sent on this connection.
     sent: u64,
     /// A snapshot that the peer needs, until it is acknowledged. It is never stored: after a
@@ -36,6 +38,7 @@ impl GraphSender {
         Self {
             opening: config.opening,
             phase: Phase::Streaming,
+            is_fresh: false,
             sent: 0,
             snapshot: None,
             retry: Retry::new(config),
@@ -48,6 +51,7 @@ impl GraphSender {
         self.sent = outbox.lane(Lane::Graph).acknowledged;
         self.phase = match self.opening {
             Opening::Snapshot => Phase::NeedsSnapshot,
+            Opening::Replay if self.is_fresh => Phase::NeedsSnapshot,
             Opening::Replay => {
                 // A peer that never names its cursor gets everything once this has passed.
                 self.retry.arm(now);
@@ -86,6 +90,7 @@ impl GraphSender {
         {
             return;
         }
+        self.is_fresh = false;
         self.sent = self.sent.max(through.get());
         if outbox.acknowledge(through) | self.snapshot.take().is_some() {
             self.retry.succeed();
@@ -96,8 +101,8 @@ impl GraphSender {
         let lane = outbox.lane(Lane::Graph);
         let follows =
             |frame: &Frame| matches!(frame, Frame::Delta(delta) if delta.base_epoch == from);
-        let can_replay =
-            from.get() <= lane.exposed && outbox.replay_from(from).next().is_some_and(follows);
+        let can_replay = from.get() <= lane.exposed
+            && lane.after(from.get()).next().is_some_and(|next| follows(&next.frame));
         match self.phase {
             Phase::NeedsSnapshot | Phase::AwaitingSnapshot | Phase::SnapshotDue => {}
             // A snapshot would skip the queue items that the peer has missed.

@@ -23,20 +23,25 @@ pub(crate) struct Retained {
     pub(crate) acknowledged: u64,
     /// Frames through here may have been sent.
     pub(crate) exposed: u64,
+    /// A receiver may come to rest at any position through here, so none of them is fused away.
+    pub(super) pinned: u64,
     /// Frames through here are in the store.
     pub(crate) stored: u64,
     /// The last position used.
     pub(crate) head: u64,
 }
 
-pub(super) fn is_queue_op(op: &DeltaOp) -> bool {
+pub(super) fn has_queue_ops(frame: &Frame) -> bool {
+    matches!(frame, Frame::Delta(delta) if delta.ops.iter().any(is_queue_op))
+}
+
+fn is_queue_op(op: &DeltaOp) -> bool {
     matches!(op, DeltaOp::QueuePush { .. } | DeltaOp::QueuePop { .. } | DeltaOp::QueueClose { .. })
 }
 
 impl Retained {
     pub(super) fn push(&mut self, position: u64, frame: Frame, bytes: usize) {
-        let has_queue_ops =
-            matches!(&frame, Frame::Delta(delta) if delta.ops.iter().any(is_queue_op));
+        let has_queue_ops = has_queue_ops(&frame);
         self.queue_frames += usize::from(has_queue_ops);
         self.bytes += bytes;
         self.head = position;
@@ -48,6 +53,14 @@ impl Retained {
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.position <= through) {
             self.forget(&entry);
         }
+    }
+
+    /// Removes the frames from a position on, and returns them.
+    pub(super) fn split_off(&mut self, from: u64) -> VecDeque<Entry> {
+        let start = self.entries.partition_point(|entry| entry.position < from);
+        let removed = self.entries.split_off(start);
+        removed.iter().for_each(|entry| self.forget(entry));
+        removed
     }
 
     fn forget(&mut self, entry: &Entry) {

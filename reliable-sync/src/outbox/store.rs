@@ -24,6 +24,16 @@ pub enum Lane {
     Crdt,
 }
 
+impl Lane {
+    pub(crate) const ALL: [Self; 2] = [Self::Graph, Self::Crdt];
+
+    /// The lane that stores write as `number`.
+    pub(super) fn from_number(number: u8) -> Result<Self, StoreError> {
+        let lane = Self::ALL.get(usize::from(number)).copied();
+        lane.ok_or_else(|| StoreError::Damaged(format!("there is no lane {number}")))
+    }
+}
+
 /// One change to a store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write {
@@ -43,7 +53,7 @@ pub enum Write {
         /// The last position that the peer has.
         through: u64,
     },
-    /// Forget the frames from a position on, because a following put stands for them.
+    /// Forget the frames from a position on, because they are replaced or given up.
     Truncate {
         /// The lane.
         lane: Lane,
@@ -62,6 +72,22 @@ pub enum StoreError {
     /// What was read makes no sense. It is left as it is.
     #[error("the outbox's stored data is damaged: {0}")]
     Damaged(String),
+    /// A later release wrote the store. It is left as it is.
+    #[error("{format} version {found} is newer than version {supported}; upgrade to read it")]
+    NewerVersion {
+        /// The name of the format, such as `outbox journal`.
+        format: &'static str,
+        /// The store's version.
+        found: u32,
+        /// The newest version that this release reads.
+        supported: u32,
+    },
+}
+
+impl From<std::io::Error> for StoreError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
 }
 
 /// All that a store holds. Applying the writes of every commit to the default gives it.
@@ -72,6 +98,7 @@ pub struct Contents([LaneContents; 2]);
 struct LaneContents {
     cursor: u64,
     frames: BTreeMap<u64, Bytes>,
+    bytes: usize,
 }
 
 impl Contents {
@@ -85,25 +112,33 @@ impl Contents {
         self.0[lane as usize].frames.iter().map(|(position, frame)| (*position, frame))
     }
 
+    /// The size of all frames, counting `overhead` bytes more for each.
+    pub(super) fn bytes(&self, overhead: usize) -> usize {
+        self.0.iter().map(|lane| lane.bytes + lane.frames.len() * overhead).sum()
+    }
+
     /// Does what a write says.
     pub fn apply(&mut self, write: &Write) {
         let (Write::Put { lane, .. }
         | Write::Acknowledge { lane, .. }
         | Write::Truncate { lane, .. }) = write;
-        let LaneContents { cursor, frames } = &mut self.0[*lane as usize];
+        let LaneContents { cursor, frames, bytes } = &mut self.0[*lane as usize];
         match write {
             Write::Put { position, frame, .. } => {
                 if position > cursor {
-                    frames.insert(*position, frame.clone());
+                    *bytes += frame.len();
+                    *bytes -= frames.insert(*position, frame.clone()).map_or(0, |old| old.len());
                 }
             }
             Write::Acknowledge { through, .. } => {
                 *cursor = (*cursor).max(*through);
                 while let Some(first) = frames.first_entry().filter(|first| first.key() <= cursor) {
-                    first.remove();
+                    *bytes -= first.remove().len();
                 }
             }
-            Write::Truncate { from, .. } => drop(frames.split_off(from)),
+            Write::Truncate { from, .. } => {
+                *bytes -= frames.split_off(from).values().map(Bytes::len).sum::<usize>();
+            }
         }
     }
 }
