@@ -11,7 +11,7 @@ fn main() {
     let mut criterion = Criterion::default().configure_from_args();
     let frame = cell_writes();
     for codec in [Codec::Json, Codec::MessagePack, Codec::Protobuf] {
-        let bytes = codec.encode(&frame).unwrap();
+        let bytes = codec.encode(&frame);
         criterion.bench_function(&format!("wire/{codec}/encode"), |bencher| {
             bencher.iter(|| codec.encode(black_box(&frame)))
         });

@@ -18,7 +18,7 @@ mod race;
 mod row;
 mod trace;
 
-pub use frames::cell_writes;
+pub use frames::{cell_write, cell_writes};
 pub use race::{Contender, race};
 pub use row::Row;
 pub use trace::{Patch, Trace, TraceFile};

@@ -34,6 +34,13 @@ impl Row {
         Self { case: case.to_owned(), unit, ours, peer, theirs, advantage: theirs / ours }
     }
 
+    /// Turns the milliseconds for `operations` into the microseconds for one.
+    #[must_use]
+    pub fn per(self, operations: u64) -> Self {
+        let micros = |ms: f64| ms * 1000.0 / operations as f64;
+        Self { unit: "µs", ours: micros(self.ours), theirs: micros(self.theirs), ..self }
+    }
+
     /// The first line of the table.
     pub fn header() -> String {
         format!(

@@ -12,7 +12,7 @@ pub fn through_every_codec(json: &Value) -> Result<Frame> {
 
 pub fn round_trip<M: Message + PartialEq + std::fmt::Debug>(mut frame: M) -> Result<M> {
     for codec in [Codec::Json, Codec::MessagePack, Codec::Protobuf] {
-        let back: M = codec.decode(codec.encode(&frame)?)?;
+        let back: M = codec.decode(codec.encode(&frame))?;
         ensure!(back == frame, "{codec} turns {frame:?} into {back:?}");
         frame = back;
     }

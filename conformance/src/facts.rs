@@ -34,7 +34,10 @@ impl Object {
     /// Checks the object under `key` against `facts`.
     pub fn expect(&mut self, key: &str, facts: Value) -> Result<()> {
         let expected: Self = self.take(key)?;
-        ensure!(!expected.0.is_empty(), "`{key}` expects nothing");
+        ensure!(
+            expected.0.keys().any(|key| !PROSE.contains(&key.as_str())),
+            "`{key}` expects nothing"
+        );
         expected.check(facts)
     }
 
@@ -49,6 +52,14 @@ impl Object {
             }
         }
         Ok(())
+    }
+
+    /// Checks and takes those keys for which there is a fact.
+    pub fn check_some(&mut self, facts: Value) -> Result<()> {
+        let (known, rest) =
+            std::mem::take(&mut self.0).into_iter().partition(|(key, _)| facts.get(key).is_some());
+        self.0 = rest;
+        Self(known).check(facts)
     }
 
     pub fn finish(self) -> Result<()> {

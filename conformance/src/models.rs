@@ -1,10 +1,14 @@
 //! One replay for each `model` that a fixture can name.
 
-mod coordinator;
+mod codec;
+mod commands;
 mod deltas;
 mod handshake;
 mod native_frames;
+mod plain_frames;
+mod reliable_sync;
 mod room;
+mod signaling;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
@@ -17,16 +21,44 @@ pub fn replay(fixture: Value) -> Result<Verdict> {
     let version = fixture.optional::<u64>("protocol_version")?.unwrap_or(1);
     ensure!(version == 1, "unknown protocol version {version}");
     let kind: String = fixture.take("kind")?;
-    let model = fixture.optional("model")?.unwrap_or(kind);
+    let model = fixture.optional("model")?.unwrap_or_else(|| kind.clone());
+    let mut skipped_parts = Vec::new();
     match model.as_str() {
         "Handshake" => handshake::replay(&mut fixture)?,
         "NativeFrames" => native_frames::replay(&mut fixture)?,
         "TextDeltas" => deltas::replay_text(&mut fixture)?,
         "CounterDeltas" => deltas::replay_counter(&mut fixture)?,
-        "ResyncCoordinator" => coordinator::replay(&mut fixture)?,
+
+        "Snapshot" | "Delta" => plain_frames::replay_one(&mut fixture, &model)?,
+        "PlainFrames" => plain_frames::replay_encodings(&mut fixture)?,
+        "Permissions" => plain_frames::replay_permissions(&mut fixture)?,
+        "Arena" => plain_frames::replay_arena(&mut fixture)?,
+        "CapabilityHandshake" => handshake::replay_pairs(&mut fixture)?,
+        "FrameCodecRoundTrip" => codec::replay_round_trips(&mut fixture)?,
+        "NodeIdExactRange" => codec::replay_node_ids(&mut fixture)?,
+        "NodeKeyNullLeniency" => codec::replay_node_keys(&mut fixture)?,
+        "BlobBackendDiscriminator" => codec::replay_blob_backends(&mut fixture)?,
+        "CausalReceipt" => commands::replay_receipts(&mut fixture)?,
+        "CommandSubmit" | "CommandProjection" => commands::replay_commands(&mut fixture)?,
+        "SignalingFrames" => signaling::replay_frames(&mut fixture)?,
+        "Registers" | "SeqCrdt" | "TextCrdt" | "LosslessTreeCrdt" => {
+            return Ok(lacking("this CRDT model"));
+        }
+        "CrdtSyncFrames" => plain_frames::replay_list(&mut fixture)?,
+        "CrdtPlane" | "FamilySync" => return Ok(lacking("a keyed CRDT plane")),
+        "SignalingSession" => return Ok(lacking("a signaling server")),
         "Room" => room::replay(&mut fixture)?,
+        _ if kind == "ReliableSync"
+            && let Some(skipped) = reliable_sync::replay(&model, &mut fixture)? =>
+        {
+            skipped_parts = skipped
+        }
         unknown => bail!("unknown model {unknown:?}"),
     }
     fixture.finish()?;
-    Ok(Verdict::Passed { skipped_parts: Vec::new() })
+    Ok(Verdict::Passed { skipped_parts })
+}
+
+fn lacking(what: &str) -> Verdict {
+    Verdict::Skipped(format!("Syncline does not implement {what}"))
 }

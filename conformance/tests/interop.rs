@@ -31,7 +31,7 @@ fn both_write_the_same_bytes_for_each_frame_and_read_each_other() {
         let theirs: IpcMessage = serde_json::from_value(case["wire"].clone()).unwrap();
         for (our_codec, their_codec) in CODECS {
             let (our_bytes, their_bytes) =
-                (our_codec.encode(&ours).unwrap(), their_codec.encode(&theirs).unwrap());
+                (our_codec.encode(&ours), their_codec.encode(&theirs).unwrap());
             assert_eq!(their_codec.decode(&our_bytes).unwrap(), theirs);
             assert_eq!(our_bytes, their_bytes, "{our_codec} {}", case["name"]);
             assert_eq!(our_codec.decode::<Frame>(their_bytes.into()).unwrap(), ours);
@@ -49,10 +49,12 @@ fn the_handshakes_agree() {
     );
 }
 
+type Halves = (WebRtcSink<WsDataChannel>, WebRtcSource<WsDataChannel>);
+
 /// The current socket of a driver that outlives it.
 #[derive(Clone)]
 struct Socket {
-    halves: Arc<Mutex<Option<(WebRtcSink<WsDataChannel>, WebRtcSource<WsDataChannel>)>>>,
+    halves: Arc<Mutex<Option<Halves>>>,
 }
 
 impl Socket {

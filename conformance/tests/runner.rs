@@ -67,7 +67,7 @@ fn the_specification_passes_and_fails_when_any_expectation_changes() {
         "collections",
         "crdt-tree",
         "lossless-tree",
-        "distributed",
+        "distributed/anti_entropy_converge.json",
         "familysync",
         "signaling/anti_spoof_session.json",
     ];

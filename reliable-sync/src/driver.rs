@@ -17,6 +17,7 @@ use self::graph_sender::GraphSender;
 pub use self::receiver::Delivery;
 use self::receiver::Receiver;
 use self::retry::Retry;
+use crate::outbox::has_queue_ops;
 use crate::{AppendError, CoalesceError, Outbox, OutboxStore, StoreError};
 
 /// How a [`Driver`] behaves.
@@ -35,6 +36,10 @@ pub struct DriverConfig {
     pub unapplied_frames: usize,
     /// Waiting CRDT frames are sent together, up to about this size. Default: 64 KiB.
     pub crdt_batch_bytes: usize,
+    /// Whether any frontier that covers a CRDT batch acknowledges it. Peers other than this driver
+    /// answer so, but it is safe only if the link loses nothing and stamps are sent in order.
+    /// Default: `false`.
+    pub trusts_frontiers: bool,
 }
 
 impl Default for DriverConfig {
@@ -46,6 +51,7 @@ impl Default for DriverConfig {
             seed: 0,
             unapplied_frames: 1024,
             crdt_batch_bytes: 64 << 10,
+            trusts_frontiers: false,
         }
     }
 }
@@ -125,6 +131,9 @@ impl Driver {
     pub fn send(&mut self, frame: Frame) -> Result<(), AppendError> {
         match frame {
             Frame::CrdtSync(sync) if sync.ops.is_empty() => self.crdt.advertise(sync),
+            frame if self.graph.opening == Opening::Snapshot && has_queue_ops(&frame) => {
+                return Err(AppendError::NeedsReplay);
+            }
             frame => self
                 .outbox
                 .append(frame)
@@ -188,7 +197,7 @@ impl Driver {
             Frame::ResyncRequest(request) => self.graph.resync(request.from_epoch, &self.outbox),
             _ if !self.wants_input() => return Err(Backlogged(Box::new(frame))),
             Frame::CrdtSync(sync)
-                if self.crdt.acknowledged(sync, &mut self.outbox) && sync.ops.is_empty() => {}
+                if sync.ops.is_empty() && self.crdt.acknowledged(sync, &mut self.outbox) => {}
             _ => self.events.extend(
                 self.receiver.admit(&frame).map(|delivery| Event::Deliver(frame, delivery)),
             ),

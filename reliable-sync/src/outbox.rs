@@ -16,7 +16,7 @@ pub use self::coalesce::CoalesceError;
 use self::coalesce::Refused;
 pub use self::journal::JournalStore;
 pub use self::limits::OutboxLimits;
-pub(crate) use self::retained::Retained;
+pub(crate) use self::retained::{Entry, Retained, has_queue_ops};
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::SqliteStore;
 pub use self::store::{Contents, Lane, MemoryStore, OutboxStore, StoreError, Write};
@@ -29,7 +29,9 @@ pub enum AppendError {
     #[error("the outbox is full; wait for the peer to acknowledge")]
     Full,
     /// The frame does not move on from those before it.
-    #[error("the frame does not advance from epoch {head}, which the outbox has reached")]
+    #[error(
+        "the frame does not advance from epoch {head}, which the outbox has reached; a restored graph needs a new outbox"
+    )]
     OutOfOrder {
         /// The outbox's last epoch.
         head: Epoch,
@@ -40,6 +42,9 @@ pub enum AppendError {
         /// The outbox's last epoch.
         head: Epoch,
     },
+    /// Each connection would start with a snapshot, which cannot stand for queue items.
+    #[error("queue operations need a driver that opens with a replay")]
+    NeedsReplay,
     /// Acknowledgements and requests are the driver's to make.
     #[error("only snapshots, deltas and CRDT frames go through an outbox")]
     NotData,
@@ -203,5 +208,5 @@ impl Outbox {
 }
 
 fn decode(bytes: &Bytes) -> Result<Frame, StoreError> {
-    Frame::from_protobuf(bytes.clone()).map_err(|error| StoreError::Damaged(error.to_string()))
+    Frame::from_own_protobuf(bytes.clone()).map_err(|error| StoreError::Damaged(error.to_string()))
 }

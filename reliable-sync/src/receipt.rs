@@ -27,6 +27,9 @@ pub enum ProjectionError {
     /// A request was said to be both applied and rejected. No winner is picked.
     #[error("request {0:?} has terminal receipts that disagree")]
     Conflict(Id),
+    /// A projection's status, flag and receipt differ on whether a command has ended.
+    #[error("the state of command {0:?} contradicts itself")]
+    Inconsistent(Id),
     /// It holds as much as its limits allow.
     #[error("too much is tracked; forget the requests that have ended")]
     Full,

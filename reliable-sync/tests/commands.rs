@@ -202,3 +202,25 @@ fn a_command_that_cannot_be_carried_or_tracked_is_refused_unsent() {
     assert_eq!(call.result(), Some(Err(CallError::Abandoned)));
     assert!(caller.submit(command("b", Dedupe::None)).is_ok());
 }
+
+#[test]
+fn a_projection_can_neither_end_a_call_without_a_receipt_nor_overturn_one() {
+    let mut caller = caller();
+    let call = caller.submit(command("a", Dedupe::None)).unwrap();
+    let mut image = caller.plane().projection();
+    image.commands[0].status = CommandStatus::Applied;
+    assert_eq!(
+        caller.receive(&Frame::CommandProjection(image)),
+        Err(ProjectionError::Inconsistent(id("a")))
+    );
+    assert_eq!(call.result(), None);
+
+    caller.receive(&receipts(&[("a", ReceiptOutcome::Applied, None)])).unwrap();
+    let mut image = caller.plane().projection();
+    (image.commands[0].generation, image.commands[0].status) = (4, CommandStatus::Rejected);
+    assert_eq!(
+        caller.receive(&Frame::CommandProjection(image)),
+        Err(ProjectionError::Conflict(id("a")))
+    );
+    assert_eq!(caller.plane().projection().commands, []);
+}

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use syncline_reliable_sync::*;
-use syncline_wire::plain::{Delta, DeltaOp, Frame, Payload, Snapshot};
+use syncline_wire::plain::{Delta, DeltaOp, Frame, OutboxAck, Payload, Snapshot};
 use syncline_wire::{Epoch, NodeId, PeerId};
 
 fn pushes(base: u64, epoch: u64) -> Frame {
@@ -97,4 +97,23 @@ fn a_full_peer_stalls_nobody_and_leaves_only_when_its_lease_ends() {
     let driver = fanout.driver(slow).unwrap();
     driver.connected(now);
     assert_eq!(driver.poll_event(), Some(Event::SnapshotWanted));
+}
+
+#[test]
+fn a_full_outbox_takes_frames_again_only_at_its_low_watermark_and_without_a_hole() {
+    let (mut limits, mut config, now) =
+        (OutboxLimits::default(), DriverConfig::default(), Instant::now());
+    (limits.frames, limits.low_percent, config.opening) = (4, 50, Opening::Replay);
+    let mut driver = Driver::new(Outbox::new(limits), Epoch::ZERO, config);
+    (0..4).for_each(|base| driver.send(pushes(base, base + 1)).unwrap());
+    assert_eq!(driver.send(pushes(4, 5)), Err(AppendError::Full));
+    driver.commit(&mut MemoryStore::default()).unwrap();
+    driver.connected(now);
+    for (through, event) in [(0, None), (1, None), (2, Some(Event::Writable))] {
+        driver.receive(Frame::OutboxAck(OutboxAck { through_epoch: Epoch::new(through) })).unwrap();
+        while driver.poll_transmit(now).is_some() {}
+        assert_eq!(driver.poll_event(), event);
+    }
+    assert_eq!(driver.send(pushes(5, 6)), Err(AppendError::Gap { head: Epoch::new(4) }));
+    assert_eq!(driver.send(pushes(4, 5)), Ok(()));
 }

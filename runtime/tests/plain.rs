@@ -36,7 +36,7 @@ impl Link {
     }
 
     async fn send(&mut self, frame: Frame) {
-        self.send_bytes(Codec::Json.encode(&frame).unwrap()).await;
+        self.send_bytes(Codec::Json.encode(&frame)).await;
     }
 
     async fn receive(&mut self) -> Frame {

@@ -127,8 +127,8 @@ mod sealed {
 
 impl Codec {
     /// Encodes any frame. On a link, use [`Session::encode`](crate::Session::encode).
-    pub fn encode<M: Message>(self, message: &M) -> Result<Bytes, EncodeError> {
-        Ok(self.encode_with(message, false))
+    pub fn encode<M: Message>(self, message: &M) -> Bytes {
+        self.encode_with(message, false)
     }
 
     pub(crate) fn encode_with<M: Message>(self, message: &M, base64: bool) -> Bytes {

@@ -46,7 +46,7 @@ proptest! {
     #[test]
     fn frames_come_back_exactly(frame in frame()) {
         for codec in CODECS {
-            prop_assert_eq!(&codec.decode::<Frame>(codec.encode(&frame).unwrap()).unwrap(), &frame);
+            prop_assert_eq!(&codec.decode::<Frame>(codec.encode(&frame)).unwrap(), &frame);
         }
         let session = Session::preconfigured(Codec::Json, usize::MAX).with_feature(feature::JSON_BASE64);
         prop_assert_eq!(session.decode::<Frame>(session.encode(&frame).unwrap()).unwrap(), frame);
@@ -54,9 +54,9 @@ proptest! {
 
     #[test]
     fn the_fast_paths_write_what_serde_alone_would(frame in frame()) {
-        prop_assert_eq!(Codec::Json.encode(&frame).unwrap(), serde_json::to_vec(&frame).unwrap());
+        prop_assert_eq!(Codec::Json.encode(&frame), serde_json::to_vec(&frame).unwrap());
         // A `bin` would not read as a JSON value.
-        let tree: serde_json::Value = rmp_serde::from_slice(&Codec::MessagePack.encode(&frame).unwrap()).unwrap();
+        let tree: serde_json::Value = rmp_serde::from_slice(&Codec::MessagePack.encode(&frame)).unwrap();
         prop_assert_eq!(tree, serde_json::to_value(&frame).unwrap());
         let with_bins = rmp_serde::to_vec_named(&frame).unwrap();
         prop_assert_eq!(Codec::MessagePack.decode::<Frame>(with_bins.into()).unwrap(), frame);
@@ -65,12 +65,12 @@ proptest! {
     #[test]
     fn a_cut_frame_is_refused_and_a_changed_one_never_panics(frame in frame(), at in any::<prop::sample::Index>(), byte: u8) {
         for codec in CODECS {
-            let mut bytes = codec.encode(&frame).unwrap().to_vec();
+            let mut bytes = codec.encode(&frame).to_vec();
             let at = at.index(bytes.len());
             prop_assert!(codec.decode::<Frame>(bytes[..at].to_vec().into()).is_err());
             bytes[at] = byte;
             if let Ok(changed) = codec.decode::<Frame>(bytes.into()) {
-                prop_assert_eq!(&codec.decode::<Frame>(codec.encode(&changed).unwrap()).unwrap(), &changed);
+                prop_assert_eq!(&codec.decode::<Frame>(codec.encode(&changed)).unwrap(), &changed);
             }
         }
     }
@@ -115,9 +115,7 @@ fn a_large_honest_frame_passes_the_count() {
         payload: Payload::Inline([0x0a, 0].repeat(2 << 20).into()),
     }];
     let frame = Frame::Delta(Delta { ops, ..Delta::default() });
-    assert!(
-        Codec::Protobuf.decode::<Frame>(Codec::Protobuf.encode(&frame).unwrap()).unwrap() == frame
-    );
+    assert!(Codec::Protobuf.decode::<Frame>(Codec::Protobuf.encode(&frame)).unwrap() == frame);
 }
 
 #[test]

@@ -92,7 +92,7 @@ impl Input {
     }
 
     fn reencoded(&self) -> Result<Value> {
-        tree(self.codec, &self.codec.encode(&self.frame()?)?)
+        tree(self.codec, &self.codec.encode(&self.frame()?))
     }
 }
 
@@ -121,7 +121,7 @@ pub fn replay_round_trips(fixture: &mut Object) -> Result<()> {
         coverage.scenarios += 1;
         let wire: Value = scenario.take("wire")?;
         let source = through_every_codec(&wire)?;
-        let encoded = codec.encode(&source)?;
+        let encoded = codec.encode(&source);
         let (tree, frame) = (tree(codec, &encoded)?, codec.decode::<Frame>(encoded)?);
         is_self_describing &= tree == wire;
         confirm(scenario, "variant", &variant(&frame))?;

@@ -24,8 +24,8 @@ pub fn replay_receipts(fixture: &mut Object) -> Result<()> {
         bail!("it holds no receipts")
     };
     let request = &batch.receipts.first().context("it holds no receipts")?.causation_id;
-    let generation =
-        batch.receipts.iter().map(|receipt| receipt.generation).max().unwrap_or_default();
+    let mut assertions: Object = fixture.take("assertions")?;
+    let generation = assertions.take("current_generation")?;
     let mut projection = ReceiptProjection::default();
     projection.track(request.clone(), generation)?;
     let (mut stale, mut nonterminal) = (Vec::new(), Vec::new());
@@ -38,9 +38,7 @@ pub fn replay_receipts(fixture: &mut Object) -> Result<()> {
             _ => {}
         }
     }
-    fixture.expect("assertions", json!({
-        "receipt_count": batch.receipts.len(),
-        "current_generation": generation,
+    assertions.check(json!({ "receipt_count": batch.receipts.len(),
         "causation_id": request,
         "terminal_outcome": projection.terminal(request.as_str())?.map(|receipt| receipt.outcome),
         "stale_receipt_ids": stale,

@@ -12,9 +12,9 @@ pub fn replay(fixture: &mut Object) -> Result<()> {
     fixture.each("frames", |frame| {
         let json: Value = frame.take("json")?;
         let envelope: Envelope = round_trip(Codec::Json.decode(json.to_string().into())?)?;
-        let protobuf = Codec::Protobuf.encode(&envelope)?;
+        let protobuf = Codec::Protobuf.encode(&envelope);
 
-        let written: Value = serde_json::from_slice(&Codec::Json.encode(&envelope)?)?;
+        let written: Value = serde_json::from_slice(&Codec::Json.encode(&envelope))?;
         ensure!(written == json, "it comes back as {written}");
         frame.expect("expect", json!({ "protobuf": hex::encode(protobuf) }))
     })?;

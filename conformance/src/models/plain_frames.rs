@@ -40,13 +40,22 @@ pub fn replay_one(fixture: &mut Object, kind: &str) -> Result<()> {
 pub fn replay_encodings(fixture: &mut Object) -> Result<()> {
     fixture.each("frames", |case| {
         let frame = through_every_codec(&case.take("wire")?)?;
-        let json = Codec::Json.encode(&frame)?;
+        let json = Codec::Json.encode(&frame);
         let [msgpack, protobuf] =
-            [Codec::MessagePack.encode(&frame)?, Codec::Protobuf.encode(&frame)?].map(hex::encode);
+            [Codec::MessagePack.encode(&frame), Codec::Protobuf.encode(&frame)].map(hex::encode);
         case.expect(
             "expect",
             json!({ "json": str::from_utf8(&json)?, "msgpack": msgpack, "protobuf": protobuf }),
         )
+    })
+}
+
+/// Frames with `assertions` of their own. An empty frontier may be written either way.
+pub fn replay_list(fixture: &mut Object) -> Result<()> {
+    fixture.each("frames", |case| {
+        case.take::<String>("label")?;
+        let frame = through_every_codec(&case.take("wire")?)?;
+        case.expect("assertions", facts(&frame))
     })
 }
 
@@ -70,6 +79,7 @@ pub fn replay_permissions(fixture: &mut Object) -> Result<()> {
         scenario.expect(
             "expect",
             json!({
+                "may_trigger_node_1": permissions.check(peer, Access::TriggerEffect, NodeId::new(1)).is_ok(),
                 "may_write": permissions.check_writes(peer, &frame).is_ok(),
                 "filtered": permissions.filter(peer, frame),
             }),
@@ -209,6 +219,9 @@ fn crdt_facts(sync: &CrdtSync) -> Value {
         "frontier_first_peer": entry.map(|(peer, _)| peer),
         "frontier_first_stamp_wall_time": entry.map(|(_, stamp)| stamp.wall_time),
         "op_count": sync.ops.len(),
+        "frontier_omitted": json!(sync).get("frontier").is_none(),
+        "has_keyed_op": sync.ops.iter().any(|op| op.key.is_some()),
+        "has_keyless_op": sync.ops.iter().any(|op| op.key.is_none()),
         "first_op_node": first.map(|op| op.node),
         "first_op_key_absent": first.map(|op| op.key.is_none()),
         "second_op_node": second.map(|op| op.node),

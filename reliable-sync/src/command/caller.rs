@@ -82,6 +82,7 @@ pub struct Caller {
 #[derive(Debug)]
 struct Unfinished {
     order: u64,
+    is_sent: bool,
     submit: Box<CommandSubmit>,
     cancel: Option<Box<CommandCancel>>,
     answer: Arc<Mutex<Answer>>,
@@ -135,7 +136,13 @@ impl Caller {
         let answer = Arc::default();
         self.unfinished.insert(
             id,
-            Unfinished { order: self.submitted, submit, cancel: None, answer: Arc::clone(&answer) },
+            Unfinished {
+                order: self.submitted,
+                is_sent: false,
+                submit,
+                cancel: None,
+                answer: Arc::clone(&answer),
+            },
         );
         Ok(Call(answer))
     }
@@ -189,19 +196,14 @@ impl Caller {
     /// and when a command's deadline passes.
     pub fn resend(&mut self, session: Session) {
         self.session = session;
-        let unsent: Vec<Frame> = self.outgoing.drain(..).collect();
-        let is_unsent = |id: &Id| {
-            unsent.iter().any(
-                |frame| matches!(frame, Frame::CommandSubmit(submit) if submit.command_id == *id),
-            )
-        };
+        self.outgoing.clear();
         let mut unfinished: Vec<&Unfinished> = self.unfinished.values().collect();
         unfinished.sort_unstable_by_key(|unfinished| unfinished.order);
-        for Unfinished { submit, cancel, .. } in unfinished {
+        for Unfinished { submit, cancel, is_sent, .. } in unfinished {
             if missing_feature(&self.session, submit).is_some() {
                 continue;
             }
-            if submit.policy.dedupe != Dedupe::None || is_unsent(&submit.command_id) {
+            if submit.policy.dedupe != Dedupe::None || !is_sent {
                 self.outgoing.push_back(Frame::CommandSubmit(submit.clone()));
             }
             self.outgoing.extend(cancel.clone().map(Frame::CommandCancel));
@@ -210,7 +212,13 @@ impl Caller {
 
     /// The next frame to send.
     pub fn poll_transmit(&mut self) -> Option<Frame> {
-        self.outgoing.pop_front()
+        let frame = self.outgoing.pop_front()?;
+        if let Frame::CommandSubmit(submit) = &frame
+            && let Some(unfinished) = self.unfinished.get_mut(&submit.command_id)
+        {
+            unfinished.is_sent = true;
+        }
+        Some(frame)
     }
 
     /// Drops a command, to make room. If it has not ended, its call is abandoned.

@@ -69,11 +69,16 @@ impl CommandPlane {
         }
     }
 
-    /// Every command, by id: the frame that brings a peer up to date.
+    /// Every command that is not in conflict, by id: the frame that brings a peer up to date.
     pub fn projection(&self) -> CommandProjection {
         CommandProjection {
             generation: self.generation,
-            commands: self.commands.values().map(|known| known.state.clone()).collect(),
+            commands: self
+                .commands
+                .values()
+                .filter(|known| !known.has_conflict)
+                .map(|known| known.state.clone())
+                .collect(),
         }
     }
 
@@ -204,12 +209,17 @@ impl CommandPlane {
     }
 
     fn adopt(&mut self, state: &CommandState) -> Result<Folded, ProjectionError> {
-        let state = CommandState { terminal: state.status.is_terminal(), ..state.clone() };
+        if state.terminal != state.status.is_terminal()
+            || state.terminal != state.terminal_receipt_id.is_some()
+        {
+            return Err(ProjectionError::Inconsistent(state.command_id.clone()));
+        }
+        let state = state.clone();
         match self.commands.get_mut(&state.command_id) {
             Some(known) if known.state.generation == state.generation => known.advance(state),
             Some(known) if known.state.generation > state.generation => Ok(Folded::Stale),
-            // A new authority does not reopen what has ended.
-            Some(known) if known.state.terminal && !state.terminal => Ok(Folded::TooLate),
+            // A new authority neither reopens nor overturns what has ended.
+            Some(known) if known.state.terminal => known.advance(state),
             known => {
                 let key = known.and_then(|known| known.idempotency_key.take());
                 self.insert(state, key)

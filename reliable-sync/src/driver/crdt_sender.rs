@@ -1,10 +1,10 @@
 //! Sending CRDT frames until they are acknowledged.
 //!
 //! They have no epoch, so `OutboxAck` cannot speak of them. A receiver answers with a frontier
-//! instead: the highest stamp of each peer in the frame. A frontier cannot show a hole, so only one
-//! batch is out at a time.
+//! instead, which lists every stamp in the frame. To others that reads as the highest of each peer,
+//! which cannot show a hole, so only one batch is out at a time.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use syncline_wire::PeerId;
@@ -17,6 +17,7 @@ use crate::{Lane, Outbox};
 #[derive(Debug)]
 pub(super) struct CrdtSender {
     batch_bytes: usize,
+    trusts_frontiers: bool,
     batch: Option<Batch>,
     advertisement: Option<CrdtSync>,
     pub(super) retry: Retry,
@@ -26,23 +27,20 @@ pub(super) struct CrdtSender {
 struct Batch {
     through: u64,
     sync: CrdtSync,
-    answer: BTreeMap<PeerId, Stamp>,
+    answer: BTreeSet<(PeerId, Stamp)>,
     is_sent: bool,
 }
 
 /// The frontier that acknowledges `ops`.
-pub(super) fn answer_to(ops: &[CrdtOp]) -> BTreeMap<PeerId, Stamp> {
-    let mut highest = BTreeMap::<PeerId, Stamp>::new();
-    for CrdtOp { stamp, .. } in ops {
-        highest.entry(stamp.peer).and_modify(|high| *high = (*high).max(*stamp)).or_insert(*stamp);
-    }
-    highest
+pub(super) fn answer_to(ops: &[CrdtOp]) -> BTreeSet<(PeerId, Stamp)> {
+    ops.iter().map(|op| (op.stamp.peer, op.stamp)).collect()
 }
 
 impl CrdtSender {
     pub(super) fn new(config: &DriverConfig) -> Self {
         Self {
             batch_bytes: config.crdt_batch_bytes,
+            trusts_frontiers: config.trusts_frontiers,
             batch: None,
             advertisement: None,
             retry: Retry::new(config),
@@ -56,9 +54,12 @@ impl CrdtSender {
     /// Returns whether `sync` acknowledges the batch. Its stamps must match exactly: a higher one
     /// may have reached the peer by another way, and says nothing of the ones below it.
     pub(super) fn acknowledged(&mut self, sync: &CrdtSync, outbox: &mut Outbox) -> bool {
-        let frontier: BTreeMap<PeerId, Stamp> = sync.frontier.iter().copied().collect();
+        let frontier: BTreeSet<(PeerId, Stamp)> = sync.frontier.iter().copied().collect();
+        let covers = |entry: &(PeerId, Stamp)| {
+            frontier.range(entry..).next().is_some_and(|(peer, _)| *peer == entry.0)
+        };
         let is_answered = |batch: &mut Batch| {
-            batch.answer.iter().all(|(peer, stamp)| frontier.get(peer) == Some(stamp))
+            batch.answer == frontier || (self.trusts_frontiers && batch.answer.iter().all(covers))
         };
         let Some(batch) = self.batch.take_if(is_answered) else { return false };
         outbox.acknowledge_lane(Lane::Crdt, batch.through);

@@ -64,12 +64,14 @@ impl Receiver {
 
     pub(super) fn connected(&mut self) {
         let replays = self.opening == Opening::Replay;
-        (self.has_started, self.may_acknowledge) = (false, replays);
-        for (_, answer) in &mut self.unapplied {
+        // A replay starts from the first acknowledgement, so that waits for all that was delivered.
+        let mut is_last = replays;
+        for (_, answer) in self.unapplied.iter_mut().rev() {
             if let Answer::Epoch { is_of_this_connection, .. } = answer {
-                *is_of_this_connection = replays;
+                *is_of_this_connection = mem::take(&mut is_last);
             }
         }
+        (self.has_started, self.may_acknowledge) = (false, is_last);
         self.retry.succeed();
         self.repeat();
     }

@@ -31,7 +31,7 @@ pub(crate) struct Retained {
     pub(crate) head: u64,
 }
 
-pub(super) fn has_queue_ops(frame: &Frame) -> bool {
+pub(crate) fn has_queue_ops(frame: &Frame) -> bool {
     matches!(frame, Frame::Delta(delta) if delta.ops.iter().any(is_queue_op))
 }
 
@@ -49,7 +49,7 @@ impl Retained {
     }
 
     pub(super) fn acknowledge(&mut self, through: u64) {
-        self.acknowledged = through;
+        (self.acknowledged, self.exposed) = (through, self.exposed.max(through));
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.position <= through) {
             self.forget(&entry);
         }

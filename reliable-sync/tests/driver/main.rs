@@ -3,7 +3,9 @@
 mod pair;
 
 use pair::{Pair, crdt, delta, snapshot};
-use syncline_reliable_sync::{Contents, Event, Lane, Opening, OutboxStore, StoreError, Write};
+use syncline_reliable_sync::{
+    AppendError, Contents, Event, Lane, Opening, OutboxStore, StoreError, Write,
+};
 use syncline_wire::Epoch;
 use syncline_wire::plain::{Frame, OutboxAck};
 
@@ -249,4 +251,50 @@ fn random_loss_duplication_and_crashes_end_in_convergence_and_silence() {
             );
         }
     }
+}
+
+#[test]
+fn queue_items_behind_a_lost_snapshot_are_still_delivered() {
+    let mut pair = Pair::apart(Opening::Replay, b"12345", b"1234567890");
+    pair.connect();
+    pair.exchange_copies(|frame| usize::from(!matches!(frame, Frame::Snapshot(_))));
+    pair.sender.enqueue(b"ab");
+    pair.settle();
+    assert_eq!(pair.receiver.pushes, b"ab");
+}
+
+#[test]
+fn a_replay_never_rewinds_a_receiver_to_a_stored_snapshot() {
+    for loses_the_cursor in [false, true] {
+        let mut pair = Pair::new(Opening::Replay);
+        pair.sender.history.extend(b"12345");
+        pair.sender.send(Frame::Snapshot(snapshot(b"12345")));
+        pair.sender.enqueue(b"ab");
+        pair.sender
+            .frames(pair.now)
+            .into_iter()
+            .for_each(|frame| pair.receiver.driver.receive(frame).unwrap());
+        pair.connect();
+        assert_eq!(pair.receiver.frames(pair.now), []);
+        pair.exchange_copies(|_| usize::from(!loses_the_cursor));
+        pair.settle();
+        assert_eq!(pair.receiver.pushes, b"ab");
+    }
+}
+
+#[test]
+fn a_late_cursor_still_reveals_a_restored_sender() {
+    let mut pair = Pair::apart(Opening::Replay, b"12345", b"1234567890");
+    pair.sender.write(b"a");
+    pair.connect();
+    pair.exchange_copies(|_| 0);
+    pair.settle();
+}
+
+#[test]
+fn a_driver_that_opens_with_snapshots_refuses_queue_items() {
+    assert_eq!(
+        Pair::new(Opening::Snapshot).sender.driver.send(pair::push(0, 1)),
+        Err(AppendError::NeedsReplay)
+    );
 }

@@ -19,6 +19,7 @@ pub struct End {
     pub store: MemoryStore,
     pub history: Vec<u8>,
     pub merged: Vec<u64>,
+    pub pushes: Vec<u8>,
     pub snapshots_applied: usize,
     sends_graph: bool,
     opening: Opening,
@@ -78,6 +79,7 @@ impl End {
             store,
             history: history.to_vec(),
             merged: Vec::new(),
+            pushes: Vec::new(),
             snapshots_applied: 0,
             sends_graph: false,
             opening,
@@ -141,8 +143,11 @@ impl End {
                 self.snapshots_applied += 1;
             }
             Frame::Delta(delta) => self.history.extend(delta.ops.iter().map(|op| match op {
-                DeltaOp::CellSet { payload: Payload::Inline(byte), .. }
-                | DeltaOp::QueuePush { payload: Payload::Inline(byte), .. } => byte[0],
+                DeltaOp::CellSet { payload: Payload::Inline(byte), .. } => byte[0],
+                DeltaOp::QueuePush { payload: Payload::Inline(byte), .. } => {
+                    self.pushes.push(byte[0]);
+                    byte[0]
+                }
                 other => panic!("{other:?}"),
             })),
             Frame::CrdtSync(sync) => {

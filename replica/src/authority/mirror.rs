@@ -17,6 +17,9 @@ use crate::cell::{CellMap, Live};
 use crate::store::StorageError;
 use crate::{Limits, LinkError};
 
+/// After this many unanswered snapshots, a peer is taken for one that does not acknowledge.
+const MAX_REMINDERS: u32 = 3;
+
 /// What a plain link is for. It comes from outside the link, such as from a WebSocket's URL.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -61,6 +64,8 @@ pub(super) struct Mirror {
     /// `None` for a peer that has never acknowledged, from which no acknowledgement is expected.
     acknowledged: Option<Epoch>,
     unacknowledged_since: Option<Instant>,
+    /// The snapshots sent since its last acknowledgement, each of which doubles the wait.
+    reminders: u32,
 }
 
 impl Mirror {
@@ -73,6 +78,7 @@ impl Mirror {
             nodes_made: 0,
             acknowledged: None,
             unacknowledged_since: None,
+            reminders: 0,
         }
     }
 
@@ -90,7 +96,8 @@ impl Mirror {
             Frame::OutboxAck(ack) => {
                 let through = Some(ack.through_epoch);
                 if self.acknowledged < through && through <= self.sent_epoch() {
-                    (self.acknowledged, self.unacknowledged_since) = (through, None);
+                    (self.acknowledged, self.unacknowledged_since, self.reminders) =
+                        (through, None, 0);
                 }
             }
             _ => return Err(LinkError::ReadOnly),
@@ -101,12 +108,17 @@ impl Mirror {
     /// Starts over if the peer has stopped acknowledging, since no later delta may come to show it
     /// the gap. Returns whether it did.
     pub(super) fn handle_timeout(&mut self, now: Instant, patience: Duration) -> bool {
-        let is_waiting = self.acknowledged.is_some() && self.acknowledged < self.sent_epoch();
+        let is_waiting = self.reminders < MAX_REMINDERS
+            && self.acknowledged.is_some()
+            && self.acknowledged < self.sent_epoch();
         self.unacknowledged_since = is_waiting.then(|| self.unacknowledged_since.unwrap_or(now));
-        let is_overdue =
-            self.unacknowledged_since.take_if(|since| *since + patience <= now).is_some();
+        let is_overdue = self
+            .unacknowledged_since
+            .take_if(|since| *since + patience * (1 << self.reminders) <= now)
+            .is_some();
         if is_overdue {
             self.sent = None;
+            self.reminders += 1;
         }
         is_overdue
     }

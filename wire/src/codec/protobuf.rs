@@ -28,6 +28,9 @@ pub trait Protobuf: Sized {
 
     /// Reads and checks an encoding. Byte strings in the result share `bytes`.
     fn from_protobuf(bytes: Bytes) -> Result<Self, DecodeError>;
+
+    /// The same for bytes that this process stored, whose lists may be of any length.
+    fn from_own_protobuf(bytes: Bytes) -> Result<Self, DecodeError>;
 }
 
 macro_rules! protobuf {
@@ -39,6 +42,10 @@ macro_rules! protobuf {
 
             fn from_protobuf(bytes: Bytes) -> Result<Self, DecodeError> {
                 census::check(&bytes, &pb::layout::$layout)?;
+                Self::from_own_protobuf(bytes)
+            }
+
+            fn from_own_protobuf(bytes: Bytes) -> Result<Self, DecodeError> {
                 Self::from_pb(prost::Message::decode(bytes).map_err(malformed)?)
             }
         }

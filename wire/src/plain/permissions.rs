@@ -25,6 +25,8 @@ pub enum Subject {
     /// The CRDT operations with this key. The key decides which cell they reach, whatever node
     /// they name, so no grant on a node covers them.
     Key(Key),
+    /// The graph as a whole: replacing it with a snapshot, or moving its epoch without a change.
+    Graph,
 }
 
 /// A peer lacks a permission.
@@ -102,11 +104,15 @@ impl Permissions {
         let writable = |node: NodeId| self.check(peer, Access::Write, node);
         match frame {
             Frame::Snapshot(snapshot) => {
+                self.check(peer, Access::Write, Subject::Graph)?;
                 let nodes = snapshot.nodes.iter().map(|node| node.node);
                 nodes
                     .chain(snapshot.edges.iter().flat_map(ends))
                     .chain(snapshot.roots.iter().copied())
                     .try_for_each(writable)
+            }
+            Frame::Delta(delta) if delta.ops.is_empty() => {
+                self.check(peer, Access::Write, Subject::Graph)
             }
             Frame::Delta(delta) => delta.ops.iter().flat_map(touched).try_for_each(writable),
             Frame::CrdtSync(sync) => {
@@ -155,6 +161,7 @@ impl From<Key> for Subject {
 impl fmt::Display for Subject {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Graph => formatter.write_str("the whole graph"),
             Self::Node(node) => write!(formatter, "node {node}"),
             Self::Key(key) => write!(formatter, "key {key:?}"),
         }

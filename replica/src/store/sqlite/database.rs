@@ -177,7 +177,7 @@ pub(super) fn cursor(row: &Row<'_>, column: usize) -> rusqlite::Result<Cursor> {
 }
 
 pub(super) fn protobuf<T: Protobuf>(row: &Row<'_>, column: usize) -> Result<T, Fault> {
-    T::from_protobuf(row.get::<_, Vec<u8>>(column)?.into()).map_err(damaged)
+    T::from_own_protobuf(row.get::<_, Vec<u8>>(column)?.into()).map_err(damaged)
 }
 
 /// Reads each row of a query that takes a room's id.

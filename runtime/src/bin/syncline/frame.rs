@@ -21,8 +21,8 @@ pub fn run(from: Codec, to: Codec) -> anyhow::Result<Ending> {
     let input = Bytes::copy_from_slice(without_mark.unwrap_or(&input));
 
     let output = match (from.decode::<Frame>(input.clone()), from.decode::<Envelope>(input)) {
-        (Ok(frame), _) => to.encode(&frame)?,
-        (_, Ok(envelope)) => to.encode(&envelope)?,
+        (Ok(frame), _) => to.encode(&frame),
+        (_, Ok(envelope)) => to.encode(&envelope),
         (Err(plain), Err(native)) if plain == native => return Err(plain.into()),
         (Err(plain), Err(native)) => {
             return Err(anyhow!("as a plain frame, {plain}; as a room envelope, {native}"));

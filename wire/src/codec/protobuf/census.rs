@@ -8,8 +8,9 @@ use prost::decode_length_delimiter;
 use super::malformed;
 use crate::DecodeError;
 
-/// Twice what the largest save or page holds under the default limits.
-const MAX_ITEMS: usize = 1 << 20;
+/// A frame may have this many list items, and one more for every [`BYTES_PER_ITEM`] of its size.
+const FREE_ITEMS: usize = 1 << 16;
+const BYTES_PER_ITEM: usize = 8;
 
 /// The fields of a message that are lists or messages. No message contains itself.
 pub struct Layout(pub &'static [Field]);
@@ -18,14 +19,14 @@ pub struct Layout(pub &'static [Field]);
 pub struct Field(pub usize, pub bool, pub Option<&'static Layout>);
 
 pub(super) fn check(frame: &[u8], layout: &Layout) -> Result<(), DecodeError> {
-    let mut items = 0;
-    if frame.len() > 2 * MAX_ITEMS {
+    let (mut items, limit) = (0, FREE_ITEMS + frame.len() / BYTES_PER_ITEM);
+    if frame.len() > 2 * FREE_ITEMS {
         count(frame, layout, &mut items)
             .ok_or_else(|| malformed("a field is cut short or of an unknown type"))?;
     }
-    if items > MAX_ITEMS {
+    if items > limit {
         return Err(malformed(format_args!(
-            "it has {items} list items, and the limit is {MAX_ITEMS}"
+            "it has {items} list items, and the limit at its size is {limit}"
         )));
     }
     Ok(())

@@ -4,14 +4,14 @@ use std::hint::black_box;
 
 use anyhow::Result;
 use lazily::{IpcCodec, IpcMessage};
-use syncline_benches::{Contender, Row, cell_writes, race};
+use syncline_benches::{Contender, cell_writes, race};
 use syncline_wire::Codec;
 use syncline_wire::plain::Frame;
 
 use crate::Comparison;
 
 /// Enough for the clock's own cost not to count.
-const REPEATS: usize = 200;
+const REPEATS: u64 = 200;
 
 pub fn run(comparison: &mut Comparison) -> Result<()> {
     for (codec, their_codec, peer) in [
@@ -24,23 +24,15 @@ pub fn run(comparison: &mut Comparison) -> Result<()> {
             continue;
         }
         let frame = cell_writes();
-        let message = IpcCodec::Json.decode(&Codec::Json.encode(&frame)?)?;
+        let message = IpcCodec::Json.decode(&Codec::Json.encode(&frame))?;
         let ours = repeated("syncline", || {
-            Ok(codec.decode::<Frame>(codec.encode(black_box(&frame))?)? == frame)
+            Ok(codec.decode::<Frame>(codec.encode(black_box(&frame)))? == frame)
         });
         let theirs = repeated(peer, || {
             Ok(their_codec.decode(&their_codec.encode(black_box::<&IpcMessage>(&message))?)?
                 == message)
         });
-        let total = race(&case, &true, ours, vec![theirs])?;
-        let micros = |ms: f64| ms * 1000.0 / REPEATS as f64;
-        comparison.report(&Row::cost(
-            &case,
-            "µs",
-            micros(total.ours),
-            peer,
-            micros(total.theirs),
-        ))?;
+        comparison.report(&race(&case, &true, ours, vec![theirs])?.per(REPEATS))?;
     }
     Ok(())
 }
