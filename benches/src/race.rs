@@ -17,12 +17,19 @@ pub struct Contender<'a, T> {
     name: &'static str,
     job: Box<dyn FnMut() -> Result<T> + 'a>,
     best: Duration,
+    max_rounds: usize,
 }
 
 impl<'a, T: PartialEq> Contender<'a, T> {
     /// All of `job` is timed, including whatever it drops.
     pub fn new(name: &'static str, job: impl FnMut() -> Result<T> + 'a) -> Self {
-        Self { name, job: Box::new(job), best: Duration::MAX }
+        Self { name, job: Box::new(job), best: Duration::MAX, max_rounds: MAX_ROUNDS }
+    }
+
+    /// Limits a race in which this is our side, for a job that uses up prepared input.
+    #[must_use]
+    pub fn at_most(self, max_rounds: usize) -> Self {
+        Self { max_rounds, ..self }
     }
 
     fn run(&mut self, expected: &T) -> Result<()> {
@@ -50,7 +57,7 @@ pub fn race<T: PartialEq>(
     mut peers: Vec<Contender<'_, T>>,
 ) -> Result<Row> {
     let start = Instant::now();
-    for round in 0..MAX_ROUNDS {
+    for round in 0..ours.max_rounds {
         if round >= MIN_ROUNDS && start.elapsed() > BUDGET {
             break;
         }

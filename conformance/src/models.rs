@@ -1,14 +1,18 @@
 //! One replay for each `model` that a fixture can name.
 
 mod codec;
+mod collections;
 mod commands;
 mod deltas;
 mod handshake;
 mod native_frames;
 mod plain_frames;
 mod reliable_sync;
+mod replicas;
 mod room;
 mod signaling;
+mod tree;
+mod text;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
@@ -26,6 +30,7 @@ pub fn replay(fixture: Value) -> Result<Verdict> {
     match model.as_str() {
         "Handshake" => handshake::replay(&mut fixture)?,
         "NativeFrames" => native_frames::replay(&mut fixture)?,
+        "TextCrdt" => text::replay(&mut fixture)?,
         "TextDeltas" => deltas::replay_text(&mut fixture)?,
         "CounterDeltas" => deltas::replay_counter(&mut fixture)?,
 
@@ -41,12 +46,12 @@ pub fn replay(fixture: Value) -> Result<Verdict> {
         "CausalReceipt" => commands::replay_receipts(&mut fixture)?,
         "CommandSubmit" | "CommandProjection" => commands::replay_commands(&mut fixture)?,
         "SignalingFrames" => signaling::replay_frames(&mut fixture)?,
-        "Registers" | "SeqCrdt" | "TextCrdt" | "LosslessTreeCrdt" => {
-            return Ok(lacking("this CRDT model"));
-        }
         "CrdtSyncFrames" => plain_frames::replay_list(&mut fixture)?,
         "CrdtPlane" | "FamilySync" => return Ok(lacking("a keyed CRDT plane")),
         "SignalingSession" => return Ok(lacking("a signaling server")),
+        "Registers" => collections::replay_registers(&mut fixture)?,
+        "SeqCrdt" => collections::replay_sequences(&mut fixture)?,
+        "LosslessTreeCrdt" => tree::replay(&mut fixture)?,
         "Room" => room::replay(&mut fixture)?,
         _ if kind == "ReliableSync"
             && let Some(skipped) = reliable_sync::replay(&model, &mut fixture)? =>

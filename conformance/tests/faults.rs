@@ -17,6 +17,17 @@ fn contested_edit(random: &mut Rng) -> Value {
         0 => json!({"op": "delete", "key": key}),
         1 => json!({"op": "put", "key": key, "value": random.u8(..), "if_absent": random.bool()}),
         2 => json!({"op": "add", "key": key, "amount": 1}),
+        3 => match random.u8(..8) {
+            0 => json!({"op": "set_add", "key": "set", "value": random.u8(..3)}),
+            1 => json!({"op": "set_remove", "key": "set", "value": random.u8(..3)}),
+            2 => json!({"op": "assign", "key": "register", "value": random.u8(..)}),
+            3 => json!({"op": "sequence_insert", "key": "list", "pos": 0, "value": random.u8(..)}),
+            4 => json!({"op": "sequence_move", "key": "list", "pos": 0, "to": 1}),
+            5 => json!({"op": "tree_split", "key": "tree", "path": [0], "pos": 1}),
+            _ => {
+                json!({"op": "tree_insert", "key": "tree", "path": [0], "leaf": "raw", "text": "ab"})
+            }
+        },
         _ => {
             json!({"op": "splice", "key": key, "pos": random.u8(..2), "delete": random.u8(..2), "text": "é!"})
         }

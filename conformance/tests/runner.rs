@@ -64,9 +64,6 @@ fn own_fixtures_pass_and_fail_when_any_expectation_changes() {
 fn the_specification_passes_and_fails_when_any_expectation_changes() {
     let folder = PathBuf::from(std::env::var_os("SYNCLINE_SPEC").expect("SYNCLINE_SPEC is unset"));
     let unimplemented = [
-        "collections",
-        "crdt-tree",
-        "lossless-tree",
         "distributed/anti_entropy_converge.json",
         "familysync",
         "signaling/anti_spoof_session.json",

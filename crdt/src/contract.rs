@@ -2,6 +2,9 @@
 
 use std::fmt::Debug;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use crate::{ApplyError, DecodeError, PeerId};
 
 /// One replica of a value whose concurrent edits merge.
@@ -9,8 +12,33 @@ pub trait Crdt: Sized {
     /// The edits of this type, in the form that travels.
     type Delta: Delta;
 
+    /// A summary of the operations that a replica has.
+    type Version: Clone + Debug + Default + PartialEq + Serialize + DeserializeOwned;
+
     /// An empty replica that edits as `peer`.
     fn new(peer: PeerId) -> Self;
+
+    /// Who local edits are by.
+    fn peer(&self) -> PeerId;
+
+    /// What has been applied here. Only operations advance it, never a peer's claim, so replicas
+    /// with equal versions have equal values.
+    fn version(&self) -> Self::Version;
+
+    /// What a replica at `version` lacks. For the default version, that is everything.
+    fn delta_since(&self, version: &Self::Version) -> Self::Delta;
+
+    /// Takes in everything that `other` has, and returns whether any of it was new.
+    fn merge(&mut self, other: &Self) -> Result<bool, ApplyError> {
+        let before = self.version();
+        self.apply(&other.delta_since(&before))?;
+        Ok(self.version() != before)
+    }
+
+    /// A copy that edits as `peer`.
+    fn fork(&self, peer: PeerId) -> Self {
+        Self::decode(peer, &self.encode()).expect("a replica reads its own encoding")
+    }
 
     /// Runs `edit` and returns its result with the delta of the local edits that it made.
     ///

@@ -55,3 +55,29 @@ impl Element for bool {
         matches!(bytes, [] | [1]).then_some(!bytes.is_empty())
     }
 }
+
+/// No bytes.
+impl Element for () {
+    fn to_bytes(&self) -> Cow<'_, [u8]> {
+        Cow::Borrowed(&[])
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        bytes.is_empty().then_some(())
+    }
+}
+
+/// No bytes, or a 1 and the value's.
+impl<T: Element> Element for Option<T> {
+    fn to_bytes(&self) -> Cow<'_, [u8]> {
+        self.as_ref().map_or(Vec::new(), |value| [&[1], &*value.to_bytes()].concat()).into()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        match bytes {
+            [] => Some(None),
+            [1, value @ ..] => T::from_bytes(value).map(Some),
+            _ => None,
+        }
+    }
+}

@@ -18,9 +18,26 @@ pub enum EditError {
         /// The length of the text.
         len: usize,
     },
+    /// The offset falls inside a character.
+    #[error("offset {offset} is inside a character")]
+    NotABoundary {
+        /// The offset, in the unit that it was given in.
+        offset: usize,
+    },
     /// The logical clock has too few ticks left.
     #[error("the logical clock is exhausted; copy the value into a new CRDT")]
     ClockExhausted,
+    /// A sequence has no such index.
+    #[error("there is no index {index} in a list of {len} items")]
+    NoSuchIndex {
+        /// The index asked for.
+        index: usize,
+        /// The number of items.
+        len: usize,
+    },
+    /// A tree lacks the node, or it is of the wrong kind or in the wrong place.
+    #[error("the tree has no node of that kind there")]
+    NoSuchNode,
     /// The value would outgrow its type's limit.
     #[error("the value would outgrow its size limit; continue in a new CRDT")]
     TooLarge,
@@ -30,6 +47,14 @@ pub enum EditError {
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
 #[non_exhaustive]
 pub enum ApplyError {
+    /// The delta names something as an item or a place of a sequence that is neither.
+    #[error("the delta names item {counter} of peer {peer}, which was never inserted")]
+    UnknownItem {
+        /// Its supposed author.
+        peer: PeerId,
+        /// Its counter.
+        counter: u64,
+    },
     /// The delta builds on an operation that has not arrived. It may succeed later.
     #[error("the delta builds on operation {counter} of peer {peer}; apply that one first")]
     MissingBase {
@@ -54,6 +79,30 @@ pub enum ApplyError {
         /// The supposed author of the character.
         peer: PeerId,
         /// The supposed counter of the character.
+        counter: u64,
+    },
+    /// The delta inserts a character without its text and does not delete it.
+    #[error("character {counter} of peer {peer} has no text, yet the delta leaves it visible")]
+    MissingText {
+        /// The author of the character.
+        peer: PeerId,
+        /// The counter of the character.
+        counter: u64,
+    },
+    /// The sender has collected tombstones that this replica still needs to hear of.
+    #[error("operations of peer {peer} up to {counter} were collected; start from a snapshot")]
+    Collected {
+        /// An author of collected operations.
+        peer: PeerId,
+        /// The counter of the latest of them.
+        counter: u64,
+    },
+    /// A per-character operation contradicts another, or comes after later ones of its author.
+    #[error("operation {counter} of peer {peer} does not fit its author's history")]
+    Inconsistent {
+        /// The author of the operation.
+        peer: PeerId,
+        /// The counter of the operation.
         counter: u64,
     },
     /// One author deletes a character twice in the delta, which no replica does.

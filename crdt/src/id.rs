@@ -3,7 +3,10 @@
 use std::fmt;
 
 /// The author of operations. Two replicas must never edit under the same id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(transparent)]
 pub struct PeerId(u64);
 
 impl PeerId {

@@ -73,7 +73,6 @@
 
 #![forbid(unsafe_code)]
 
-mod causal;
 mod clock;
 mod contract;
 mod counter;
@@ -81,9 +80,12 @@ mod element;
 mod encoding;
 mod error;
 mod id;
-mod register;
-mod set;
+mod keyed;
+mod recording;
+mod sequence;
 mod text;
+mod tree;
+mod version;
 
 pub use clock::{HybridClock, Stamp};
 pub use contract::{Crdt, Delta};
@@ -91,6 +93,8 @@ pub use counter::{Counter, CounterDelta};
 pub use element::Element;
 pub use error::{ApplyError, DecodeError, EditError};
 pub use id::PeerId;
-pub use register::{LwwRegister, RegisterDelta};
-pub use set::{OrSet, SetDelta};
-pub use text::{Text, TextDelta};
+pub use keyed::{LwwMap, LwwRegister, LwwRegisterDelta, MapDelta, MvRegister, MvRegisterDelta, OrSet, SetDelta};
+pub use sequence::{ItemId, Sequence, SequenceDelta};
+pub use text::{CharId, CharOp, Side, Text, TextCursor, TextDelta, TextPatch, UndoHistory, Unit};
+pub use tree::{Frontier, LeafKind, NodeId, Seed, Tree, TreeDelta};
+pub use version::Version;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use syncline_crdt::{
-    ApplyError, Crdt, Delta, EditError, HybridClock, LwwRegister, OrSet, PeerId, RegisterDelta,
+    ApplyError, Crdt, Delta, EditError, HybridClock, LwwRegister, LwwRegisterDelta, OrSet, PeerId,
     SetDelta, Stamp,
 };
 
@@ -49,7 +49,9 @@ impl Replica {
     fn merge(&mut self, other: &Self) {
         self.set.merge(&OrSet::decode(ADA, &other.set.encode()).unwrap());
         self.register.merge(&LwwRegister::decode(ADA, &other.register.encode()).unwrap());
-        assert!(!self.set.merge(&other.set) && !self.register.merge(&other.register));
+        assert!(
+            !self.set.merge(&other.set).unwrap() && !self.register.merge(&other.register).unwrap()
+        );
         self.adds.extend(&other.adds);
         self.writes.extend(&other.writes);
         self.ended.extend(&other.ended);
@@ -110,10 +112,10 @@ fn merges_and_deltas_in_any_order_agree_with_the_model() {
 fn rewriting_the_current_value_beats_an_earlier_concurrent_write() {
     let (mut ada, mut bob) = (LwwRegister::new(ADA), LwwRegister::new(BOB));
     ada.set(true, stamp(1)).unwrap();
-    bob.merge(&ada);
+    bob.merge(&ada).unwrap();
     bob.set(false, stamp(2)).unwrap();
     bob.apply(&ada.record(|ada| ada.set(true, stamp(3))).1).unwrap();
-    ada.merge(&bob);
+    ada.merge(&bob).unwrap();
     assert_eq!((ada.get(), bob.get()), (Some(&true), Some(&true)));
 }
 
@@ -151,7 +153,8 @@ fn a_corrupt_delta_is_refused_or_leaves_a_loadable_state() {
         if SetDelta::decode(&for_set).is_ok_and(|delta| set.apply(&delta).is_ok()) {
             assert_eq!(OrSet::<u64>::decode(BOB, &set.encode()).unwrap().len(), set.len());
         }
-        if RegisterDelta::decode(&for_register).is_ok_and(|delta| register.apply(&delta).is_ok()) {
+        if LwwRegisterDelta::decode(&for_register).is_ok_and(|delta| register.apply(&delta).is_ok())
+        {
             assert_eq!(LwwRegister::decode(BOB, &register.encode()).unwrap().get(), register.get());
         }
         if tag % 8 == 0 {

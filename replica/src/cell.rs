@@ -1,9 +1,11 @@
 //! Cells, as replicas and hubs both hold them.
 
 mod confirmed;
+mod item;
 mod live;
 mod value;
 
 pub(crate) use self::confirmed::{CellMap, Confirmed};
+pub(crate) use self::item::Item;
 pub(crate) use self::live::{CrdtError, Live, LiveDelta};
-pub use self::value::{CellKind, CellValue};
+pub use self::value::{CellKind, CellValue, TreeNode};

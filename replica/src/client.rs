@@ -3,6 +3,7 @@
 mod content;
 mod disk;
 mod edit;
+mod editors;
 mod follower;
 mod outcome;
 mod queue;
@@ -14,19 +15,21 @@ mod view;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
 use syncline_wire::native::{Envelope, WriterId};
 use syncline_wire::{Codec, Epoch, PeerId, RoomName};
 
 use self::disk::{Committed, Disk};
-pub use self::edit::{Edit, Expect};
+pub use self::edit::{Edit, Expect, SequenceEdit, TreeEdit};
+pub use self::editors::{SequenceEditor, TextEditor};
 pub use self::outcome::{Draft, Event, Outcome, Ticket};
 pub use self::room::{Room, RoomError};
 pub use self::status::{Barrier, State, Status};
-pub use self::transaction::{EditError, TextEditor, Transaction};
+pub use self::transaction::{EditError, Transaction};
 use self::uplink::Uplink;
+use crate::limits::micros_since_1970;
 use crate::store::{HeldRoom, ReplicaCommit, ReplicaRoom, StorageError};
 use crate::{Limits, LinkError, Timing, link};
 
@@ -64,6 +67,7 @@ impl Default for ReplicaConfig {
 pub struct Replica {
     config: ReplicaConfig,
     writer: WriterId,
+    wall_micros: u64,
     rooms: BTreeMap<RoomName, Room>,
     closed_rooms: BTreeMap<RoomName, HeldRoom>,
     uplink: Uplink,
@@ -88,6 +92,7 @@ impl Replica {
         let handshake = link::handshake(PeerId::new(writer.get()), config.codec, &config.limits);
         Self {
             writer,
+            wall_micros: 0,
             rooms: BTreeMap::new(),
             closed_rooms: held.into_iter().map(|room| (room.name.clone(), room)).collect(),
             uplink: Uplink::new(handshake, config.timing.clone(), random),
@@ -123,6 +128,11 @@ impl Replica {
         self.rooms.keys().chain(self.closed_rooms.keys())
     }
 
+    /// Sets the time that stamps writes to registers. It only chooses among concurrent ones.
+    pub fn set_wall_clock(&mut self, now: SystemTime) {
+        self.wall_micros = micros_since_1970(now);
+    }
+
     /// Makes one save. It is visible on return. If `edit` fails, nothing has happened.
     pub fn edit<E: From<EditError>>(
         &mut self,
@@ -130,7 +140,7 @@ impl Replica {
         edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
     ) -> Result<Ticket, E> {
         let room = self.rooms.get_mut(name).ok_or_else(|| EditError::NotOpen(name.clone()))?;
-        let ticket = room.content.edit(&self.config.limits, edit)?;
+        let ticket = room.content.edit(&self.config.limits, self.wall_micros, edit)?;
         self.touch(name);
         Ok(ticket)
     }

@@ -35,10 +35,12 @@ mod link;
 pub mod store;
 
 pub use authority::{Authority, LinkId, PlainTerms, Principal, Transmit};
-pub use cell::{CellKind, CellValue};
+pub use cell::{CellKind, CellValue, TreeNode};
 pub use client::{
     Barrier, Draft, Edit, EditError, Event, Expect, Outcome, Replica, ReplicaConfig, Room,
-    RoomError, State, Status, TextEditor, Ticket, Transaction,
+    RoomError, SequenceEdit, SequenceEditor, State, Status, TextEditor, Ticket, Transaction,
+    TreeEdit,
 };
 pub use limits::{Limits, Timing};
 pub use link::LinkError;
+pub use syncline_crdt::{LeafKind, Seed};

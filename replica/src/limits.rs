@@ -1,6 +1,6 @@
 //! Bounds on sizes, and how long each side waits.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use syncline_wire::DEFAULT_MAX_FRAME_BYTES;
 use syncline_wire::native::{Op, Save, Value};
@@ -106,4 +106,9 @@ pub(crate) fn save_size(save: &Save) -> usize {
     let conditions = save.conditions.iter().map(|condition| condition.key().as_str().len());
     let parts = 1 + save.builds_on.len() + save.conditions.len() + save.changes.len();
     parts * OVERHEAD_BYTES + changes.chain(conditions).sum::<usize>()
+}
+
+pub(crate) fn micros_since_1970(time: SystemTime) -> u64 {
+    let elapsed = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    elapsed.as_micros().try_into().unwrap_or(u64::MAX)
 }

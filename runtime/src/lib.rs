@@ -2,7 +2,8 @@
 //! confirmed on the hub's disk exactly once, or handed back with the reason.
 //!
 //! A [`Client`] keeps a replica in a folder. Its [`Room`]s hold cells, addressed by key: values,
-//! texts and counters. A [`Hub`] orders each room's saves and passes them on.
+//! texts, counters, sets, sequences, registers and trees.
+//! A [`Hub`] orders each room's saves and passes them on.
 //!
 //! ```
 //! use syncline::{Client, Hub, Outcome};
@@ -41,8 +42,9 @@ pub use client::{Change, Client, ClientBuilder, Returned, Room, Save, Watch};
 pub use error::Error;
 pub use hub::{Hub, HubBuilder};
 pub use syncline_replica::{
-    CellKind, CellValue, Draft, Edit, EditError, Expect, Limits, Outcome, PlainTerms, RoomError,
-    State, Status, TextEditor, Ticket, Timing, Transaction,
+    CellKind, CellValue, Draft, Edit, EditError, Expect, LeafKind, Limits, Outcome, PlainTerms,
+    RoomError, Seed, SequenceEdit, SequenceEditor, State, Status, TextEditor, Ticket, Timing,
+    Transaction, TreeEdit, TreeNode,
 };
 pub use syncline_transport as transport;
 pub use syncline_wire::native::{Json, JsonError, Reason, ReasonCode, Refusal, Value};

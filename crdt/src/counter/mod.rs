@@ -10,7 +10,7 @@ use delta::Update;
 use share::Share;
 
 use crate::encoding::{Format, Reader, Writer, ensure, read_block, seal, write_block};
-use crate::{ApplyError, Crdt, DecodeError, EditError, PeerId};
+use crate::{ApplyError, Crdt, DecodeError, EditError, PeerId, Version};
 
 /// A PN-counter: the sum of everything that every peer has added, negative amounts included.
 ///
@@ -75,6 +75,17 @@ impl Counter {
 
 impl Crdt for Counter {
     type Delta = CounterDelta;
+    type Version = Version;
+
+    fn peer(&self) -> PeerId { self.peer }
+
+    fn version(&self) -> Version { self.shares.iter().map(|(peer, share)| (*peer, share.last())).collect() }
+
+    /// A share is whole in itself, so it builds on nothing.
+    fn delta_since(&self, version: &Version) -> CounterDelta {
+        let news = self.shares.iter().filter(|(peer, share)| share.last() > version.get(**peer));
+        CounterDelta { updates: news.map(|(&author, &share)| Update { author, previous: 0, share }).collect() }
+    }
 
     fn new(peer: PeerId) -> Self {
         Self::new(peer)

@@ -2,9 +2,12 @@
 
 mod block;
 mod bytes;
+mod list;
+mod serde;
 
 pub(crate) use block::{read_block, write_block};
 pub(crate) use bytes::{Reader, Writer};
+pub(crate) use list::{INCOHERENT, Part, list_delta};
 
 use crate::DecodeError;
 
@@ -22,6 +25,14 @@ impl Format {
     pub const COUNTER_SNAPSHOT: Self = Self::new("counter snapshot", b'C', 1);
     pub const SET_DELTA: Self = Self::new("set delta", b's', 1);
     pub const SET_SNAPSHOT: Self = Self::new("set snapshot", b'S', 1);
+    pub const MULTI_VALUE_DELTA: Self = Self::new("multi-value register delta", b'v', 1);
+    pub const MULTI_VALUE_SNAPSHOT: Self = Self::new("multi-value register snapshot", b'V', 1);
+    pub const MAP_DELTA: Self = Self::new("map delta", b'm', 1);
+    pub const MAP_SNAPSHOT: Self = Self::new("map snapshot", b'M', 1);
+    pub const SEQUENCE_DELTA: Self = Self::new("sequence delta", b'q', 1);
+    pub const SEQUENCE_SNAPSHOT: Self = Self::new("sequence snapshot", b'Q', 1);
+    pub const TREE_DELTA: Self = Self::new("tree delta", b'n', 1);
+    pub const TREE_SNAPSHOT: Self = Self::new("tree snapshot", b'N', 1);
     pub const REGISTER_DELTA: Self = Self::new("register delta", b'r', 1);
     pub const REGISTER_SNAPSHOT: Self = Self::new("register snapshot", b'R', 1);
 

@@ -161,6 +161,7 @@ impl Judge {
 
 fn create(kind: CrdtKind, delta: &LiveDelta) -> Result<Checked, CrdtError> {
     let mut live = Live::decode(kind, Live::READER, &[])?;
+    live.check(delta)?;
     live.apply(delta)?;
     Ok(Checked::Creation(live))
 }

@@ -13,7 +13,7 @@ use super::links::{LinkId, Links};
 use super::log::Log;
 use super::room::{Batch, Room};
 use crate::Limits;
-use crate::limits::OVERHEAD_BYTES;
+use crate::limits::{OVERHEAD_BYTES, micros_since_1970};
 use crate::store::{HubCommit, HubRoom, HubTask, StorageError};
 
 /// An outcome's detail may quote a whole key, so this many fit any frame limit worth having.
@@ -126,8 +126,8 @@ impl Slot {
         };
         // Before any decision, while memory and disk agree.
         self.start_feeds(&room, name, links);
-        let since_1970 = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let batch = Batch { limits, time: since_1970.as_micros().try_into().unwrap_or(u64::MAX) };
+
+        let batch = Batch { limits, time: micros_since_1970(now) };
         let decided = self.decide(&mut room, name, &batch);
         self.room = Some(room);
         match decided {

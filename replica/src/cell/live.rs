@@ -1,10 +1,20 @@
 //! CRDTs of every kind behind one type, so that the rest of the crate need not tell them apart.
 
 use bytes::Bytes;
-use syncline_crdt::{ApplyError, Counter, Crdt, DecodeError, Delta, PeerId, Text};
+use syncline_crdt::{
+    ApplyError, Counter, Crdt, DecodeError, Delta, LwwRegister, OrSet, PeerId, Text, Tree,
+};
 use syncline_wire::native::{CrdtKind, WriterId};
 
-use super::CellValue;
+use super::{CellValue, Item, TreeNode};
+
+type Set = OrSet<Item>;
+type Sequence = syncline_crdt::Sequence<Item>;
+type Register = LwwRegister<Item>;
+
+/// How far one delta may move a clock that all writers share. Counters skip only after a rollback,
+/// and a far jump would use up the range for everyone.
+const MAX_CLOCK_JUMP: u64 = 1 << 32;
 
 /// Why encoded CRDT data cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +27,8 @@ pub(crate) enum CrdtError {
     UnknownKind(CrdtKind),
     #[error("the delta is for another kind of cell")]
     WrongKind,
+    #[error("its counters jump too far ahead")]
+    ClockJump,
 }
 
 macro_rules! kinds {
@@ -60,6 +72,8 @@ macro_rules! kinds {
             }
 
             pub(crate) fn check(&self, delta: &LiveDelta) -> Result<(), CrdtError> {
+                self.check_order(delta)?;
+                self.check_clock(delta)?;
                 match (self, delta) {
                     $((Self::$kind(crdt), LiveDelta::$kind(delta)) => Ok(crdt.check(delta)?),)*
                     _ => Err(CrdtError::WrongKind),
@@ -67,6 +81,7 @@ macro_rules! kinds {
             }
 
             pub(crate) fn apply(&mut self, delta: &LiveDelta) -> Result<(), CrdtError> {
+                self.check_order(delta)?;
                 match (self, delta) {
                     $((Self::$kind(crdt), LiveDelta::$kind(delta)) => {
                         crdt.apply(delta)?;
@@ -108,7 +123,7 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Text, Counter);
+kinds!(Text, Counter, Set, Sequence, Register, Tree);
 
 impl Live {
     /// The writer to decode with where nothing is edited locally.
@@ -130,10 +145,44 @@ impl Live {
         self.apply(&LiveDelta::decode(self.kind(), delta)?)
     }
 
+    /// A tree would hold an early operation, but a room's log has none.
+    fn check_order(&self, delta: &LiveDelta) -> Result<(), ApplyError> {
+        match (self, delta) {
+            (Self::Tree(tree), LiveDelta::Tree(delta)) => tree.check_in_order(delta),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_clock(&self, delta: &LiveDelta) -> Result<(), CrdtError> {
+        let last = match delta {
+            LiveDelta::Text(delta) => delta.last_counter(),
+            LiveDelta::Sequence(delta) => delta.last_counter(),
+            LiveDelta::Tree(delta) => delta.last_counter(),
+            // Each writer has a clock of its own.
+            LiveDelta::Counter(_) | LiveDelta::Set(_) | LiveDelta::Register(_) => 0,
+        };
+        if last.saturating_sub(self.clock()) <= MAX_CLOCK_JUMP {
+            Ok(())
+        } else {
+            Err(CrdtError::ClockJump)
+        }
+    }
+
     pub(crate) fn value(&self) -> CellValue {
         match self {
             Self::Text(text) => CellValue::Text(String::from(&**text)),
             Self::Counter(counter) => CellValue::Counter(counter.value()),
+            Self::Set(set) => CellValue::Set(set.iter().map(|item| item.0.clone()).collect()),
+            Self::Sequence(items) => {
+                CellValue::Sequence(items.iter().map(|item| item.0.clone()).collect())
+            }
+            Self::Register(register) => {
+                CellValue::Register(register.get().map(|item| item.0.clone()))
+            }
+            Self::Tree(tree) => {
+                let node = |(depth, id)| Some(TreeNode { depth, content: tree.get(id)? });
+                CellValue::Tree(tree.walk().filter_map(node).collect())
+            }
         }
     }
 }

@@ -1,16 +1,19 @@
 //! What an app sees of a cell.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
+use serde_json::json;
+use syncline_crdt::Seed;
 use syncline_wire::native::{Content, CrdtKind, Json, JsonError, Value};
 
 /// The visible content of a cell.
 ///
-/// It serializes as plain JSON: a value as itself, bytes as an array, text as a string and a
-/// counter as a number.
+/// It serializes as plain JSON: a value as itself, bytes as an array, text as a string, a
+/// counter as a number, a set or a sequence as an array, and a tree as its `text` and its `nodes`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CellValue {
@@ -22,6 +25,37 @@ pub enum CellValue {
     Text(String),
     /// The sum in a counter cell.
     Counter(i128),
+    /// The elements of a set cell.
+    Set(BTreeSet<Json>),
+    /// The items of a sequence cell.
+    Sequence(Vec<Json>),
+    /// The value in a register cell.
+    Register(Option<Json>),
+    /// The nodes of a tree cell, in document order.
+    Tree(Vec<TreeNode>),
+}
+
+/// One node of a tree cell. The list of them is flat, so that no depth can exhaust a stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TreeNode {
+    /// 0 for a child of the root.
+    pub depth: usize,
+    /// An element's name, or a leaf's kind and text.
+    pub content: Seed,
+}
+
+fn tree_json(nodes: &[TreeNode]) -> serde_json::Value {
+    let mut text = String::new();
+    let node = |TreeNode { depth, content }: &TreeNode| match content {
+        Seed::Element(name) => json!({ "depth": depth, "element": name }),
+        Seed::Leaf(kind, part) => {
+            text.push_str(part);
+            json!({ "depth": depth, "leaf": kind, "text": part })
+        }
+    };
+    let nodes: serde_json::Value = nodes.iter().map(node).collect();
+    json!({ "nodes": nodes, "text": text })
 }
 
 impl CellValue {
@@ -29,7 +63,7 @@ impl CellValue {
     pub fn to<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
         match self {
             Self::Json(json) => json.to(),
-            other => Json::new(other)?.to(),
+            other => Ok(serde_json::from_str(&serde_json::to_string(other)?)?),
         }
     }
 }
@@ -50,6 +84,10 @@ impl Serialize for CellValue {
             Self::Bytes(bytes) => serializer.serialize_bytes(bytes),
             Self::Text(text) => serializer.serialize_str(text),
             Self::Counter(sum) => serializer.serialize_i128(*sum),
+            Self::Set(elements) => elements.serialize(serializer),
+            Self::Sequence(items) => items.serialize(serializer),
+            Self::Register(value) => value.serialize(serializer),
+            Self::Tree(nodes) => tree_json(nodes).serialize(serializer),
         }
     }
 }

@@ -60,13 +60,19 @@ impl Content {
     pub(super) fn edit<E: From<EditError>>(
         &mut self,
         limits: &Limits,
+        wall_micros: u64,
         edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
     ) -> Result<Ticket, E> {
         if self.queue.bytes() >= limits.queue_bytes {
             return Err(EditError::QueueFull { limit: limits.queue_bytes }.into());
         }
-        let mut transaction =
-            Transaction::new(self.next_save, &mut self.view, &self.confirmed, &self.queue);
+        let mut transaction = Transaction::new(
+            self.next_save,
+            wall_micros,
+            &mut self.view,
+            &self.confirmed,
+            &self.queue,
+        );
         edit(&mut transaction)?;
         let save = transaction.to_save();
         let bytes = save_size(&save);

@@ -5,7 +5,6 @@ use std::mem;
 
 use bytes::Bytes;
 use serde::Serialize;
-use syncline_crdt::Crdt;
 use syncline_wire::native::{
     Change, Condition, CrdtKind, Json, JsonError, Op, Save, SaveId, Target, Value,
 };
@@ -71,7 +70,8 @@ pub enum EditError {
 /// If it is abandoned, by an error or a panic, its edits vanish.
 pub struct Transaction<'a> {
     id: SaveId,
-    view: &'a mut View,
+    wall_micros: u64,
+    pub(super) view: &'a mut View,
     confirmed: &'a Confirmed,
     queue: &'a Queue,
     staged: BTreeMap<Key, Staged>,
@@ -96,12 +96,14 @@ enum StagedOp {
 impl<'a> Transaction<'a> {
     pub(super) fn new(
         id: SaveId,
+        wall_micros: u64,
         view: &'a mut View,
         confirmed: &'a Confirmed,
         queue: &'a Queue,
     ) -> Self {
         Self {
             id,
+            wall_micros,
             view,
             confirmed,
             queue,
@@ -149,18 +151,6 @@ impl<'a> Transaction<'a> {
         self.apply(Edit::Delete { key: key.parse()? })
     }
 
-    /// Adds to a counter, which starts at 0 if it is absent.
-    pub fn add(&mut self, key: &str, amount: i64) -> Result<(), EditError> {
-        self.apply(Edit::Add { key: key.parse()?, amount })
-    }
-
-    /// A text cell. If it is absent, the first edit creates it.
-    pub fn text(&mut self, key: &str) -> Result<TextEditor<'_, 'a>, EditError> {
-        let key = key.parse()?;
-        self.check_kind(&key, CellKind::Crdt(CrdtKind::Text))?;
-        Ok(TextEditor { transaction: self, key })
-    }
-
     /// Makes an edit that is given as data.
     pub fn apply(&mut self, edit: Edit) -> Result<(), EditError> {
         match &edit {
@@ -174,24 +164,17 @@ impl<'a> Transaction<'a> {
                 let existed = self.view.set(key, None);
                 self.stage(key, existed, StagedOp::Delete);
             }
-            Edit::Splice { key, pos, delete, text } => {
-                self.edit_crdt(key, CrdtKind::Text, |live| {
-                    let Live::Text(cell) = live else { unreachable!("the kind was checked") };
-                    let (result, delta) = cell.record(|cell| cell.splice(*pos, *delete, text));
-                    result.map(|()| LiveDelta::Text(delta))
-                })?
+            other => {
+                let ((key, kind), now) =
+                    (other.crdt().expect("every other edit is of a CRDT"), self.wall_micros);
+                self.edit_crdt(key, kind, |live| other.make(live, now))?;
             }
-            Edit::Add { key, amount } => self.edit_crdt(key, CrdtKind::Counter, |live| {
-                let Live::Counter(cell) = live else { unreachable!("the kind was checked") };
-                let (result, delta) = cell.record(|cell| cell.add(*amount));
-                result.map(|()| LiveDelta::Counter(delta))
-            })?,
         }
         self.edits.push(edit);
         Ok(())
     }
 
-    fn check_kind(&self, key: &Key, wanted: CellKind) -> Result<(), EditError> {
+    pub(super) fn check_kind(&self, key: &Key, wanted: CellKind) -> Result<(), EditError> {
         match self.view.get(key.as_str()).map(Visible::kind) {
             Some(actual) if actual != wanted => {
                 Err(EditError::WrongKind { key: key.clone(), actual, wanted })
@@ -296,51 +279,5 @@ impl Drop for Transaction<'_> {
         self.staged.keys().for_each(|key| self.view.mark_stale(key));
         // A cell that cannot be rebuilt stays stale, so the room's next refresh reports it.
         _ = self.view.refresh(self.confirmed, self.queue);
-    }
-}
-
-/// Edits one text cell within a [`Transaction`]. Positions count Unicode scalars.
-pub struct TextEditor<'t, 'a> {
-    transaction: &'t mut Transaction<'a>,
-    key: Key,
-}
-
-impl TextEditor<'_, '_> {
-    /// The number of Unicode scalars.
-    pub fn len(&self) -> usize {
-        match self.transaction.view.get(self.key.as_str()) {
-            Some(Visible::Crdt(Live::Text(text))) => text.len(),
-            _ => 0,
-        }
-    }
-
-    /// Whether the text is empty or absent.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// Inserts `text` at `pos`.
-    pub fn insert(&mut self, pos: usize, text: &str) -> Result<(), EditError> {
-        self.splice(pos, 0, text)
-    }
-
-    /// Appends `text`.
-    pub fn push(&mut self, text: &str) -> Result<(), EditError> {
-        self.splice(self.len(), 0, text)
-    }
-
-    /// Deletes `count` scalars from `pos`.
-    pub fn delete(&mut self, pos: usize, count: usize) -> Result<(), EditError> {
-        self.splice(pos, count, "")
-    }
-
-    /// Replaces `delete` scalars from `pos` with `text`.
-    pub fn splice(&mut self, pos: usize, delete: usize, text: &str) -> Result<(), EditError> {
-        self.transaction.apply(Edit::Splice {
-            key: self.key.clone(),
-            pos,
-            delete,
-            text: text.to_owned(),
-        })
     }
 }

@@ -128,6 +128,7 @@ impl Room {
         if state.is_closing {
             return Err(Error::Closed);
         }
+        state.replica.set_wall_clock(std::time::SystemTime::now());
         let ticket = make(&mut state.replica)?;
         let outcome = state.audience.outcome(&self.name, ticket);
         self.shared().publish(state);

@@ -58,6 +58,14 @@ pub enum CrdtKind {
     Text,
     /// A sum of everyone's additions.
     Counter,
+    /// A set of JSON values, in which adding beats a concurrent removal.
+    Set,
+    /// A list of JSON values that can be moved.
+    Sequence,
+    /// A JSON value, of which the last write wins.
+    Register,
+    /// A syntax tree whose leaves are a text.
+    Tree,
 }
 
 impl Value {
@@ -75,6 +83,10 @@ impl fmt::Display for CrdtKind {
         formatter.write_str(match self {
             Self::Text => "text",
             Self::Counter => "counter",
+            Self::Set => "set",
+            Self::Sequence => "sequence",
+            Self::Register => "register",
+            Self::Tree => "tree",
         })
     }
 }

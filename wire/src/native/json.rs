@@ -12,7 +12,8 @@ use serde_json::value::RawValue;
 /// One valid JSON value, as its author wrote it but for whitespace and needless escapes.
 ///
 /// Numbers are never parsed, so integers beyond 2^53 and long decimals come back unchanged.
-#[derive(Clone, PartialEq, Eq)]
+/// Values compare as their text does.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Json(Arc<str>);
 
 /// Why text or a value is not a [`Json`].

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use syncline_crdt::OrSet;
+use syncline_crdt::{Crdt, OrSet};
 use syncline_reliable_sync::{
     Event, Fanout, FanoutConfig, Lane, MemoryStore, Opening, OutboxStore,
 };
@@ -124,10 +124,10 @@ fn rejoin(head: u16, cursor: Epoch) -> Result<Value> {
     let store = producer.add(peer, head, 0)?;
     // The peer announces itself again just as it is being evicted.
     let mut announced = OrSet::new(syncline_crdt::PeerId::new(peer.get()));
-    announced.merge(&producer.present);
+    announced.merge(&producer.present)?;
     announced.insert(peer.get())?;
     ensure!([producer.wait(&[])?, producer.wait(&[])?].concat() == [peer], "it was not evicted");
-    producer.present.merge(&announced);
+    producer.present.merge(&announced)?;
 
     producer.fanout.join(peer, store, producer.now)?;
     let driver = producer.fanout.driver(peer).context("it did not join")?;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
-use syncline_crdt::{LwwRegister, OrSet, PeerId, Stamp};
+use syncline_crdt::{Crdt, LwwRegister, OrSet, PeerId, Stamp};
 use syncline_wire::plain;
 
 use crate::facts::Object;
@@ -29,13 +29,14 @@ impl Cells {
     }
 
     fn merge(&mut self, other: &Self) -> bool {
-        let mut changed = self.open.merge(&other.open);
+        let mut changed = self.open.merge(&other.open) == Ok(true);
         for (key, register) in &other.alive {
             changed |= self
                 .alive
                 .entry(key.clone())
                 .or_insert_with(|| LwwRegister::new(PeerId::new(0)))
-                .merge(register);
+                .merge(register)
+                == Ok(true);
         }
         changed
     }

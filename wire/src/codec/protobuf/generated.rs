@@ -596,6 +596,10 @@ pub enum CrdtKind {
     Unset = 0,
     Text = 1,
     Counter = 2,
+    Set = 3,
+    Sequence = 4,
+    Register = 5,
+    Tree = 6,
 }
 impl CrdtKind {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -607,6 +611,10 @@ impl CrdtKind {
             Self::Unset => "CRDT_KIND_UNSET",
             Self::Text => "CRDT_KIND_TEXT",
             Self::Counter => "CRDT_KIND_COUNTER",
+            Self::Set => "CRDT_KIND_SET",
+            Self::Sequence => "CRDT_KIND_SEQUENCE",
+            Self::Register => "CRDT_KIND_REGISTER",
+            Self::Tree => "CRDT_KIND_TREE",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -615,6 +623,10 @@ impl CrdtKind {
             "CRDT_KIND_UNSET" => Some(Self::Unset),
             "CRDT_KIND_TEXT" => Some(Self::Text),
             "CRDT_KIND_COUNTER" => Some(Self::Counter),
+            "CRDT_KIND_SET" => Some(Self::Set),
+            "CRDT_KIND_SEQUENCE" => Some(Self::Sequence),
+            "CRDT_KIND_REGISTER" => Some(Self::Register),
+            "CRDT_KIND_TREE" => Some(Self::Tree),
             _ => None,
         }
     }

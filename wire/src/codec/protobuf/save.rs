@@ -7,7 +7,7 @@ use crate::native::{
 };
 use crate::{DecodeError, Epoch};
 
-enumeration!(CrdtKind { Text, Counter } else Err(missing("a CRDT's kind")));
+enumeration!(CrdtKind { Text, Counter, Set, Sequence, Register, Tree } else Err(missing("a CRDT's kind")));
 
 enumeration!(ReasonCode {
     ConditionFailed, WrongKind, DeadGeneration, Dependency, MissingBase, Invalid, TooLarge,

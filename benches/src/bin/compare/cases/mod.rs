@@ -1,12 +1,23 @@
 //! The families of cases. To add one, write a module and list its `run` here.
 
+mod collections;
+mod editors;
 mod outbox;
+mod rope;
 mod text_local;
+mod text_remote;
+mod text_stored;
 mod wire;
 
 use anyhow::Result;
 
 use crate::Comparison;
 
-pub const FAMILIES: &[fn(&mut Comparison) -> Result<()>] =
-    &[text_local::run, wire::run, outbox::run];
+pub const FAMILIES: &[fn(&mut Comparison) -> Result<()>] = &[
+    text_local::run,
+    text_remote::run,
+    text_stored::run,
+    collections::run,
+    wire::run,
+    outbox::run,
+];

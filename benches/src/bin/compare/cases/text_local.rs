@@ -1,7 +1,6 @@
 //! `text/local/`: one author replays a trace, one commit per transaction, and reads the text.
 
 use std::hint::black_box;
-use std::ops::Range;
 
 use anyhow::Result;
 use diamond_types::list::ListCRDT;
@@ -9,6 +8,7 @@ use jumprope::{JumpRope, JumpRopeBuf};
 use syncline_benches::{Contender, Patch, Trace, race};
 use syncline_crdt::{Crdt, PeerId, Text};
 
+use super::rope::Rope;
 use crate::Comparison;
 
 pub fn run(comparison: &mut Comparison) -> Result<()> {
@@ -66,40 +66,5 @@ fn cola_with<R: Rope>(trace: &Trace) -> String {
             black_box(&replica.inserted(pos, insert.len()));
         }
     }
-    rope.into_string()
-}
-
-/// Jumprope comes plain and with a write buffer. Which is faster depends on the trace, so both run.
-trait Rope: Default {
-    fn insert(&mut self, pos: usize, text: &str);
-    fn remove(&mut self, range: Range<usize>);
-    fn into_string(self) -> String;
-}
-
-impl Rope for JumpRope {
-    fn insert(&mut self, pos: usize, text: &str) {
-        self.insert(pos, text);
-    }
-
-    fn remove(&mut self, range: Range<usize>) {
-        self.remove(range);
-    }
-
-    fn into_string(self) -> String {
-        self.to_string()
-    }
-}
-
-impl Rope for JumpRopeBuf {
-    fn insert(&mut self, pos: usize, text: &str) {
-        self.insert(pos, text);
-    }
-
-    fn remove(&mut self, range: Range<usize>) {
-        self.remove(range);
-    }
-
-    fn into_string(self) -> String {
-        self.into_inner().to_string()
-    }
+    rope.read()
 }

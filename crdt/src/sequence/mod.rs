@@ -1,0 +1,278 @@
+//! A list whose items can move.
+//!
+//! Each insertion and each move makes a slot, and slots are ordered as the characters of a text
+//! are. So a position is one id, however the list was built. An item fills the newest of its slots.
+
+mod log;
+mod op;
+mod slots;
+
+use log::Log;
+pub use op::SequenceDelta;
+use op::{Action, Op};
+use slots::{Slot, Slots};
+
+use crate::encoding::{Format, INCOHERENT};
+use crate::id::Id;
+use crate::recording::Recording;
+use crate::{ApplyError, Crdt, DecodeError, EditError, Element, PeerId, Version};
+
+/// A list in which moving an item never duplicates it, nor loses a concurrent edit of it.
+///
+/// Of concurrent moves, or replacements, the one with the greatest id wins; to make that the latest,
+/// pass the time to [`advance_clock`](Crdt::advance_clock) first. A removal always wins. Every
+/// operation by index takes O(log n).
+///
+/// ```
+/// use syncline_crdt::{Crdt, PeerId, Sequence};
+///
+/// let mut ada = Sequence::new(PeerId::new(1));
+/// (1..=3).try_for_each(|number: u64| ada.push(number))?;
+/// let mut bob = ada.fork(PeerId::new(2));
+/// ada.move_to(0, 2)?;
+/// bob.replace(0, 10)?;
+/// ada.merge(&bob)?;
+/// assert!(ada.iter().eq(&[2, 3, 10]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Sequence<T> {
+    peer: PeerId,
+    clock: u64,
+    log: Log<T>,
+    /// One for each operation in the log.
+    marks: Vec<Mark>,
+    slots: Slots,
+    /// For each slot, the place of its item's insertion in the log.
+    owners: Vec<u32>,
+    recording: Recording<Op<T>>,
+}
+
+/// The slot that an operation made; and for an insertion, the state of its item.
+#[derive(Clone, Copy, Debug)]
+struct Mark {
+    made: Slot,
+    current: Slot,
+    /// The place of the operation that has the item's value, or `None` once it is removed.
+    value: Option<u32>,
+}
+
+/// Names an item on every replica, wherever it moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ItemId(Id);
+
+impl<T: Element> Sequence<T> {
+    /// The number of items.
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The item at `index`.
+    pub fn get(&self, index: usize) -> Option<&T> {
+        self.value_of(self.item_at(index).ok()?)
+    }
+
+    /// The items, in order.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        (0..self.len()).filter_map(|index| self.get(index))
+    }
+
+    /// The id of the item at `index`.
+    pub fn id_at(&self, index: usize) -> Option<ItemId> {
+        self.item_at(index).ok().map(|item| ItemId(self.id_of(item)))
+    }
+
+    /// Where an item is now, unless it was removed.
+    pub fn index_of(&self, id: ItemId) -> Option<usize> {
+        let item = self.log.find(id.0).filter(|item| self.value_of(*item).is_some())?;
+        Some(self.slots.index_of(self.marks[item as usize].current))
+    }
+
+    /// Inserts an item, so that it is at `index`.
+    pub fn insert(&mut self, index: usize, value: T) -> Result<(), EditError> {
+        let origin = index
+            .checked_sub(1)
+            .map(|before| self.slots.at(before).ok_or(self.out_of_range(index)))
+            .transpose()?;
+        self.edit(
+            Action::Insert { origin: origin.map(|slot| self.slots.id(slot)) },
+            0,
+            origin,
+            Some(value),
+        )
+    }
+
+    /// Appends an item.
+    pub fn push(&mut self, value: T) -> Result<(), EditError> {
+        self.insert(self.len(), value)
+    }
+
+    /// Moves the item at `from`, so that it ends up at `to`.
+    pub fn move_to(&mut self, from: usize, to: usize) -> Result<(), EditError> {
+        let item = self.item_at(from)?;
+        let before = if to > from { Some(to) } else { to.checked_sub(1) };
+        let origin =
+            before.map(|before| self.slots.at(before).ok_or(self.out_of_range(to))).transpose()?;
+        self.edit(
+            Action::Move { item: self.id_of(item), origin: origin.map(|slot| self.slots.id(slot)) },
+            item,
+            origin,
+            None,
+        )
+    }
+
+    /// Gives the item at `index` a new value.
+    pub fn replace(&mut self, index: usize, value: T) -> Result<(), EditError> {
+        let item = self.item_at(index)?;
+        self.edit(Action::Replace { item: self.id_of(item) }, item, None, Some(value))
+    }
+
+    /// Removes the item at `index`.
+    pub fn remove(&mut self, index: usize) -> Result<(), EditError> {
+        let item = self.item_at(index)?;
+        self.edit(Action::Remove { item: self.id_of(item) }, item, None, None)
+    }
+
+    fn out_of_range(&self, index: usize) -> EditError {
+        EditError::NoSuchIndex { index, len: self.len() }
+    }
+
+    fn item_at(&self, index: usize) -> Result<u32, EditError> {
+        self.slots.at(index).map(|slot| self.owners[slot as usize]).ok_or(self.out_of_range(index))
+    }
+
+    fn id_of(&self, place: u32) -> Id {
+        self.log.ops[place as usize].id
+    }
+
+    fn value_of(&self, item: u32) -> Option<&T> {
+        self.log.ops[self.marks[item as usize].value? as usize].value.as_ref()
+    }
+
+    fn edit(
+        &mut self,
+        action: Action,
+        item: u32,
+        origin: Option<Slot>,
+        value: Option<T>,
+    ) -> Result<(), EditError> {
+        if !self.log.has_room_for(1) {
+            return Err(EditError::TooLarge);
+        }
+        let id = Id::new(self.clock.checked_add(1).ok_or(EditError::ClockExhausted)?, self.peer);
+        let op = Op { id, previous: self.log.latest(self.peer), action, value };
+        self.recording.note(|| op.clone());
+        self.integrate(op, item, origin.unwrap_or(0));
+        Ok(())
+    }
+
+    /// `item` and `origin` are what the operation's ids stand for here.
+    fn integrate(&mut self, op: Op<T>, item: u32, origin: Slot) {
+        let (id, action) = (op.id, op.action);
+        self.clock = self.clock.max(id.counter);
+        let place = self.log.push(op);
+        let item = if action.item().is_some() { item } else { place };
+        let made = action.origin().map_or(0, |_| {
+            self.owners.push(item);
+            self.slots.insert(origin, id)
+        });
+        self.marks.push(Mark { made, current: made, value: Some(place) });
+        let Mark { mut current, mut value, .. } = self.marks[item as usize];
+        let superseded = match action {
+            Action::Move { .. } if id > self.slots.id(current) => {
+                self.slots.fill(std::mem::replace(&mut current, made), false);
+                None
+            }
+            Action::Insert { .. } | Action::Move { .. } => None,
+            Action::Replace { .. } if value.is_some_and(|old| self.id_of(old) < id) => {
+                value.replace(place)
+            }
+            Action::Replace { .. } => Some(place),
+            Action::Remove { .. } => value.take(),
+        };
+        if let Some(place) = superseded {
+            self.log.ops[place as usize].value = None;
+        }
+        self.marks[item as usize] = Mark { current, value, ..self.marks[item as usize] };
+        self.slots.fill(current, self.value_of(item).is_some());
+    }
+}
+
+impl<T: Element> Crdt for Sequence<T> {
+    type Delta = SequenceDelta<T>;
+    type Version = Version;
+
+    fn new(peer: PeerId) -> Self {
+        Self {
+            peer,
+            clock: 0,
+            log: Log::new(),
+            marks: Vec::new(),
+            slots: Slots::new(),
+            owners: vec![0],
+            recording: Recording::default(),
+        }
+    }
+
+    fn peer(&self) -> PeerId {
+        self.peer
+    }
+
+    fn version(&self) -> Version {
+        self.log.version()
+    }
+
+    fn delta_since(&self, version: &Version) -> SequenceDelta<T> {
+        SequenceDelta(self.log.since(version))
+    }
+
+    fn record<R>(&mut self, edit: impl FnOnce(&mut Self) -> R) -> (R, SequenceDelta<T>) {
+        let enclosing = self.recording.begin();
+        (edit(self), SequenceDelta(self.recording.end(enclosing)))
+    }
+
+    fn check(&self, delta: &SequenceDelta<T>) -> Result<(), ApplyError> {
+        self.log.check(&delta.0)
+    }
+
+    fn apply(&mut self, delta: &SequenceDelta<T>) -> Result<(), ApplyError> {
+        self.check(delta)?;
+        for op in &delta.0 {
+            if op.id.counter > self.log.latest(op.id.peer) {
+                let find = |id| self.log.find(id).expect("the check found every base");
+                let origin = op
+                    .action
+                    .origin()
+                    .flatten()
+                    .map_or(0, |origin| self.marks[find(origin) as usize].made);
+                self.integrate(op.clone(), op.action.item().map_or(0, find), origin);
+            }
+        }
+        Ok(())
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        Format::SEQUENCE_SNAPSHOT.save(&self.log.since(&Version::default()))
+    }
+
+    fn decode(peer: PeerId, bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut sequence = Self::new(peer);
+        sequence
+            .apply(&SequenceDelta(Format::SEQUENCE_SNAPSHOT.load(bytes)?))
+            .map_err(|_| INCOHERENT)?;
+        Ok(sequence)
+    }
+
+    fn clock(&self) -> u64 {
+        self.clock
+    }
+
+    fn advance_clock(&mut self, at_least: u64) {
+        self.clock = self.clock.max(at_least);
+    }
+}

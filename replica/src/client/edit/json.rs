@@ -1,0 +1,322 @@
+//! The JSON form of edits.
+
+use serde::{Deserialize, Deserializer, Serialize};
+use syncline_crdt::{LeafKind, Seed};
+use syncline_wire::native::{Json, Value};
+use syncline_wire::{Epoch, Key};
+
+use super::{Edit, Expect, SequenceEdit, TreeEdit};
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Verb {
+    Put,
+    Delete,
+    Splice,
+    Add,
+    SetAdd,
+    SetRemove,
+    Assign,
+    SequenceInsert,
+    SequenceReplace,
+    SequenceMove,
+    SequenceRemove,
+    TreeInsert,
+    TreeMove,
+    TreeRemove,
+    TreeSplice,
+    TreeSplit,
+    TreeMerge,
+}
+
+/// Every field of every edit. An internally tagged enum would say the same, but serde buffers
+/// those, which rounds the numbers in a value.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with \"op\" and \"key\"")]
+pub(super) struct Fields {
+    op: Verb,
+    key: Key,
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
+    value: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<Vec<u8>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    if_revision: Option<Epoch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    if_absent: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pos: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delete: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    amount: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<Vec<usize>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    element: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    leaf: Option<LeafKind>,
+}
+
+fn even_null<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(input).map(Some)
+}
+
+impl Fields {
+    fn new(op: Verb, key: Key) -> Self {
+        Self {
+            op,
+            key,
+            value: None,
+            bytes: None,
+            if_revision: None,
+            if_absent: None,
+            pos: None,
+            delete: None,
+            text: None,
+            amount: None,
+            path: None,
+            to: None,
+            element: None,
+            leaf: None,
+        }
+    }
+
+    fn take_value(&mut self) -> Result<Value, String> {
+        let json = self.value.take().map(Value::Json);
+        let value = json.or_else(|| self.bytes.take().map(|bytes| Value::Bytes(bytes.into())));
+        needed(value, "value")
+    }
+
+    fn take_expect(&mut self) -> Result<Option<Expect>, String> {
+        match (self.if_revision.take(), self.if_absent.take()) {
+            (Some(_), Some(true)) => Err("`if_revision` and `if_absent` exclude each other".into()),
+            (Some(revision), _) => Ok(Some(Expect::Revision(revision))),
+            (None, absent) => Ok((absent == Some(true)).then_some(Expect::Absent)),
+        }
+    }
+
+    fn take_json(&mut self) -> Result<Json, String> {
+        needed(self.value.take(), "value")
+    }
+
+    fn take_splice(&mut self) -> Result<(usize, usize, String), String> {
+        let delete = self.delete.take().unwrap_or_default();
+        let text = self.text.take().or_else(|| (delete > 0).then(String::new));
+        Ok((needed(self.pos.take(), "pos")?, delete, needed(text, "text")?))
+    }
+
+    fn take_sequence(&mut self) -> Result<Edit, String> {
+        let edit = match self.op {
+            Verb::SequenceInsert => SequenceEdit::Insert(self.take_json()?),
+            Verb::SequenceReplace => SequenceEdit::Replace(self.take_json()?),
+            Verb::SequenceMove => SequenceEdit::Move(needed(self.to.take(), "to")?),
+            _ => SequenceEdit::Remove,
+        };
+        Ok(Edit::Sequence { key: self.key.clone(), pos: needed(self.pos.take(), "pos")?, edit })
+    }
+
+    fn take_tree(&mut self) -> Result<Edit, String> {
+        let edit = match self.op {
+            Verb::TreeInsert => TreeEdit::Insert(match self.element.take() {
+                Some(name) => Seed::Element(name),
+                None => {
+                    Seed::Leaf(needed(self.leaf.take(), "leaf")?, needed(self.text.take(), "text")?)
+                }
+            }),
+            Verb::TreeMove => TreeEdit::Move(needed(self.to.take(), "to")?),
+            Verb::TreeSplice => {
+                let (pos, delete, text) = self.take_splice()?;
+                TreeEdit::Splice { pos, delete, text }
+            }
+            Verb::TreeSplit => TreeEdit::Split(needed(self.pos.take(), "pos")?),
+            Verb::TreeMerge => TreeEdit::Merge,
+            _ => TreeEdit::Remove,
+        };
+        Ok(Edit::Tree { key: self.key.clone(), path: needed(self.path.take(), "path")?, edit })
+    }
+
+    fn of_sequence(key: Key, pos: usize, edit: SequenceEdit) -> Self {
+        let new = |op| Self { pos: Some(pos), ..Self::new(op, key) };
+        match edit {
+            SequenceEdit::Insert(value) => Self { value: Some(value), ..new(Verb::SequenceInsert) },
+            SequenceEdit::Replace(value) => {
+                Self { value: Some(value), ..new(Verb::SequenceReplace) }
+            }
+            SequenceEdit::Move(to) => Self { to: Some(to), ..new(Verb::SequenceMove) },
+            SequenceEdit::Remove => new(Verb::SequenceRemove),
+        }
+    }
+
+    fn of_tree(key: Key, path: Vec<usize>, edit: TreeEdit) -> Self {
+        let new = |op| Self { path: Some(path), ..Self::new(op, key) };
+        match edit {
+            TreeEdit::Insert(Seed::Element(name)) => {
+                Self { element: Some(name), ..new(Verb::TreeInsert) }
+            }
+            TreeEdit::Insert(Seed::Leaf(kind, text)) => {
+                Self { leaf: Some(kind), text: Some(text), ..new(Verb::TreeInsert) }
+            }
+            TreeEdit::Move(to) => Self { to: Some(to), ..new(Verb::TreeMove) },
+            TreeEdit::Remove => new(Verb::TreeRemove),
+            TreeEdit::Splice { pos, delete, text } => Self {
+                pos: Some(pos),
+                delete: Some(delete),
+                text: Some(text),
+                ..new(Verb::TreeSplice)
+            },
+            TreeEdit::Split(pos) => Self { pos: Some(pos), ..new(Verb::TreeSplit) },
+            TreeEdit::Merge => new(Verb::TreeMerge),
+        }
+    }
+
+    fn left_over(&self) -> Option<&'static str> {
+        let present = [
+            ("value", self.value.is_some()),
+            ("bytes", self.bytes.is_some()),
+            ("if_revision", self.if_revision.is_some()),
+            ("if_absent", self.if_absent.is_some()),
+            ("pos", self.pos.is_some()),
+            ("delete", self.delete.is_some()),
+            ("text", self.text.is_some()),
+            ("amount", self.amount.is_some()),
+            ("path", self.path.is_some()),
+            ("to", self.to.is_some()),
+            ("element", self.element.is_some()),
+            ("leaf", self.leaf.is_some()),
+        ];
+        present.into_iter().find_map(|(name, is_present)| is_present.then_some(name))
+    }
+}
+
+fn needed<T>(field: Option<T>, name: &str) -> Result<T, String> {
+    field.ok_or_else(|| format!("missing field `{name}`"))
+}
+
+impl TryFrom<Fields> for Edit {
+    type Error = String;
+
+    fn try_from(mut fields: Fields) -> Result<Self, String> {
+        let key = fields.key.clone();
+        let edit = match fields.op {
+            Verb::Put => {
+                Self::Put { key, value: fields.take_value()?, expect: fields.take_expect()? }
+            }
+            Verb::Delete => Self::Delete { key },
+            Verb::SetAdd => Self::SetAdd { key, value: fields.take_json()? },
+            Verb::SetRemove => Self::SetRemove { key, value: fields.take_json()? },
+            Verb::Assign => Self::Assign { key, value: fields.take_json()? },
+            Verb::SequenceInsert
+            | Verb::SequenceReplace
+            | Verb::SequenceMove
+            | Verb::SequenceRemove => fields.take_sequence()?,
+            Verb::TreeInsert
+            | Verb::TreeMove
+            | Verb::TreeRemove
+            | Verb::TreeSplice
+            | Verb::TreeSplit
+            | Verb::TreeMerge => fields.take_tree()?,
+            Verb::Splice => {
+                let (pos, delete, text) = fields.take_splice()?;
+                Self::Splice { key, pos, delete, text }
+            }
+            Verb::Add => Self::Add { key, amount: needed(fields.amount.take(), "amount")? },
+        };
+        match fields.left_over() {
+            Some(name) => Err(format!("field `{name}` does not go with this op")),
+            None => Ok(edit),
+        }
+    }
+}
+
+impl From<Edit> for Fields {
+    fn from(edit: Edit) -> Self {
+        match edit {
+            Edit::Put { key, value, expect } => {
+                let mut fields = Self::new(Verb::Put, key);
+                match value {
+                    Value::Json(json) => fields.value = Some(json),
+                    Value::Bytes(bytes) => fields.bytes = Some(bytes.into()),
+                }
+                match expect {
+                    Some(Expect::Absent) => fields.if_absent = Some(true),
+                    Some(Expect::Revision(revision)) => fields.if_revision = Some(revision),
+                    None => {}
+                }
+                fields
+            }
+            Edit::Delete { key } => Self::new(Verb::Delete, key),
+            Edit::SetAdd { key, value } => {
+                Self { value: Some(value), ..Self::new(Verb::SetAdd, key) }
+            }
+            Edit::SetRemove { key, value } => {
+                Self { value: Some(value), ..Self::new(Verb::SetRemove, key) }
+            }
+            Edit::Assign { key, value } => {
+                Self { value: Some(value), ..Self::new(Verb::Assign, key) }
+            }
+            Edit::Sequence { key, pos, edit } => Self::of_sequence(key, pos, edit),
+            Edit::Tree { key, path, edit } => Self::of_tree(key, path, edit),
+            Edit::Splice { key, pos, delete, text } => Self {
+                pos: Some(pos),
+                delete: Some(delete),
+                text: Some(text),
+                ..Self::new(Verb::Splice, key)
+            },
+            Edit::Add { key, amount } => Self { amount: Some(amount), ..Self::new(Verb::Add, key) },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn edits_come_back_from_json_as_written() {
+        for json in [
+            r#"{"op":"put","key":"k","value":null}"#,
+            r#"{"op":"put","key":"k","value":18446744073709551616.5,"if_absent":true}"#,
+            r#"{"op":"put","key":"k","bytes":[0,255],"if_revision":3}"#,
+            r#"{"op":"delete","key":"k"}"#,
+            r#"{"op":"splice","key":"k","pos":1,"delete":2,"text":"é"}"#,
+            r#"{"op":"add","key":"k","amount":-4}"#,
+            r#"{"op":"set_add","key":"k","value":1}"#,
+            r#"{"op":"set_remove","key":"k","value":1}"#,
+            r#"{"op":"assign","key":"k","value":null}"#,
+            r#"{"op":"sequence_insert","key":"k","value":1,"pos":0}"#,
+            r#"{"op":"sequence_replace","key":"k","value":1,"pos":0}"#,
+            r#"{"op":"sequence_move","key":"k","pos":0,"to":1}"#,
+            r#"{"op":"sequence_remove","key":"k","pos":0}"#,
+            r#"{"op":"tree_insert","key":"k","path":[0],"element":"p"}"#,
+            r#"{"op":"tree_insert","key":"k","text":"x","path":[0],"leaf":"raw"}"#,
+            r#"{"op":"tree_move","key":"k","path":[0],"to":1}"#,
+            r#"{"op":"tree_remove","key":"k","path":[0]}"#,
+            r#"{"op":"tree_splice","key":"k","pos":0,"delete":1,"text":"","path":[0]}"#,
+            r#"{"op":"tree_split","key":"k","pos":1,"path":[0]}"#,
+            r#"{"op":"tree_merge","key":"k","path":[0]}"#,
+        ] {
+            let edit: Edit = serde_json::from_str(json).unwrap();
+            assert_eq!(serde_json::to_string(&edit).unwrap(), json);
+        }
+    }
+
+    #[test]
+    fn a_field_is_never_silently_ignored() {
+        for (json, cause) in [
+            (r#"{"op":"put","key":"k"}"#, "missing field `value`"),
+            (r#"{"op":"splice","key":"k","pos":0,"text":null}"#, "missing field `text`"),
+            (r#"{"op":"put","key":"k","value":1,"bytes":[1]}"#, "`bytes` does not go"),
+            (r#"{"op":"put","key":"k","value":1,"if_absnet":true}"#, "unknown field `if_absnet`"),
+            (r#"{"op":"put","key":"k","value":1,"if_absent":true,"if_revision":1}"#, "exclude"),
+            (r#"{"op":"add","key":"k","amount":1,"if_absent":true}"#, "`if_absent` does not go"),
+        ] {
+            let error = serde_json::from_str::<Edit>(json).unwrap_err().to_string();
+            assert!(error.contains(cause), "{json}: {error}");
+        }
+    }
+}
