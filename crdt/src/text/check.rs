@@ -9,7 +9,9 @@ use crate::{ApplyError, PeerId};
 
 pub(super) fn check(history: &History, ops: &[Op]) -> Result<(), ApplyError> {
     let mut preview = Preview { history, earlier: None };
-    let mut bytes = 0;
+    let mut blanks = Blanks::default();
+    let mut bytes = 0_usize;
+    let mut has_checked_marks = false;
     for (index, op) in ops.iter().enumerate() {
         let known = preview.last_of(op.id.peer);
         let Some(op) = op.after(known) else { continue };
@@ -17,11 +19,22 @@ pub(super) fn check(history: &History, ops: &[Op]) -> Result<(), ApplyError> {
         match &op.action {
             Action::Insert { origin, text } => {
                 origin.map_or(Ok(()), |origin| preview.require(origin, 1))?;
-                bytes += text.len();
+                bytes = bytes.saturating_add(text.len());
+            }
+            Action::InsertBlank { origin } => {
+                origin.map_or(Ok(()), |origin| preview.require(origin, 1))?;
+                bytes = bytes.saturating_add(op.len as usize);
+                blanks.add(op.id, op.len);
+            }
+            Action::Collected if has_checked_marks => {}
+            Action::Collected => {
+                check_marks(history, ops)?;
+                has_checked_marks = true;
             }
             &Action::Delete { target, .. } => {
                 preview.forbid_repeat(op.id.peer, target, op.len)?;
                 preview.require(target, op.len)?;
+                blanks.remove(target, op.len);
             }
         }
         // Nothing builds on the last operation, so a keystroke is checked without allocating.
@@ -29,7 +42,53 @@ pub(super) fn check(history: &History, ops: &[Op]) -> Result<(), ApplyError> {
             preview.add(&op);
         }
     }
+    blanks.finish()?;
     if history.has_room_for(bytes) { Ok(()) } else { Err(ApplyError::TooLarge) }
+}
+
+/// A replica that lacks a collected operation may show a character whose deletion nobody can
+/// send any more. It is safe only if it has nothing by the authors concerned.
+#[cold]
+fn check_marks(history: &History, ops: &[Op]) -> Result<(), ApplyError> {
+    match ops.iter().find(|op| op.action == Action::Collected && history.last_of(op.id.peer) > 0) {
+        Some(op) => Err(ApplyError::Collected { peer: op.id.peer, counter: op.id.counter }),
+        None => Ok(()),
+    }
+}
+
+/// The characters without text that are still visible: by author and first counter, the last.
+#[derive(Default)]
+struct Blanks(Option<BTreeMap<(PeerId, u64), u64>>);
+
+impl Blanks {
+    fn add(&mut self, id: Id, len: u32) {
+        self.0.get_or_insert_default().insert((id.peer, id.counter), id.last_of(len));
+    }
+
+    #[inline]
+    fn remove(&mut self, id: Id, len: u32) {
+        let Some(ranges) = &mut self.0 else { return };
+        let (peer, last) = (id.peer, id.last_of(len));
+        while let Some((&(_, start), &end)) = ranges.range((peer, 0)..=(peer, last)).next_back()
+            && end >= id.counter
+        {
+            ranges.remove(&(peer, start));
+            if start < id.counter {
+                ranges.insert((peer, start), id.counter - 1);
+            }
+            if end > last {
+                ranges.insert((peer, last + 1), end);
+            }
+        }
+    }
+
+    #[inline]
+    fn finish(&self) -> Result<(), ApplyError> {
+        match self.0.as_ref().and_then(BTreeMap::first_key_value) {
+            Some((&(peer, counter), _)) => Err(ApplyError::MissingText { peer, counter }),
+            None => Ok(()),
+        }
+    }
 }
 
 /// A new operation must directly follow `known`, the latest one of its author.
@@ -64,7 +123,10 @@ impl Preview<'_> {
         let earlier = self.earlier.get_or_insert_default();
         earlier.latest.insert(author, op.last());
         match op.action {
-            Action::Insert { .. } => earlier.inserted.insert((author, op.id.counter), op.last()),
+            Action::Insert { .. } | Action::InsertBlank { .. } => {
+                earlier.inserted.insert((author, op.id.counter), op.last())
+            }
+            Action::Collected => None,
             Action::Delete { target, .. } => earlier
                 .deleted
                 .insert((author, target.peer, target.counter), target.last_of(op.len)),

@@ -9,6 +9,8 @@ impl Text {
         let Some(op) = op.after(self.history.last_of(op.id.peer)) else { return };
         match &op.action {
             Action::Insert { origin, text } => self.merge_insertion(&op, *origin, text),
+            Action::InsertBlank { origin } => self.merge_blank(&op, *origin),
+            Action::Collected => self.history.note_collected(op.id),
             &Action::Delete { target, direction } => self.merge_deletion(&op, target, direction),
         }
     }
@@ -18,6 +20,16 @@ impl Text {
         let after_origin = self.order.gap_after(origin);
         let further = self.order.skip_greater(after_origin, op.id, &self.history);
         let span = self.history.insert(op.id, origin, text, op.len, further.is_none());
+        self.order.insert(further.unwrap_or(after_origin), span, &self.history);
+    }
+
+    /// The characters show until a later operation of the same delta deletes them.
+    #[cold]
+    fn merge_blank(&mut self, op: &Op, origin: Option<Id>) {
+        let origin = origin.map(|origin| self.find_checked(origin).start);
+        let after_origin = self.order.gap_after(origin);
+        let further = self.order.skip_greater(after_origin, op.id, &self.history);
+        let span = self.history.insert_blank(op.id, origin, op.len);
         self.order.insert(further.unwrap_or(after_origin), span, &self.history);
     }
 

@@ -4,30 +4,45 @@
 //! what. The [`Order`] arranges pieces of that history as a document, and knows nothing of
 //! content. They speak of characters by [`Place`], which is smaller than an id and needs no search.
 
+mod char_ops;
 mod check;
+mod collect;
+mod cursor;
 mod delta;
+mod diff;
 mod history;
 mod merge;
+mod offsets;
 mod order;
+mod patch;
 mod place;
 mod record;
+mod since;
+mod size;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod undo;
 
 use std::fmt;
 
+pub use char_ops::{CharId, CharOp};
+pub use cursor::{Side, TextCursor};
 pub use delta::TextDelta;
 use history::History;
 use order::Order;
+pub use patch::TextPatch;
 use place::{Direction, Place, Span};
+pub use size::Unit;
+pub use undo::UndoHistory;
 
-use crate::{ApplyError, Crdt, DecodeError, EditError, PeerId};
+use crate::{ApplyError, Crdt, DecodeError, EditError, PeerId, Version};
 
 /// The most bytes that a text holds, and so a bound on every length and offset inside it.
 const MAX_BYTES: usize = i32::MAX as usize;
 
-/// A string that many peers edit at once. Positions and lengths count Unicode scalars.
+/// A string that many peers edit at once. Positions and lengths count Unicode scalars,
+/// except in the methods that take a [`Unit`].
 ///
 /// It holds up to 2 GiB, counting what was deleted since it was created or decoded. Read it with
 /// `to_string`, with `String::from` (which copies only once), or through [`chunks`](Self::chunks).
@@ -79,13 +94,8 @@ impl Text {
         if pos > len || delete > len - pos {
             return Err(EditError::OutOfRange { pos, count: delete, len });
         }
-        if !self.history.has_room_for(text.len()) {
-            return Err(EditError::TooLarge);
-        }
         let chars = count_chars(text);
-        if self.clock().checked_add((delete + chars) as u64).is_none() {
-            return Err(EditError::ClockExhausted);
-        }
+        self.check_room(delete + chars, text.len())?;
         // All three are at most `MAX_BYTES`, so they fit.
         if delete > 0 {
             self.delete_checked(pos as u32, delete as u32);
@@ -99,6 +109,15 @@ impl Text {
             chars => self.insert_checked(pos as u32, text, chars),
         }
         Ok(())
+    }
+
+    /// Whether local edits can spend this many ticks and add this many bytes.
+    #[inline(always)]
+    fn check_room(&self, ticks: usize, bytes: usize) -> Result<(), EditError> {
+        if !self.history.has_room_for(bytes) {
+            return Err(EditError::TooLarge);
+        }
+        self.clock().checked_add(ticks as u64).map(drop).ok_or(EditError::ClockExhausted)
     }
 
     fn insert_checked(&mut self, pos: u32, text: &str, chars: u32) {
@@ -127,9 +146,30 @@ fn count_chars(text: &str) -> usize {
 
 impl Crdt for Text {
     type Delta = TextDelta;
+    type Version = Version;
 
     fn new(peer: PeerId) -> Self {
         Self::new(peer)
+    }
+
+    fn peer(&self) -> PeerId {
+        self.history.peer()
+    }
+
+    fn version(&self) -> Version {
+        self.history.authors.iter().map(|(peer, author)| (peer, author.last)).collect()
+    }
+
+    fn delta_since(&self, version: &Version) -> TextDelta {
+        since::delta_since(&self.history, version)
+    }
+
+    fn fork(&self, peer: PeerId) -> Self {
+        let mut fork = self.clone();
+        // The run at the caret belongs to the old author.
+        fork.order.drop_caret();
+        fork.history.authors.set_local_peer(peer);
+        fork
     }
 
     #[inline]

@@ -1,5 +1,7 @@
 //! A replica's private addresses for characters. They never leave it, and never change.
 
+use crate::id::Id;
+
 /// A character: the index of its run in the history, and its offset in that run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place {
@@ -42,6 +44,15 @@ pub(super) enum Direction {
 }
 
 impl Direction {
+    /// Whether each tick from `id` on is newer than the one it deletes of `len` from `target` on.
+    #[inline]
+    pub fn is_causal(self, id: Id, target: Id, len: u32) -> bool {
+        match self {
+            Self::Forward => target.counter < id.counter,
+            Self::Backward => target.last_of(len) < id.counter,
+        }
+    }
+
     /// When `total` characters are deleted, the first tick spent on the `len` from `offset` on.
     pub fn first_tick(self, total: u32, offset: u32, len: u32) -> u32 {
         match self {

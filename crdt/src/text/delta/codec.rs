@@ -18,6 +18,10 @@ const NEW_CHAIN: u8 = 1 << 2;
 const SKIPS: u8 = 1 << 3;
 /// The origin or target is another peer's, whose id follows.
 const FOREIGN: u8 = 1 << 4;
+/// The insertion has a length in place of its text.
+const BLANK: u8 = 1 << 5;
+/// The operation is the mark of a collection, and has no fields of its own.
+const COLLECTED: u8 = 1 << 6;
 
 const OUT_OF_RANGE: &str = "a counter is out of range";
 
@@ -53,6 +57,9 @@ fn write_op(writer: &mut Writer, op: &Op, chain: Option<Chain>) {
     let (kind, anchor) = match op.action {
         Action::Insert { origin: None, .. } => (INSERT_AT_START, None),
         Action::Insert { origin, .. } => (INSERT_AFTER, origin),
+        Action::InsertBlank { origin: None } => (INSERT_AT_START | BLANK, None),
+        Action::InsertBlank { origin } => (INSERT_AFTER | BLANK, origin),
+        Action::Collected => (COLLECTED, None),
         Action::Delete { target, direction: Direction::Forward } => (DELETE_FORWARD, Some(target)),
         Action::Delete { target, direction: Direction::Backward } => {
             (DELETE_BACKWARD, Some(target))
@@ -82,14 +89,14 @@ fn write_op(writer: &mut Writer, op: &Op, chain: Option<Chain>) {
     }
     match &op.action {
         Action::Insert { text, .. } => writer.bytes(text.as_bytes()),
-        Action::Delete { .. } => writer.number(op.len),
+        Action::InsertBlank { .. } | Action::Delete { .. } => writer.number(op.len),
+        Action::Collected => {}
     }
 }
 
 #[inline(always)]
 fn read_op(reader: &mut Reader<'_>, chain: Option<Chain>) -> Result<Op, DecodeError> {
     let tag = reader.byte()?;
-    ensure(tag & !(KIND | NEW_CHAIN | SKIPS | FOREIGN) == 0, "an operation has an unknown tag")?;
     let (author, previous) = match tag & NEW_CHAIN {
         0 => chain.ok_or(DecodeError::BadData("an operation has no author"))?,
         _ => (reader.peer()?, reader.number()?),
@@ -108,10 +115,15 @@ fn read_action(reader: &mut Reader<'_>, tag: u8, id: Id) -> Result<(u32, Action)
         INSERT_AT_START => None,
         _ => Some(read_anchor(reader, tag, id)?),
     };
-    match (tag & KIND, anchor) {
-        (DELETE_FORWARD, Some(target)) => read_deletion(reader, target, Direction::Forward),
-        (DELETE_BACKWARD, Some(target)) => read_deletion(reader, target, Direction::Backward),
-        (_, origin) => read_insertion(reader, origin),
+    match (tag & !(NEW_CHAIN | SKIPS | FOREIGN), anchor) {
+        (INSERT_AT_START | INSERT_AFTER, origin) => read_insertion(reader, origin),
+        (DELETE_FORWARD, Some(target)) => read_deletion(reader, id, target, Direction::Forward),
+        (DELETE_BACKWARD, Some(target)) => read_deletion(reader, id, target, Direction::Backward),
+        (kind, origin) if kind & !INSERT_AFTER == BLANK => {
+            Ok((reader.narrow()?, Action::InsertBlank { origin }))
+        }
+        (COLLECTED, _) => Ok((1, Action::Collected)),
+        _ => Err(DecodeError::BadData("an operation has an unknown tag")),
     }
 }
 
@@ -137,10 +149,11 @@ fn read_insertion(
 
 fn read_deletion(
     reader: &mut Reader<'_>,
+    id: Id,
     target: Id,
     direction: Direction,
 ) -> Result<(u32, Action), DecodeError> {
     let len = reader.narrow()?;
-    ensure(target.can_start(len), OUT_OF_RANGE)?;
+    ensure(target.can_start(len) && direction.is_causal(id, target, len), OUT_OF_RANGE)?;
     Ok((len, Action::Delete { target, direction }))
 }

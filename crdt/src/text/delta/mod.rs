@@ -40,11 +40,36 @@ pub(super) struct Op {
 pub(super) enum Action {
     /// Inserts after `origin`, or at the start.
     Insert { origin: Option<Id>, text: CompactString },
+    /// Inserts characters whose text a snapshot has dropped. The same delta must delete them.
+    InsertBlank { origin: Option<Id> },
+    /// Stands for all of the author's collected operations, of which this tick was the latest.
+    Collected,
     /// Deletes the characters with consecutive ids from `target` up.
     Delete { target: Id, direction: Direction },
 }
 
+impl TextDelta {
+    /// The highest counter of any operation, or 0. Applying the delta moves a clock that far.
+    pub fn last_counter(&self) -> u64 {
+        self.ops.iter().map(Op::last).max().unwrap_or(0)
+    }
+}
+
 impl Op {
+    /// The mark that an author's operations have been collected as far as `id`.
+    pub fn collected(id: Id) -> Self {
+        Self { id, len: 1, previous: 0, action: Action::Collected }
+    }
+
+    /// A key that sorts operations after all that they build on. A run needs only its origin,
+    /// while a deletion may end on a character that is newer than its own first tick.
+    pub fn causal_rank(&self) -> Id {
+        match self.action {
+            Action::Delete { .. } => self.id.plus(self.len - 1),
+            _ => self.id,
+        }
+    }
+
     /// The counter of the last tick.
     pub fn last(&self) -> u64 {
         self.id.last_of(self.len)
@@ -70,6 +95,8 @@ impl Op {
                 origin: Some(before),
                 text: text.chars().skip(ticks as usize).collect(),
             },
+            Action::InsertBlank { .. } => Action::InsertBlank { origin: Some(before) },
+            Action::Collected => Action::Collected,
             &Action::Delete { target, direction } => Action::Delete {
                 target: if direction == Direction::Forward { target.plus(ticks) } else { target },
                 direction,

@@ -10,6 +10,10 @@ pub(in crate::text) struct Author {
     pub last: u64,
     /// Indexes of the author's runs, by ascending counter.
     pub runs: Vec<u32>,
+    /// The same for the deletions that have arrived since the snapshot.
+    pub deletions: Vec<u32>,
+    /// The counter of the latest operation in the snapshot, or 0.
+    pub stored: u64,
 }
 
 #[derive(Clone)]
@@ -29,6 +33,15 @@ impl Authors {
         self.local_peer
     }
 
+    pub fn set_local_peer(&mut self, peer: PeerId) {
+        let local = std::mem::take(&mut self.local);
+        if local.last > 0 {
+            self.remote.insert(self.local_peer, local);
+        }
+        self.local = self.remote.remove(&peer).unwrap_or_default();
+        self.local_peer = peer;
+    }
+
     #[inline]
     pub fn get(&self, peer: PeerId) -> Option<&Author> {
         if peer == self.local_peer { Some(&self.local) } else { self.remote.get(&peer) }
@@ -44,10 +57,15 @@ impl Authors {
         self.remote.entry(peer).or_default()
     }
 
+    /// Every peer, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = (PeerId, &Author)> {
+        let all = self.remote.iter().chain([(&self.local_peer, &self.local)]);
+        all.map(|(&peer, author)| (peer, author))
+    }
+
     /// Every peer that has made an operation, with its latest counter, by ascending id.
     pub fn latest(&self) -> Vec<(PeerId, u64)> {
-        let all = self.remote.iter().chain([(&self.local_peer, &self.local)]);
-        let mut latest: Vec<_> = all.map(|(&peer, author)| (peer, author.last)).collect();
+        let mut latest: Vec<_> = self.iter().map(|(peer, author)| (peer, author.last)).collect();
         latest.retain(|&(_, last)| last > 0);
         latest.sort();
         latest

@@ -1,5 +1,7 @@
 //! All inserted text in order of arrival, addressed by character.
 
+use crate::text::size::Size;
+
 /// The characters from one checkpoint to the next, and so the longest scan for a byte offset.
 const STRIDE: u32 = 64;
 
@@ -10,13 +12,18 @@ pub(in crate::text) struct Content {
     chars: u32,
     /// The byte offsets of characters `STRIDE`, `2 * STRIDE` and so on, up to `chars`.
     checkpoints: Vec<u32>,
+    /// The indexes of the characters that take two units of UTF-16.
+    pairs: Vec<u32>,
 }
 
 impl Content {
     /// Takes a string of at most `MAX_BYTES`.
     pub fn new(text: String) -> Self {
         let chars = text.chars().count() as u32;
-        let mut content = Self { text, chars, checkpoints: Vec::new() };
+        let mut content = Self { text, chars, ..Self::default() };
+        if content.bytes() > chars as usize {
+            content.pairs.extend(pairs_in(&content.text, 0));
+        }
         content.add_checkpoints();
         content
     }
@@ -34,12 +41,32 @@ impl Content {
         match *text.as_bytes() {
             // Spares a keystroke the call to `memcpy`.
             [byte] if byte.is_ascii() => self.text.push(char::from(byte)),
-            _ => self.text.push_str(text),
+            _ => self.push_slowly(text, chars),
         }
         self.chars += chars;
         if (self.chars / STRIDE) as usize > self.checkpoints.len() {
             self.add_checkpoints();
         }
+    }
+
+    fn push_slowly(&mut self, text: &str, chars: u32) {
+        self.text.push_str(text);
+        if text.len() > chars as usize {
+            self.pairs.extend(pairs_in(text, self.chars));
+        }
+    }
+
+    /// The size of everything.
+    pub fn total(&self) -> Size {
+        let utf16 = self.chars + self.pairs.len() as u32;
+        Size { scalars: self.chars, utf8: self.text.len() as u32, utf16 }
+    }
+
+    pub fn size(&self, start: u32, len: u32) -> Size {
+        let utf8 = self.slice(start, len).len() as u32;
+        let pairs_before = |end| self.pairs.partition_point(|&pair| pair < end) as u32;
+        let pairs = if utf8 == len { 0 } else { pairs_before(start + len) - pairs_before(start) };
+        Size { scalars: len, utf8, utf16: len + pairs }
     }
 
     #[inline(always)]
@@ -86,4 +113,9 @@ impl Content {
         rest.nth(chars - 1);
         self.text.len() - rest.as_str().len()
     }
+}
+
+/// The indexes, counted from `first`, of the characters that take two units of UTF-16.
+fn pairs_in(text: &str, first: u32) -> impl Iterator<Item = u32> {
+    (first..).zip(text.chars()).filter(|(_, letter)| letter.len_utf16() == 2).map(|(at, _)| at)
 }

@@ -4,11 +4,14 @@ mod authors;
 mod content;
 mod entries;
 
+use std::collections::BTreeMap;
+
 pub(super) use authors::{Author, Authors};
 pub(super) use content::Content;
 pub(super) use entries::{Deletion, Run};
 
-use super::delta::Op;
+use super::delta::{Action, Op};
+use super::size::Size;
 use super::{Direction, MAX_BYTES, Place, Span};
 use crate::PeerId;
 use crate::id::Id;
@@ -21,6 +24,10 @@ pub(super) struct History {
     pub runs: Vec<Run>,
     /// For each hidden character, the deletion that arrived first.
     pub deletions: Vec<Deletion>,
+    /// How many of those came from a snapshot. They are in no author's list, to keep loading fast.
+    pub stored_deletions: usize,
+    /// The counter of each author's latest collected operation.
+    pub collected: BTreeMap<PeerId, u64>,
     /// Deletions that found a character hidden already. A character's deletion id is the smallest
     /// in either list, so it does not depend on the order of arrival.
     pub late_deletions: Vec<Op>,
@@ -34,6 +41,8 @@ impl History {
             content: Content::default(),
             runs: Vec::new(),
             deletions: Vec::new(),
+            stored_deletions: 0,
+            collected: BTreeMap::new(),
             late_deletions: Vec::new(),
         }
     }
@@ -73,11 +82,54 @@ impl History {
         self.runs[place.run as usize].id.plus(place.offset)
     }
 
+    /// The character that the one at `place` was typed after, unless that was the start.
+    pub fn origin(&self, place: Place) -> Option<Id> {
+        let run = &self.runs[place.run as usize];
+        match place.offset {
+            0 => run.origin().map(|origin| self.id(origin)),
+            offset => Some(run.id.plus(offset - 1)),
+        }
+    }
+
     /// The characters of `span`, unless a snapshot dropped them.
     #[inline(always)]
     pub fn text(&self, span: Span) -> Option<&str> {
         let start = self.runs[span.start.run as usize].content()?;
         Some(self.content.slice(start + span.start.offset, span.len))
+    }
+
+    /// The size of `span`, or nothing if a snapshot dropped its characters.
+    pub fn size(&self, span: Span) -> Size {
+        let start = self.runs[span.start.run as usize].content();
+        start
+            .map(|start| self.content.size(start + span.start.offset, span.len))
+            .unwrap_or_default()
+    }
+
+    /// The characters with the `len` ids from `first` on, run by run, until one is unknown.
+    pub fn spans(&self, first: Id, len: u32) -> impl Iterator<Item = Span> {
+        let mut done = 0;
+        std::iter::from_fn(move || {
+            let rest = (done < len).then(|| self.find(first.plus(done)))??;
+            let span = Span { len: rest.len.min(len - done), ..rest };
+            done += span.len;
+            Some(span)
+        })
+    }
+
+    /// The late deletions, cut where their characters pass from one run to another.
+    pub fn late_parts(&self) -> impl Iterator<Item = Deletion> {
+        let deletions = self.late_deletions.iter().filter_map(|op| match op.action {
+            Action::Delete { target, direction } => Some((op, target, direction)),
+            _ => None,
+        });
+        deletions.flat_map(move |(op, first, direction)| {
+            self.spans(first, op.len).map(move |target| {
+                let offset = (self.id(target.start).counter - first.counter) as u32;
+                let id = op.id.plus(direction.first_tick(op.len, offset, target.len));
+                Deletion { id, target, direction }
+            })
+        })
     }
 
     /// The character with this id, and the rest of its run.
@@ -123,6 +175,27 @@ impl History {
         Span { start: Place::first_of(count), len }
     }
 
+    /// Logs an insertion of `len` characters without text, and returns their address.
+    pub fn insert_blank(&mut self, id: Id, origin: Option<Place>, len: u32) -> Span {
+        let index = self.runs.len();
+        self.reach(id, len);
+        self.authors.entry(id.peer).runs.push(index as u32);
+        self.runs.push(Run::new(id, len, origin, None));
+        Span { start: Place::first_of(index), len }
+    }
+
+    /// Logs that operations of an author have been collected, as far as `id`.
+    pub fn note_collected(&mut self, id: Id) {
+        self.reach(id, 1);
+        let latest = self.collected.entry(id.peer).or_default();
+        *latest = id.counter.max(*latest);
+    }
+
+    /// The marks of all that has been collected.
+    pub fn collected_marks(&self) -> impl Iterator<Item = Op> {
+        self.collected.iter().map(|(&peer, &counter)| Op::collected(Id::new(counter, peer)))
+    }
+
     /// Adds `len` characters to the latest run, which is local and holds the latest tick.
     #[inline]
     pub fn type_on(&mut self, text: &str, len: u32) {
@@ -137,7 +210,9 @@ impl History {
     pub fn delete(&mut self, id: Id, target: Span, direction: Direction) {
         self.reach(id, target.len);
         let deletion = Deletion { id, target, direction };
-        if !self.deletions.last_mut().is_some_and(|latest| latest.absorb(&deletion)) {
+        let listed = &mut self.deletions[self.stored_deletions..];
+        if !listed.last_mut().is_some_and(|latest| latest.absorb(&deletion)) {
+            self.authors.entry(id.peer).deletions.push(self.deletions.len() as u32);
             self.deletions.push(deletion);
         }
     }

@@ -1,6 +1,9 @@
 //! The inner nodes of the tree, which summarise their children.
 
+use std::sync::OnceLock;
+
 use crate::id::Id;
+use crate::text::size::Size;
 
 pub(super) const BRANCH_CAPACITY: usize = 16;
 
@@ -29,6 +32,8 @@ pub(super) struct Branch {
     /// 1 if the children are leaves.
     pub height: u8,
     pub count: usize,
+    /// The size of the visible characters below, if it has been asked for.
+    pub size: OnceLock<Size>,
     pub widths: [u32; BRANCH_CAPACITY],
     pub nodes: [u32; BRANCH_CAPACITY],
     pub mins: [Id; BRANCH_CAPACITY],
@@ -40,6 +45,7 @@ impl Branch {
             parent: None,
             height,
             count: 0,
+            size: OnceLock::new(),
             widths: [0; BRANCH_CAPACITY],
             nodes: [0; BRANCH_CAPACITY],
             mins: [Id::MAX; BRANCH_CAPACITY],

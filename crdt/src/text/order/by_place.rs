@@ -1,6 +1,6 @@
 //! Finding characters by place and by id, as remote edits do.
 
-use super::{Cursor, Gap, Order};
+use super::{Cursor, Gap, Order, Piece};
 use crate::id::Id;
 use crate::text::{History, Place, Span};
 
@@ -45,13 +45,30 @@ impl Order {
         (len, piece.is_visible())
     }
 
+    /// The pieces that hold `span`, cut to fit it.
+    pub fn pieces_of(&self, span: Span) -> impl Iterator<Item = Piece> {
+        let mut rest = span;
+        std::iter::from_fn(move || {
+            let gap = (rest.len > 0).then(|| self.find(rest.start))?;
+            let host = self.leaf(gap.leaf).piece(gap.index);
+            let part = Span { len: rest.len.min(host.len() - gap.offset), ..rest };
+            rest = Span { start: part.end(), len: rest.len - part.len };
+            Some(Piece::new(part, host.is_visible()))
+        })
+    }
+
     /// The gap right before `place`.
-    fn locate(&mut self, place: Place) -> Gap {
+    #[inline]
+    pub(super) fn find(&self, place: Place) -> Gap {
         let Gap { leaf, index, .. } = self.recent;
-        self.recent = self
-            .locate_in(leaf, index.saturating_sub(1), place)
+        self.locate_in(leaf, index.saturating_sub(1), place)
             .or_else(|| self.locate_in(self.homes.leaf_of(place), 0, place))
-            .expect("every character is in its home leaf");
+            .expect("every character is in its home leaf")
+    }
+
+    /// Like `find`, and lets the next search start there.
+    fn locate(&mut self, place: Place) -> Gap {
+        self.recent = self.find(place);
         self.recent
     }
 

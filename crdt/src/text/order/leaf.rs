@@ -1,6 +1,9 @@
 //! The bottom of the tree: pieces of runs, side by side.
 
+use std::sync::OnceLock;
+
 use super::branch::Parent;
+use crate::text::size::Size;
 use crate::text::{Place, Span};
 
 pub(super) const LEAF_CAPACITY: usize = 32;
@@ -59,6 +62,8 @@ pub(super) struct Leaf {
     pub next: Option<u32>,
     /// The sum of the pieces' widths.
     pub width: u32,
+    /// The same in every unit, if it has been asked for.
+    pub size: OnceLock<Size>,
     count: u32,
     slots: [Piece; LEAF_CAPACITY],
 }
@@ -68,7 +73,14 @@ impl Leaf {
         let mut slots = [Piece::default(); LEAF_CAPACITY];
         slots[..pieces.len()].copy_from_slice(pieces);
         let width = pieces.iter().map(|piece| piece.width()).sum();
-        Self { parent: None, next: None, width, count: pieces.len() as u32, slots }
+        Self {
+            parent: None,
+            next: None,
+            width,
+            size: OnceLock::new(),
+            count: pieces.len() as u32,
+            slots,
+        }
     }
 
     #[inline]

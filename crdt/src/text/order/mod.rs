@@ -5,6 +5,7 @@
 mod branch;
 mod by_place;
 mod by_position;
+mod by_size;
 mod growth;
 mod homes;
 #[cfg(test)]
@@ -124,17 +125,18 @@ impl Order {
         }
     }
 
-    /// Makes the widths in the branches true. Whatever reads them calls this first.
+    /// Makes the widths in the branches true, and drops the sizes that may have changed. Whatever
+    /// reads the widths calls this first.
     fn settle(&mut self) {
         let change = std::mem::take(&mut self.unsettled.change);
-        if change == 0 {
-            return;
-        }
-        let mut above = self.leaf(self.unsettled.leaf).parent;
+        let leaf = &mut self.leaves[self.unsettled.leaf as usize];
+        leaf.size.take();
+        let mut above = leaf.parent;
         while let Some(parent) = above {
             let branch = &mut self.branches[parent.branch as usize];
             let width = &mut branch.widths[usize::from(parent.slot)];
             *width = width.wrapping_add_signed(change);
+            branch.size.take();
             above = branch.parent;
         }
     }

@@ -33,7 +33,7 @@ pub(in crate::text) fn load(peer: PeerId, bytes: &[u8]) -> Result<Text, DecodeEr
     loader.finish(&peers)
 }
 
-/// Reads the late deletions into `history`, and returns each author's latest counter.
+/// Reads the operations of the head into `history`, and returns each author's latest counter.
 fn read_head(block: &[u8], history: &mut History) -> Result<Vec<(PeerId, u64)>, DecodeError> {
     let mut reader = Reader::new(block);
     let peers = (0..reader.count()?)
@@ -86,8 +86,9 @@ impl Loader {
         let span = Span { start: Place::first_of(self.pieces.len()), len };
         let origin = self.origin_of(id)?;
         let content = match deleted {
-            Some((id, direction)) => {
-                self.history.deletions.push(Deletion { id, target: span, direction });
+            Some((tick, direction)) => {
+                ensure(direction.is_causal(tick, id, len), "a deletion is older than its target")?;
+                self.history.deletions.push(Deletion { id: tick, target: span, direction });
                 None
             }
             None => Some(self.claim(len)?),
@@ -131,15 +132,18 @@ impl Loader {
             let distinct = runs.is_sorted_by(|a, b| history.runs[a.1 as usize].last() < b.0);
             ensure(distinct, "two characters have the same id")?;
             let runs = runs.iter().map(|&(_, run)| run).collect();
-            *history.authors.entry(peer) = Author { last, runs };
+            *history.authors.entry(peer) =
+                Author { last, runs, deletions: Vec::new(), stored: last };
             history.advance_clock(last);
         }
-        for op in &history.late_deletions {
-            let known = op.last() <= history.last_of(op.id.peer);
-            ensure(
-                known && matches!(op.action, Action::Delete { .. }),
-                "a late deletion makes no sense",
-            )?;
+        history.stored_deletions = history.deletions.len();
+        for op in std::mem::take(&mut history.late_deletions) {
+            ensure(op.last() <= history.last_of(op.id.peer), "a counter is out of range")?;
+            match op.action {
+                Action::Delete { .. } => history.late_deletions.push(op),
+                Action::Collected => history.note_collected(op.id),
+                _ => return Err(DecodeError::BadData("the head holds an insertion")),
+            }
         }
         let order = Order::from_whole_runs(&self.pieces, &history);
         Ok(Text { history, order })

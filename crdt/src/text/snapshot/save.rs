@@ -8,6 +8,15 @@ use crate::text::history::Deletion;
 use crate::text::{Span, Text};
 
 pub(in crate::text) fn save(text: &Text) -> Vec<u8> {
+    let segment = |(span, deletion)| Segment::new(&text.history, span, deletion);
+    save_segments(text, segments(text).into_iter().map(segment))
+}
+
+/// Saves the text as if it were made of `segments`, which hold all its visible characters.
+pub(in crate::text) fn save_segments(
+    text: &Text,
+    segments: impl IntoIterator<Item = Segment>,
+) -> Vec<u8> {
     let peers = text.history.authors.latest();
     let mut head = Writer::default();
     head.count(peers.len());
@@ -15,10 +24,11 @@ pub(in crate::text) fn save(text: &Text) -> Vec<u8> {
         head.peer(peer);
         head.number(last);
     }
-    write_ops(&mut head, &text.history.late_deletions);
+    let late = text.history.late_deletions.iter().cloned();
+    write_ops(&mut head, &late.chain(text.history.collected_marks()).collect::<Vec<_>>());
 
     let mut columns = Columns::new(&peers, Default::default());
-    for_each_segment(text, |segment| columns.write(segment));
+    segments.into_iter().for_each(|segment| columns.write(segment));
 
     let mut writer = Format::TEXT_SNAPSHOT.writer();
     write_block(&mut writer, head.as_slice());
@@ -29,20 +39,20 @@ pub(in crate::text) fn save(text: &Text) -> Vec<u8> {
     seal(writer)
 }
 
-fn for_each_segment(text: &Text, mut visit: impl FnMut(Segment)) {
+/// The document in parts that are visible, or hidden by the deletion given.
+pub(in crate::text) fn segments(text: &Text) -> Vec<(Span, Option<Deletion>)> {
     let mut deletions = text.history.deletions.clone();
     deletions.sort_unstable_by_key(|deletion| deletion.target.start);
-    let segment =
-        |span: Span, deleted| Segment { id: text.history.id(span.start), len: span.len, deleted };
+    let mut segments = Vec::new();
     for piece in text.order.pieces() {
         if piece.is_visible() {
-            visit(segment(piece.span(), None));
-            continue;
-        }
-        for part in deletions_within(&deletions, piece.span()) {
-            visit(segment(part.target, Some((part.id, part.direction))));
+            segments.push((piece.span(), None));
+        } else {
+            let parts = deletions_within(&deletions, piece.span());
+            segments.extend(parts.map(|part| (part.target, Some(part))));
         }
     }
+    segments
 }
 
 /// The deletions that hide `span`, cut to fit it. `sorted` goes by target, and has no overlaps.

@@ -81,7 +81,7 @@ impl Text {
         });
         let late = history.late_deletions.iter().map(|op| match op.action {
             Action::Delete { target, direction } => (op.id, target, op.len, direction),
-            Action::Insert { .. } => panic!("an insertion among the late deletions"),
+            _ => panic!("{op:?} is among the late deletions"),
         });
         let mut smallest = BTreeMap::new();
         for (id, target, len, direction) in first.chain(late) {
