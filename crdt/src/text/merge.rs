@@ -1,22 +1,54 @@
-//! Applying remote operations that have passed the check.
+//! Applying remote operations.
 
 use super::delta::{Action, Op};
-use super::{Direction, Span, Text};
+use super::{Direction, Place, Span, Text};
 use crate::id::Id;
 
 impl Text {
-    pub(super) fn merge_checked(&mut self, op: &Op) {
-        let Some(op) = op.after(self.history.last_of(op.id.peer)) else { return };
-        match &op.action {
-            Action::Insert { origin, text } => self.merge_insertion(&op, *origin, text),
-            Action::InsertBlank { origin } => self.merge_blank(&op, *origin),
-            Action::Collected => self.history.note_collected(op.id),
-            &Action::Delete { target, direction } => self.merge_deletion(&op, target, direction),
+    /// Applies `op` if it is its author's next and names characters of one known run, and tells
+    /// whether it did. Nearly every keystroke is like that, and needs no separate check.
+    #[inline]
+    pub(super) fn merge_if_plain(&mut self, op: &Op) -> bool {
+        let is_next = |text: &Self| op.previous == text.history.last_of(op.id.peer);
+        match op.action {
+            Action::Insert { origin: Some(origin), ref text }
+                if self.history.has_room_for(text.len()) =>
+            {
+                if let Some(span) = self.history.continue_run(op, origin, text) {
+                    // Nothing has been inserted since the origin was, so nothing is in the way.
+                    let origin = Place { offset: span.start.offset - 1, ..span.start };
+                    let gap = self.order.gap_after(Some(origin));
+                    self.order.insert(gap, span, &self.history);
+                    return true;
+                }
+                let found = self.find(origin).filter(|_| is_next(self));
+                found.map(|origin| self.merge_insertion(op, Some(origin.start), text)).is_some()
+            }
+            Action::Delete { target, direction } => {
+                let found = self.find(target).filter(|rest| rest.len >= op.len && is_next(self));
+                found.map(|rest| self.merge_deletion(op, rest, direction)).is_some()
+            }
+            _ => false,
         }
     }
 
-    fn merge_insertion(&mut self, op: &Op, origin: Option<Id>, text: &str) {
-        let origin = origin.map(|origin| self.find_checked(origin).start);
+    /// Applies an operation that has passed the check.
+    pub(super) fn merge_checked(&mut self, op: &Op) {
+        let Some(op) = op.after(self.history.last_of(op.id.peer)) else { return };
+        match &op.action {
+            Action::Insert { origin, text } => {
+                let origin = origin.map(|origin| self.find_checked(origin).start);
+                self.merge_insertion(&op, origin, text);
+            }
+            Action::InsertBlank { origin } => self.merge_blank(&op, *origin),
+            Action::Collected => self.history.note_collected(op.id),
+            &Action::Delete { target, direction } => {
+                self.merge_deletion(&op, self.find_checked(target), direction)
+            }
+        }
+    }
+
+    fn merge_insertion(&mut self, op: &Op, origin: Option<Place>, text: &str) {
         let after_origin = self.order.gap_after(origin);
         let further = self.order.skip_greater(after_origin, op.id, &self.history);
         let span = self.history.insert(op.id, origin, text, op.len, further.is_none());
@@ -33,10 +65,14 @@ impl Text {
         self.order.insert(further.unwrap_or(after_origin), span, &self.history);
     }
 
-    fn merge_deletion(&mut self, op: &Op, target: Id, direction: Direction) {
+    /// `rest` is the first character that `op` deletes, and what follows it in its run.
+    fn merge_deletion(&mut self, op: &Op, mut rest: Span, direction: Direction) {
+        let target = self.history.id(rest.start);
         let (mut done, mut late) = (0, false);
         while done < op.len {
-            let rest = self.find_checked(target.plus(done));
+            if rest.len == 0 {
+                rest = self.find_checked(target.plus(done));
+            }
             let wanted = Span { len: rest.len.min(op.len - done), ..rest };
             let (len, was_visible) = self.order.hide_start_of(wanted, &self.history);
             if was_visible {
@@ -45,13 +81,21 @@ impl Text {
             }
             late |= !was_visible;
             done += len;
+            rest = Span { start: rest.start.plus(len), len: rest.len - len };
         }
         if late {
             self.history.delete_late(op.clone());
         }
     }
 
+    /// The character with this id and the rest of its run. It is seldom far from the last edit.
+    #[inline]
+    fn find(&self, id: Id) -> Option<Span> {
+        let near = self.order.recent_runs().find_map(|run| self.history.find_in(run, id));
+        near.or_else(|| self.history.find(id))
+    }
+
     fn find_checked(&self, id: Id) -> Span {
-        self.history.find(id).expect("the check found every character that the delta names")
+        self.find(id).expect("the check found every character that the delta names")
     }
 }

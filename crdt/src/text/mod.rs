@@ -20,6 +20,7 @@ mod record;
 mod since;
 mod size;
 mod snapshot;
+mod snug;
 #[cfg(test)]
 mod tests;
 mod undo;
@@ -140,6 +141,7 @@ impl Text {
 fn count_chars(text: &str) -> usize {
     match text.len() {
         len @ (0 | 1) => len,
+        len if text.is_ascii() => len,
         _ => text.chars().count(),
     }
 }
@@ -184,6 +186,11 @@ impl Crdt for Text {
     }
 
     fn apply(&mut self, delta: &TextDelta) -> Result<(), ApplyError> {
+        if let [op] = &*delta.ops
+            && self.merge_if_plain(op)
+        {
+            return Ok(());
+        }
         self.check(delta)?;
         delta.ops.iter().for_each(|op| self.merge_checked(op));
         Ok(())

@@ -1,6 +1,6 @@
 //! Reading local edits back out of the history, as a delta.
 
-use super::delta::{Action, Op, Ops, TextDelta};
+use super::delta::{Action, Op, Ops, TextDelta, keystroke};
 use super::history::{Deletion, Run};
 use super::{Direction, History, Place, Span};
 
@@ -35,6 +35,13 @@ impl Mark {
             && let Some(op) = self.insertion(history.runs.len() - 1, history)
         {
             return TextDelta { ops: Ops::from_buf([op]) };
+        }
+        // So is a press of backspace, of the latest deletion.
+        if let Some(deletion) = history.deletions.last()
+            && (deletion.id.peer, deletion.last()) == (history.peer(), end)
+            && (deletion.id.counter - 1..end).contains(&self.last)
+        {
+            return TextDelta { ops: Ops::from_buf([self.deletion(deletion, history)]) };
         }
         let mut delta = TextDelta::default();
         self.collect(&mut delta.ops, end, history);
@@ -102,7 +109,9 @@ impl Mark {
             0 => run.origin().map(|origin| history.id(origin)),
             _ => Some(run.id.plus(old - 1)),
         };
-        let action = Action::Insert { origin, text: history.text(new)?.into() };
+        let text = history.text(new)?;
+        let text = if let &[byte] = text.as_bytes() { keystroke(byte) } else { text.into() };
+        let action = Action::Insert { origin, text };
         Some(Op { id: run.id.plus(old), len: new.len, previous: self.last, action })
     }
 

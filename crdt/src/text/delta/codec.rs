@@ -141,8 +141,13 @@ fn read_insertion(
     reader: &mut Reader<'_>,
     origin: Option<Id>,
 ) -> Result<(u32, Action), DecodeError> {
-    let text =
-        str::from_utf8(reader.bytes()?).map_err(|_| DecodeError::BadData("text is not UTF-8"))?;
+    let text = match reader.bytes()? {
+        // A keystroke is not worth the calls that validate and copy.
+        &[byte] if byte.is_ascii() => {
+            return Ok((1, Action::Insert { origin, text: super::keystroke(byte) }));
+        }
+        bytes => str::from_utf8(bytes).map_err(|_| DecodeError::BadData("text is not UTF-8"))?,
+    };
     ensure(text.len() <= MAX_BYTES, "an insertion is too long")?;
     Ok((count_chars(text) as u32, Action::Insert { origin, text: text.into() }))
 }

@@ -48,6 +48,12 @@ pub(super) enum Action {
     Delete { target: Id, direction: Direction },
 }
 
+/// The text of one ASCII character. Its length is known when compiling, so it is built in place.
+#[inline(always)]
+pub(super) fn keystroke(byte: u8) -> CompactString {
+    CompactString::new(char::from(byte & 0x7f).encode_utf8(&mut [0; 4]))
+}
+
 impl TextDelta {
     /// The highest counter of any operation, or 0. Applying the delta moves a clock that far.
     pub fn last_counter(&self) -> u64 {
@@ -113,6 +119,7 @@ impl Delta for TextDelta {
         writer.into_vec()
     }
 
+    #[inline]
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let mut reader = Format::TEXT_DELTA.reader(bytes)?;
         let ops = read_ops(&mut reader)?;

@@ -1,6 +1,7 @@
 //! All inserted text in order of arrival, addressed by character.
 
 use crate::text::size::Size;
+use crate::text::snug;
 
 /// The characters from one checkpoint to the next, and so the longest scan for a byte offset.
 const STRIDE: u32 = 64;
@@ -10,7 +11,8 @@ const STRIDE: u32 = 64;
 pub(in crate::text) struct Content {
     text: String,
     chars: u32,
-    /// The byte offsets of characters `STRIDE`, `2 * STRIDE` and so on, up to `chars`.
+    /// The byte offsets of characters `STRIDE`, `2 * STRIDE` and so on, up to `chars`. There are
+    /// none while everything is ASCII.
     checkpoints: Vec<u32>,
     /// The indexes of the characters that take two units of UTF-16.
     pairs: Vec<u32>,
@@ -21,10 +23,10 @@ impl Content {
     pub fn new(text: String) -> Self {
         let chars = text.chars().count() as u32;
         let mut content = Self { text, chars, ..Self::default() };
-        if content.bytes() > chars as usize {
+        if !content.is_ascii() {
             content.pairs.extend(pairs_in(&content.text, 0));
+            content.add_checkpoints();
         }
-        content.add_checkpoints();
         content
     }
 
@@ -38,13 +40,16 @@ impl Content {
 
     #[inline]
     pub fn push(&mut self, text: &str, chars: u32) {
+        if text.len() > self.text.capacity() - self.text.len() {
+            self.text.reserve_exact(snug::growth(self.text.len(), text.len()));
+        }
         match *text.as_bytes() {
             // Spares a keystroke the call to `memcpy`.
             [byte] if byte.is_ascii() => self.text.push(char::from(byte)),
             _ => self.push_slowly(text, chars),
         }
         self.chars += chars;
-        if (self.chars / STRIDE) as usize > self.checkpoints.len() {
+        if !self.is_ascii() && (self.chars / STRIDE) as usize > self.checkpoints.len() {
             self.add_checkpoints();
         }
     }
@@ -79,14 +84,18 @@ impl Content {
         let mut offset = self.checkpoints.last().map_or(0, |&last| last as usize);
         for _ in self.checkpoints.len()..(self.chars / STRIDE) as usize {
             offset = self.skip(offset, STRIDE as usize);
-            self.checkpoints.push(offset as u32);
+            snug::push(&mut self.checkpoints, offset as u32);
         }
     }
 
     #[inline]
     fn byte_offset(&self, char: u32) -> usize {
-        let is_ascii = self.text.len() == self.chars as usize;
-        if is_ascii { char as usize } else { self.search(char) }
+        if self.is_ascii() { char as usize } else { self.search(char) }
+    }
+
+    #[inline]
+    fn is_ascii(&self) -> bool {
+        self.text.len() == self.chars as usize
     }
 
     fn search(&self, char: u32) -> usize {

@@ -12,7 +12,7 @@ pub(super) use entries::{Deletion, Run};
 
 use super::delta::{Action, Op};
 use super::size::Size;
-use super::{Direction, MAX_BYTES, Place, Span};
+use super::{Direction, MAX_BYTES, Place, Span, snug};
 use crate::PeerId;
 use crate::id::Id;
 
@@ -141,8 +141,14 @@ impl History {
             Some(latest) if starts_by_then(latest) => *latest,
             _ => runs[runs.partition_point(starts_by_then).checked_sub(1)?],
         };
-        let found = &self.runs[run as usize];
-        let offset = u32::try_from(id.counter - found.id.counter).ok()?;
+        self.find_in(run, id)
+    }
+
+    /// Like `find`, if the character is in this run.
+    #[inline]
+    pub fn find_in(&self, run: u32, id: Id) -> Option<Span> {
+        let found = self.runs.get(run as usize).filter(|found| found.id.peer == id.peer)?;
+        let offset = u32::try_from(id.counter.checked_sub(found.id.counter)?).ok()?;
         (offset < found.len).then(|| Span { start: Place { run, offset }, len: found.len - offset })
     }
 
@@ -170,8 +176,8 @@ impl History {
             run.len += len;
             return Span { start: origin.plus(1), len };
         }
-        self.authors.entry(id.peer).runs.push(count as u32);
-        self.runs.push(Run::new(id, len, origin, Some(content)));
+        snug::push(&mut self.authors.entry(id.peer).runs, count as u32);
+        snug::push(&mut self.runs, Run::new(id, len, origin, Some(content)));
         Span { start: Place::first_of(count), len }
     }
 
@@ -179,8 +185,8 @@ impl History {
     pub fn insert_blank(&mut self, id: Id, origin: Option<Place>, len: u32) -> Span {
         let index = self.runs.len();
         self.reach(id, len);
-        self.authors.entry(id.peer).runs.push(index as u32);
-        self.runs.push(Run::new(id, len, origin, None));
+        snug::push(&mut self.authors.entry(id.peer).runs, index as u32);
+        snug::push(&mut self.runs, Run::new(id, len, origin, None));
         Span { start: Place::first_of(index), len }
     }
 
@@ -205,6 +211,27 @@ impl History {
         self.content.push(text, len);
     }
 
+    /// Adds `op` to the latest run if it carries straight on from there, and returns its address.
+    #[inline]
+    pub fn continue_run(&mut self, op: &Op, origin: Id, text: &str) -> Option<Span> {
+        let start = Place::first_of(self.runs.len().checked_sub(1)?);
+        let run = self.runs.last_mut()?;
+        let continues = run.id.is_followed_by(run.len, op.id)
+            && origin == Id::new(op.previous, op.id.peer)
+            && op.previous == op.id.counter - 1
+            && run.content().is_some();
+        let author = continues.then(|| self.authors.entry(op.id.peer))?;
+        if author.last != op.previous {
+            return None;
+        }
+        let span = Span { start: start.plus(run.len), len: op.len };
+        run.len += op.len;
+        author.last = op.last();
+        self.advance_clock(op.last());
+        self.content.push(text, op.len);
+        Some(span)
+    }
+
     /// Logs the deletion of characters that were visible until now.
     #[inline(always)]
     pub fn delete(&mut self, id: Id, target: Span, direction: Direction) {
@@ -212,8 +239,8 @@ impl History {
         let deletion = Deletion { id, target, direction };
         let listed = &mut self.deletions[self.stored_deletions..];
         if !listed.last_mut().is_some_and(|latest| latest.absorb(&deletion)) {
-            self.authors.entry(id.peer).deletions.push(self.deletions.len() as u32);
-            self.deletions.push(deletion);
+            snug::push(&mut self.authors.entry(id.peer).deletions, self.deletions.len() as u32);
+            snug::push(&mut self.deletions, deletion);
         }
     }
 

@@ -6,6 +6,7 @@ use crate::text::{History, Place, Span};
 
 impl Order {
     /// The gap right after `origin`.
+    #[inline]
     pub fn gap_after(&mut self, origin: Option<Place>) -> Gap {
         // The edit to come may shift the cursor's position.
         self.cursor = Cursor::START;
@@ -45,6 +46,13 @@ impl Order {
         (len, piece.is_visible())
     }
 
+    /// The runs of the pieces around the last edit by place.
+    #[inline]
+    pub fn recent_runs(&self) -> impl Iterator<Item = u32> {
+        let pieces = self.leaf(self.recent.leaf).pieces().iter();
+        pieces.skip(self.recent.index.saturating_sub(1)).take(3).map(|piece| piece.start.run)
+    }
+
     /// The pieces that hold `span`, cut to fit it.
     pub fn pieces_of(&self, span: Span) -> impl Iterator<Item = Piece> {
         let mut rest = span;
@@ -62,11 +70,13 @@ impl Order {
     pub(super) fn find(&self, place: Place) -> Gap {
         let Gap { leaf, index, .. } = self.recent;
         self.locate_in(leaf, index.saturating_sub(1), place)
+            .or_else(|| self.locate_in(self.homes.first_leaf(place.run), 0, place))
             .or_else(|| self.locate_in(self.homes.leaf_of(place), 0, place))
             .expect("every character is in its home leaf")
     }
 
     /// Like `find`, and lets the next search start there.
+    #[inline]
     fn locate(&mut self, place: Place) -> Gap {
         self.recent = self.find(place);
         self.recent

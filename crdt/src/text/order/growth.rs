@@ -4,7 +4,7 @@ use super::branch::{BRANCH_CAPACITY, Branch, Child, Parent};
 use super::leaf::{LEAF_LIMIT, Leaf};
 use super::{Cursor, Order, Piece};
 use crate::id::Id;
-use crate::text::History;
+use crate::text::{History, snug};
 
 impl Order {
     /// Builds the tree bottom-up. Piece `n` must be all of run `n`.
@@ -42,7 +42,7 @@ impl Order {
         right.next = left.next.replace(new);
         let parent = left.parent;
         self.homes.moved(right.pieces(), new);
-        self.leaves.push(right);
+        snug::push(&mut self.leaves, right);
         self.cursor = Cursor::START;
         let halves = [leaf, new].map(|half| self.leaf_summary(half, history));
         self.replace_child(parent, 1, halves);
@@ -70,7 +70,7 @@ impl Order {
 
     fn add_branch(&mut self, branch: Branch) -> Child {
         let summary = branch.summary(self.branches.len() as u32);
-        self.branches.push(branch);
+        snug::push(&mut self.branches, branch);
         self.adopt_children(summary.node, 0);
         summary
     }

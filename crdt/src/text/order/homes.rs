@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Piece;
-use crate::text::Place;
+use crate::text::{Place, snug};
 
 /// Characters change leaves only when a leaf splits, so other edits cost this index one push at
 /// most. The pieces of a run stay in order, so it is enough to note where a run enters a leaf.
@@ -18,7 +18,13 @@ pub(super) struct Homes {
 impl Homes {
     /// Notes the leaf of the next run.
     pub fn add_run(&mut self, leaf: u32) {
-        self.first.push(leaf);
+        snug::push(&mut self.first, leaf);
+    }
+
+    /// The leaf where a run starts, and most often ends.
+    #[inline]
+    pub fn first_leaf(&self, run: u32) -> u32 {
+        self.first[run as usize]
     }
 
     pub fn leaf_of(&self, place: Place) -> u32 {

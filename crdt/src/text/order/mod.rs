@@ -40,6 +40,8 @@ impl Gap {
 struct Unsettled {
     leaf: u32,
     change: i32,
+    /// Edits may cancel out in width, and still change the size in other units.
+    is_edited: bool,
 }
 
 #[derive(Clone)]
@@ -120,6 +122,7 @@ impl Order {
             self.unsettled.leaf = leaf;
         }
         self.unsettled.change += change;
+        self.unsettled.is_edited = true;
         if self.leaf(leaf).needs_split() {
             self.split_leaf(leaf, history);
         }
@@ -128,6 +131,9 @@ impl Order {
     /// Makes the widths in the branches true, and drops the sizes that may have changed. Whatever
     /// reads the widths calls this first.
     fn settle(&mut self) {
+        if !std::mem::take(&mut self.unsettled.is_edited) {
+            return;
+        }
         let change = std::mem::take(&mut self.unsettled.change);
         let leaf = &mut self.leaves[self.unsettled.leaf as usize];
         leaf.size.take();

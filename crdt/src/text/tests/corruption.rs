@@ -7,7 +7,7 @@ use crate::encoding::{Format, read_block, seal, write_block};
 use crate::id::Id;
 use crate::text::Direction;
 use crate::text::delta::{Action, Op};
-use crate::{ApplyError, Crdt, DecodeError, Delta, PeerId, Text, TextDelta};
+use crate::{ApplyError, Crdt, DecodeError, Delta, PeerId, Text, TextDelta, Version};
 
 const ADA: PeerId = PeerId::new(1);
 const BOB: PeerId = PeerId::new(2);
@@ -60,6 +60,17 @@ fn assert_sound(text: &Text) {
     let reloaded = Text::decode(ADA, &text.encode()).unwrap();
     assert_eq!(reloaded.to_string(), text.to_string());
     assert_eq!(text.to_string().chars().count(), text.len());
+
+    // A forger can make a history that others refuse, but none that cannot be written out.
+    let everything = text.delta_since(&Version::default());
+    assert_eq!(TextDelta::decode(&everything.encode()).as_ref(), Ok(&everything));
+    let mut copy = Text::new(BOB);
+    if copy.apply(&everything).is_ok() {
+        assert_eq!(copy.to_string().chars().count(), copy.len());
+    }
+    let mut collected = text.clone();
+    collected.collect_tombstones(&text.version());
+    assert_eq!(collected.to_string(), text.to_string());
 }
 
 #[test]
