@@ -1,5 +1,6 @@
-//! Conflict-free replicated data types with small causal deltas: a [`Text`], a [`Counter`], an
-//! [`OrSet`] and an [`LwwRegister`] with its [`HybridClock`].
+//! Conflict-free replicated data types with small causal deltas, all behind one [`Crdt`] trait:
+//! [`Text`], [`Counter`], [`OrSet`], [`LwwRegister`], [`MvRegister`], [`LwwMap`], [`Sequence`] and
+//! [`Tree`], with a [`HybridClock`] for stamps.
 //!
 //! Each replica has a [`PeerId`] of its own and edits without asking anyone. [`Crdt::record`]
 //! turns edits into a [`Delta`], and replicas that have applied the same deltas hold the same

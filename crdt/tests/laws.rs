@@ -49,6 +49,11 @@ macro_rules! subjects {
             }
 
             #[test]
+            fn equal_versions_mean_equal_values() {
+                (0..100).for_each(misdelivery::<$type>);
+            }
+
+            #[test]
             fn encodings_round_trip_and_damage_is_an_error() {
                 (0..6).for_each(encodings::<$type>);
             }
@@ -155,6 +160,22 @@ fn delivery<T: Subject>(seed: u64) {
         });
     }
     assert_eq!(state(&receiver), state(&joined(&joined(&a, &b), &c)), "seed {seed}");
+}
+
+/// A delta made for one replica reaches another, which may lack what it leaves out.
+fn misdelivery<T: Subject>(seed: u64) {
+    let ([a, b, mut c], mut held) = history::<T>(&mut Rng::with_seed(seed));
+    if c.apply(&a.delta_since(&b.version())).is_ok() {
+        // Whatever it now claims to have, it must show.
+        let (mut rebuilt, claimed) = (T::new(PeerId::new(4)), c.version());
+        let is_claimed = |delta: &T::Delta| {
+            let mut probe = c.clone();
+            probe.apply(delta).is_ok() && probe.version() == claimed
+        };
+        held.retain(is_claimed);
+        held.iter().for_each(|delta| _ = rebuilt.apply(delta));
+        assert!(rebuilt.version() != claimed || rebuilt.read() == c.read(), "seed {seed}");
+    }
 }
 
 fn through_json<T: Serialize + DeserializeOwned>(value: &T) -> T {

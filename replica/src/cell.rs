@@ -7,5 +7,5 @@ mod value;
 
 pub(crate) use self::confirmed::{CellMap, Confirmed};
 pub(crate) use self::item::Item;
-pub(crate) use self::live::{CrdtError, Live, LiveDelta};
+pub(crate) use self::live::{CrdtError, Live, LiveDelta, MAX_CLOCK_JUMP};
 pub use self::value::{CellKind, CellValue, TreeNode};

@@ -11,7 +11,9 @@ use syncline::store::{
 };
 use syncline::transport::websocket::WebSocket;
 use syncline::transport::{FrameSink, FrameSource, Framing, Transport, TransportError, memory};
-use syncline::{CellValue, Client, Codec, Epoch, Error, Hub, Outcome, RoomName, State};
+use syncline::{
+    CellValue, Client, Codec, Epoch, Error, Hub, LeafKind, Outcome, RoomName, Seed, State, TreeEdit,
+};
 use syncline_wire::native::{Envelope, SESSION_ID};
 use syncline_wire::{Handshake, PeerId, feature};
 use tempfile::TempDir;
@@ -194,4 +196,30 @@ async fn a_failing_disk_on_either_side_shows_in_the_status_and_loses_nothing() {
     hub_fails.store(false, Ordering::SeqCst);
     assert_eq!(save.outcome().await.unwrap(), Outcome::Accepted { epoch: Epoch::new(1) });
     assert_eq!(client.status().storage_failure, None);
+}
+
+#[tokio::test]
+async fn every_kind_of_cell_is_edited_through_a_transaction_and_reaches_another_replica() {
+    let folder = TempDir::new().unwrap();
+    let hub = hub(&folder).await;
+    let a = client(&folder, "a", &hub).await.room("r").await.unwrap();
+    let save = a.edit(|tx| {
+        ["x", "y"].iter().try_for_each(|tag| tx.set_add("tags", tag))?;
+        tx.set_remove("tags", "x")?;
+        tx.assign("title", "Plan")?;
+        let mut steps = tx.sequence("steps")?;
+        (1..=4).try_for_each(|step| steps.push(&step))?;
+        steps.move_to(0, 3).and(steps.replace(0, "two")).and(steps.remove(1))?;
+        tx.edit_tree("doc", &[0], TreeEdit::Insert(Seed::Leaf(LeafKind::Raw, "Hi".into())))
+    });
+    save.unwrap().outcome().await.unwrap();
+    let b = client(&folder, "b", &hub).await.room("r").await.unwrap();
+    b.sync().await.unwrap();
+    let expected = serde_json::json!({
+        "doc": {"nodes": [{"depth": 0, "leaf": "raw", "text": "Hi"}], "text": "Hi"},
+        "steps": ["two", 4, 1],
+        "tags": ["y"],
+        "title": "Plan",
+    });
+    assert_eq!(serde_json::to_value(b.scan("")).unwrap(), expected);
 }

@@ -34,12 +34,14 @@ impl<K: Element + Eq + Hash, V: Element> Store<K, V> {
                 writes.entry(id.peer).and_modify(|list| list.push((id.counter, key, value)));
             }
         }
-        vec![Piece::CatchUp(
-            writes
-                .into_iter()
-                .map(|(peer, writes)| self.share(peer, version.get(peer), writes))
-                .collect(),
-        )]
+        let share = |(peer, writes)| (peer, self.share(peer, version.get(peer), writes));
+        let mut shares: BTreeMap<PeerId, Share<K, V>> = writes.into_iter().map(share).collect();
+        for ((by, of), counter) in &self.superseded {
+            if !shares.contains_key(by) {
+                shares.entry(*of).and_modify(|share| share.needs.push(Id::new(*counter, *by)));
+            }
+        }
+        vec![Piece::CatchUp(shares.into_values().collect())]
     }
 
     fn share(&self, peer: PeerId, known: u64, mut writes: Vec<(u64, &K, &V)>) -> Share<K, V> {
@@ -52,6 +54,7 @@ impl<K: Element + Eq + Hash, V: Element> Store<K, V> {
             peer,
             base: known.min(self.latest(peer)),
             latest: self.latest(peer),
+            needs: Vec::new(),
             kept: runs.map(|run| (run[0].0, run[run.len() - 1].0)).collect(),
             added: new
                 .iter()

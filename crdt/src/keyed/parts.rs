@@ -36,6 +36,8 @@ pub(super) struct Share<K, V> {
     pub added: Vec<(u64, K, V)>,
     /// Whose writes this peer has superseded, and the counter at which it last did.
     pub superseded: Vec<(PeerId, u64)>,
+    /// The last operations to supersede its writes, by the peers that have no share here.
+    pub needs: Vec<Id>,
 }
 
 impl<K, V> Piece<K, V> {
@@ -119,6 +121,7 @@ impl<K: Element, V: Element> Part for Share<K, V> {
             writer.peer(*peer);
             writer.number(*counter);
         }
+        self.needs.write(writer);
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
@@ -145,6 +148,7 @@ impl<K: Element, V: Element> Part for Share<K, V> {
             kept,
             added,
             superseded: superseded.collect::<Result<_, DecodeError>>()?,
+            needs: Part::read(reader)?,
         })
     }
 }

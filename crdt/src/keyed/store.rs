@@ -100,6 +100,7 @@ impl<K: Element + Eq + Hash, V: Element> Store<K, V> {
                 }
                 Piece::CatchUp(shares) => {
                     shares.iter().try_for_each(|share| require(Id::new(share.base, share.peer)))?;
+                    shares.iter().flat_map(|share| &share.needs).copied().try_for_each(require)?;
                     let news: Vec<_> = shares
                         .iter()
                         .map(|share| (share.peer, share.latest.max(latest(share.peer))))

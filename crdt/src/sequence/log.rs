@@ -86,6 +86,14 @@ impl<T: Clone> Log<T> {
             reached.insert(peer, op.id.counter);
             earlier.insert(op.id, op.action);
         }
+        let is_missing = |id: &Id| {
+            id.counter > reached.get(&id.peer).copied().unwrap_or_else(|| self.latest(id.peer))
+        };
+        if let Some(Id { peer, counter }) =
+            ops.iter().filter_map(|op| op.superseded_by).find(is_missing)
+        {
+            return Err(ApplyError::MissingBase { peer, counter });
+        }
         if self.has_room_for(ops.len()) { Ok(()) } else { Err(ApplyError::TooLarge) }
     }
 }

@@ -165,7 +165,8 @@ impl<T: Element> Sequence<T> {
             return Err(EditError::TooLarge);
         }
         let id = Id::new(self.clock.checked_add(1).ok_or(EditError::ClockExhausted)?, self.peer);
-        let op = Op { id, previous: self.log.latest(self.peer), action, value };
+        let op =
+            Op { id, previous: self.log.latest(self.peer), action, value, superseded_by: None };
         self.recording.note(|| op.clone());
         self.integrate(op, item, origin.unwrap_or(0));
         Ok(())
@@ -192,11 +193,14 @@ impl<T: Element> Sequence<T> {
             Action::Replace { .. } if value.is_some_and(|old| self.id_of(old) < id) => {
                 value.replace(place)
             }
-            Action::Replace { .. } => Some(place),
+            // After a removal, this value is never shown, and nothing is known to name as its end.
+            Action::Replace { .. } => value.and(Some(place)),
             Action::Remove { .. } => value.take(),
         };
-        if let Some(place) = superseded {
-            self.log.ops[place as usize].value = None;
+        if let Some(loser) = superseded {
+            let winner = value.map_or(id, |winner| self.id_of(winner));
+            let loser = &mut self.log.ops[loser as usize];
+            (loser.value, loser.superseded_by) = (None, Some(winner));
         }
         self.marks[item as usize] = Mark { current, value, ..self.marks[item as usize] };
         self.slots.fill(current, self.value_of(item).is_some());

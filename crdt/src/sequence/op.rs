@@ -25,6 +25,8 @@ pub(super) struct Op<T> {
     pub action: Action,
     /// For an insertion or a replacement, until it is superseded.
     pub value: Option<T>,
+    /// What superseded the value. A receiver needs that too, or it would lack the item.
+    pub superseded_by: Option<Id>,
 }
 
 /// An item is named by its insertion. An origin is the insertion or move that made the slot before.
@@ -71,7 +73,10 @@ impl<T: Element> Part for Op<T> {
         writer.link(self.id, self.previous);
         self.action.item().iter().for_each(|item| item.write(writer));
         self.action.origin().iter().for_each(|origin| origin.write(writer));
-        self.value.iter().for_each(|value| writer.element(value));
+        match &self.value {
+            Some(value) => writer.element(value),
+            None => self.superseded_by.write(writer),
+        }
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
@@ -85,11 +90,8 @@ impl<T: Element> Part for Op<T> {
         };
         let mut bases = action.item().into_iter().chain(action.origin().flatten());
         ensure(bases.all(|base| base.counter < id.counter), "an operation comes before its base")?;
-        Ok(Self {
-            id,
-            previous,
-            action,
-            value: (kind & 1 == 1).then(|| reader.element()).transpose()?,
-        })
+        let value = (kind & 1 == 1).then(|| reader.element()).transpose()?;
+        let superseded_by = if value.is_some() { None } else { Part::read(reader)? };
+        Ok(Self { id, previous, action, value, superseded_by })
     }
 }

@@ -73,7 +73,10 @@ impl Tree {
         self.create(parent, Some(node), Seed::Leaf(kind, rest.to_owned()))
     }
 
-    /// Joins a leaf to the leaf just before it. A concurrent edit of `right` goes with its removal.
+    /// Joins a leaf to the leaf just before it.
+    ///
+    /// A concurrent edit of `right` goes with its removal. If two peers merge the same leaves
+    /// concurrently, each appends its own copy.
     pub fn merge_leaves(&mut self, left: NodeId, right: NodeId) -> Result<(), EditError> {
         let parent = self.parent(left).ok_or(EditError::NoSuchNode)?;
         if self.next_sibling(parent, Some(left))?.1.map(|(_, next)| *next) != Some(right) {

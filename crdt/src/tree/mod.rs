@@ -151,6 +151,11 @@ impl Tree {
         delta: &'a TreeDelta,
         max_waiting: usize,
     ) -> Result<[Vec<&'a Op>; 2], ApplyError> {
+        for Op { id, previous, .. } in delta.0.iter().filter(|op| !self.frontier.contains(op.id)) {
+            if self.log.range((id.peer, previous + 1)..(id.peer, id.counter)).next().is_some() {
+                return Err(ApplyError::Forked { peer: id.peer, counter: *previous });
+            }
+        }
         let all = self.waiting.values().chain(&delta.0).filter(|op| !self.frontier.contains(op.id));
         // An operation's id is greater than its bases', so one pass in that order finds all.
         let by_id: BTreeMap<Id, &Op> = all.map(|op| (op.id, op)).collect();
@@ -173,7 +178,7 @@ impl Tree {
     }
 
     fn integrate(&mut self, op: Op) {
-        self.clock = self.clock.max(op.id.counter);
+        self.clock = self.clock.max(op.last_counter());
         self.frontier.add(op.id, op.previous);
         self.nodes.apply(&op, self.peer);
         self.log.insert((op.id.peer, op.id.counter), op);

@@ -7,7 +7,7 @@ use super::op::{Action, Op};
 use super::rank::Rank;
 use super::{LeafKind, NodeId, Seed};
 use crate::id::Id;
-use crate::{Crdt, PeerId, Text};
+use crate::{ApplyError, Crdt, PeerId, Text, TextDelta};
 
 #[derive(Clone, Debug)]
 pub(super) struct Nodes(BTreeMap<NodeId, Node>);
@@ -35,11 +35,28 @@ pub(super) struct Leaf {
     text: Option<Box<Text>>,
     /// The edits that no other follows.
     pub latest: BTreeSet<Id>,
+    /// Edits that build on more than they said. Trying them again keeps the order from mattering.
+    early: Vec<TextDelta>,
 }
 
 impl Leaf {
     pub fn text(&self) -> Cow<'_, str> {
         self.text.as_deref().map_or(Cow::Borrowed(&self.seed), |text| String::from(text).into())
+    }
+
+    fn take_in(&mut self, delta: &TextDelta, node: NodeId, editor: PeerId) {
+        let mut early = std::mem::take(&mut self.early);
+        let text = self.editable(node, editor);
+        let mut is_early =
+            |delta: &TextDelta| matches!(text.apply(delta), Err(ApplyError::MissingBase { .. }));
+        if is_early(delta) {
+            early.push(delta.clone());
+        } else {
+            while let Some(applied) = early.iter().position(|delta| !is_early(delta)) {
+                early.swap_remove(applied);
+            }
+        }
+        self.early = early;
     }
 
     /// The seed counts as typed by the leaf's creator, so every replica gives it the same ids.
@@ -90,9 +107,13 @@ impl Nodes {
                 self.children_mut(op.node)?.insert(rank.clone(), id);
                 let body = match seed.clone() {
                     Seed::Element(name) => Body::Element { name, children: BTreeMap::new() },
-                    Seed::Leaf(kind, seed) => {
-                        Body::Leaf(Leaf { kind, seed, text: None, latest: BTreeSet::new() })
-                    }
+                    Seed::Leaf(kind, seed) => Body::Leaf(Leaf {
+                        kind,
+                        seed,
+                        text: None,
+                        latest: BTreeSet::new(),
+                        early: Vec::new(),
+                    }),
                 };
                 self.0.insert(
                     id,
@@ -114,7 +135,7 @@ impl Nodes {
             }
             Action::Edit { after, delta } => {
                 let leaf = self.leaf_mut(op.node)?;
-                leaf.editable(op.node, editor).apply(delta).ok()?;
+                leaf.take_in(delta, op.node, editor);
                 after.iter().for_each(|followed| _ = leaf.latest.remove(followed));
                 leaf.latest.insert(op.id);
             }

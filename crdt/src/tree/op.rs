@@ -20,10 +20,7 @@ impl TreeDelta {
 
     /// Its highest counter, in the tree or in a leaf's text.
     pub fn last_counter(&self) -> u64 {
-        let in_leaf = |op: &Op| {
-            if let Action::Edit { delta, .. } = &op.action { delta.last_counter() } else { 0 }
-        };
-        self.0.iter().map(|op| op.id.counter.max(in_leaf(op))).max().unwrap_or(0)
+        self.0.iter().map(Op::last_counter).max().unwrap_or(0)
     }
 }
 
@@ -57,6 +54,12 @@ pub(super) enum Action {
 impl Op {
     pub fn author(&self) -> Option<PeerId> {
         Some(self.id.peer)
+    }
+
+    pub fn last_counter(&self) -> u64 {
+        let in_leaf =
+            if let Action::Edit { delta, .. } = &self.action { delta.last_counter() } else { 0 };
+        self.id.counter.max(in_leaf)
     }
 
     /// The operations that it cannot apply without.

@@ -14,7 +14,7 @@ type Register = LwwRegister<Item>;
 
 /// How far one delta may move a clock that all writers share. Counters skip only after a rollback,
 /// and a far jump would use up the range for everyone.
-const MAX_CLOCK_JUMP: u64 = 1 << 32;
+pub(crate) const MAX_CLOCK_JUMP: u64 = 1 << 32;
 
 /// Why encoded CRDT data cannot be used.
 #[derive(Debug, thiserror::Error)]

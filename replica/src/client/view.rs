@@ -12,7 +12,7 @@ use syncline_wire::native::{Change, Content, Op, Target, Value, WriterId};
 
 use super::Ticket;
 use super::queue::Queue;
-use crate::cell::{CellKind, CellValue, Confirmed, CrdtError, Live};
+use crate::cell::{CellKind, CellValue, Confirmed, CrdtError, Live, MAX_CLOCK_JUMP};
 use crate::store::{QueuedSave, StorageError};
 
 #[derive(Debug)]
@@ -99,7 +99,9 @@ impl View {
     /// A CRDT cell, for a transaction to edit.
     pub(super) fn live(&mut self, key: &Key) -> Option<&mut Live> {
         let Visible::Crdt(live) = self.cells.get_mut(key)? else { return None };
-        if let Some(floor) = self.clock_floors.get(key) {
+        // No queue holds enough to roll a clock back this far, so such a floor is a dead cell's.
+        let is_near = |floor: &&u64| floor.saturating_sub(live.clock()) <= MAX_CLOCK_JUMP / 2;
+        if let Some(floor) = self.clock_floors.get(key).filter(is_near) {
             live.advance_clock(*floor);
         }
         Some(live)

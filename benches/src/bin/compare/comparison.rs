@@ -17,6 +17,10 @@ impl Comparison {
         Self { options, rows: 0 }
     }
 
+    pub fn traces(&self) -> &std::path::Path {
+        &self.options.traces
+    }
+
     pub fn wants(&self, case: &str) -> bool {
         case.starts_with(&self.options.case_prefix)
     }

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use crdts::{CmRDT, CvRDT, Orswot};
 use loro::LoroDoc;
 use syncline_benches::{Contender, Row, race};
@@ -12,13 +12,15 @@ use crate::Comparison;
 
 const ELEMENTS: u64 = 100_000;
 const ITEMS: usize = 10_000;
+/// Inputs that a run uses up are made ahead, outside the timing, this many times.
+const COPIES: usize = 10;
 
 pub fn run(comparison: &mut Comparison) -> Result<()> {
     let cases: [(_, fn(&str) -> Result<Row>); 4] = [
         ("set/add", add),
         ("set/merge", merge),
-        ("sequence/insert", |case| edit_list(case, 0)),
-        ("sequence/move", |case| edit_list(case, ITEMS)),
+        ("sequence/insert", |case| edit_list(case, false)),
+        ("sequence/move", |case| edit_list(case, true)),
     ];
     for (case, measure) in cases {
         if comparison.wants(case) {
@@ -45,72 +47,92 @@ fn their_set(peer: u64) -> Orswot<u64, u64> {
     set
 }
 
-fn their_sum(set: &Orswot<u64, u64>) -> u64 {
-    set.iter().map(|entry| *entry.val).sum()
+/// Orswot copies its clocks for each element that it lists, so the timed runs look up only the last
+/// one, and a run of each is checked whole beforehand.
+fn check_whole(ours: &OrSet<u64>, theirs: &Orswot<u64, u64>, len: u64) -> Result<()> {
+    let has_all = (0..len).all(|element| ours.contains(&element) && theirs.contains(&element).val);
+    ensure!(has_all && [ours.len(), theirs.iter().count()] == [len as usize; 2], "a set is wrong");
+    Ok(())
 }
 
 fn add(case: &str) -> Result<Row> {
-    let ours = Contender::new("syncline", || Ok(our_set(0)?.iter().sum()));
+    check_whole(&our_set(0)?, &their_set(0), ELEMENTS)?;
+    let ours = Contender::new("syncline", || Ok(our_set(0)?.contains(&(ELEMENTS - 1))));
+    let theirs = Contender::new("crdts Orswot", || Ok(their_set(0).contains(&(ELEMENTS - 1)).val));
+    race(case, &true, ours, vec![theirs])
+}
+
+fn merge(case: &str) -> Result<Row> {
+    let (mut ours, other) = (vec![our_set(0)?; COPIES + 1], our_set(1)?);
+    let mut theirs = vec![(their_set(0), their_set(1)); COPIES + 1];
+    let mut ours = || {
+        let mut set = ours.pop().context("no copy is left")?;
+        set.merge(&other)?;
+        anyhow::Ok(set)
+    };
+    let mut theirs = || {
+        let (mut set, other) = theirs.pop().context("no copy is left")?;
+        set.merge(other);
+        anyhow::Ok(set)
+    };
+    check_whole(&ours()?, &theirs()?, 2 * ELEMENTS)?;
+    let last = 2 * ELEMENTS - 1;
+    let ours = Contender::new("syncline", || Ok(ours()?.contains(&last)));
     race(
         case,
-        &(0..ELEMENTS).sum(),
-        ours,
-        vec![Contender::new("crdts Orswot", || Ok(their_sum(&their_set(0))))],
+        &true,
+        ours.at_most(COPIES),
+        vec![Contender::new("crdts Orswot", || Ok(theirs()?.contains(&last).val))],
     )
 }
 
-/// A merge uses up its receiver, and Orswot's its argument too, so copies are made ahead.
-fn merge(case: &str) -> Result<Row> {
-    const COPIES: usize = 8;
-    let (one, other) = (our_set(0)?, our_set(1)?);
-    let (mut ours, mut theirs) = (vec![one; COPIES], vec![(their_set(0), their_set(1)); COPIES]);
-    let ours = Contender::new("syncline", || {
-        let mut set = ours.pop().context("no copy is left")?;
-        set.merge(&other)?;
-        Ok(set.iter().sum())
-    });
-    let theirs = Contender::new("crdts Orswot", || {
-        let (mut set, other) = theirs.pop().context("no copy is left")?;
-        set.merge(other);
-        Ok(their_sum(&set))
-    });
-    race(case, &(0..2 * ELEMENTS).sum(), ours.at_most(COPIES), vec![theirs])
-}
-
-/// Inserts at random indexes, then makes `moves` random moves, all in one commit, which is loro's
-/// faster way.
-fn edit_list(case: &str, moves: usize) -> Result<Row> {
+/// Edits at random indexes, all in one commit, which is loro's faster way, and reads the list.
+/// Moves are in a list that was filled beforehand.
+fn edit_list(case: &str, is_moving: bool) -> Result<Row> {
     let mut random = fastrand::Rng::with_seed(1);
-    let inserts: Vec<usize> =
-        (0..ITEMS).map(|len| if moves > 0 { len } else { random.usize(..=len) }).collect();
-    let moves: Vec<[usize; 2]> =
-        (0..moves).map(|_| [random.usize(..ITEMS), random.usize(..ITEMS)]).collect();
-    let mut expected = Vec::new();
-    inserts.iter().zip(0..).for_each(|(at, value)| expected.insert(*at, value));
-    for [from, to] in &moves {
-        let value = expected.remove(*from);
-        expected.insert(*to, value);
+    let start: Vec<u64> = if is_moving { (0..ITEMS as u64).collect() } else { Vec::new() };
+    let edit = |step| {
+        if is_moving {
+            [random.usize(..ITEMS), random.usize(..ITEMS)]
+        } else {
+            [step, random.usize(..=step)]
+        }
+    };
+    let (edits, mut expected): (Vec<[usize; 2]>, _) =
+        ((0..ITEMS).map(edit).collect(), start.clone());
+    for &[from, to] in &edits {
+        let value = if is_moving { expected.remove(from) } else { from as u64 };
+        expected.insert(to, value);
     }
 
+    let (mut lists, mut docs) = (Vec::new(), Vec::new());
+    for _ in 0..COPIES {
+        let (mut list, doc) = (Sequence::new(PeerId::new(1)), LoroDoc::new());
+        start.iter().try_for_each(|value| list.push(*value))?;
+        start.iter().try_for_each(|value| doc.get_movable_list("l").push(value.cast_signed()))?;
+        doc.commit();
+        lists.push(list);
+        docs.push(doc);
+    }
     let ours = Contender::new("syncline", || {
-        let mut list = Sequence::new(PeerId::new(1));
-        let edit = |list: &mut Sequence<u64>| {
-            inserts.iter().zip(0..).try_for_each(|(at, value)| list.insert(*at, value))?;
-            moves.iter().try_for_each(|[from, to]| list.move_to(*from, *to))
+        let mut list = lists.pop().context("no copy is left")?;
+        let edit = |list: &mut Sequence<u64>, &[from, to]: &[usize; 2]| {
+            if is_moving { list.move_to(from, to) } else { list.insert(to, from as u64) }
         };
-        black_box(list.record(edit)).0?;
+        black_box(list.record(|list| edits.iter().try_for_each(|step| edit(list, step)))).0?;
         Ok(list.iter().copied().collect())
     });
     let theirs = Contender::new("loro", || {
-        let doc = LoroDoc::new();
+        let doc = docs.pop().context("no copy is left")?;
         let list = doc.get_movable_list("l");
-        inserts.iter().zip(0_i64..).try_for_each(|(at, value)| list.insert(*at, value))?;
-        moves.iter().try_for_each(|[from, to]| list.mov(*from, *to))?;
+        edits.iter().try_for_each(|&[from, to]| {
+            if is_moving { list.mov(from, to) } else { list.insert(to, from as i64) }
+        })?;
         doc.commit();
         list.to_vec()
             .iter()
             .map(|value| Ok(value.as_i64().context("not a number")?.cast_unsigned()))
             .collect()
     });
-    race::<Vec<u64>>(case, &expected, ours, vec![theirs])
+    race::<Vec<u64>>(case, &expected, ours.at_most(COPIES), vec![theirs])
 }

@@ -1,5 +1,8 @@
 //! `text/size/`, `text/load/` and `text/heap/`: what a document costs once it is written.
 
+use std::path::Path;
+use std::process::{Command, Stdio};
+
 use anyhow::{Context, Result, ensure};
 use diamond_types::list::ListCRDT;
 use diamond_types::list::encoding::ENCODE_FULL;
@@ -16,7 +19,8 @@ use crate::Comparison;
 pub fn run(comparison: &mut Comparison) -> Result<()> {
     comparison.for_each_trace("text/size/", |case, trace| size(case, &trace.into_ascii()))?;
     comparison.for_each_trace("text/load/", |case, trace| load(case, &trace.into_ascii()))?;
-    comparison.for_each_trace("text/heap/", |case, trace| heap(case, &trace.into_ascii()))
+    let traces = comparison.traces().to_owned();
+    comparison.for_each_trace("text/heap/", |case, _| heap(case, &traces))
 }
 
 fn against_least(
@@ -70,20 +74,26 @@ fn load(case: &str, trace: &Trace) -> Result<Row> {
     race(case, &(trace.end.clone(), trace.end.len() + 1), ours, vec![theirs])
 }
 
-fn heap(case: &str, trace: &Trace) -> Result<Row> {
-    let peers = [
-        held::<ListCRDT>(trace)?,
-        held::<Cola<JumpRope>>(trace)?,
-        held::<Yrs>(trace)?,
-        held::<LoroDoc>(trace)?,
-    ];
-    against_least(case, "MB", held::<Text>(trace)?.1, &peers)
-}
-
-/// The bytes allocated and not freed by replaying the trace.
-fn held<E: Editor>(trace: &Trace) -> Result<(&'static str, f64)> {
-    let mut editor = None;
-    let bytes = allocation_counter::measure(|| editor = Some(E::replay(trace, None))).bytes_current;
-    ensure!(editor.context("nothing ran")??.text() == trace.end, "{} got the wrong text", E::NAME);
-    Ok((E::NAME, bytes as f64 / 1e6))
+/// Counting allocations slows them, so it happens in a program of its own.
+fn heap(case: &str, traces: &Path) -> Result<Row> {
+    let output = Command::new(env!("CARGO"))
+        .args([
+            "run",
+            "--quiet",
+            "--release",
+            "--features",
+            "peers",
+            "--bin",
+            "heap",
+            "--manifest-path",
+        ])
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"))
+        .args(["--", case.trim_start_matches("text/heap/")])
+        .arg(traces)
+        .stderr(Stdio::inherit())
+        .output()?;
+    ensure!(output.status.success(), "{case}: measuring the heap failed");
+    let [ours, peers @ ..]: [f64; 5] = serde_json::from_slice(&output.stdout)?;
+    let names = [ListCRDT::NAME, Cola::<JumpRope>::NAME, Yrs::NAME, LoroDoc::NAME];
+    against_least(case, "MB", ours, &names.into_iter().zip(peers).collect::<Vec<_>>())
 }
