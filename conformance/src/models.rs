@@ -11,8 +11,8 @@ mod reliable_sync;
 mod replicas;
 mod room;
 mod signaling;
-mod tree;
 mod text;
+mod tree;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;

@@ -94,7 +94,9 @@ pub use counter::{Counter, CounterDelta};
 pub use element::Element;
 pub use error::{ApplyError, DecodeError, EditError};
 pub use id::PeerId;
-pub use keyed::{LwwMap, LwwRegister, LwwRegisterDelta, MapDelta, MvRegister, MvRegisterDelta, OrSet, SetDelta};
+pub use keyed::{
+    LwwMap, LwwRegister, LwwRegisterDelta, MapDelta, MvRegister, MvRegisterDelta, OrSet, SetDelta,
+};
 pub use sequence::{ItemId, Sequence, SequenceDelta};
 pub use text::{CharId, CharOp, Side, Text, TextCursor, TextDelta, TextPatch, UndoHistory, Unit};
 pub use tree::{Frontier, LeafKind, NodeId, Seed, Tree, TreeDelta};

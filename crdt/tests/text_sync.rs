@@ -241,3 +241,33 @@ fn a_replica_that_missed_another_peers_collected_deletion_is_told_so() {
     bob.collect_tombstones(&bob.version());
     assert_eq!(ada.merge(&bob), Err(ApplyError::Collected { peer: ADA, counter: 3 }));
 }
+
+#[test]
+fn backspaces_that_arrive_across_a_concurrent_insert_are_all_passed_on() {
+    let mut ada = written(ADA, "abcd");
+    let (mut bob, mut eve) = (ada.fork(BOB), ada.fork(EVE));
+    bob.insert(2, "X").unwrap();
+    [3, 2].into_iter().for_each(|pos| ada.delete(pos, 1).unwrap());
+    eve.merge(&ada).unwrap();
+    [1, 0].into_iter().for_each(|pos| ada.delete(pos, 1).unwrap());
+    bob.merge(&ada).unwrap();
+    eve.merge(&bob).unwrap();
+    assert_eq!((eve.to_string(), eve.version()), ("X".to_owned(), bob.version()));
+}
+
+#[test]
+fn typing_goes_on_after_a_collection_mark_arrives() {
+    let mut bob = written(BOB, "gone");
+    bob.delete(0, 4).unwrap();
+    bob.collect_tombstones(&bob.version());
+    let mark = bob.delta_since(&Version::default());
+    assert!(!mark.is_recordable());
+
+    let mut ada = written(ADA, "a");
+    ada.apply(&mark).unwrap();
+    let mut eve = ada.fork(EVE);
+    for key in ["b", "c"] {
+        eve.apply(&ada.record(|ada| ada.insert(ada.len(), key)).1).unwrap();
+    }
+    assert_eq!(eve.to_string(), "abc");
+}

@@ -77,14 +77,20 @@ impl Crdt for Counter {
     type Delta = CounterDelta;
     type Version = Version;
 
-    fn peer(&self) -> PeerId { self.peer }
+    fn peer(&self) -> PeerId {
+        self.peer
+    }
 
-    fn version(&self) -> Version { self.shares.iter().map(|(peer, share)| (*peer, share.last())).collect() }
+    fn version(&self) -> Version {
+        self.shares.iter().map(|(peer, share)| (*peer, share.last())).collect()
+    }
 
     /// A share is whole in itself, so it builds on nothing.
     fn delta_since(&self, version: &Version) -> CounterDelta {
         let news = self.shares.iter().filter(|(peer, share)| share.last() > version.get(**peer));
-        CounterDelta { updates: news.map(|(&author, &share)| Update { author, previous: 0, share }).collect() }
+        CounterDelta {
+            updates: news.map(|(&author, &share)| Update { author, previous: 0, share }).collect(),
+        }
     }
 
     fn new(peer: PeerId) -> Self {

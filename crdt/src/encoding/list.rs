@@ -103,7 +103,8 @@ fn read_all<P: Part>(mut reader: Reader<'_>) -> Result<P, DecodeError> {
     Ok(part)
 }
 
-pub(crate) const INCOHERENT: DecodeError = DecodeError::BadData("a snapshot lacks what it builds on");
+pub(crate) const INCOHERENT: DecodeError =
+    DecodeError::BadData("a snapshot lacks what it builds on");
 
 /// Implements [`Delta`](crate::Delta) for a struct whose one field is a `Vec` of parts, each with
 /// an `author` method.

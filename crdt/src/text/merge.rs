@@ -41,7 +41,11 @@ impl Text {
                 self.merge_insertion(&op, origin, text);
             }
             Action::InsertBlank { origin } => self.merge_blank(&op, *origin),
-            Action::Collected => self.history.note_collected(op.id),
+            Action::Collected => {
+                // The clock moves, and a run cannot span a gap in the counters.
+                self.order.drop_caret();
+                self.history.note_collected(op.id);
+            }
             &Action::Delete { target, direction } => {
                 self.merge_deletion(&op, self.find_checked(target), direction)
             }

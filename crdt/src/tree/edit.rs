@@ -79,7 +79,8 @@ impl Tree {
     /// concurrently, each appends its own copy.
     pub fn merge_leaves(&mut self, left: NodeId, right: NodeId) -> Result<(), EditError> {
         let parent = self.parent(left).ok_or(EditError::NoSuchNode)?;
-        if self.next_sibling(parent, Some(left))?.1.map(|(_, next)| *next) != Some(right) {
+        let next = self.next_child(parent, &self.rank_of(parent, Some(left))?)?;
+        if next.map(|(_, next)| *next) != Some(right) {
             return Err(EditError::NoSuchNode);
         }
         let ((_, start), (_, end)) = (self.leaf(left)?, self.leaf(right)?);
@@ -95,27 +96,25 @@ impl Tree {
         }
     }
 
-    /// The rank of `after`, and the child that follows it.
-    fn next_sibling(
+    /// The rank of the child `after`, or one before all children.
+    fn rank_of(&self, parent: NodeId, after: Option<NodeId>) -> Result<Rank, EditError> {
+        let Some(sibling) = after else { return Ok(Rank::default()) };
+        let node = self.nodes.get(sibling).filter(|node| node.parent == Some(parent));
+        node.map(|node| node.rank.clone()).ok_or(EditError::NoSuchNode)
+    }
+
+    fn next_child(
         &self,
         parent: NodeId,
-        after: Option<NodeId>,
-    ) -> Result<(Rank, Option<(&Rank, &NodeId)>), EditError> {
+        after: &Rank,
+    ) -> Result<Option<(&Rank, &NodeId)>, EditError> {
         let children = self.nodes.children(parent).ok_or(EditError::NoSuchNode)?;
-        let rank_of = |sibling| {
-            self.nodes
-                .get(sibling)
-                .filter(|node| node.parent == Some(parent))
-                .map(|node| node.rank.clone())
-        };
-        let low = after.map_or(Some(Rank::default()), rank_of).ok_or(EditError::NoSuchNode)?;
-        let next = children.range((Excluded(&low), Unbounded)).next();
-        Ok((low, next))
+        Ok(children.range((Excluded(after), Unbounded)).next())
     }
 
     fn rank_after(&self, parent: NodeId, after: Option<NodeId>, id: Id) -> Result<Rank, EditError> {
-        let (low, next) = self.next_sibling(parent, after)?;
-        Ok(Rank::between(&low, next.map(|(rank, _)| rank), id))
+        let low = self.rank_of(parent, after)?;
+        Ok(Rank::between(&low, self.next_child(parent, &low)?.map(|(rank, _)| rank), id))
     }
 
     /// The next id, if the clock has room for `needed` of them.

@@ -119,7 +119,7 @@ impl Part for Op {
         };
         let is_own = match &action {
             Action::Create { rank, .. } | Action::Reorder { rank } => rank.is_made_by(id),
-            Action::Edit { delta, .. } => delta.is_by(id.peer),
+            Action::Edit { delta, .. } => delta.is_by(id.peer) && delta.is_recordable(),
             Action::Remove => true,
         };
         ensure(is_own, "an operation holds another's work")?;

@@ -29,6 +29,8 @@ pub(crate) enum CrdtError {
     WrongKind,
     #[error("its counters jump too far ahead")]
     ClockJump,
+    #[error("it holds operations that no edit makes")]
+    NotAnEdit,
 }
 
 macro_rules! kinds {
@@ -73,7 +75,7 @@ macro_rules! kinds {
 
             pub(crate) fn check(&self, delta: &LiveDelta) -> Result<(), CrdtError> {
                 self.check_order(delta)?;
-                self.check_clock(delta)?;
+                self.check_honest(delta)?;
                 match (self, delta) {
                     $((Self::$kind(crdt), LiveDelta::$kind(delta)) => Ok(crdt.check(delta)?),)*
                     _ => Err(CrdtError::WrongKind),
@@ -153,8 +155,10 @@ impl Live {
         }
     }
 
-    fn check_clock(&self, delta: &LiveDelta) -> Result<(), CrdtError> {
+    /// Refuses what no honest writer sends, and would harm the others.
+    fn check_honest(&self, delta: &LiveDelta) -> Result<(), CrdtError> {
         let last = match delta {
+            LiveDelta::Text(delta) if !delta.is_recordable() => return Err(CrdtError::NotAnEdit),
             LiveDelta::Text(delta) => delta.last_counter(),
             LiveDelta::Sequence(delta) => delta.last_counter(),
             LiveDelta::Tree(delta) => delta.last_counter(),

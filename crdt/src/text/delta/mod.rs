@@ -55,6 +55,12 @@ pub(super) fn keystroke(byte: u8) -> CompactString {
 }
 
 impl TextDelta {
+    /// Whether it holds only what [`record`](crate::Crdt::record) can produce: no blanks and no
+    /// collection marks. Require this of a writer that is not trusted.
+    pub fn is_recordable(&self) -> bool {
+        self.ops.iter().all(|op| matches!(op.action, Action::Insert { .. } | Action::Delete { .. }))
+    }
+
     /// The highest counter of any operation, or 0. Applying the delta moves a clock that far.
     pub fn last_counter(&self) -> u64 {
         self.ops.iter().map(Op::last).max().unwrap_or(0)

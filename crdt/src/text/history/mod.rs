@@ -239,7 +239,15 @@ impl History {
         let deletion = Deletion { id, target, direction };
         let listed = &mut self.deletions[self.stored_deletions..];
         if !listed.last_mut().is_some_and(|latest| latest.absorb(&deletion)) {
-            snug::push(&mut self.authors.entry(id.peer).deletions, self.deletions.len() as u32);
+            let by_tick = &mut self.authors.entry(id.peer).deletions;
+            // A backward deletion over several pieces arrives with its ticks falling.
+            let is_later = |index: &u32| self.deletions[*index as usize].id > id;
+            let later = by_tick.iter().rev().take_while(|index| is_later(index)).count();
+            snug::push(by_tick, self.deletions.len() as u32);
+            if later > 0 {
+                let first = by_tick.len() - later - 1;
+                by_tick[first..].rotate_right(1);
+            }
             snug::push(&mut self.deletions, deletion);
         }
     }
