@@ -15,8 +15,10 @@ const ITEMS: usize = 10_000;
 /// Inputs that a run uses up are made ahead, outside the timing, this many times.
 const COPIES: usize = 10;
 
+type Measure = fn(&str) -> Result<Row>;
+
 pub fn run(comparison: &mut Comparison) -> Result<()> {
-    let cases: [(_, fn(&str) -> Result<Row>); 4] = [
+    let cases: [(_, Measure); 4] = [
         ("set/add", add),
         ("set/merge", merge),
         ("sequence/insert", |case| edit_list(case, false)),
