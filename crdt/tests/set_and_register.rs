@@ -47,8 +47,8 @@ impl Replica {
     }
 
     fn merge(&mut self, other: &Self) {
-        self.set.merge(&OrSet::decode(ADA, &other.set.encode()).unwrap());
-        self.register.merge(&LwwRegister::decode(ADA, &other.register.encode()).unwrap());
+        self.set.merge(&OrSet::decode(ADA, &other.set.encode()).unwrap()).unwrap();
+        self.register.merge(&LwwRegister::decode(ADA, &other.register.encode()).unwrap()).unwrap();
         assert!(
             !self.set.merge(&other.set).unwrap() && !self.register.merge(&other.register).unwrap()
         );
