@@ -56,8 +56,11 @@ impl<T: Clone> Log<T> {
 
     pub fn check(&self, ops: &[Op<T>]) -> Result<(), ApplyError> {
         let (mut reached, mut earlier) = (BTreeMap::new(), BTreeMap::new());
+        let latest_with = |reached: &BTreeMap<PeerId, u64>, peer| {
+            reached.get(&peer).copied().unwrap_or_else(|| self.latest(peer))
+        };
         for op in ops {
-            let latest = |peer| reached.get(&peer).copied().unwrap_or_else(|| self.latest(peer));
+            let latest = |peer| latest_with(&reached, peer);
             let (peer, counter) = (op.id.peer, op.previous);
             match latest(peer) {
                 known if op.id.counter <= known => continue,
@@ -86,9 +89,7 @@ impl<T: Clone> Log<T> {
             reached.insert(peer, op.id.counter);
             earlier.insert(op.id, op.action);
         }
-        let is_missing = |id: &Id| {
-            id.counter > reached.get(&id.peer).copied().unwrap_or_else(|| self.latest(id.peer))
-        };
+        let is_missing = |id: &Id| id.counter > latest_with(&reached, id.peer);
         if let Some(Id { peer, counter }) =
             ops.iter().filter_map(|op| op.superseded_by).find(is_missing)
         {
