@@ -79,7 +79,7 @@ impl<T: Element> Sequence<T> {
 
     /// The items, in order.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        (0..self.len()).filter_map(|index| self.get(index))
+        self.slots.filled().filter_map(|slot| self.value_of(self.owners[slot as usize]))
     }
 
     /// The id of the item at `index`.

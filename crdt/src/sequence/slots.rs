@@ -80,6 +80,24 @@ impl Slots {
         None
     }
 
+    /// The filled slots, in order.
+    pub fn filled(&self) -> impl Iterator<Item = Slot> {
+        let (mut ancestors, mut next) = (Vec::new(), self.root);
+        std::iter::from_fn(move || {
+            loop {
+                while self.node(next).count > 0 {
+                    ancestors.push(next);
+                    next = self.node(next).children[LEFT];
+                }
+                let slot = ancestors.pop()?;
+                next = self.node(slot).children[RIGHT];
+                if self.node(slot).is_filled {
+                    return Some(slot);
+                }
+            }
+        })
+    }
+
     /// How many filled slots come before this one.
     pub fn index_of(&self, mut slot: Slot) -> usize {
         let mut index = self.node(self.node(slot).children[LEFT]).count;

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::History;
+use smallvec::SmallVec;
+
 use super::delta::{Action, Op};
+use super::{History, Span};
 use crate::id::Id;
 use crate::{ApplyError, PeerId};
 
@@ -44,6 +46,36 @@ pub(super) fn check(history: &History, ops: &[Op]) -> Result<(), ApplyError> {
     }
     blanks.finish()?;
     if history.has_room_for(bytes) { Ok(()) } else { Err(ApplyError::TooLarge) }
+}
+
+/// The origin or the target of each operation, if all continue one author's chain and each names
+/// characters of one known run. Such operations pass [`check`]; others may too.
+pub(super) fn plain_anchors(history: &History, ops: &[Op]) -> Option<SmallVec<[Span; 8]>> {
+    let author = ops.first()?.id.peer;
+    let (mut known, mut bytes) = (history.last_of(author), 0_usize);
+    let mut anchors = SmallVec::with_capacity(ops.len());
+    let mut deleted = SmallVec::<[Span; 8]>::new();
+    for op in ops {
+        if (op.id.peer, op.previous) != (author, known) {
+            return None;
+        }
+        known = op.last();
+        anchors.push(match &op.action {
+            Action::Insert { origin, text } => {
+                bytes = bytes.saturating_add(text.len());
+                history.find((*origin)?)?
+            }
+            Action::Delete { target, .. } => {
+                let rest = history.find(*target).filter(|rest| rest.len >= op.len)?;
+                deleted.push(Span { len: op.len, ..rest });
+                rest
+            }
+            _ => return None,
+        });
+    }
+    deleted.sort_unstable_by_key(|span| span.start);
+    let is_distinct = deleted.is_sorted_by(|span, next| span.end() <= next.start);
+    (is_distinct && history.has_room_for(bytes)).then_some(anchors)
 }
 
 /// A replica that lacks a collected operation may show a character whose deletion nobody can

@@ -62,7 +62,7 @@ impl Text {
         let visible =
             self.order.pieces().filter(|piece| piece.is_visible()).map(|piece| piece.span());
         let unstable =
-            self.history.deletions.iter().filter_map(|entry| unstable_part(entry, stable));
+            self.history.deletions.iter().filter_map(|entry| unstable_part(&entry, stable));
         let contested = self.history.late_parts().map(|deletion| deletion.target);
         let mut kept = vec![0; runs.len()];
         let keep_until = |kept: &mut [u32], end: Place| {

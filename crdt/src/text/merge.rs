@@ -1,7 +1,7 @@
 //! Applying remote operations.
 
 use super::delta::{Action, Op};
-use super::{Direction, Place, Span, Text};
+use super::{Direction, Place, Span, Text, check};
 use crate::id::Id;
 
 impl Text {
@@ -30,6 +30,21 @@ impl Text {
             }
             _ => false,
         }
+    }
+
+    /// Applies `ops` if they are one author's next and name only characters that are here already,
+    /// and tells whether it did. A transaction is nearly always like that: each character is then
+    /// looked up once, for both the check and the merge.
+    pub(super) fn merge_all_if_plain(&mut self, ops: &[Op]) -> bool {
+        let Some(anchors) = check::plain_anchors(&self.history, ops) else { return false };
+        for (op, anchor) in ops.iter().zip(anchors) {
+            match &op.action {
+                Action::Insert { text, .. } => self.merge_insertion(op, Some(anchor.start), text),
+                &Action::Delete { direction, .. } => self.merge_deletion(op, anchor, direction),
+                _ => unreachable!("only insertions and deletions are plain"),
+            }
+        }
+        true
     }
 
     /// Applies an operation that has passed the check.
@@ -72,7 +87,7 @@ impl Text {
     /// `rest` is the first character that `op` deletes, and what follows it in its run.
     fn merge_deletion(&mut self, op: &Op, mut rest: Span, direction: Direction) {
         let target = self.history.id(rest.start);
-        let (mut done, mut late) = (0, false);
+        let (mut done, mut late, logged) = (0, false, self.history.deletions.len());
         while done < op.len {
             if rest.len == 0 {
                 rest = self.find_checked(target.plus(done));
@@ -86,6 +101,9 @@ impl Text {
             late |= !was_visible;
             done += len;
             rest = Span { start: rest.start.plus(len), len: rest.len - len };
+        }
+        if direction == Direction::Backward {
+            self.history.deletions.reverse_from(logged);
         }
         if late {
             self.history.delete_late(op.clone());

@@ -186,9 +186,11 @@ impl Crdt for Text {
     }
 
     fn apply(&mut self, delta: &TextDelta) -> Result<(), ApplyError> {
-        if let [op] = &*delta.ops
-            && self.merge_if_plain(op)
-        {
+        let is_merged = match &*delta.ops {
+            [op] => self.merge_if_plain(op),
+            ops => self.merge_all_if_plain(ops),
+        };
+        if is_merged {
             return Ok(());
         }
         self.check(delta)?;

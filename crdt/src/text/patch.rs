@@ -89,12 +89,14 @@ impl Extent {
 
     /// The characters that were visible then and are hidden now.
     fn hidden_since(self, history: &History) -> impl Iterator<Item = Span> {
-        history.deletions[self.deletion..].iter().enumerate().filter_map(move |(index, entry)| {
-            let old = if index == 0 { self.deleted } else { 0 };
-            let skipped = if entry.direction == Direction::Forward { old } else { 0 };
-            let start = entry.target.start.plus(skipped);
-            let end = start.plus(entry.target.len - old).min(self.end);
-            (start < end).then(|| Span { start, len: end.offset - start.offset })
-        })
+        history.deletions.starting_at(self.deletion).enumerate().filter_map(
+            move |(index, entry)| {
+                let old = if index == 0 { self.deleted } else { 0 };
+                let skipped = if entry.direction == Direction::Forward { old } else { 0 };
+                let start = entry.target.start.plus(skipped);
+                let end = start.plus(entry.target.len - old).min(self.end);
+                (start < end).then(|| Span { start, len: end.offset - start.offset })
+            },
+        )
     }
 }

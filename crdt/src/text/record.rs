@@ -1,17 +1,18 @@
 //! Reading local edits back out of the history, as a delta.
 
 use super::delta::{Action, Op, Ops, TextDelta, keystroke};
-use super::history::{Deletion, Run};
+use super::history::Deletion;
 use super::{Direction, History, Place, Span};
+use crate::id::Id;
 
 /// The end of the history at some moment.
 #[derive(Clone, Copy)]
 pub(super) struct Mark {
     /// The counter of the latest local operation.
     last: u64,
-    /// The first entries that later edits can touch: the latest ones, which may still grow.
-    run: usize,
-    deletion: usize,
+    /// How many entries there were. The latest of each kind may still grow.
+    runs: usize,
+    deletions: usize,
 }
 
 impl Mark {
@@ -19,78 +20,70 @@ impl Mark {
     pub fn new(history: &History) -> Self {
         Self {
             last: history.last_of(history.peer()),
-            run: history.runs.len().saturating_sub(1),
-            deletion: history.deletions.len().saturating_sub(1),
+            runs: history.runs.len(),
+            deletions: history.deletions.len(),
         }
     }
 
     /// The local operations made since the mark, in order.
     #[inline(always)]
-    pub fn local_edits(mut self, history: &History) -> TextDelta {
-        let end = history.last_of(history.peer());
-        // A keystroke is the tail of the latest run, and needs neither a search nor a merge.
+    pub fn local_edits(self, history: &History) -> TextDelta {
+        let end = Id::new(history.last_of(history.peer()), history.peer());
+        let holds_all = |first: Id, len: u32| {
+            first.plus(len - 1) == end && (first.counter - 1..end.counter).contains(&self.last)
+        };
+        // Most edits are the tail of the latest run or deletion, and need no search and no merge.
         if let Some(run) = history.runs.last()
-            && (run.id.peer, run.last()) == (history.peer(), end)
-            && (run.id.counter - 1..end).contains(&self.last)
-            && let Some(op) = self.insertion(history.runs.len() - 1, history)
+            && holds_all(run.id, run.len)
         {
-            return TextDelta { ops: Ops::from_buf([op]) };
+            if end.counter - self.last == 1
+                && run.len > 1
+                && run.content().is_some()
+                && let Some(byte) = history.content.last_ascii()
+            {
+                let origin = Some(Id::new(self.last, end.peer));
+                let action = Action::Insert { origin, text: keystroke(byte) };
+                return TextDelta::of(Op { id: end, len: 1, previous: self.last, action });
+            }
+            if let Some(op) = self.insertion(history.runs.len() - 1, history) {
+                return TextDelta::of(op);
+            }
         }
-        // So is a press of backspace, of the latest deletion.
         if let Some(deletion) = history.deletions.last()
-            && (deletion.id.peer, deletion.last()) == (history.peer(), end)
-            && (deletion.id.counter - 1..end).contains(&self.last)
+            && holds_all(deletion.id, deletion.target.len)
         {
-            return TextDelta { ops: Ops::from_buf([self.deletion(deletion, history)]) };
+            return TextDelta::of(self.deletion(deletion, history));
         }
-        let mut delta = TextDelta::default();
-        self.collect(&mut delta.ops, end, history);
-        delta
+        TextDelta { ops: Ops::from_vec(self.collect(end.counter, history)) }
     }
 
     /// Merges the local insertions and deletions up to the counter `end` into one list.
-    fn collect(&mut self, ops: &mut Ops, end: u64, history: &History) {
-        while self.last < end {
-            let op = match (self.next_run(history), self.next_deletion(history)) {
-                (Some(run), Some(deletion)) if deletion.id < run.id => {
-                    Some(self.deletion(deletion, history))
+    fn collect(mut self, end: u64, history: &History) -> Vec<Op> {
+        if end <= self.last {
+            return Vec::new();
+        }
+        let (peer, runs) = (history.peer(), &history.runs);
+        let mut run = self.runs.saturating_sub(1);
+        let deletion = self.deletions.min(history.deletions.len()).saturating_sub(1);
+        let entries = runs.len().saturating_sub(run) + history.deletions.len() - deletion;
+        let mut ops = Vec::with_capacity(entries);
+        let mut deletions = history.deletions.starting_at(deletion);
+        loop {
+            let next = deletions.find(|entry| entry.id.peer == peer && entry.last() > self.last);
+            let until = next.map_or(u64::MAX, |entry| entry.id.counter - 1);
+            while let Some(entry) = runs.get(run) {
+                if entry.id.peer == peer && entry.last() > self.last {
+                    if entry.last() > until {
+                        break;
+                    }
+                    ops.extend(self.insertion(run, history));
+                    self.last = entry.last();
                 }
-                (Some(_), _) => self.insertion(self.run, history),
-                (None, deletion) => deletion.map(|deletion| self.deletion(deletion, history)),
-            };
-            let Some(op) = op else { return };
-            self.last = op.last();
-            if ops.is_empty() && self.last < end {
-                ops.reserve_exact(self.entries_left(history));
+                run += 1;
             }
-            ops.push(op);
-        }
-    }
-
-    fn entries_left(&self, history: &History) -> usize {
-        history.runs.len().saturating_sub(self.run)
-            + history.deletions.len().saturating_sub(self.deletion)
-    }
-
-    #[inline]
-    fn next_run<'h>(&mut self, history: &'h History) -> Option<&'h Run> {
-        loop {
-            let run = history.runs.get(self.run)?;
-            if run.last() > self.last && run.id.peer == history.peer() {
-                return Some(run);
-            }
-            self.run += 1;
-        }
-    }
-
-    #[inline]
-    fn next_deletion<'h>(&mut self, history: &'h History) -> Option<&'h Deletion> {
-        loop {
-            let deletion = history.deletions.get(self.deletion)?;
-            if deletion.last() > self.last && deletion.id.peer == history.peer() {
-                return Some(deletion);
-            }
-            self.deletion += 1;
+            let Some(entry) = next else { return ops };
+            ops.push(self.deletion(entry, history));
+            self.last = entry.last();
         }
     }
 
@@ -116,7 +109,7 @@ impl Mark {
     }
 
     #[inline(always)]
-    fn deletion(&self, deletion: &Deletion, history: &History) -> Op {
+    fn deletion(&self, deletion: Deletion, history: &History) -> Op {
         let old = self.ticks_before(deletion.id.counter);
         let (len, direction) = (deletion.target.len - old, deletion.direction);
         let new = deletion.part(if direction == Direction::Forward { old } else { 0 }, len);

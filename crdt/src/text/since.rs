@@ -17,8 +17,7 @@ pub(super) fn delta_since(history: &History, version: &Version) -> TextDelta {
         }
     }
     if reaches_snapshot {
-        let stored = &history.deletions[..history.stored_deletions];
-        ops.extend(stored.iter().map(|entry| deletion(history, entry)).filter(is_new));
+        ops.extend(history.deletions.stored().map(|entry| deletion(history, entry)).filter(is_new));
     }
     ops.extend(history.late_deletions.iter().filter(|op| is_new(op)).cloned());
     let (new_marks, known_marks): (Vec<_>, Vec<_>) = history.collected_marks().partition(is_new);
@@ -54,11 +53,9 @@ pub(super) fn chained(mut ops: Vec<Op>, known: impl Fn(&Op) -> u64) -> Vec<Op> {
 /// The operations in an author's lists that reach past the counter `known`.
 fn listed_after(history: &History, author: &Author, known: u64) -> impl Iterator<Item = Op> {
     let runs = author.runs.partition_point(|&run| history.runs[run as usize].last() <= known);
-    let entry = |&index: &u32| &history.deletions[index as usize];
-    let deletions = author.deletions.partition_point(|index| entry(index).last() <= known);
     let insertions = author.runs[runs..].iter().map(move |&run| insertion(history, run, known));
-    insertions
-        .chain(author.deletions[deletions..].iter().map(move |at| deletion(history, entry(at))))
+    let deletions = history.deletions.after(&author.stretches, known);
+    insertions.chain(deletions.map(|entry| deletion(history, entry)))
 }
 
 /// The part of a run that comes after the counter `known`.
@@ -74,7 +71,7 @@ fn insertion(history: &History, index: u32, known: u64) -> Op {
     Op { id: run.id.plus(old), len: new.len, previous: 0, action }
 }
 
-fn deletion(history: &History, entry: &Deletion) -> Op {
+fn deletion(history: &History, entry: Deletion) -> Op {
     let target = history.id(entry.target.start);
     let action = Action::Delete { target, direction: entry.direction };
     Op { id: entry.id, len: entry.target.len, previous: 0, action }

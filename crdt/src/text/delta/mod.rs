@@ -55,6 +55,11 @@ pub(super) fn keystroke(byte: u8) -> CompactString {
 }
 
 impl TextDelta {
+    #[inline(always)]
+    pub(super) fn of(op: Op) -> Self {
+        Self { ops: Ops::from_buf([op]) }
+    }
+
     /// Whether it holds only what [`record`](crate::Crdt::record) can produce: no blanks and no
     /// collection marks. Require this of a writer that is not trusted.
     pub fn is_recordable(&self) -> bool {

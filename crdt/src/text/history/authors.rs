@@ -10,8 +10,8 @@ pub(in crate::text) struct Author {
     pub last: u64,
     /// Indexes of the author's runs, by ascending counter.
     pub runs: Vec<u32>,
-    /// The same for the deletions that have arrived since the snapshot.
-    pub deletions: Vec<u32>,
+    /// The same for the stretches of deletions that have arrived since the snapshot.
+    pub stretches: Vec<u32>,
     /// The counter of the latest operation in the snapshot, or 0.
     pub stored: u64,
 }
@@ -19,14 +19,18 @@ pub(in crate::text) struct Author {
 #[derive(Clone)]
 pub(in crate::text) struct Authors {
     local_peer: PeerId,
-    /// Kept out of the map, so that a local edit looks nothing up.
+    /// Kept out of the list, so that a local edit looks nothing up.
     local: Author,
-    remote: BTreeMap<PeerId, Author>,
+    remote: Vec<Author>,
+    indexes: BTreeMap<PeerId, usize>,
+    /// The remote author that edited last, and most likely edits next.
+    recent: Option<(PeerId, usize)>,
 }
 
 impl Authors {
     pub fn new(local_peer: PeerId) -> Self {
-        Self { local_peer, local: Author::default(), remote: BTreeMap::new() }
+        let (local, remote, indexes) = Default::default();
+        Self { local_peer, local, remote, indexes, recent: None }
     }
 
     pub fn local_peer(&self) -> PeerId {
@@ -36,31 +40,46 @@ impl Authors {
     pub fn set_local_peer(&mut self, peer: PeerId) {
         let local = std::mem::take(&mut self.local);
         if local.last > 0 {
-            self.remote.insert(self.local_peer, local);
+            *self.remote_entry(self.local_peer) = local;
         }
-        self.local = self.remote.remove(&peer).unwrap_or_default();
-        self.local_peer = peer;
+        if let Some(index) = self.indexes.remove(&peer) {
+            self.local = std::mem::take(&mut self.remote[index]);
+        }
+        (self.local_peer, self.recent) = (peer, None);
     }
 
     #[inline]
     pub fn get(&self, peer: PeerId) -> Option<&Author> {
-        if peer == self.local_peer { Some(&self.local) } else { self.remote.get(&peer) }
+        match self.recent {
+            _ if peer == self.local_peer => Some(&self.local),
+            Some((recent, index)) if recent == peer => self.remote.get(index),
+            _ => self.remote.get(*self.indexes.get(&peer)?),
+        }
     }
 
     #[inline]
     pub fn entry(&mut self, peer: PeerId) -> &mut Author {
-        if peer == self.local_peer { &mut self.local } else { self.remote_entry(peer) }
+        match self.recent {
+            _ if peer == self.local_peer => &mut self.local,
+            Some((recent, index)) if recent == peer => &mut self.remote[index],
+            _ => self.remote_entry(peer),
+        }
     }
 
     #[inline(never)]
     fn remote_entry(&mut self, peer: PeerId) -> &mut Author {
-        self.remote.entry(peer).or_default()
+        let index = *self.indexes.entry(peer).or_insert(self.remote.len());
+        if index == self.remote.len() {
+            self.remote.push(Author::default());
+        }
+        self.recent = Some((peer, index));
+        &mut self.remote[index]
     }
 
     /// Every peer, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (PeerId, &Author)> {
-        let all = self.remote.iter().chain([(&self.local_peer, &self.local)]);
-        all.map(|(&peer, author)| (peer, author))
+        let remote = self.indexes.iter().map(|(&peer, &index)| (peer, &self.remote[index]));
+        remote.chain([(self.local_peer, &self.local)])
     }
 
     /// Every peer that has made an operation, with its latest counter, by ascending id.

@@ -61,6 +61,12 @@ impl Content {
         }
     }
 
+    /// The last character, if it is ASCII.
+    #[inline]
+    pub fn last_ascii(&self) -> Option<u8> {
+        self.text.as_bytes().last().copied().filter(u8::is_ascii)
+    }
+
     /// The size of everything.
     pub fn total(&self) -> Size {
         let utf16 = self.chars + self.pairs.len() as u32;

@@ -2,12 +2,14 @@
 
 mod authors;
 mod content;
+mod deletions;
 mod entries;
 
 use std::collections::BTreeMap;
 
 pub(super) use authors::{Author, Authors};
 pub(super) use content::Content;
+use deletions::Deletions;
 pub(super) use entries::{Deletion, Run};
 
 use super::delta::{Action, Op};
@@ -22,10 +24,7 @@ pub(super) struct History {
     pub authors: Authors,
     pub content: Content,
     pub runs: Vec<Run>,
-    /// For each hidden character, the deletion that arrived first.
-    pub deletions: Vec<Deletion>,
-    /// How many of those came from a snapshot. They are in no author's list, to keep loading fast.
-    pub stored_deletions: usize,
+    pub deletions: Deletions,
     /// The counter of each author's latest collected operation.
     pub collected: BTreeMap<PeerId, u64>,
     /// Deletions that found a character hidden already. A character's deletion id is the smallest
@@ -40,8 +39,7 @@ impl History {
             authors: Authors::new(peer),
             content: Content::default(),
             runs: Vec::new(),
-            deletions: Vec::new(),
-            stored_deletions: 0,
+            deletions: Deletions::default(),
             collected: BTreeMap::new(),
             late_deletions: Vec::new(),
         }
@@ -236,19 +234,8 @@ impl History {
     #[inline(always)]
     pub fn delete(&mut self, id: Id, target: Span, direction: Direction) {
         self.reach(id, target.len);
-        let deletion = Deletion { id, target, direction };
-        let listed = &mut self.deletions[self.stored_deletions..];
-        if !listed.last_mut().is_some_and(|latest| latest.absorb(&deletion)) {
-            let by_tick = &mut self.authors.entry(id.peer).deletions;
-            // A backward deletion over several pieces arrives with its ticks falling.
-            let is_later = |index: &u32| self.deletions[*index as usize].id > id;
-            let later = by_tick.iter().rev().take_while(|index| is_later(index)).count();
-            snug::push(by_tick, self.deletions.len() as u32);
-            if later > 0 {
-                let first = by_tick.len() - later - 1;
-                by_tick[first..].rotate_right(1);
-            }
-            snug::push(&mut self.deletions, deletion);
+        if let Some(stretch) = self.deletions.push(Deletion { id, target, direction }) {
+            snug::push(&mut self.authors.entry(id.peer).stretches, stretch);
         }
     }
 

@@ -44,7 +44,7 @@ impl Order {
         self.homes.moved(right.pieces(), new);
         snug::push(&mut self.leaves, right);
         self.cursor = Cursor::START;
-        let halves = [leaf, new].map(|half| self.leaf_summary(half, history));
+        let halves = [self.leaf_summary(leaf, history), self.leaf_summary(new, history)];
         self.replace_child(parent, 1, halves);
     }
 

@@ -40,7 +40,7 @@ impl Homes {
             let Place { run, offset } = piece.start;
             if offset == 0 {
                 self.first[run as usize] = leaf;
-            } else if !pieces[..index].iter().any(|earlier| earlier.start.run == run) {
+            } else if !pieces[..index].iter().rev().any(|earlier| earlier.start.run == run) {
                 self.continued.insert(piece.start, leaf);
             }
         }

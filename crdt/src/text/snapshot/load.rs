@@ -88,7 +88,7 @@ impl Loader {
         let content = match deleted {
             Some((tick, direction)) => {
                 ensure(direction.is_causal(tick, id, len), "a deletion is older than its target")?;
-                self.history.deletions.push(Deletion { id: tick, target: span, direction });
+                self.history.deletions.push_stored(Deletion { id: tick, target: span, direction });
                 None
             }
             None => Some(self.claim(len)?),
@@ -133,10 +133,9 @@ impl Loader {
             ensure(distinct, "two characters have the same id")?;
             let runs = runs.iter().map(|&(_, run)| run).collect();
             *history.authors.entry(peer) =
-                Author { last, runs, deletions: Vec::new(), stored: last };
+                Author { last, runs, stretches: Vec::new(), stored: last };
             history.advance_clock(last);
         }
-        history.stored_deletions = history.deletions.len();
         for op in std::mem::take(&mut history.late_deletions) {
             ensure(op.last() <= history.last_of(op.id.peer), "a counter is out of range")?;
             match op.action {

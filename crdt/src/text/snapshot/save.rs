@@ -41,7 +41,7 @@ pub(in crate::text) fn save_segments(
 
 /// The document in parts that are visible, or hidden by the deletion given.
 pub(in crate::text) fn segments(text: &Text) -> Vec<(Span, Option<Deletion>)> {
-    let mut deletions = text.history.deletions.clone();
+    let mut deletions: Vec<_> = text.history.deletions.iter().collect();
     deletions.sort_unstable_by_key(|deletion| deletion.target.start);
     let mut segments = Vec::new();
     for piece in text.order.pieces() {
