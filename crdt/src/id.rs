@@ -43,6 +43,15 @@ impl Id {
         Self { counter, peer }
     }
 
+    /// A number that orders as the id does.
+    pub fn packed(self) -> u128 {
+        u128::from(self.counter) << 64 | u128::from(self.peer.0)
+    }
+
+    pub fn unpacked(number: u128) -> Self {
+        Self::new((number >> 64) as u64, PeerId(number as u64))
+    }
+
     /// The same author's id, `ticks` later.
     pub fn plus(self, ticks: u32) -> Self {
         Self::new(self.counter + u64::from(ticks), self.peer)

@@ -20,6 +20,13 @@ impl Place {
     }
 }
 
+/// A number that orders as the place does, and is quicker to compare.
+impl From<Place> for u64 {
+    fn from(place: Place) -> Self {
+        Self::from(place.run) << 32 | Self::from(place.offset)
+    }
+}
+
 /// Consecutive characters of one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Span {

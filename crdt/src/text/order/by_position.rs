@@ -42,7 +42,7 @@ impl Order {
             (self.cursor.index, self.cursor.piece_pos) = (gap.index + 1, pos);
         }
         self.cursor.caret = Some(pos + span.len);
-        self.insert(gap, span, history);
+        self.insert_greatest(gap, span, history);
     }
 
     #[inline]

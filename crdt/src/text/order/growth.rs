@@ -44,8 +44,13 @@ impl Order {
         self.homes.moved(right.pieces(), new);
         snug::push(&mut self.leaves, right);
         self.cursor = Cursor::START;
-        let halves = [self.leaf_summary(leaf, history), self.leaf_summary(new, history)];
-        self.replace_child(parent, 1, halves);
+        let right = self.leaf_summary(new, history);
+        let min = parent.map(|at| self.branches[at.branch as usize].mins[usize::from(at.slot)]);
+        let left = match min.filter(|min| *min < right.min) {
+            Some(min) => Child { node: leaf, width: self.leaf(leaf).width, min },
+            None => self.leaf_summary(leaf, history),
+        };
+        self.replace_child(parent, 1, [left, right]);
     }
 
     /// Puts the halves of a split node where it hung, in a branch of this `height`.
@@ -89,7 +94,8 @@ impl Order {
 
     pub(super) fn leaf_summary(&self, node: u32, history: &History) -> Child {
         let leaf = self.leaf(node);
-        let ids = leaf.pieces().iter().map(|piece| history.id(piece.start));
-        Child { node, width: leaf.width, min: ids.fold(Id::MAX, Id::min) }
+        // As one number, ids compare without a branch.
+        let ids = leaf.pieces().iter().map(|piece| history.id(piece.start).packed());
+        Child { node, width: leaf.width, min: Id::unpacked(ids.fold(u128::MAX, u128::min)) }
     }
 }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use smallvec::SmallVec;
+
 use super::Piece;
+use super::leaf::LEAF_CAPACITY;
 use crate::text::{Place, snug};
 
 /// Characters change leaves only when a leaf splits, so other edits cost this index one push at
@@ -12,7 +15,7 @@ pub(super) struct Homes {
     /// For each run, the leaf of its first character.
     first: Vec<u32>,
     /// The characters at which runs carry on in another leaf.
-    continued: BTreeMap<Place, u32>,
+    continued: BTreeMap<u64, u32>,
 }
 
 impl Homes {
@@ -28,20 +31,22 @@ impl Homes {
     }
 
     pub fn leaf_of(&self, place: Place) -> u32 {
-        match self.continued.range(..=place).next_back() {
-            Some((entry, &leaf)) if entry.run == place.run => leaf,
+        match self.continued.range(..=u64::from(place)).next_back() {
+            Some((entry, &leaf)) if entry >> 32 == u64::from(place.run) => leaf,
             _ => self.first[place.run as usize],
         }
     }
 
     /// Notes that `pieces` have moved to the new leaf `leaf`.
     pub fn moved(&mut self, pieces: &[Piece], leaf: u32) {
-        for (index, piece) in pieces.iter().enumerate() {
-            let Place { run, offset } = piece.start;
-            if offset == 0 {
-                self.first[run as usize] = leaf;
-            } else if !pieces[..index].iter().rev().any(|earlier| earlier.start.run == run) {
-                self.continued.insert(piece.start, leaf);
+        let mut continued = SmallVec::<[u32; LEAF_CAPACITY]>::new();
+        for &Piece { start, .. } in pieces {
+            let first = &mut self.first[start.run as usize];
+            if start.offset == 0 {
+                *first = leaf;
+            } else if *first != leaf && !continued.contains(&start.run) {
+                continued.push(start.run);
+                self.continued.insert(u64::from(start), leaf);
             }
         }
     }

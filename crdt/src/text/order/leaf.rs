@@ -159,14 +159,14 @@ impl Leaf {
         }
     }
 
+    #[inline]
     fn replace_and_join(&mut self, index: usize, piece: Piece) {
-        if self.prepend_to(index + 1, piece) {
-            self.remove(index);
-        } else {
-            self.slots[index] = piece;
-        }
-        if self.append_before(index, self.slots[index]) {
-            self.remove(index);
+        self.slots[index] = piece;
+        let last = index + usize::from(self.prepend_to(index + 1, piece));
+        let end = last + usize::from(self.append_before(index, self.slots[last]));
+        if index < end {
+            self.slots.copy_within(end..self.count as usize, index);
+            self.count -= (end - index) as u32;
         }
     }
 
@@ -190,13 +190,10 @@ impl Leaf {
     }
 
     fn add<const N: usize>(&mut self, index: usize, pieces: [Piece; N]) {
-        self.slots.copy_within(index..self.count as usize, index + N);
+        if index < self.count as usize {
+            self.slots.copy_within(index..self.count as usize, index + N);
+        }
         self.slots[index..index + N].copy_from_slice(&pieces);
         self.count += N as u32;
-    }
-
-    fn remove(&mut self, index: usize) {
-        self.slots.copy_within(index + 1..self.count as usize, index);
-        self.count -= 1;
     }
 }

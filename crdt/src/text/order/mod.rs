@@ -93,10 +93,18 @@ impl Order {
     /// Shows the newest characters of the history at `gap`.
     #[inline(always)]
     pub fn insert(&mut self, gap: Gap, span: Span, history: &History) {
+        if span.start.offset == 0 {
+            self.lower_min(gap.leaf, history.id(span.start));
+        }
+        self.insert_greatest(gap, span, history);
+    }
+
+    /// The same for characters whose ids lower no subtree's smallest.
+    #[inline(always)]
+    fn insert_greatest(&mut self, gap: Gap, span: Span, history: &History) {
         self.leaves[gap.leaf as usize].insert(gap.index, gap.offset, span);
         if span.start.offset == 0 {
             self.homes.add_run(gap.leaf);
-            self.lower_min(gap.leaf, history.id(span.start));
         }
         self.resized(gap.leaf, span.len.cast_signed(), history);
     }
