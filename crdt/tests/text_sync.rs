@@ -271,3 +271,21 @@ fn typing_goes_on_after_a_collection_mark_arrives() {
     }
     assert_eq!(eve.to_string(), "abc");
 }
+
+#[test]
+fn a_backspace_that_another_edit_has_cut_in_two_is_passed_on_from_any_tick() {
+    let mut ada = Text::new(PeerId::new(1));
+    ada.insert(0, "abcd").unwrap();
+    let mut bob = ada.fork(PeerId::new(2));
+    bob.insert(2, "X").unwrap();
+    let mut stages = Vec::new();
+    for pos in [3, 2, 1] {
+        stages.push(ada.fork(PeerId::new(3)));
+        ada.delete(pos, 1).unwrap();
+    }
+    bob.merge(&ada).unwrap();
+    for mut reader in stages {
+        reader.merge(&bob).unwrap();
+        assert_eq!((reader.to_string().as_str(), reader.version()), ("aX", bob.version()));
+    }
+}

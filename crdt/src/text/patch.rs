@@ -19,6 +19,13 @@ pub struct TextPatch {
     pub insert: String,
 }
 
+impl TextPatch {
+    /// Replaces `delete` units at `pos` with `insert`.
+    pub fn new(pos: usize, delete: usize, insert: impl Into<String>) -> Self {
+        Self { pos, delete, insert: insert.into() }
+    }
+}
+
 impl Text {
     /// Like [`apply`](Crdt::apply), and tells how the visible text changed, counting in `unit`.
     pub fn apply_with_patches(

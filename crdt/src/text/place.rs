@@ -15,15 +15,13 @@ impl Place {
         Self { run: run as u32, offset: 0 }
     }
 
+    /// A number that orders as the place does, and is quicker to compare.
+    pub fn packed(self) -> u64 {
+        u64::from(self.run) << 32 | u64::from(self.offset)
+    }
+
     pub fn plus(self, chars: u32) -> Self {
         Self { offset: self.offset + chars, ..self }
-    }
-}
-
-/// A number that orders as the place does, and is quicker to compare.
-impl From<Place> for u64 {
-    fn from(place: Place) -> Self {
-        Self::from(place.run) << 32 | Self::from(place.offset)
     }
 }
 

@@ -36,6 +36,7 @@ impl Mark {
         if let Some(run) = history.runs.last()
             && holds_all(run.id, run.len)
         {
+            // The latest run ends where the content does.
             if end.counter - self.last == 1
                 && run.len > 1
                 && run.content().is_some()
@@ -64,9 +65,11 @@ impl Mark {
         }
         let (peer, runs) = (history.peer(), &history.runs);
         let mut run = self.runs.saturating_sub(1);
+        // The edit may have replaced the whole text by one with a shorter history.
         let deletion = self.deletions.min(history.deletions.len()).saturating_sub(1);
         let entries = runs.len().saturating_sub(run) + history.deletions.len() - deletion;
-        let mut ops = Vec::with_capacity(entries);
+        // Some entries may be remote, and each operation takes a tick.
+        let mut ops = Vec::with_capacity((end - self.last).min(entries as u64) as usize);
         let mut deletions = history.deletions.starting_at(deletion);
         loop {
             let next = deletions.find(|entry| entry.id.peer == peer && entry.last() > self.last);
@@ -115,5 +118,21 @@ impl Mark {
         let new = deletion.part(if direction == Direction::Forward { old } else { 0 }, len);
         let action = Action::Delete { target: history.id(new.target.start), direction };
         Op { id: new.id, len, previous: self.last, action }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Crdt, PeerId, Text};
+
+    #[test]
+    fn remote_edits_inside_a_recording_take_no_room_in_its_delta() {
+        let mut other = Text::new(PeerId::new(1));
+        let ((), remote) = other.record(|text| (0..100).for_each(|_| text.insert(0, "x").unwrap()));
+        let ((), delta) = Text::new(PeerId::new(2)).record(|text| {
+            text.insert(0, "y").unwrap();
+            text.apply(&remote).unwrap();
+        });
+        assert_eq!((delta.ops.len(), delta.ops.capacity()), (1, 1));
     }
 }

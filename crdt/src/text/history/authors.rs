@@ -42,7 +42,8 @@ impl Authors {
         if local.last > 0 {
             *self.remote_entry(self.local_peer) = local;
         }
-        if let Some(index) = self.indexes.remove(&peer) {
+        // Its slot stays empty for as long as it is the local peer.
+        if let Some(&index) = self.indexes.get(&peer) {
             self.local = std::mem::take(&mut self.remote[index]);
         }
         (self.local_peer, self.recent) = (peer, None);
@@ -78,7 +79,8 @@ impl Authors {
 
     /// Every peer, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (PeerId, &Author)> {
-        let remote = self.indexes.iter().map(|(&peer, &index)| (peer, &self.remote[index]));
+        let remote = self.indexes.iter().filter(|(peer, _)| **peer != self.local_peer);
+        let remote = remote.map(|(&peer, &index)| (peer, &self.remote[index]));
         remote.chain([(self.local_peer, &self.local)])
     }
 
@@ -88,5 +90,21 @@ impl Authors {
         latest.retain(|&(_, last)| last > 0);
         latest.sort();
         latest
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn peers_that_take_turns_at_being_local_keep_one_slot_each() {
+        let mut authors = Authors::new(PeerId::new(0));
+        for turn in 1..=100 {
+            authors.entry(authors.local_peer()).last = turn;
+            authors.set_local_peer(PeerId::new(turn % 2));
+        }
+        assert_eq!(authors.latest(), [(PeerId::new(0), 99), (PeerId::new(1), 100)]);
+        assert_eq!((authors.remote.len(), authors.iter().count()), (2, 2));
     }
 }

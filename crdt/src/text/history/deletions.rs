@@ -13,8 +13,8 @@ use crate::text::{Direction, Place, Span, snug};
 pub(in crate::text) struct Deletions {
     entries: Vec<Entry>,
     stretches: Vec<Stretch>,
-    /// How many entries came from a snapshot. Those are in document order; later stretches go by
-    /// ascending counter.
+    /// How many entries came from a snapshot. Those are in document order; after them, each
+    /// author's go by ascending counter.
     stored: usize,
 }
 
@@ -92,8 +92,9 @@ impl Deletions {
         let known_entries = move |(entries, peer): (&[Entry], PeerId)| {
             entries.partition_point(|entry| entry.by(peer).last() <= known)
         };
-        let old = stretches.iter().rev().map(parts).take_while(|&part| known_entries(part) == 0);
-        let first = stretches.len().saturating_sub(old.count() + 1);
+        let new = stretches.iter().rev().map(parts).take_while(|&part| known_entries(part) == 0);
+        // The stretch before those may be partly known.
+        let first = stretches.len().saturating_sub(new.count() + 1);
         stretches[first..].iter().map(parts).flat_map(move |(entries, peer)| {
             entries[known_entries((entries, peer))..].iter().map(move |entry| entry.by(peer))
         })
@@ -114,7 +115,8 @@ impl Deletions {
         self.stored += 1;
     }
 
-    /// Adds a deletion, and returns the number of its stretch if it begins one.
+    /// Adds a deletion, and returns the number of its stretch if it begins one. After the parts
+    /// of a backward operation, call [`reverse_from`](Self::reverse_from).
     #[inline(always)]
     pub fn push(&mut self, deletion: Deletion) -> Option<u32> {
         let peer = deletion.id.peer;
@@ -122,7 +124,7 @@ impl Deletions {
         match self.last().filter(|last| last.id.peer == peer && self.len() > self.stored) {
             Some(mut last) => {
                 if last.absorb(&deletion) {
-                    *self.entries.last_mut()? = Entry::new(last);
+                    *self.entries.last_mut().expect("it was just read") = Entry::new(last);
                     return None;
                 }
             }

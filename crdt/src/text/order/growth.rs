@@ -45,6 +45,7 @@ impl Order {
         snug::push(&mut self.leaves, right);
         self.cursor = Cursor::START;
         let right = self.leaf_summary(new, history);
+        // If the right half lacks the smallest id, the left half has it.
         let min = parent.map(|at| self.branches[at.branch as usize].mins[usize::from(at.slot)]);
         let left = match min.filter(|min| *min < right.min) {
             Some(min) => Child { node: leaf, width: self.leaf(leaf).width, min },

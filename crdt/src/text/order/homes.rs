@@ -31,10 +31,9 @@ impl Homes {
     }
 
     pub fn leaf_of(&self, place: Place) -> u32 {
-        match self.continued.range(..=u64::from(place)).next_back() {
-            Some((entry, &leaf)) if entry >> 32 == u64::from(place.run) => leaf,
-            _ => self.first[place.run as usize],
-        }
+        let within_run = Place { offset: 0, ..place }.packed()..=place.packed();
+        let entry = self.continued.range(within_run).next_back();
+        entry.map_or(self.first[place.run as usize], |(_, &leaf)| leaf)
     }
 
     /// Notes that `pieces` have moved to the new leaf `leaf`.
@@ -46,7 +45,7 @@ impl Homes {
                 *first = leaf;
             } else if *first != leaf && !continued.contains(&start.run) {
                 continued.push(start.run);
-                self.continued.insert(u64::from(start), leaf);
+                self.continued.insert(start.packed(), leaf);
             }
         }
     }
