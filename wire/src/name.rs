@@ -168,6 +168,28 @@ impl RoomName {
     }
 }
 
+name! {
+    /// A caller's name for one piece of work, such as a request's UUID. At most 255 bytes.
+    IdempotencyKey
+}
+
+impl IdempotencyKey {
+    fn check(name: &str) -> Result<(), NameError> {
+        check_length(name, 255)
+    }
+}
+
+name! {
+    /// The name under which a hub runs one of its app's functions. At most 255 bytes.
+    MutatorName
+}
+
+impl MutatorName {
+    fn check(name: &str) -> Result<(), NameError> {
+        check_length(name, 255)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

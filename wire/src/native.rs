@@ -7,17 +7,19 @@
 mod cell;
 mod history;
 mod json;
+mod log;
 mod outcome;
 mod save;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::cell::{Cell, Content, CrdtKind, Value};
-pub use self::history::{Cursor, Delta, Digest, Mark, SnapshotPage, Span, Subscribe};
+pub use self::history::{Bookmark, Cursor, Delta, Digest, Mark, SnapshotPage, Span, Subscribe};
 pub use self::json::{Json, JsonError};
-pub use self::outcome::{Outcome, Reason, ReasonCode, Refusal, Verdict};
+pub use self::log::{LogEntry, LogPage};
+pub use self::outcome::{Deferral, Outcome, Reason, ReasonCode, Refusal, Verdict};
 pub use self::save::{
-    Change, Condition, Op, Save, SaveId, Submit, Target, WriterId, WriterIdError,
+    Call, Change, Condition, Once, Op, Save, SaveId, Submit, Target, WriterId, WriterIdError,
 };
 use crate::{Epoch, RoomName};
 
@@ -48,6 +50,9 @@ pub enum Envelope {
         nonce: u64,
         /// The epoch of each subscribed room.
         rooms: Vec<(RoomName, Epoch)>,
+        /// Whether the hub is holding all writes. It sends a heartbeat unasked when that ends.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        holding: bool,
     },
 }
 
@@ -61,8 +66,18 @@ pub enum RoomFrame {
     Submit(Submit),
     /// From the hub: the cursor is in the log, and deltas follow from it.
     Resumed {
+        /// The subscription that this answers.
+        #[serde(default)]
+        request: u64,
         /// The room's epoch now.
         epoch: Epoch,
+    },
+    /// From the hub: the cursor is not in its history, as after a restore from a backup. The
+    /// subscription has ended, and the next one should ask to [rewind](Subscribe::rewind).
+    Forked {
+        /// The subscription that this answers.
+        #[serde(default)]
+        request: u64,
     },
     /// From the hub: part of the whole room, because the cursor is not in the log.
     SnapshotPage(SnapshotPage),
@@ -70,6 +85,15 @@ pub enum RoomFrame {
     Delta(Delta),
     /// From the hub: what became of submitted saves.
     Outcomes(Vec<Outcome>),
+    /// From the hub: a save, and those behind it, must be submitted again later.
+    Deferred(Deferral),
+    /// To the hub: send the retained log after an epoch. It needs a subscription.
+    ReadLog {
+        /// The entries wanted are the ones after this.
+        after: Epoch,
+    },
+    /// From the hub: the answer to that.
+    LogPage(LogPage),
     /// From the hub: the subscription has ended, and no unanswered save was answered.
     Unavailable(Unavailable),
 }
@@ -90,8 +114,8 @@ pub struct Unavailable {
 pub enum Obstacle {
     /// The hub cannot read or write its store.
     Storage,
-    /// The replica has confirmed history that this hub lacks.
-    Forked,
+    /// The room is so far past its quota that the hub records nothing but deletions.
+    Full,
     /// The link has as many rooms as it may.
     TooManyRooms,
     /// A cause that this version does not know.

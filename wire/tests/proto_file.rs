@@ -28,6 +28,8 @@ fn the_proto_file_matches_the_code() {
     }
     prost_build::Config::new()
         .bytes(["."])
+        .boxed(".syncline.v1.Save.once")
+        .boxed(".syncline.v1.Save.call")
         .disable_comments(["."])
         .out_dir(out.path())
         .compile_fds(descriptors)

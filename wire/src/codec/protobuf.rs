@@ -10,6 +10,8 @@ mod census;
 mod command;
 mod envelope;
 mod graph;
+mod history;
+mod outcome;
 mod save;
 
 use std::fmt;
@@ -18,8 +20,9 @@ use bytes::Bytes;
 use prost::Message as _;
 
 use super::{Codec, DecodeError};
-use crate::native::{Cell, Envelope, Reason, Save};
+use crate::native::{Cell, Envelope, Json, Save, SnapshotPage};
 use crate::plain::Frame;
+use crate::{IdempotencyKey, Key, MutatorName, RoomName};
 
 /// Frames, and the parts of them that stores keep, in protobuf.
 pub trait Protobuf: Sized {
@@ -52,7 +55,7 @@ macro_rules! protobuf {
     )*};
 }
 
-protobuf!(Frame: PLAINFRAME, Envelope: ENVELOPE, Save: SAVE, Cell: CELL, Reason: REASON);
+protobuf!(Frame: PLAINFRAME, Envelope: ENVELOPE, Save: SAVE, Cell: CELL, SnapshotPage: SNAPSHOTPAGE);
 
 /// A type that has a counterpart in the `.proto`.
 trait Convert: Sized {
@@ -77,6 +80,48 @@ impl<T: Convert> Convert for Vec<T> {
         Ok(converted)
     }
 }
+
+impl<T: Convert> Convert for Option<T> {
+    type Pb = Option<T::Pb>;
+
+    fn to_pb(&self) -> Self::Pb {
+        self.as_ref().map(T::to_pb)
+    }
+
+    fn from_pb(field: Self::Pb) -> Result<Self, DecodeError> {
+        field.map(T::from_pb).transpose()
+    }
+}
+
+impl<T: Convert> Convert for Box<T> {
+    type Pb = Box<T::Pb>;
+
+    fn to_pb(&self) -> Self::Pb {
+        Box::new(T::to_pb(self))
+    }
+
+    fn from_pb(field: Self::Pb) -> Result<Self, DecodeError> {
+        T::from_pb(*field).map(Self::new)
+    }
+}
+
+macro_rules! checked_strings {
+    ($($name:ty),*) => {$(
+        impl Convert for $name {
+            type Pb = String;
+
+            fn to_pb(&self) -> String {
+                self.as_str().into()
+            }
+
+            fn from_pb(text: String) -> Result<Self, DecodeError> {
+                text.parse().map_err(malformed)
+            }
+        }
+    )*};
+}
+
+checked_strings!(Key, RoomName, IdempotencyKey, MutatorName, Json);
 
 /// Converts a field that proto3 lets a sender omit, but the protocol does not.
 fn required<T: Convert>(field: Option<T::Pb>, name: &str) -> Result<T, DecodeError> {

@@ -38,6 +38,11 @@ impl Json {
         Self::from_valid(&serde_json::to_string(value)?)
     }
 
+    /// The value `null`.
+    pub fn null() -> Self {
+        Self("null".into())
+    }
+
     /// Deserializes the value.
     pub fn to<'a, T: Deserialize<'a>>(&'a self) -> Result<T, JsonError> {
         Ok(serde_json::from_str(&self.0)?)
@@ -46,6 +51,11 @@ impl Json {
     /// The value as one line of text.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// For serde's `deserialize_with`: reads an optional field in which `null` is a value.
+    pub fn even_null<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        Self::deserialize(input).map(Some)
     }
 
     /// Drops the whitespace between tokens, spells each string one way, and measures the depth on the way.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::SaveId;
+use super::{Json, SaveId};
 use crate::Epoch;
 
 /// The hub's final word on one save. Asking again gets the same answer.
@@ -23,9 +23,42 @@ pub enum Verdict {
     Accepted {
         /// Its epoch; or, once that part of the log is compacted, a later one that includes it.
         epoch: Epoch,
+        /// What its mutator returned.
+        #[serde(
+            default,
+            deserialize_with = "Json::even_null",
+            skip_serializing_if = "Option::is_none"
+        )]
+        result: Option<Json>,
+    },
+    /// It succeeded without an entry of its own: its mutator wrote nothing, or an earlier save with
+    /// its idempotency key did the work.
+    Satisfied {
+        /// The epoch at which that was so.
+        epoch: Epoch,
+        /// What the mutator returned.
+        #[serde(
+            default,
+            deserialize_with = "Json::even_null",
+            skip_serializing_if = "Option::is_none"
+        )]
+        result: Option<Json>,
     },
     /// It changed nothing, and never will.
     Returned(Reason),
+}
+
+/// The hub has not decided a save, and has recorded nothing of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deferral {
+    /// The save.
+    pub save: SaveId,
+    /// When to submit it again, in microseconds from now. Without it, the hub is holding all
+    /// writes, and a heartbeat will tell when that is over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_micros: Option<u64>,
+    /// For people.
+    pub detail: String,
 }
 
 /// Why a save was handed back.
@@ -62,6 +95,26 @@ pub enum ReasonCode {
     ReusedId,
     /// The hub never saw it, and has moved on to later saves of its writer.
     Skipped,
+    /// The hub first saw it after its deadline.
+    Expired,
+    /// Its idempotency key was used for other work.
+    ReusedKey,
+    /// A validator or a mutator would not take it.
+    Denied,
+    /// A validator or a mutator found that the room has changed, or that another has won.
+    Contested,
+    /// It moves a field between states in a way that is not declared for its author.
+    ForbiddenTransition,
+    /// The hub has no such mutator.
+    UnknownMutator,
+    /// A validator or a mutator panicked.
+    HookFailed,
+    /// The room is at its quota.
+    RoomFull,
+    /// A hub accepted it, and was then restored from a backup that lacks it. Only replicas say this.
+    Lost,
+    /// It was never submitted: the app kept it as a draft. Only replicas say this.
+    Kept,
     /// A cause that this version does not know.
     #[serde(other)]
     Other,
@@ -76,6 +129,10 @@ pub enum Refusal {
     Conflicted,
     /// The hub would not take it.
     Rejected,
+    /// It came too late.
+    Expired,
+    /// Nobody refused it: the app has not submitted it.
+    Kept,
 }
 
 impl Reason {
@@ -89,9 +146,15 @@ impl ReasonCode {
     /// The outcome that this cause leads to.
     pub fn refusal(self) -> Refusal {
         match self {
-            Self::ConditionFailed | Self::WrongKind | Self::DeadGeneration | Self::Dependency => {
-                Refusal::Conflicted
-            }
+            Self::ConditionFailed
+            | Self::WrongKind
+            | Self::DeadGeneration
+            | Self::Dependency
+            | Self::ReusedKey
+            | Self::Contested
+            | Self::Lost => Refusal::Conflicted,
+            Self::Expired => Refusal::Expired,
+            Self::Kept => Refusal::Kept,
             _ => Refusal::Rejected,
         }
     }
@@ -102,6 +165,8 @@ impl fmt::Display for Reason {
         let refusal = match self.code.refusal() {
             Refusal::Conflicted => "conflicted",
             Refusal::Rejected => "rejected",
+            Refusal::Expired => "expired",
+            Refusal::Kept => "kept",
         };
         write!(formatter, "{refusal}: {}", self.detail)
     }

@@ -5,9 +5,9 @@ use std::fmt;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{CrdtKind, Value};
+use super::{CrdtKind, Digest, Json, Value};
 use crate::codec::byte_string;
-use crate::{Epoch, Key};
+use crate::{Epoch, IdempotencyKey, Key, MutatorName};
 
 /// The author of saves and CRDT operations: one opening of one replica.
 ///
@@ -73,6 +73,10 @@ pub struct Submit {
     pub after: Option<SaveId>,
     /// The saves.
     pub saves: Vec<Save>,
+    /// The sender's clock, in microseconds since 1970, if a save has a deadline. The hub judges
+    /// deadlines by this, so it does not matter how wrong either clock is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_at: Option<u64>,
 }
 
 /// Changes to one room that happen together or not at all.
@@ -88,6 +92,54 @@ pub struct Save {
     pub conditions: Vec<Condition>,
     /// At most one change for each key.
     pub changes: Vec<Change>,
+    /// It expires if the hub first sees it later than this, in microseconds since 1970 on its
+    /// author's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<u64>,
+    /// Makes it one with every other save that has the same key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub once: Option<Box<Once>>,
+    /// A mutator that makes its changes. It is then submitted with none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<Box<Call>>,
+}
+
+impl Save {
+    /// A save of these changes, and nothing more.
+    pub fn new(id: SaveId, changes: Vec<Change>) -> Self {
+        let (builds_on, conditions) = Default::default();
+        Self { id, builds_on, conditions, changes, deadline: None, once: None, call: None }
+    }
+}
+
+/// What identifies a piece of work across saves, writers and processes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Once {
+    /// Its name, among those of one principal in one room.
+    pub key: IdempotencyKey,
+    /// A digest of the work as the app expressed it, which is the same whichever writer does it.
+    pub body: Digest,
+}
+
+/// A request that the hub run one of its app's functions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    /// The function.
+    pub mutator: MutatorName,
+    /// Its arguments. The log leaves them out.
+    #[serde(
+        default,
+        deserialize_with = "Json::even_null",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub arguments: Option<Json>,
+    /// What it returned. Only the log has this.
+    #[serde(
+        default,
+        deserialize_with = "Json::even_null",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub result: Option<Json>,
 }
 
 /// Something that the hub checks before it accepts a save.

@@ -3,7 +3,10 @@
 pub struct Envelope {
     #[prost(string, tag = "1")]
     pub room: ::prost::alloc::string::String,
-    #[prost(oneof = "envelope::Frame", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
+    #[prost(
+        oneof = "envelope::Frame",
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
+    )]
     pub frame: ::core::option::Option<envelope::Frame>,
 }
 /// Nested message and enum types in `Envelope`.
@@ -30,6 +33,14 @@ pub mod envelope {
         Unavailable(super::Unavailable),
         #[prost(message, tag = "11")]
         Receiving(super::Empty),
+        #[prost(message, tag = "12")]
+        Forked(super::Forked),
+        #[prost(message, tag = "13")]
+        Deferred(super::Deferral),
+        #[prost(message, tag = "14")]
+        ReadLog(super::ReadLog),
+        #[prost(message, tag = "15")]
+        LogPage(super::LogPage),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -45,6 +56,8 @@ pub struct Heartbeat {
     pub nonce: u64,
     #[prost(message, repeated, tag = "2")]
     pub rooms: ::prost::alloc::vec::Vec<RoomEpoch>,
+    #[prost(bool, tag = "3")]
+    pub holding: bool,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct RoomEpoch {
@@ -66,11 +79,67 @@ pub struct Subscribe {
     pub cursor: ::core::option::Option<Cursor>,
     #[prost(message, repeated, tag = "2")]
     pub unanswered: ::prost::alloc::vec::Vec<SaveId>,
+    #[prost(uint64, tag = "3")]
+    pub request: u64,
+    #[prost(bool, tag = "4")]
+    pub rewind: bool,
+    #[prost(message, optional, tag = "5")]
+    pub bookmark: ::core::option::Option<Bookmark>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Bookmark {
+    #[prost(message, optional, tag = "1")]
+    pub cursor: ::core::option::Option<Cursor>,
+    #[prost(string, tag = "2")]
+    pub through: ::prost::alloc::string::String,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Resumed {
     #[prost(uint64, tag = "1")]
     pub epoch: u64,
+    #[prost(uint64, tag = "2")]
+    pub request: u64,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Forked {
+    #[prost(uint64, tag = "1")]
+    pub request: u64,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Deferral {
+    #[prost(message, optional, tag = "1")]
+    pub save: ::core::option::Option<SaveId>,
+    #[prost(uint64, optional, tag = "2")]
+    pub wait_micros: ::core::option::Option<u64>,
+    #[prost(string, tag = "3")]
+    pub detail: ::prost::alloc::string::String,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReadLog {
+    #[prost(uint64, tag = "1")]
+    pub after: u64,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct LogPage {
+    #[prost(uint64, tag = "1")]
+    pub after: u64,
+    #[prost(uint64, tag = "2")]
+    pub horizon: u64,
+    #[prost(uint64, tag = "3")]
+    pub head: u64,
+    #[prost(message, repeated, tag = "4")]
+    pub entries: ::prost::alloc::vec::Vec<LogEntry>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct LogEntry {
+    #[prost(uint64, tag = "1")]
+    pub epoch: u64,
+    #[prost(string, tag = "2")]
+    pub author: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "3")]
+    pub accepted_at: u64,
+    #[prost(message, optional, tag = "4")]
+    pub save: ::core::option::Option<Save>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Unavailable {
@@ -85,6 +154,8 @@ pub struct Submit {
     pub after: ::core::option::Option<SaveId>,
     #[prost(message, repeated, tag = "2")]
     pub saves: ::prost::alloc::vec::Vec<Save>,
+    #[prost(uint64, optional, tag = "3")]
+    pub sent_at: ::core::option::Option<u64>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct SaveId {
@@ -103,6 +174,28 @@ pub struct Save {
     pub conditions: ::prost::alloc::vec::Vec<Condition>,
     #[prost(message, repeated, tag = "4")]
     pub changes: ::prost::alloc::vec::Vec<Change>,
+    #[prost(uint64, optional, tag = "5")]
+    pub deadline: ::core::option::Option<u64>,
+    #[prost(message, optional, boxed, tag = "6")]
+    pub once: ::core::option::Option<::prost::alloc::boxed::Box<Once>>,
+    #[prost(message, optional, boxed, tag = "7")]
+    pub call: ::core::option::Option<::prost::alloc::boxed::Box<Call>>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Once {
+    #[prost(string, tag = "1")]
+    pub key: ::prost::alloc::string::String,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub body: ::prost::bytes::Bytes,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Call {
+    #[prost(string, tag = "1")]
+    pub mutator: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "2")]
+    pub arguments: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(string, optional, tag = "3")]
+    pub result: ::core::option::Option<::prost::alloc::string::String>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Condition {
@@ -196,6 +289,14 @@ pub struct SnapshotPage {
     pub last: bool,
     #[prost(message, repeated, tag = "5")]
     pub marks: ::prost::alloc::vec::Vec<Mark>,
+    #[prost(uint64, tag = "6")]
+    pub request: u64,
+    #[prost(bool, tag = "7")]
+    pub continues: bool,
+    #[prost(string, repeated, tag = "8")]
+    pub removed: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(message, optional, tag = "9")]
+    pub bookmark: ::core::option::Option<Bookmark>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Cell {
@@ -235,6 +336,15 @@ pub struct Mark {
     pub through: u64,
     #[prost(message, repeated, tag = "3")]
     pub unaccepted: ::prost::alloc::vec::Vec<Span>,
+    #[prost(message, repeated, tag = "4")]
+    pub results: ::prost::alloc::vec::Vec<CallResult>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CallResult {
+    #[prost(uint64, tag = "1")]
+    pub sequence: u64,
+    #[prost(string, tag = "2")]
+    pub json: ::prost::alloc::string::String,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Span {
@@ -252,7 +362,9 @@ pub struct Outcomes {
 pub struct Outcome {
     #[prost(message, optional, tag = "1")]
     pub save: ::core::option::Option<SaveId>,
-    #[prost(oneof = "outcome::Verdict", tags = "2, 3")]
+    #[prost(string, optional, tag = "5")]
+    pub result: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(oneof = "outcome::Verdict", tags = "2, 3, 4")]
     pub verdict: ::core::option::Option<outcome::Verdict>,
 }
 /// Nested message and enum types in `Outcome`.
@@ -263,6 +375,8 @@ pub mod outcome {
         Accepted(u64),
         #[prost(message, tag = "3")]
         Returned(super::Reason),
+        #[prost(uint64, tag = "4")]
+        Satisfied(u64),
     }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -563,7 +677,7 @@ pub struct CommandState {
 pub enum Obstacle {
     Other = 0,
     Storage = 1,
-    Forked = 2,
+    Full = 2,
     TooManyRooms = 3,
 }
 impl Obstacle {
@@ -575,7 +689,7 @@ impl Obstacle {
         match self {
             Self::Other => "OBSTACLE_OTHER",
             Self::Storage => "OBSTACLE_STORAGE",
-            Self::Forked => "OBSTACLE_FORKED",
+            Self::Full => "OBSTACLE_FULL",
             Self::TooManyRooms => "OBSTACLE_TOO_MANY_ROOMS",
         }
     }
@@ -584,7 +698,7 @@ impl Obstacle {
         match value {
             "OBSTACLE_OTHER" => Some(Self::Other),
             "OBSTACLE_STORAGE" => Some(Self::Storage),
-            "OBSTACLE_FORKED" => Some(Self::Forked),
+            "OBSTACLE_FULL" => Some(Self::Full),
             "OBSTACLE_TOO_MANY_ROOMS" => Some(Self::TooManyRooms),
             _ => None,
         }
@@ -645,6 +759,16 @@ pub enum ReasonCode {
     WrongWriter = 8,
     ReusedId = 9,
     Skipped = 10,
+    Expired = 11,
+    ReusedKey = 12,
+    Denied = 13,
+    Contested = 14,
+    ForbiddenTransition = 15,
+    UnknownMutator = 16,
+    HookFailed = 17,
+    RoomFull = 18,
+    Lost = 19,
+    Kept = 20,
 }
 impl ReasonCode {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -664,6 +788,16 @@ impl ReasonCode {
             Self::WrongWriter => "REASON_CODE_WRONG_WRITER",
             Self::ReusedId => "REASON_CODE_REUSED_ID",
             Self::Skipped => "REASON_CODE_SKIPPED",
+            Self::Expired => "REASON_CODE_EXPIRED",
+            Self::ReusedKey => "REASON_CODE_REUSED_KEY",
+            Self::Denied => "REASON_CODE_DENIED",
+            Self::Contested => "REASON_CODE_CONTESTED",
+            Self::ForbiddenTransition => "REASON_CODE_FORBIDDEN_TRANSITION",
+            Self::UnknownMutator => "REASON_CODE_UNKNOWN_MUTATOR",
+            Self::HookFailed => "REASON_CODE_HOOK_FAILED",
+            Self::RoomFull => "REASON_CODE_ROOM_FULL",
+            Self::Lost => "REASON_CODE_LOST",
+            Self::Kept => "REASON_CODE_KEPT",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -680,6 +814,16 @@ impl ReasonCode {
             "REASON_CODE_WRONG_WRITER" => Some(Self::WrongWriter),
             "REASON_CODE_REUSED_ID" => Some(Self::ReusedId),
             "REASON_CODE_SKIPPED" => Some(Self::Skipped),
+            "REASON_CODE_EXPIRED" => Some(Self::Expired),
+            "REASON_CODE_REUSED_KEY" => Some(Self::ReusedKey),
+            "REASON_CODE_DENIED" => Some(Self::Denied),
+            "REASON_CODE_CONTESTED" => Some(Self::Contested),
+            "REASON_CODE_FORBIDDEN_TRANSITION" => Some(Self::ForbiddenTransition),
+            "REASON_CODE_UNKNOWN_MUTATOR" => Some(Self::UnknownMutator),
+            "REASON_CODE_HOOK_FAILED" => Some(Self::HookFailed),
+            "REASON_CODE_ROOM_FULL" => Some(Self::RoomFull),
+            "REASON_CODE_LOST" => Some(Self::Lost),
+            "REASON_CODE_KEPT" => Some(Self::Kept),
             _ => None,
         }
     }
@@ -870,27 +1014,36 @@ impl CommandStatus {
 }
 pub mod layout {
     use super::super::census::{Field, Layout};
-    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY))]);
+    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE))]);
     pub const EMPTY: Layout = Layout(&[]);
     pub const PING: Layout = Layout(&[]);
     pub const HEARTBEAT: Layout = Layout(&[Field(2, true, Some(&ROOMEPOCH))]);
     pub const ROOMEPOCH: Layout = Layout(&[]);
     pub const CURSOR: Layout = Layout(&[]);
-    pub const SUBSCRIBE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(2, true, Some(&SAVEID))]);
+    pub const SUBSCRIBE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(2, true, Some(&SAVEID)), Field(5, false, Some(&BOOKMARK))]);
+    pub const BOOKMARK: Layout = Layout(&[Field(1, false, Some(&CURSOR))]);
     pub const RESUMED: Layout = Layout(&[]);
+    pub const FORKED: Layout = Layout(&[]);
+    pub const DEFERRAL: Layout = Layout(&[Field(1, false, Some(&SAVEID))]);
+    pub const READLOG: Layout = Layout(&[]);
+    pub const LOGPAGE: Layout = Layout(&[Field(4, true, Some(&LOGENTRY))]);
+    pub const LOGENTRY: Layout = Layout(&[Field(4, false, Some(&SAVE))]);
     pub const UNAVAILABLE: Layout = Layout(&[]);
     pub const SUBMIT: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(2, true, Some(&SAVE))]);
     pub const SAVEID: Layout = Layout(&[]);
-    pub const SAVE: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(2, true, Some(&SAVEID)), Field(3, true, Some(&CONDITION)), Field(4, true, Some(&CHANGE))]);
+    pub const SAVE: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(2, true, Some(&SAVEID)), Field(3, true, Some(&CONDITION)), Field(4, true, Some(&CHANGE)), Field(6, false, Some(&ONCE)), Field(7, false, Some(&CALL))]);
+    pub const ONCE: Layout = Layout(&[]);
+    pub const CALL: Layout = Layout(&[]);
     pub const CONDITION: Layout = Layout(&[Field(2, false, Some(&EMPTY))]);
     pub const CHANGE: Layout = Layout(&[Field(7, false, Some(&SAVEID)), Field(4, false, Some(&VALUE)), Field(5, false, Some(&EMPTY)), Field(6, false, Some(&EDIT))]);
     pub const VALUE: Layout = Layout(&[]);
     pub const EDIT: Layout = Layout(&[]);
     pub const ROOMDELTA: Layout = Layout(&[Field(2, false, Some(&CURSOR)), Field(4, true, Some(&SAVE))]);
-    pub const SNAPSHOTPAGE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(3, true, Some(&CELL)), Field(5, true, Some(&MARK))]);
+    pub const SNAPSHOTPAGE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(3, true, Some(&CELL)), Field(5, true, Some(&MARK)), Field(8, true, None), Field(9, false, Some(&BOOKMARK))]);
     pub const CELL: Layout = Layout(&[Field(4, false, Some(&VALUE)), Field(5, false, Some(&CRDT))]);
     pub const CRDT: Layout = Layout(&[Field(3, true, None)]);
-    pub const MARK: Layout = Layout(&[Field(3, true, Some(&SPAN))]);
+    pub const MARK: Layout = Layout(&[Field(3, true, Some(&SPAN)), Field(4, true, Some(&CALLRESULT))]);
+    pub const CALLRESULT: Layout = Layout(&[]);
     pub const SPAN: Layout = Layout(&[]);
     pub const OUTCOMES: Layout = Layout(&[Field(1, true, Some(&OUTCOME))]);
     pub const OUTCOME: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(3, false, Some(&REASON))]);

@@ -36,8 +36,8 @@ impl Convert for Frame {
             Self::CausalReceipts(list) => {
                 Pb::CausalReceipts(pb::CausalReceipts { receipts: list.receipts.to_pb() })
             }
-            Self::CommandSubmit(submit) => Pb::CommandSubmit(submit.to_pb()),
-            Self::CommandCancel(cancel) => Pb::CommandCancel(cancel.to_pb()),
+            Self::CommandSubmit(submit) => Pb::CommandSubmit(*submit.to_pb()),
+            Self::CommandCancel(cancel) => Pb::CommandCancel(*cancel.to_pb()),
             Self::CommandEvents(list) => {
                 Pb::CommandEvents(pb::CommandEvents { events: list.events.to_pb() })
             }

@@ -1,18 +1,12 @@
-//! Saves, cells and outcomes.
+//! Saves and cells.
 
 use super::{Convert, enumeration, malformed, missing, pb, required};
 use crate::native::{
-    Cell, Change, Condition, Content, CrdtKind, Op, Outcome, Reason, ReasonCode, Save, SaveId,
-    Target, Value, Verdict,
+    Call, Cell, Change, Condition, Content, CrdtKind, Once, Op, Save, SaveId, Target, Value,
 };
 use crate::{DecodeError, Epoch};
 
 enumeration!(CrdtKind { Text, Counter, Set, Sequence, Register, Tree } else Err(missing("a CRDT's kind")));
-
-enumeration!(ReasonCode {
-    ConditionFailed, WrongKind, DeadGeneration, Dependency, MissingBase, Invalid, TooLarge,
-    WrongWriter, ReusedId, Skipped, Other
-} else Ok(Self::Other));
 
 impl Convert for SaveId {
     type Pb = pb::SaveId;
@@ -35,6 +29,9 @@ impl Convert for Save {
             builds_on: self.builds_on.to_pb(),
             conditions: self.conditions.to_pb(),
             changes: self.changes.to_pb(),
+            deadline: self.deadline,
+            once: self.once.to_pb(),
+            call: self.call.to_pb(),
         }
     }
 
@@ -44,6 +41,38 @@ impl Convert for Save {
             builds_on: Vec::from_pb(save.builds_on)?,
             conditions: Vec::from_pb(save.conditions)?,
             changes: Vec::from_pb(save.changes)?,
+            deadline: save.deadline,
+            once: Option::from_pb(save.once)?,
+            call: Option::from_pb(save.call)?,
+        })
+    }
+}
+
+impl Convert for Once {
+    type Pb = pb::Once;
+
+    fn to_pb(&self) -> pb::Once {
+        pb::Once { key: self.key.to_pb(), body: self.body.to_pb() }
+    }
+
+    fn from_pb(once: pb::Once) -> Result<Self, DecodeError> {
+        Ok(Self { key: Convert::from_pb(once.key)?, body: Convert::from_pb(once.body)? })
+    }
+}
+
+impl Convert for Call {
+    type Pb = pb::Call;
+
+    fn to_pb(&self) -> pb::Call {
+        let (arguments, result) = (self.arguments.to_pb(), self.result.to_pb());
+        pb::Call { mutator: self.mutator.to_pb(), arguments, result }
+    }
+
+    fn from_pb(call: pb::Call) -> Result<Self, DecodeError> {
+        Ok(Self {
+            mutator: Convert::from_pb(call.mutator)?,
+            arguments: Option::from_pb(call.arguments)?,
+            result: Option::from_pb(call.result)?,
         })
     }
 }
@@ -178,37 +207,5 @@ impl Convert for Cell {
             revision: Epoch::new(cell.revision),
             content,
         })
-    }
-}
-
-impl Convert for Outcome {
-    type Pb = pb::Outcome;
-
-    fn to_pb(&self) -> pb::Outcome {
-        let verdict = match &self.verdict {
-            Verdict::Accepted { epoch } => pb::outcome::Verdict::Accepted(epoch.get()),
-            Verdict::Returned(reason) => pb::outcome::Verdict::Returned(reason.to_pb()),
-        };
-        pb::Outcome { save: Some(self.save.to_pb()), verdict: Some(verdict) }
-    }
-
-    fn from_pb(outcome: pb::Outcome) -> Result<Self, DecodeError> {
-        let verdict = match outcome.verdict.ok_or_else(|| missing("an outcome's verdict"))? {
-            pb::outcome::Verdict::Accepted(epoch) => Verdict::Accepted { epoch: Epoch::new(epoch) },
-            pb::outcome::Verdict::Returned(reason) => Verdict::Returned(Reason::from_pb(reason)?),
-        };
-        Ok(Self { save: required(outcome.save, "an outcome's save")?, verdict })
-    }
-}
-
-impl Convert for Reason {
-    type Pb = pb::Reason;
-
-    fn to_pb(&self) -> pb::Reason {
-        pb::Reason { code: self.code.to_pb(), detail: self.detail.clone() }
-    }
-
-    fn from_pb(reason: pb::Reason) -> Result<Self, DecodeError> {
-        Ok(Self { code: ReasonCode::from_pb(reason.code)?, detail: reason.detail })
     }
 }
