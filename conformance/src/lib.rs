@@ -10,7 +10,7 @@ mod runner;
 mod world;
 
 pub use runner::{Report, Verdict, replay, replay_folder};
-pub use world::{Direction, World};
+pub use world::{Direction, Link, World};
 
 /// The folder of the project's own fixtures.
 pub const OWN_FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");

@@ -7,6 +7,7 @@ mod deltas;
 mod handshake;
 mod native_frames;
 mod plain_frames;
+mod plane;
 mod reliable_sync;
 mod replicas;
 mod room;
@@ -47,7 +48,8 @@ pub fn replay(fixture: Value) -> Result<Verdict> {
         "CommandSubmit" | "CommandProjection" => commands::replay_commands(&mut fixture)?,
         "SignalingFrames" => signaling::replay_frames(&mut fixture)?,
         "CrdtSyncFrames" => plain_frames::replay_list(&mut fixture)?,
-        "CrdtPlane" | "FamilySync" => return Ok(lacking("a keyed CRDT plane")),
+        "CrdtPlane" => plane::replay_ingest(&mut fixture)?,
+        "FamilySync" => plane::replay_family(&mut fixture)?,
         "SignalingSession" => return Ok(lacking("a signaling server")),
         "Registers" => collections::replay_registers(&mut fixture)?,
         "SeqCrdt" => collections::replay_sequences(&mut fixture)?,

@@ -1,20 +1,17 @@
 //! A hub, replicas and the links between them, on one thread and in virtual time.
 
-mod disks;
-
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::bail;
 use bytes::Bytes;
-use syncline_replica::store::{HubTask, StorageError};
+use syncline_replica::store::{HubTask, MemoryStore, StorageError};
 use syncline_replica::{
-    Authority, Edit, EditError, Limits, LinkId, Principal, Replica, ReplicaConfig, Room, State,
-    Ticket, Timing, Transmit,
+    Authority, Edit, EditError, Event, Limits, LinkId, Principal, Replica, ReplicaConfig, Room,
+    Rules, State, Terms, Ticket, Timing, Transmit,
 };
-use syncline_wire::RoomName;
-
-use self::disks::{HubDisk, ReplicaDisk};
+use syncline_wire::native::{Envelope, RoomFrame};
+use syncline_wire::{Codec, RoomName};
 
 /// Which way a frame travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,30 +23,41 @@ pub enum Direction {
 }
 
 /// One room, shared by replicas that appear when first named. Nothing happens unless a method
-/// makes it, so a test can stop between any two steps.
+/// makes it, so a test can stop between any two steps. A replica's name, up to any `#`, is its principal.
 #[derive(Debug)]
 pub struct World {
     limits: Limits,
+    rules: Rules,
     room: RoomName,
+    start: Instant,
     now: Instant,
     openings: u64,
     hub: Authority,
-    hub_disk: HubDisk,
+    hub_disk: MemoryStore,
     devices: BTreeMap<String, Device>,
 }
 
 #[derive(Debug)]
 struct Device {
     replica: Replica,
-    disk: ReplicaDisk,
+    disk: MemoryStore,
     link: Option<Link>,
+    events: Vec<Event>,
+    /// What its clock showed when the world began.
+    wall_start: SystemTime,
 }
 
+/// A replica's link to the hub.
 #[derive(Debug)]
-struct Link {
+pub struct Link {
     id: LinkId,
     /// Indexed by [`Direction`].
     in_flight: [VecDeque<Bytes>; 2],
+}
+
+/// Some day in 2026.
+fn wall_start() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(1_780_000_000)
 }
 
 impl World {
@@ -58,29 +66,88 @@ impl World {
         let now = Instant::now();
         Self {
             hub: Authority::new(limits.clone(), Timing::default(), now),
-            hub_disk: HubDisk::default(),
+            hub_disk: MemoryStore::default(),
             devices: BTreeMap::new(),
             room: RoomName::new("room").expect("a valid name"),
             openings: seed,
+            rules: Rules::new(),
             limits,
+            start: now,
             now,
         }
     }
 
-    fn open(&mut self, name: &str, disk: ReplicaDisk) {
+    /// Restarts the hub with an app's rules.
+    #[must_use]
+    pub fn with_rules(mut self, rules: Rules) -> Self {
+        self.rules = rules;
+        self.crash_hub();
+        self
+    }
+
+    /// The hub's machine.
+    pub fn hub(&mut self) -> &mut Authority {
+        &mut self.hub
+    }
+
+    /// The hub's store. A clone is a backup.
+    pub fn hub_disk(&self) -> &MemoryStore {
+        &self.hub_disk
+    }
+
+    /// Restarts the hub from a backup.
+    pub fn restore_hub(&mut self, backup: MemoryStore) {
+        self.hub_disk = backup;
+        self.crash_hub();
+    }
+
+    /// The time on the hub's clock.
+    pub fn wall(&self) -> SystemTime {
+        wall_start() + (self.now - self.start)
+    }
+
+    /// Sets a replica's clock.
+    pub fn set_clock(&mut self, name: &str, time: SystemTime) {
+        self.device(name).wall_start = time - (self.now - self.start);
+    }
+
+    /// A replica's machine, and the room's name.
+    pub fn replica(&mut self, name: &str) -> (&mut Replica, RoomName) {
+        let room = self.room.clone();
+        (&mut self.device(name).replica, room)
+    }
+
+    /// A replica's store.
+    pub fn disk(&mut self, name: &str) -> &MemoryStore {
+        &self.device(name).disk
+    }
+
+    /// What a replica has told its app since the last call, or since it was opened.
+    pub fn events(&mut self, name: &str) -> Vec<Event> {
+        let Device { replica, events, .. } = self.device(name);
+        events.drain(..).chain(std::iter::from_fn(|| replica.poll_event())).collect()
+    }
+
+    fn open(&mut self, name: &str, disk: MemoryStore) {
         let mut config = ReplicaConfig::default();
         config.limits = self.limits.clone();
         self.openings += 1;
         let mut replica = Replica::new(config, self.openings, Vec::new());
-        replica.open_room(&self.room, disk.load()).expect("a replica reads what it wrote");
-        self.devices.insert(name.to_owned(), Device { replica, disk, link: None });
+        let opened =
+            disk.load_replica(&self.room).and_then(|room| replica.open_room(&self.room, room));
+        opened.expect("a replica reads what it wrote");
+        let wall_start = self.devices.get(name).map_or(wall_start(), |device| device.wall_start);
+        let device = Device { replica, disk, link: None, events: Vec::new(), wall_start };
+        self.devices.insert(name.to_owned(), device);
     }
 
     fn device(&mut self, name: &str) -> &mut Device {
         if !self.devices.contains_key(name) {
-            self.open(name, ReplicaDisk::default());
+            self.open(name, MemoryStore::default());
         }
-        self.devices.get_mut(name).expect("just opened")
+        let device = self.devices.get_mut(name).expect("just opened");
+        device.replica.set_wall_clock(device.wall_start + (self.now - self.start));
+        device
     }
 
     /// What a replica shows.
@@ -91,11 +158,19 @@ impl World {
 
     /// Makes a save, and stores it.
     pub fn save(&mut self, name: &str, edits: Vec<Edit>) -> Result<Ticket, EditError> {
-        let room = self.room.clone();
-        let ticket = self
-            .device(name)
-            .replica
-            .edit(&room, |tx| edits.into_iter().try_for_each(|edit| tx.apply(edit)))?;
+        self.save_with(name, Terms::default(), edits)
+    }
+
+    /// The same on other terms.
+    pub fn save_with(
+        &mut self,
+        name: &str,
+        terms: Terms,
+        edits: Vec<Edit>,
+    ) -> Result<Ticket, EditError> {
+        let (replica, room) = self.replica(name);
+        let ticket = replica
+            .edit_with(&room, terms, |tx| edits.into_iter().try_for_each(|edit| tx.apply(edit)))?;
         self.store(name);
         Ok(ticket)
     }
@@ -103,24 +178,24 @@ impl World {
     /// Commits what a replica has changed.
     pub fn store(&mut self, name: &str) {
         let now = self.now;
-        let Device { replica, disk, .. } = self.device(name);
+        let Device { replica, disk, events, .. } = self.device(name);
         while let Some(commits) = replica.poll_commit(now) {
-            commits.iter().for_each(|commit| disk.commit(commit));
+            commits.iter().for_each(|commit| disk.commit_replica(commit));
             replica.committed(Ok(()), now);
         }
-        while replica.poll_event().is_some() {}
+        events.extend(std::iter::from_fn(|| replica.poll_event()));
     }
 
     /// Runs the hub's storage work. With `fault`, commits report failure, and it says whether they
     /// were written all the same.
     pub fn store_hub(&mut self, fault: Option<bool>) {
         while self.hub.has_storage_work() {
-            for task in self.hub.poll_storage(SystemTime::UNIX_EPOCH) {
+            for task in self.hub.poll_storage(self.now, self.wall()) {
                 match task {
-                    HubTask::Load(room) => self.hub.loaded(&room, Ok(self.hub_disk.load())),
+                    HubTask::Load(room) => self.hub.loaded(&room, self.hub_disk.load_hub(&room)),
                     HubTask::Commit(commit) => {
                         if fault != Some(false) {
-                            self.hub_disk.commit(commit);
+                            self.hub_disk.commit_hub(&commit);
                         }
                         let result =
                             fault.map_or(Ok(()), |_| Err(StorageError::Failed("planted".into())));
@@ -143,7 +218,8 @@ impl World {
         for name in self.names() {
             self.disconnect(&name);
         }
-        self.hub = Authority::new(self.limits.clone(), Timing::default(), self.now);
+        let hub = Authority::new(self.limits.clone(), Timing::default(), self.now);
+        self.hub = hub.with_rules(self.rules.clone());
     }
 
     fn names(&self) -> Vec<String> {
@@ -153,7 +229,11 @@ impl World {
     /// Opens a link, unless the replica has one.
     pub fn connect(&mut self, name: &str) {
         if self.device(name).link.is_none() {
-            let (id, now) = (self.hub.connected(Principal::default(), self.now), self.now);
+            let (id, now) = (
+                self.hub
+                    .connected(Principal::new(name.split('#').next().unwrap_or(name)), self.now),
+                self.now,
+            );
             let device = self.device(name);
             device.replica.connected(now);
             device.link = Some(Link { id, in_flight: Default::default() });
@@ -162,17 +242,29 @@ impl World {
 
     /// Cuts a replica's link, and loses what is in flight on it.
     pub fn disconnect(&mut self, name: &str) {
+        if let Some(link) = self.abandon(name) {
+            self.hub.disconnected(link.id);
+        }
+    }
+
+    /// Has a replica give up its link without the hub noticing.
+    pub fn abandon(&mut self, name: &str) -> Option<Link> {
         let now = self.now;
         let device = self.device(name);
-        if let Some(link) = device.link.take() {
-            device.replica.disconnected("cut".into(), now);
-            self.hub.disconnected(link.id);
+        device.link.take().inspect(|_| device.replica.disconnected("cut".into(), now))
+    }
+
+    /// Delivers to the hub what was in flight on such a link.
+    pub fn deliver_late(&mut self, link: &mut Link) {
+        for frame in link.in_flight[Direction::ToHub as usize].drain(..) {
+            self.hub.receive(link.id, frame, self.now);
         }
     }
 
     /// The frames in flight on a replica's link, after its sender has sent all that it can. A test
     /// may drop, repeat or reorder them.
     pub fn in_flight(&mut self, name: &str, direction: Direction) -> Option<&mut VecDeque<Bytes>> {
+        self.device(name);
         let Device { replica, link, .. } = self.devices.get_mut(name)?;
         let link = link.as_mut()?;
         let is_open = loop {
@@ -236,16 +328,30 @@ impl World {
     /// Returns how many frames that took.
     pub fn exchange(&mut self, name: &str) -> usize {
         let mut frames = 0;
+        while self.step(name).is_some() {
+            frames += 1;
+        }
+        frames
+    }
+
+    /// Stores what both ends have, and delivers one frame. If that is about the room, it is returned.
+    pub fn step(&mut self, name: &str) -> Option<Option<RoomFrame>> {
         loop {
             self.store(name);
             self.store_hub(None);
-            if !self.deliver(name, Direction::ToHub)
-                && !self.deliver(name, Direction::ToReplica)
-                && !self.hub.has_storage_work()
-            {
-                return frames;
+            for direction in [Direction::ToHub, Direction::ToReplica] {
+                let Some(frame) = self.in_flight(name, direction)?.front().cloned() else {
+                    continue;
+                };
+                self.deliver(name, direction);
+                return Some(match Codec::Protobuf.decode(frame) {
+                    Ok(Envelope::Room { frame, .. }) => Some(frame),
+                    _ => None,
+                });
             }
-            frames += 1;
+            if !self.hub.has_storage_work() {
+                return None;
+            }
         }
     }
 
@@ -255,7 +361,8 @@ impl World {
         self.connect(name);
         if let Some(lost) = lost {
             let decided = |world: &Self| {
-                world.hub_disk.load().marks.iter().map(|mark| mark.through).sum::<u64>()
+                let marks = world.hub_disk.load_hub(&world.room).unwrap_or_default().marks;
+                marks.iter().map(|mark| mark.through).sum::<u64>()
             };
             let before = decided(self);
             while decided(self) == before {

@@ -1,14 +1,20 @@
 //! The hub's side: ordering saves into each room's log, and serving that log.
 
+mod decide;
 mod feed;
 mod judge;
+mod keyed;
 mod link;
 mod links;
 mod log;
 mod marks;
-mod mirror;
+mod objection;
+mod plain;
 mod room;
+mod rules;
 mod slot;
+mod snapshot;
+mod terms;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -18,11 +24,14 @@ use bytes::Bytes;
 use syncline_wire::RoomName;
 use syncline_wire::native::{Envelope, Obstacle, RoomFrame};
 
-use self::link::Link;
+use self::decide::Batch;
+use self::feed::Feed;
+use self::link::{Link, Served};
 pub use self::link::{Principal, Transmit};
 pub use self::links::LinkId;
 use self::links::Links;
-pub use self::mirror::PlainTerms;
+pub use self::plain::PlainTerms;
+pub use self::rules::{Denial, Mutation, Review, Rules, Transitions};
 use self::slot::Slot;
 use crate::store::{HubRoom, HubTask, StorageError};
 use crate::{Limits, LinkError, Timing};
@@ -37,6 +46,9 @@ use crate::{Limits, LinkError, Timing};
 pub struct Authority {
     limits: Limits,
     timing: Timing,
+    rules: Rules,
+    /// Why writes are held, if they are.
+    hold: Option<String>,
     links: Links,
     rooms: BTreeMap<RoomName, Slot>,
     /// The rooms that have requests waiting and no task running.
@@ -50,10 +62,26 @@ impl Authority {
         Self {
             limits,
             timing: timing.clamped(),
+            rules: Rules::new(),
+            hold: None,
             links: Links::default(),
             rooms: BTreeMap::new(),
             due: BTreeSet::new(),
             next_sweep: now,
+        }
+    }
+
+    /// Applies an app's rules to every save.
+    #[must_use]
+    pub fn with_rules(self, rules: Rules) -> Self {
+        Self { rules, ..self }
+    }
+
+    /// Holds all writes for a reason that replicas are told, or lifts the hold. Meanwhile no new
+    /// save is decided, queues wait without traffic, and reading goes on.
+    pub fn set_hold(&mut self, reason: Option<String>) {
+        if mem::replace(&mut self.hold, reason).is_some() && self.hold.is_none() {
+            self.links.send_heartbeats();
         }
     }
 
@@ -126,8 +154,17 @@ impl Authority {
         }
         let slot = self.rooms.entry(name.clone()).or_default();
         match frame {
-            RoomFrame::Subscribe(request) => slot.subscribe(id, link, &name, request),
-            RoomFrame::Submit(request) => slot.submit(id, link, request, frame_bytes),
+            RoomFrame::Subscribe(request) => {
+                link.set_feed(&name, Feed::new(request));
+                slot.start(id);
+            }
+            RoomFrame::Submit(request) => slot.submit(id, link, request, frame_bytes, now),
+            RoomFrame::ReadLog { after } => {
+                if let Some(feed) = link.feed(&name) {
+                    feed.log_wanted = Some(after);
+                    link.offer_turn(&name);
+                }
+            }
             _ => return Err(LinkError::WrongDirection),
         }
         if slot.is_due() {
@@ -142,7 +179,9 @@ impl Authority {
         let link = self.links.get_mut(id)?;
         let mut fallen_behind = Vec::new();
         let was_held_back = !link.wants_input(&self.limits);
-        let transmit = link.poll_transmit(&self.rooms, &self.limits, &mut fallen_behind);
+        let hub =
+            Served { rooms: &self.rooms, limits: &self.limits, is_holding: self.hold.is_some() };
+        let transmit = link.poll_transmit(&hub, &mut fallen_behind);
         if was_held_back && link.wants_input(&self.limits) {
             self.links.wake(id);
         }
@@ -165,14 +204,15 @@ impl Authority {
         !self.due.is_empty()
     }
 
-    /// Decides the waiting saves, and returns the reads and writes that this takes. `now` is only
-    /// recorded in the log; no decision depends on it.
-    pub fn poll_storage(&mut self, now: SystemTime) -> Vec<HubTask> {
-        let due = mem::take(&mut self.due).into_iter();
-        due.filter_map(|name| {
-            self.rooms.get_mut(&name)?.advance(&name, &mut self.links, &self.limits, now)
-        })
-        .collect()
+    /// Decides the waiting saves, and returns the reads and writes that this takes. `wall` is
+    /// recorded in the log and shown to hooks; whether a replica's save is valid never depends on it.
+    pub fn poll_storage(&mut self, now: Instant, wall: SystemTime) -> Vec<HubTask> {
+        let (limits, rules, hold) = (&self.limits, &self.rules, self.hold.as_deref());
+        let advance = |room: RoomName| {
+            let batch = Batch { room: &room, limits, rules, hold, now, wall };
+            self.rooms.get_mut(&room)?.advance(&mut self.links, &batch)
+        };
+        mem::take(&mut self.due).into_iter().filter_map(advance).collect()
     }
 
     /// Takes the result of a [`HubTask::Load`].
@@ -187,7 +227,7 @@ impl Authority {
     /// holds, so the room is read afresh and none of its saves is answered.
     pub fn committed(&mut self, name: &RoomName, result: Result<(), StorageError>) {
         if let Some(slot) = self.rooms.get_mut(name) {
-            slot.committed(name, result, &mut self.links);
+            slot.committed(name, result, &mut self.links, &self.limits);
             self.note_if_due(name);
         }
     }

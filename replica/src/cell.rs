@@ -4,8 +4,10 @@ mod confirmed;
 mod item;
 mod live;
 mod value;
+mod visible;
 
-pub(crate) use self::confirmed::{CellMap, Confirmed};
+pub(crate) use self::confirmed::{CellMap, Confirmed, footprint};
 pub(crate) use self::item::Item;
 pub(crate) use self::live::{CrdtError, Live, LiveDelta, MAX_CLOCK_JUMP};
 pub use self::value::{CellKind, CellValue, TreeNode};
+pub(crate) use self::visible::Visible;

@@ -1,15 +1,21 @@
 //! The replica's side: showing edits at once, storing them, and seeing each to its outcome.
 
+mod app;
+mod authoring;
+mod changes;
 mod content;
 mod disk;
-mod edit;
-mod editors;
+mod draft;
 mod follower;
+mod fork;
+mod kept;
+mod log_reads;
 mod outcome;
 mod queue;
+mod reading;
 mod room;
+mod staging;
 mod status;
-mod transaction;
 mod uplink;
 mod view;
 
@@ -21,16 +27,16 @@ use bytes::Bytes;
 use syncline_wire::native::{Envelope, WriterId};
 use syncline_wire::{Codec, Epoch, PeerId, RoomName};
 
+pub use self::authoring::Terms;
 use self::disk::{Committed, Disk};
-pub use self::edit::{Edit, Expect, SequenceEdit, TreeEdit};
-pub use self::editors::{SequenceEditor, TextEditor};
-pub use self::outcome::{Draft, Event, Outcome, Ticket};
+pub use self::draft::Draft;
+pub use self::fork::Archive;
+pub use self::outcome::{Answer, Changed, Event, Outcome, Ticket};
 pub use self::room::{Room, RoomError};
 pub use self::status::{Barrier, State, Status};
-pub use self::transaction::{EditError, Transaction};
 use self::uplink::Uplink;
 use crate::limits::micros_since_1970;
-use crate::store::{HeldRoom, ReplicaCommit, ReplicaRoom, StorageError};
+use crate::store::{HeldRoom, ReplicaCommit, ReplicaRoom, RoomHead, StorageError};
 use crate::{Limits, LinkError, Timing, link};
 
 /// How a [`Replica`] behaves.
@@ -69,7 +75,7 @@ pub struct Replica {
     writer: WriterId,
     wall_micros: u64,
     rooms: BTreeMap<RoomName, Room>,
-    closed_rooms: BTreeMap<RoomName, HeldRoom>,
+    closed_rooms: BTreeMap<RoomName, RoomHead>,
     uplink: Uplink,
     disk: Disk,
     /// The rooms that may have a frame to send, and the last that sent one.
@@ -78,7 +84,7 @@ pub struct Replica {
     /// No room's deadline is earlier than this.
     room_deadline: Option<Instant>,
     changed: BTreeSet<RoomName>,
-    answered: VecDeque<Event>,
+    events: VecDeque<Event>,
 }
 
 impl Replica {
@@ -94,14 +100,14 @@ impl Replica {
             writer,
             wall_micros: 0,
             rooms: BTreeMap::new(),
-            closed_rooms: held.into_iter().map(|room| (room.name.clone(), room)).collect(),
+            closed_rooms: held.into_iter().map(|room| (room.name, room.head)).collect(),
             uplink: Uplink::new(handshake, config.timing.clone(), random),
             disk: Disk::new(&config.timing, !random),
             senders: BTreeSet::new(),
             last_sender: None,
             room_deadline: None,
             changed: BTreeSet::new(),
-            answered: VecDeque::new(),
+            events: VecDeque::new(),
             config,
         }
     }
@@ -128,42 +134,10 @@ impl Replica {
         self.rooms.keys().chain(self.closed_rooms.keys())
     }
 
-    /// Sets the time that stamps writes to registers. It only chooses among concurrent ones.
+    /// Sets the time of day. Call it before each edit and each [`poll_transmit`](Self::poll_transmit).
+    /// It chooses among concurrent writes to a register, and measures saves' deadlines.
     pub fn set_wall_clock(&mut self, now: SystemTime) {
         self.wall_micros = micros_since_1970(now);
-    }
-
-    /// Makes one save. It is visible on return. If `edit` fails, nothing has happened.
-    pub fn edit<E: From<EditError>>(
-        &mut self,
-        name: &RoomName,
-        edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
-    ) -> Result<Ticket, E> {
-        let room = self.rooms.get_mut(name).ok_or_else(|| EditError::NotOpen(name.clone()))?;
-        let ticket = room.content.edit(&self.config.limits, self.wall_micros, edit)?;
-        self.touch(name);
-        Ok(ticket)
-    }
-
-    /// Makes a draft's edits again as a new save, which replaces the draft in one commit.
-    pub fn retry_draft(&mut self, name: &RoomName, id: Ticket) -> Result<Ticket, EditError> {
-        let draft =
-            self.open(name)?.content.drafts.get(&id).ok_or(EditError::NoSuchDraft(id))?.clone();
-        let ticket =
-            self.edit(name, |tx| draft.edits().iter().try_for_each(|edit| tx.apply(edit.clone())))?;
-        self.discard_draft(name, id)?;
-        Ok(ticket)
-    }
-
-    /// Removes a draft, and returns it.
-    pub fn discard_draft(&mut self, name: &RoomName, id: Ticket) -> Result<Draft, EditError> {
-        let draft = self.open(name)?.content.discard(id)?;
-        self.disk.touch(name);
-        Ok(draft)
-    }
-
-    fn open(&mut self, name: &RoomName) -> Result<&mut Room, EditError> {
-        self.rooms.get_mut(name).ok_or_else(|| EditError::NotOpen(name.clone()))
     }
 
     fn touch(&mut self, name: &RoomName) {
@@ -174,28 +148,28 @@ impl Replica {
     /// The next news for the app.
     pub fn poll_event(&mut self) -> Option<Event> {
         while let Some(room) = self.changed.pop_first() {
-            let keys = self.rooms.get_mut(&room).map(|room| room.content.view.take_changed());
-            if let Some(keys) = keys.filter(|keys| !keys.is_empty()) {
-                return Some(Event::Changed { room, keys });
+            let cells = self.rooms.get_mut(&room).map(|room| room.content.view.changes.take());
+            if let Some(cells) = cells.filter(|cells| !cells.is_empty()) {
+                return Some(Event::Changed { room, cells });
             }
         }
-        self.answered.pop_front()
+        self.events.pop_front()
     }
 
     /// What to write next, in one transaction. There is no other until [`committed`](Self::committed).
     pub fn poll_commit(&mut self, now: Instant) -> Option<Arc<[ReplicaCommit]>> {
-        self.disk.poll(&mut self.rooms, now)
+        self.disk.poll(&mut self.rooms, &self.config.limits, now)
     }
 
     /// Takes the result of a commit. A failed one is offered again at [`commit_retry_at`](Self::commit_retry_at).
     pub fn committed(&mut self, result: Result<(), StorageError>, now: Instant) {
-        for Committed { room: name, stored, outcomes } in self.disk.finish(result, now) {
+        for Committed { room: name, stored, answers } in self.disk.finish(result, now) {
             if let Some(room) = self.rooms.get_mut(&name) {
                 room.stored = stored;
             }
             self.senders.insert(name.clone());
-            if !outcomes.is_empty() {
-                self.answered.push_back(Event::Answered { room: name, outcomes });
+            if !answers.is_empty() {
+                self.events.push_back(Event::Answered { room: name, answers });
             }
         }
     }
@@ -229,7 +203,7 @@ impl Replica {
     /// The link, or the attempt to open one, has failed. Call this after any [`LinkError`] too.
     pub fn disconnected(&mut self, cause: String, now: Instant) {
         self.uplink.closed(cause, now);
-        self.rooms.values_mut().for_each(|room| room.follower.start_over());
+        self.rooms.values_mut().for_each(|room| room.follower.disconnected());
         self.room_deadline = None;
     }
 
@@ -250,11 +224,14 @@ impl Replica {
         match self.uplink.read(frame, now)? {
             None => {}
             Some(Envelope::Receiving) => self.receiving(now),
-            Some(Envelope::Heartbeat { nonce, rooms }) => self.take_heartbeat(nonce, rooms, now),
+            Some(Envelope::Heartbeat { nonce, rooms, holding }) => {
+                self.take_heartbeat(nonce, rooms, holding, now)
+            }
             Some(Envelope::Room { room: name, frame }) => {
                 let Some(room) = self.rooms.get_mut(&name) else { return Ok(()) };
                 let (progress, was_following) = (room.progress(), room.follower.is_following());
-                room.receive(frame, now)?;
+                let page = room.receive(frame, &self.config, now)?;
+                self.events.extend(page.map(|page| Event::Log { room: name.clone(), page }));
                 if room.progress() > progress {
                     self.uplink.proved_useful();
                 }
@@ -272,7 +249,13 @@ impl Replica {
         Ok(())
     }
 
-    fn take_heartbeat(&mut self, nonce: u64, epochs: Vec<(RoomName, Epoch)>, now: Instant) {
+    fn take_heartbeat(
+        &mut self,
+        nonce: u64,
+        epochs: Vec<(RoomName, Epoch)>,
+        is_holding: bool,
+        now: Instant,
+    ) {
         self.uplink.proved_useful();
         let mut epochs: BTreeMap<RoomName, Epoch> = epochs.into_iter().collect();
         for (name, room) in self.rooms.iter_mut().filter(|(_, room)| room.follower.is_following()) {
@@ -282,11 +265,13 @@ impl Replica {
                     room.probed = room.probed.max(nonce);
                 }
                 // The hub has ended the subscription, and the frame that said so was lost.
-                None => {
-                    room.follower.start_over();
-                    self.senders.insert(name.clone());
-                }
+                None => room.follower.start_over(),
             }
+            if !is_holding {
+                room.follower.hold_lifted();
+            }
+            room.log_reads.ask_again();
+            self.senders.insert(name.clone());
             self.room_deadline = earliest(self.room_deadline, room.arm(now));
         }
     }
@@ -299,7 +284,7 @@ impl Replica {
         let Some(session) = self.uplink.session() else { return Ok(None) };
         while let Some(name) = next_in_turn(&self.senders, self.last_sender.as_ref()) {
             if let Some(room) = self.rooms.get_mut(&name)
-                && let Some(frame) = room.poll_frame(&self.config.limits)
+                && let Some(frame) = room.poll_frame(&self.config.limits, self.wall_micros)
             {
                 self.room_deadline = earliest(self.room_deadline, room.arm(now));
                 self.last_sender = Some(name.clone());

@@ -1,14 +1,21 @@
 //! Edits as an app expresses them.
 
 mod crdt;
+mod editors;
+mod error;
 mod json;
+mod transaction;
 
 use serde::{Deserialize, Serialize};
 use syncline_crdt::Seed;
 use syncline_wire::native::{Condition, Json, Value};
 use syncline_wire::{Epoch, Key};
 
+pub use self::editors::{SequenceEditor, TextEditor};
+pub use self::error::EditError;
 use self::json::Fields;
+pub use self::transaction::Transaction;
+pub(crate) use self::transaction::Workspace;
 
 /// One step of a save, in the app's terms. A draft keeps these, so that it can be read and redone.
 ///
@@ -25,6 +32,13 @@ pub enum Edit {
         value: Value,
         /// What the hub must find there.
         expect: Option<Expect>,
+    },
+    /// Makes the save depend on a cell of any kind, which it need not change.
+    Expect {
+        /// The cell.
+        key: Key,
+        /// What the hub must find there.
+        expect: Expect,
     },
     /// Deletes a cell of any kind.
     Delete {

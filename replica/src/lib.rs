@@ -5,6 +5,9 @@
 //! storage work, events and the next deadline come out. The `syncline` crate drives them with
 //! tokio, and anything else that can move bytes can drive them too.
 //!
+//! For plain lazily-ipc links there are a [`Mirror`] of a graph and a [`CrdtPlane`] of keyed cells.
+//! A [`Derived`] value follows either, or a room.
+//!
 //! ```
 //! use std::time::Instant;
 //! use syncline_replica::store::ReplicaRoom;
@@ -30,17 +33,30 @@
 mod authority;
 mod cell;
 mod client;
+mod derived;
+mod edit;
 mod limits;
 mod link;
+mod mirror;
+mod plane;
 pub mod store;
 
-pub use authority::{Authority, LinkId, PlainTerms, Principal, Transmit};
+pub use authority::{
+    Authority, Denial, LinkId, Mutation, PlainTerms, Principal, Review, Rules, Transitions,
+    Transmit,
+};
 pub use cell::{CellKind, CellValue, TreeNode};
 pub use client::{
-    Barrier, Draft, Edit, EditError, Event, Expect, Outcome, Replica, ReplicaConfig, Room,
-    RoomError, SequenceEdit, SequenceEditor, State, Status, TextEditor, Ticket, Transaction,
-    TreeEdit,
+    Answer, Archive, Barrier, Changed, Draft, Event, Outcome, Replica, ReplicaConfig, Room,
+    RoomError, State, Status, Terms, Ticket,
+};
+pub use derived::{Derived, Observer, Reader, Source};
+pub use edit::{
+    Edit, EditError, Expect, SequenceEdit, SequenceEditor, TextEditor, Transaction, TreeEdit,
 };
 pub use limits::{Limits, Timing};
 pub use link::LinkError;
-pub use syncline_crdt::{LeafKind, Seed};
+pub use mirror::{Mirror, MirrorError, MirrorNode, Subscription};
+pub use plane::{CrdtPlane, PlaneError};
+pub use syncline_crdt::{LeafKind, Seed, TextPatch};
+pub use syncline_reliable_sync::Action;

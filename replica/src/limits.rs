@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use syncline_wire::DEFAULT_MAX_FRAME_BYTES;
-use syncline_wire::native::{Op, Save, Value};
+use syncline_wire::native::{Op, Save, Value, Verdict};
 
 /// Bounds on what a replica or a hub holds and sends. Past one comes a typed refusal or
 /// backpressure, never a silent drop.
@@ -19,7 +19,7 @@ pub struct Limits {
     pub cell_bytes: usize,
     /// The size at which a frame of saves or cells is closed. Default: 256 KiB.
     pub batch_bytes: usize,
-    /// The most unanswered saves that a replica keeps for one room. Default: 1 GiB.
+    /// The most unanswered saves and drafts that a replica keeps for one room. Default: 1 GiB.
     pub queue_bytes: usize,
     /// How much of a room's queue is sent ahead of the answers. Default: 2 MiB.
     pub in_flight_bytes: usize,
@@ -28,6 +28,20 @@ pub struct Limits {
     /// How much of a room's log a hub keeps. A reader further behind gets a snapshot.
     /// Default: 4 MiB.
     pub log_bytes: usize,
+    /// A room's quota on a hub: its cells, and what it remembers of writers, of saves that are not
+    /// in the log, and of idempotency keys. Default: 2 GiB.
+    pub room_bytes: usize,
+    /// The largest result of a mutator. Default: 64 KiB.
+    pub result_bytes: usize,
+    /// How much a hub keeps, for each room, of the latest reasons and results. Older saves are
+    /// answered with the code alone. Default: 4 MiB.
+    pub detail_bytes: usize,
+    /// How much a replica keeps, for each room, of its latest accepted saves. They come back as
+    /// drafts if the hub is restored from a backup that lacks them. Default: 8 MiB.
+    pub kept_bytes: usize,
+    /// How much of a watch's changes may be unread before it is told that it lagged.
+    /// Default: 1 MiB.
+    pub watch_bytes: usize,
     /// The most rooms that one link to a hub may follow. Default: 4,096.
     pub rooms_per_link: usize,
 }
@@ -43,6 +57,11 @@ impl Default for Limits {
             in_flight_bytes: 2 << 20,
             backlog_bytes: 8 << 20,
             log_bytes: 4 << 20,
+            room_bytes: 2 << 30,
+            result_bytes: 64 << 10,
+            detail_bytes: 4 << 20,
+            kept_bytes: 8 << 20,
+            watch_bytes: 1 << 20,
             rooms_per_link: 4096,
         }
     }
@@ -80,12 +99,14 @@ impl Default for Timing {
     }
 }
 
+/// The longest wait: a year, which an `Instant` can always be advanced by.
+pub(crate) const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
+
 impl Timing {
-    /// Shortens "forever" to a year, which an `Instant` can always be advanced by.
     pub(crate) fn clamped(mut self) -> Self {
         for wait in [&mut self.heartbeat, &mut self.silence, &mut self.request, &mut self.idle_room]
         {
-            *wait = (*wait).min(Duration::from_secs(365 * 24 * 3600));
+            *wait = (*wait).min(FOREVER);
         }
         self
     }
@@ -104,11 +125,32 @@ pub(crate) fn save_size(save: &Save) -> usize {
     };
     let changes = save.changes.iter().map(|change| change.key.as_str().len() + content(&change.op));
     let conditions = save.conditions.iter().map(|condition| condition.key().as_str().len());
+    let once = save.once.iter().map(|once| OVERHEAD_BYTES + once.key.as_str().len());
+    let call = save.call.iter().map(|call| {
+        let values = [&call.arguments, &call.result].into_iter().flatten();
+        OVERHEAD_BYTES
+            + call.mutator.as_str().len()
+            + values.map(|json| json.as_str().len()).sum::<usize>()
+    });
     let parts = 1 + save.builds_on.len() + save.conditions.len() + save.changes.len();
-    parts * OVERHEAD_BYTES + changes.chain(conditions).sum::<usize>()
+    parts * OVERHEAD_BYTES + changes.chain(conditions).chain(once).chain(call).sum::<usize>()
+}
+
+/// The size of a verdict with its reason or result.
+pub(crate) fn verdict_size(verdict: &Verdict) -> usize {
+    OVERHEAD_BYTES
+        + match verdict {
+            Verdict::Accepted { result, .. } | Verdict::Satisfied { result, .. } => {
+                result.as_ref().map_or(0, |json| json.as_str().len())
+            }
+            Verdict::Returned(reason) => reason.detail.len(),
+        }
+}
+
+pub(crate) fn micros(duration: Duration) -> u64 {
+    duration.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
 pub(crate) fn micros_since_1970(time: SystemTime) -> u64 {
-    let elapsed = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    elapsed.as_micros().try_into().unwrap_or(u64::MAX)
+    micros(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use syncline_wire::native::SESSION_ID;
+use syncline_wire::native::{Digest, SESSION_ID};
 use syncline_wire::{
     Codec, DecodeError, EncodeError, Handshake, HandshakeError, PeerId, Session, feature,
 };
@@ -31,7 +31,7 @@ pub enum LinkError {
     /// A plain link tried to write.
     #[error("a plain link is read-only")]
     ReadOnly,
-    /// The room that a plain link mirrors cannot be served.
+    /// A room cannot be served, and the link has no other way to say so.
     #[error("{0}")]
     Unavailable(String),
     /// The hub is stopping.
@@ -47,4 +47,8 @@ pub(crate) fn handshake(peer: PeerId, codec: Codec, limits: &Limits) -> Handshak
 
 pub(crate) fn negotiate(ours: &Handshake, theirs: &Handshake) -> Result<Session, LinkError> {
     Ok(ours.negotiate_requiring(theirs, &[feature::ROOMS])?)
+}
+
+pub(crate) fn digest(hash: blake3::Hash) -> Digest {
+    Digest(std::array::from_fn(|at| hash.as_bytes()[at]))
 }

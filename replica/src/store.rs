@@ -3,7 +3,9 @@
 //! A store applies a commit whole or not at all, and reports success only once it is on disk.
 
 mod hub;
+mod memory;
 mod replica;
+mod rows;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
 
@@ -13,16 +15,24 @@ use std::sync::Arc;
 use syncline_wire::Key;
 use syncline_wire::native::Cell;
 
-pub use self::hub::{HubCommit, HubRoom, HubTask, LogSegment, Unaccepted, WriterMark};
-pub use self::replica::{HeldRoom, QueuedSave, ReplicaCommit, ReplicaRoom, RoomHead};
+pub use self::hub::{
+    Decision, HubCommit, HubRoom, HubTask, KeyedVerdict, LogSegment, Term, WriterMark,
+};
+pub use self::memory::MemoryStore;
+pub use self::replica::{HeldRoom, KeptSaves, QueuedSave, ReplicaCommit, ReplicaRoom, RoomHead};
 
 /// A change to the stored cells of a room.
 #[derive(Clone, Debug)]
 pub enum CellWrite {
     /// Store this in place of everything under its key.
     Replace(Arc<Cell>),
-    /// Store this after what is under its key. It has a CRDT's new revision and further deltas.
-    Append(Cell),
+    /// Store more of a CRDT.
+    Append {
+        /// How many of its deltas are stored already.
+        after: usize,
+        /// Its new revision, and further deltas.
+        part: Cell,
+    },
     /// Forget everything under this key.
     Remove(Key),
 }

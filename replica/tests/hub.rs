@@ -16,12 +16,7 @@ fn typing(sequence: u64, author: u64, clock: u64) -> Save {
         delta: text.record(|text| text.insert(0, "x")).1.encode().into(),
     };
     let change = Change { key: "t".parse().unwrap(), target: Target::Any, recreate: false, op };
-    Save {
-        id: SaveId { writer: WriterId::from_random(7), sequence },
-        builds_on: Vec::new(),
-        conditions: Vec::new(),
-        changes: vec![change],
-    }
+    Save::new(SaveId { writer: WriterId::from_random(7), sequence }, vec![change])
 }
 
 /// Submits a save on a new link. Returns why it came back, if it did.
@@ -31,10 +26,10 @@ fn submit(hub: &mut Authority, principal: &str, save: Save) -> Option<ReasonCode
     let hello = Handshake::new(syncline_wire::PeerId::new(1), SESSION_ID, Codec::Json)
         .with_feature(feature::ROOMS);
     hub.receive(link, hello.encode(), now);
-    let frame = RoomFrame::Submit(Submit { after: None, saves: vec![save] });
+    let frame = RoomFrame::Submit(Submit { after: None, saves: vec![save], sent_at: None });
     hub.receive(link, Codec::Json.encode(&Envelope::Room { room, frame }), now);
     hub.poll_transmit(link).expect("the handshake");
-    while let Some(task) = hub.poll_storage(SystemTime::UNIX_EPOCH).pop() {
+    while let Some(task) = hub.poll_storage(now, SystemTime::UNIX_EPOCH).pop() {
         assert!(hub.poll_transmit(link).is_none(), "an answer left before its commit");
         match task {
             HubTask::Load(room) => hub.loaded(&room, Ok(HubRoom::default())),
@@ -48,7 +43,7 @@ fn submit(hub: &mut Authority, principal: &str, save: Save) -> Option<ReasonCode
     };
     match &outcomes[0].verdict {
         Verdict::Returned(reason) => Some(reason.code),
-        Verdict::Accepted { .. } => None,
+        _ => None,
     }
 }
 

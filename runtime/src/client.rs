@@ -1,23 +1,32 @@
 //! The app's handle on a replica.
 
+mod audience;
 mod builder;
 mod disk;
 mod link;
 mod room;
+mod save;
 mod shared;
+mod statuses;
+mod view;
 mod watch;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use syncline_replica::Status;
 use syncline_wire::RoomName;
 use tokio::task::JoinHandle;
 
+pub use self::audience::Returned;
 pub use self::builder::ClientBuilder;
-pub use self::room::{Room, Save};
+pub use self::room::{Page, Room};
+pub use self::save::{Save, SaveBuilder};
 use self::shared::Shared;
-pub use self::watch::{Change, Returned, Watch};
+pub use self::statuses::Statuses;
+pub use self::view::{Cells, View};
+pub use self::watch::{Change, Watch};
 use crate::Error;
 
 /// An open replica. It works offline, and syncs whenever its hub can be reached.
@@ -74,19 +83,28 @@ impl Client {
         self.shared().lock().replica.status()
     }
 
+    /// Streams the status.
+    pub fn statuses(&self) -> Statuses {
+        Statuses::new(Arc::clone(self.shared()))
+    }
+
     /// Waits until the status satisfies `is_wanted`, and returns it.
-    pub async fn wait_for(
-        &self,
-        mut is_wanted: impl FnMut(&Status) -> bool,
-    ) -> Result<Status, Error> {
-        self.shared()
-            .wait_while_open(|replica| Some(replica.status()).filter(&mut is_wanted).map(Ok))
-            .await
+    pub async fn wait_for(&self, is_wanted: impl FnMut(&Status) -> bool) -> Result<Status, Error> {
+        self.shared().wait_for_status(is_wanted).await
     }
 
     /// The saves that the hub hands back from now on, including those of earlier openings.
     pub fn returned(&self) -> Returned {
         self.shared().lock().audience.returned()
+    }
+
+    /// Gives the queued saves up to `timeout` to get their outcomes, and then [closes](Self::close).
+    /// It does not wait without a hub. The last status says how many are left for the next opening.
+    pub async fn shutdown(&self, timeout: Duration) -> Result<Status, Error> {
+        if self.0.has_hub {
+            _ = tokio::time::timeout(timeout, self.wait_for(|status| status.pending == 0)).await;
+        }
+        self.close().await.map(|()| self.status())
     }
 
     /// Waits until everything done so far is on the local disk, then releases the store.
@@ -109,10 +127,6 @@ impl Client {
 
     fn shared(&self) -> &Arc<Shared> {
         &self.0.shared
-    }
-
-    fn require_hub(&self) -> Result<(), Error> {
-        if self.0.has_hub { Ok(()) } else { Err(Error::NoHub) }
     }
 }
 

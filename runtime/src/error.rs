@@ -2,11 +2,13 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use syncline_replica::store::StorageError;
-use syncline_replica::{EditError, RoomError};
+use syncline_replica::{Draft, EditError, RoomError};
 use syncline_transport::TransportError;
 use syncline_wire::NameError;
+use syncline_wire::native::JsonError;
 
 /// Why a client or a hub could not do something.
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +20,18 @@ pub enum Error {
     /// An edit was refused.
     #[error(transparent)]
     Edit(#[from] EditError),
+    /// A cell or a result is not of the type asked for.
+    #[error("the JSON does not fit the type: {0}")]
+    Type(#[from] JsonError),
+    /// A call has no result, because the hub handed it back.
+    #[error("{}", .0.reason())]
+    Returned(Box<Draft>),
+    /// A save was accepted, but it called no mutator, or the hub has pruned the result.
+    #[error("the save was accepted, and the hub has no result for it")]
+    NoResult,
+    /// A held read did not find what it was waiting for.
+    #[error("the condition did not hold within {0:?}")]
+    TimedOut(Duration),
     /// A room will not sync without help.
     #[error(transparent)]
     Room(#[from] RoomError),

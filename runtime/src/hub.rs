@@ -1,6 +1,7 @@
 //! A running hub.
 
 mod disk;
+mod hold;
 mod link;
 mod listener;
 mod shared;
@@ -11,10 +12,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use syncline_replica::{Authority, Limits, PlainTerms, Timing};
+use syncline_replica::{Authority, Limits, PlainTerms, Principal, Rules, Timing};
 use syncline_transport::Transport;
 use tokio::task::JoinHandle;
 
+use self::hold::Hold;
 use self::shared::{Peer, Shared};
 use crate::Error;
 use crate::store::{Choice, HubStore, Sqlite};
@@ -25,8 +27,9 @@ use crate::store::{Choice, HubStore, Sqlite};
 pub struct Hub {
     shared: Arc<Shared>,
     address: SocketAddr,
+    hold: Arc<Hold>,
     listener: JoinHandle<()>,
-    disk: JoinHandle<()>,
+    tasks: [JoinHandle<()>; 2],
 }
 
 /// The choices for a [`Hub`].
@@ -36,6 +39,7 @@ pub struct HubBuilder {
     address: String,
     limits: Limits,
     timing: Timing,
+    rules: Rules,
 }
 
 impl Hub {
@@ -64,7 +68,16 @@ impl Hub {
 
     /// Serves a link that the caller has opened, such as one end of a memory pair.
     pub fn attach(&self, transport: impl Transport) {
-        tokio::spawn(link::serve(Arc::clone(&self.shared), transport, Peer::default()));
+        self.attach_as(Principal::default(), transport);
+    }
+
+    /// The same for a peer that the caller has identified. [`Rules`] and the log see its name.
+    pub fn attach_as(&self, principal: Principal, transport: impl Transport) {
+        tokio::spawn(link::serve(
+            Arc::clone(&self.shared),
+            transport,
+            Peer { principal, plain: None },
+        ));
     }
 
     /// Serves such a link as plain lazily-ipc: a read-only mirror of one room.
@@ -76,10 +89,21 @@ impl Hub {
         ));
     }
 
+    /// Decides no more saves, in any room, until [`lift_hold`](Self::lift_hold), even after a
+    /// restart. Replicas keep their queues and show `reason` in their status. Reading goes on.
+    pub async fn hold_writes(&self, reason: impl Into<String>) -> Result<(), Error> {
+        Ok(self.hold.set(Some(reason.into())).await?)
+    }
+
+    /// Ends that. Connected replicas send their queues at once.
+    pub async fn lift_hold(&self) -> Result<(), Error> {
+        Ok(self.hold.set(None).await?)
+    }
+
     /// Stops reading, answers the saves already received, closes every link and releases the store.
     pub async fn shutdown(mut self) {
         self.begin_shutdown();
-        for task in [&mut self.listener, &mut self.disk] {
+        for task in std::iter::once(&mut self.listener).chain(&mut self.tasks) {
             if let Err(Ok(panic)) = task.await.map_err(|error| error.try_into_panic()) {
                 std::panic::resume_unwind(panic);
             }
@@ -105,6 +129,7 @@ impl HubBuilder {
             address: Hub::DEFAULT_ADDRESS.to_owned(),
             limits: Limits::default(),
             timing: Timing::default(),
+            rules: Rules::new(),
         }
     }
 
@@ -126,6 +151,13 @@ impl HubBuilder {
         self
     }
 
+    /// Applies an app's validators, mutators and transitions. They run while the hub is locked, so
+    /// they must not call it.
+    pub fn rules(mut self, rules: Rules) -> Self {
+        self.rules = rules;
+        self
+    }
+
     /// Opens the store and the port. On return, clients can connect.
     pub async fn start(self) -> Result<Hub, Error> {
         let (socket, address) = listener::bind(&self.address).await?;
@@ -134,8 +166,10 @@ impl HubBuilder {
             Choice::Given(store) => store,
         };
         let (max_frame_bytes, upgrade_timeout) = (self.limits.frame_bytes, self.timing.silence);
-        let shared =
-            Arc::new(Shared::new(Authority::new(self.limits, self.timing, Instant::now())));
+        let authority = Authority::new(self.limits, self.timing, Instant::now());
+        let shared = Arc::new(Shared::new(authority.with_rules(self.rules)));
+        let hold = Arc::new(Hold::new(Arc::clone(&shared), Arc::clone(&store)));
+        hold.read().await?;
         Ok(Hub {
             listener: tokio::spawn(listener::run(
                 Arc::clone(&shared),
@@ -143,7 +177,11 @@ impl HubBuilder {
                 max_frame_bytes,
                 upgrade_timeout,
             )),
-            disk: tokio::spawn(disk::run(Arc::clone(&shared), store)),
+            tasks: [
+                tokio::spawn(disk::run(Arc::clone(&shared), store)),
+                tokio::spawn(Arc::clone(&hold).follow()),
+            ],
+            hold,
             shared,
             address,
         })

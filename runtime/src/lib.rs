@@ -38,14 +38,20 @@ mod error;
 mod hub;
 pub mod store;
 
-pub use client::{Change, Client, ClientBuilder, Returned, Room, Save, Watch};
+pub use client::{
+    Cells, Change, Client, ClientBuilder, Page, Returned, Room, Save, SaveBuilder, Statuses, View,
+    Watch,
+};
 pub use error::Error;
 pub use hub::{Hub, HubBuilder};
 pub use syncline_replica::{
-    CellKind, CellValue, Draft, Edit, EditError, Expect, LeafKind, Limits, Outcome, PlainTerms,
-    RoomError, Seed, SequenceEdit, SequenceEditor, State, Status, TextEditor, Ticket, Timing,
-    Transaction, TreeEdit, TreeNode,
+    Archive, CellKind, CellValue, Denial, Draft, Edit, EditError, Expect, LeafKind, Limits,
+    Mutation, Outcome, PlainTerms, Principal, Review, RoomError, Rules, Seed, SequenceEdit,
+    SequenceEditor, State, Status, TextEditor, TextPatch, Ticket, Timing, Transaction, Transitions,
+    TreeEdit, TreeNode,
 };
 pub use syncline_transport as transport;
-pub use syncline_wire::native::{Json, JsonError, Reason, ReasonCode, Refusal, Value};
-pub use syncline_wire::{Codec, Epoch, Key, NameError, RoomName};
+pub use syncline_wire::native::{
+    CrdtKind, Json, JsonError, LogEntry, LogPage, Obstacle, Op, Reason, ReasonCode, Refusal, Value,
+};
+pub use syncline_wire::{Codec, Epoch, IdempotencyKey, Key, MutatorName, NameError, RoomName};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+pub use syncline_replica::store::sqlite::SqliteHubAdmin;
 use syncline_replica::store::sqlite::{SqliteHubStore, SqliteReplicaStore};
 pub use syncline_replica::store::{
     HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, StorageError,
@@ -34,6 +35,12 @@ pub trait HubStore: Send + Sync + 'static {
 
     /// Writes `commits`, which are for different rooms.
     async fn commit(&self, commits: Vec<HubCommit>) -> Result<(), StorageError>;
+
+    /// Why writes are held, if they are.
+    async fn hold(&self) -> Result<Option<String>, StorageError>;
+
+    /// Stores that.
+    async fn set_hold(&self, reason: Option<String>) -> Result<(), StorageError>;
 }
 
 /// The embedded store, run on tokio's blocking threads.
@@ -101,6 +108,14 @@ impl HubStore for Sqlite<SqliteHubStore> {
 
     async fn commit(&self, commits: Vec<HubCommit>) -> Result<(), StorageError> {
         self.run(move |store| store.commit(&commits)).await
+    }
+
+    async fn hold(&self) -> Result<Option<String>, StorageError> {
+        self.run(SqliteHubStore::hold).await
+    }
+
+    async fn set_hold(&self, reason: Option<String>) -> Result<(), StorageError> {
+        self.run(move |store| store.set_hold(reason.as_deref())).await
     }
 }
 

@@ -1,31 +1,39 @@
 //! One link's place in one room.
 
-use std::ops::Bound;
-
 use bytes::Bytes;
-use syncline_wire::native::{Cell, Cursor, Envelope, Mark, RoomFrame, SaveId, SnapshotPage};
-use syncline_wire::{Epoch, Key, RoomName, Session};
+use syncline_wire::native::{Bookmark, Cursor, Envelope, RoomFrame, SaveId, Subscribe};
+use syncline_wire::{Epoch, RoomName, Session};
 
-use super::log::Log;
-use crate::cell::CellMap;
-use crate::limits::OVERHEAD_BYTES;
+use super::room::Room;
+use super::snapshot::Snapshot;
 use crate::{Limits, LinkError};
 
 #[derive(Debug)]
 pub(super) struct Feed {
+    pub(super) request: u64,
     pub(super) place: Place,
     /// The saves that the subscriber wants snapshots to account for.
     pub(super) unanswered: Vec<SaveId>,
+    /// Where it wants to read the log from. It is one place, so asking often queues nothing.
+    pub(super) log_wanted: Option<Epoch>,
     pub(super) has_turn: bool,
 }
 
 #[derive(Debug)]
 pub(super) enum Place {
-    /// It starts from this cursor once the room is loaded, with no commit under way.
-    Starting(Cursor),
+    /// It starts once the room is loaded, with no commit under way.
+    Starting(Box<Start>),
     Snapshot(Box<Snapshot>),
     /// It has been sent the log through this epoch.
     Log(Epoch),
+}
+
+/// What a subscriber has. The default is nothing.
+#[derive(Debug, Default)]
+pub(super) struct Start {
+    pub(super) cursor: Cursor,
+    pub(super) rewind: bool,
+    pub(super) bookmark: Option<Bookmark>,
 }
 
 pub(super) enum Next {
@@ -35,63 +43,44 @@ pub(super) enum Next {
 }
 
 impl Feed {
+    pub(super) fn new(subscribe: Subscribe) -> Self {
+        let Subscribe { request, cursor, mut unanswered, rewind, bookmark } = subscribe;
+        unanswered.sort_unstable();
+        unanswered.dedup_by_key(|first| first.writer);
+        let place = Place::Starting(Box::new(Start { cursor, rewind, bookmark }));
+        Self { request, place, unanswered, log_wanted: None, has_turn: false }
+    }
+
     pub(super) fn next(
         &mut self,
-        room: &RoomName,
-        log: Option<&Log>,
+        name: &RoomName,
+        room: Option<&Room>,
         session: &Session,
         limits: &Limits,
     ) -> Result<Next, LinkError> {
-        match (&mut self.place, log) {
-            (Place::Snapshot(snapshot), _) => {
-                let page = snapshot.next_page(limits.batch_bytes);
+        let Some(room) = room else { return Ok(Next::Nothing) };
+        let frame = match (self.log_wanted.take(), &mut self.place) {
+            (Some(after), _) => match room.log_page(after, limits) {
+                Ok(page) => RoomFrame::LogPage(page),
+                Err(error) => return Err(LinkError::Unavailable(error.to_string())),
+            },
+            (None, Place::Snapshot(snapshot)) => {
+                let page = snapshot.next_page(self.request, limits.batch_bytes);
                 if page.last {
                     self.place = Place::Log(page.cursor.epoch);
                 }
-                let frame = RoomFrame::SnapshotPage(page);
-                Ok(Next::Frame(session.encode(&Envelope::Room { room: room.clone(), frame })?))
+                RoomFrame::SnapshotPage(page)
             }
-            (Place::Log(sent), Some(log)) if *sent < log.published() => {
-                let Some(segment) = log.segment_after(*sent) else {
-                    self.place = Place::Starting(Cursor::default());
+            (None, Place::Log(sent)) if *sent < room.log.published() => {
+                let Some(segment) = room.log.segment_after(*sent) else {
+                    self.place = Place::Starting(Box::default());
                     return Ok(Next::FallenBehind);
                 };
                 *sent = segment.epoch();
-                Ok(Next::Frame(segment.frame(session)?))
+                return Ok(Next::Frame(segment.frame(session)?));
             }
-            _ => Ok(Next::Nothing),
-        }
-    }
-}
-
-/// A room as it was at one cursor, and how much of it has been sent.
-#[derive(Debug)]
-pub(super) struct Snapshot {
-    cursor: Cursor,
-    cells: CellMap,
-    marks: Vec<Mark>,
-    pages_sent: u64,
-    sent_through: Bound<Key>,
-}
-
-impl Snapshot {
-    pub(super) fn new(cursor: Cursor, cells: CellMap, marks: Vec<Mark>) -> Self {
-        Self { cursor, cells, marks, pages_sent: 0, sent_through: Bound::Unbounded }
-    }
-
-    fn next_page(&mut self, batch_bytes: usize) -> SnapshotPage {
-        let mut rest = self.cells.range((self.sent_through.clone(), Bound::Unbounded)).peekable();
-        let (mut cells, mut bytes) = (Vec::<Cell>::new(), 0);
-        while let Some((key, held)) = rest.next_if(|_| cells.is_empty() || bytes < batch_bytes) {
-            bytes += OVERHEAD_BYTES + key.as_str().len() + held.size;
-            cells.push(Cell::clone(&held.cell));
-        }
-        let last = rest.peek().is_none();
-        if let Some(cell) = cells.last() {
-            self.sent_through = Bound::Excluded(cell.key.clone());
-        }
-        let marks = if last { std::mem::take(&mut self.marks) } else { Vec::new() };
-        self.pages_sent += 1;
-        SnapshotPage { cursor: self.cursor, index: self.pages_sent - 1, cells, last, marks }
+            _ => return Ok(Next::Nothing),
+        };
+        Ok(Next::Frame(session.encode(&Envelope::Room { room: name.clone(), frame })?))
     }
 }

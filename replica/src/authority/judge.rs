@@ -4,65 +4,102 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use syncline_crdt::ApplyError;
-use syncline_wire::native::{
-    Change, Condition, Content, CrdtKind, Op, Reason, ReasonCode, Save, WriterId,
-};
+use syncline_wire::native::{Change, Condition, Content, CrdtKind, Op, ReasonCode, Save, WriterId};
 use syncline_wire::{Epoch, Key};
 
+use super::objection::{Objection, returned};
 use crate::Limits;
 use crate::cell::{CellKind, Confirmed, CrdtError, Live, LiveDelta};
+use crate::limits::OVERHEAD_BYTES;
 use crate::store::StorageError;
-
-/// Why a save was not applied.
-pub(super) enum Objection {
-    /// The save is at fault, and goes back to its author.
-    Returned(Reason),
-    /// The room is at fault, so the save gets no answer.
-    Damaged(StorageError),
-}
-
-pub(super) fn returned(code: ReasonCode, detail: impl Into<String>) -> Objection {
-    Objection::Returned(Reason::new(code, detail))
-}
 
 #[derive(Debug)]
 pub(super) struct Judge {
     pub(super) confirmed: Confirmed,
-    /// The CRDT cells that have been edited since the room was loaded.
-    decoded: HashMap<Key, Live>,
+    pub(super) decoded: Decoded,
 }
 
+/// The CRDT cells that have been edited, or read by a hook, since the room was loaded.
+#[derive(Debug, Default)]
+pub(super) struct Decoded(HashMap<Key, Live>);
+
 /// A change that is known to apply.
-enum Checked {
+pub(super) enum Checked {
+    /// It puts or deletes.
     Replacement,
     Edit(LiveDelta),
-    Creation(Live),
+    /// The CRDT as it is after the change.
+    Made(Live),
+}
+
+impl Decoded {
+    pub(super) fn get(&mut self, key: &Key, cells: &Confirmed) -> Result<&mut Live, StorageError> {
+        Ok(match self.0.entry(key.clone()) {
+            Entry::Occupied(decoded) => decoded.into_mut(),
+            Entry::Vacant(vacant) => vacant.insert(decode(key, cells)?),
+        })
+    }
+
+    pub(super) fn take(&mut self, key: &Key, cells: &Confirmed) -> Result<Live, StorageError> {
+        self.0.remove(key).map_or_else(|| decode(key, cells), Ok)
+    }
+}
+
+fn decode(key: &Key, cells: &Confirmed) -> Result<Live, StorageError> {
+    match cells.get(key.as_str()).map(|cell| &cell.content) {
+        Some(Content::Crdt { kind, state, deltas }) => {
+            Live::restore(*kind, Live::HUB, state, deltas)
+        }
+        _ => Err(CrdtError::WrongKind),
+    }
+    .map_err(|error| StorageError::damaged_cell(key, error))
 }
 
 impl Judge {
     pub(super) fn new(confirmed: Confirmed) -> Self {
-        Self { confirmed, decoded: HashMap::new() }
+        Self { confirmed, decoded: Decoded::default() }
     }
 
-    /// Applies all of a save at `epoch`, or none of it.
-    pub(super) fn apply(
+    /// Checks each change of a save that a replica made.
+    pub(super) fn check(
         &mut self,
         save: &Save,
-        epoch: Epoch,
         limits: &Limits,
-    ) -> Result<(), Objection> {
+    ) -> Result<Vec<Checked>, Objection> {
         check_keys_differ(&save.changes)?;
-        save.conditions.iter().try_for_each(|condition| self.check_condition(condition))?;
-        let checked = save.changes.iter().map(|change| self.check(change, save.id.writer, limits));
-        let checked = checked.collect::<Result<Vec<_>, _>>()?;
+        save.changes
+            .iter()
+            .map(|change| self.check_change(change, save.id.writer, limits))
+            .collect()
+    }
 
-        for (change, checked) in save.changes.iter().zip(checked) {
+    /// Checks a change that a mutator made, which has left a CRDT as `made`.
+    pub(super) fn check_made(
+        &mut self,
+        change: &Change,
+        made: Option<Live>,
+        limits: &Limits,
+    ) -> Result<Checked, Objection> {
+        if let (Op::Edit { delta, .. }, false) = (&change.op, change.recreate) {
+            self.check_space(&change.key, delta.len(), limits)?;
+        }
+        Ok(made.map_or(Checked::Replacement, Checked::Made))
+    }
+
+    pub(super) fn apply(
+        &mut self,
+        changes: &[Change],
+        checked: Vec<Checked>,
+        epoch: Epoch,
+    ) -> Result<(), StorageError> {
+        for (change, checked) in changes.iter().zip(checked) {
             let key = &change.key;
             match checked {
-                Checked::Replacement => _ = self.decoded.remove(key),
-                Checked::Creation(live) => _ = self.decoded.insert(key.clone(), live),
+                Checked::Replacement => _ = self.decoded.0.remove(key),
+                Checked::Made(live) => _ = self.decoded.0.insert(key.clone(), live),
                 Checked::Edit(delta) => {
-                    self.live(key)?.apply(&delta).map_err(|error| damaged(key, error))?
+                    let applied = self.decoded.get(key, &self.confirmed)?.apply(&delta);
+                    applied.map_err(|error| StorageError::damaged_cell(key, error))?
                 }
             }
             self.confirmed.apply(change, epoch);
@@ -70,7 +107,22 @@ impl Judge {
         Ok(())
     }
 
-    fn check_condition(&self, condition: &Condition) -> Result<(), Objection> {
+    /// What the changed cells count for against the quota, before and after.
+    pub(super) fn footprints(&self, changes: &[Change]) -> (usize, usize) {
+        changes.iter().fold((0, 0), |(before, after), change| {
+            let old = self.confirmed.cells().get(&change.key).map_or(0, |held| held.footprint());
+            let empty = OVERHEAD_BYTES + change.key.as_str().len();
+            let new = match &change.op {
+                Op::Delete => 0,
+                Op::Put(value) => empty + value.size(),
+                Op::Edit { delta, .. } if change.recreate => empty + delta.len(),
+                Op::Edit { delta, .. } => old.max(empty) + delta.len(),
+            };
+            (before + old, after + new)
+        })
+    }
+
+    pub(super) fn check_condition(&self, condition: &Condition) -> Result<(), Objection> {
         let key = condition.key();
         let actual = self.confirmed.get(key.as_str()).map(|cell| cell.revision);
         let expected = match condition {
@@ -89,7 +141,7 @@ impl Judge {
         Err(returned(ReasonCode::ConditionFailed, detail))
     }
 
-    fn check(
+    fn check_change(
         &mut self,
         change: &Change,
         writer: WriterId,
@@ -121,7 +173,10 @@ impl Judge {
                     return create(*kind, &delta).map_err(|error| unusable(key, error));
                 }
                 self.check_space(key, encoded.len(), limits)?;
-                self.live(key)?.check(&delta).map_err(|error| unusable(key, error))?;
+                self.decoded
+                    .get(key, &self.confirmed)?
+                    .check(&delta)
+                    .map_err(|error| unusable(key, error))?;
                 Ok(Checked::Edit(delta))
             }
         }
@@ -133,7 +188,7 @@ impl Judge {
             confirmed.cells().get(key).is_none_or(|held| held.size + growth <= limits.cell_bytes)
         };
         if !fits(&self.confirmed) {
-            self.confirmed.fold(key).map_err(|error| damaged(key, error))?;
+            self.confirmed.fold(key).map_err(|error| StorageError::damaged_cell(key, error))?;
         }
         if fits(&self.confirmed) {
             return Ok(());
@@ -143,27 +198,13 @@ impl Judge {
             format!("{key:?} would pass the limit of {} bytes", limits.cell_bytes),
         ))
     }
-
-    fn live(&mut self, key: &Key) -> Result<&mut Live, Objection> {
-        let vacant = match self.decoded.entry(key.clone()) {
-            Entry::Occupied(decoded) => return Ok(decoded.into_mut()),
-            Entry::Vacant(vacant) => vacant,
-        };
-        let live = match self.confirmed.get(key.as_str()).map(|cell| &cell.content) {
-            Some(Content::Crdt { kind, state, deltas }) => {
-                Live::restore(*kind, Live::READER, state, deltas)
-            }
-            _ => Err(CrdtError::WrongKind),
-        };
-        Ok(vacant.insert(live.map_err(|error| damaged(key, error))?))
-    }
 }
 
 fn create(kind: CrdtKind, delta: &LiveDelta) -> Result<Checked, CrdtError> {
-    let mut live = Live::decode(kind, Live::READER, &[])?;
+    let mut live = Live::decode(kind, Live::HUB, &[])?;
     live.check(delta)?;
     live.apply(delta)?;
-    Ok(Checked::Creation(live))
+    Ok(Checked::Made(live))
 }
 
 fn check_keys_differ(changes: &[Change]) -> Result<(), Objection> {
@@ -184,8 +225,4 @@ fn unusable(key: &Key, error: CrdtError) -> Objection {
         _ => ReasonCode::Invalid,
     };
     returned(code, format!("the edit of {key:?} does not apply: {error}"))
-}
-
-fn damaged(key: &Key, error: CrdtError) -> Objection {
-    Objection::Damaged(StorageError::damaged_cell(key, error))
 }

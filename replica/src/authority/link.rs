@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use syncline_wire::native::{Envelope, Obstacle, RoomFrame, Unavailable};
 use syncline_wire::{Codec, PeerId, RoomName, Session};
 
 use super::feed::{Feed, Next};
-use super::mirror::{Mirror, PlainTerms};
+use super::plain::{PlainFeed, PlainTerms};
+use super::room::Room;
 use super::slot::Slot;
 use crate::limits::OVERHEAD_BYTES;
 use crate::{Limits, LinkError, Timing, link};
@@ -21,7 +23,7 @@ const REASSURANCE_INTERVAL: Duration = Duration::from_millis(250);
 /// Who is on a link. A writer id belongs to the first principal that uses it in a room.
 ///
 /// The default is the one principal of a hub that does not authenticate.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Principal(Arc<str>);
 
 impl Principal {
@@ -45,6 +47,19 @@ pub enum Transmit {
     Close(LinkError),
 }
 
+/// What a link's frames are made from.
+pub(super) struct Served<'a> {
+    pub(super) rooms: &'a BTreeMap<RoomName, Slot>,
+    pub(super) limits: &'a Limits,
+    pub(super) is_holding: bool,
+}
+
+impl Served<'_> {
+    fn room(&self, name: &RoomName) -> Option<&Room> {
+        self.rooms.get(name)?.room()
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Link {
     pub(super) principal: Principal,
@@ -57,14 +72,15 @@ pub(super) struct Link {
     reply_bytes: usize,
     /// The size of its saves that are not answered yet.
     pub(super) waiting_bytes: usize,
-    unanswered_ping: Option<u64>,
+    last_ping: u64,
+    owes_heartbeat: bool,
     /// Whether to tell the peer that its long frame is still arriving.
     owes_reassurance: bool,
     last_heard: Instant,
     /// Set once nothing more is to be read.
     pub(super) closing: Option<LinkError>,
     /// Set if it is a plain link.
-    mirror: Option<Box<Mirror>>,
+    plain: Option<Box<PlainFeed>>,
 }
 
 impl Link {
@@ -77,11 +93,12 @@ impl Link {
             replies: VecDeque::new(),
             reply_bytes: 0,
             waiting_bytes: 0,
-            unanswered_ping: None,
+            last_ping: 0,
+            owes_heartbeat: false,
             owes_reassurance: false,
             last_heard: now,
             closing: None,
-            mirror: None,
+            plain: None,
         }
     }
 
@@ -97,19 +114,19 @@ impl Link {
             Some(ours) => link.push_reply(ours.encode(), Codec::Json),
             None => link.session = Some(Session::preconfigured(terms.codec, limits.frame_bytes)),
         }
-        Self { mirror: Some(Box::new(Mirror::new(terms))), ..link }
+        Self { plain: Some(Box::new(PlainFeed::new(terms))), ..link }
     }
 
-    pub(super) fn mirror(&mut self) -> Option<&mut Mirror> {
-        self.mirror.as_deref_mut()
+    pub(super) fn plain_feed(&mut self) -> Option<&mut PlainFeed> {
+        self.plain.as_deref_mut()
     }
 
     /// Returns whether the link now has something to send.
     pub(super) fn handle_timeout(&mut self, now: Instant, timing: &Timing) -> bool {
-        match &mut self.mirror {
+        match &mut self.plain {
             // A plain link has no heartbeat, so its silence says nothing.
-            Some(mirror) if self.session.is_some() => {
-                return mirror.handle_timeout(now, timing.request);
+            Some(plain) if self.session.is_some() => {
+                return plain.handle_timeout(now, timing.request);
             }
             // A link that waits for our disk is not being read, so its silence is not its own.
             _ if self.waiting_bytes > 0 => self.last_heard = now,
@@ -122,7 +139,7 @@ impl Link {
     }
 
     pub(super) fn rooms(&self) -> impl Iterator<Item = &RoomName> {
-        self.feeds.keys().chain(self.mirror.as_ref().map(|mirror| &mirror.terms.room))
+        self.feeds.keys().chain(self.plain.as_ref().map(|plain| &plain.terms.room))
     }
 
     pub(super) fn has_space_for(&self, room: &RoomName, limits: &Limits) -> bool {
@@ -135,6 +152,10 @@ impl Link {
 
     pub(super) fn wants_input(&self, limits: &Limits) -> bool {
         self.closing.is_none() && self.waiting_bytes + self.reply_bytes <= limits.backlog_bytes
+    }
+
+    pub(super) fn send_heartbeat(&mut self) {
+        self.owes_heartbeat = true;
     }
 
     pub(super) fn hear_part(&mut self, now: Instant) {
@@ -154,10 +175,10 @@ impl Link {
             return Ok(None);
         }
         self.last_heard = now;
-        if let Some(mirror) = &mut self.mirror {
+        if let Some(plain) = &mut self.plain {
             match &self.session {
-                Some(session) => mirror.receive(session.decode(frame)?)?,
-                None => self.session = Some(mirror.terms.negotiate(&frame, limits)?),
+                Some(session) => plain.receive(session.decode(frame)?)?,
+                None => self.session = Some(plain.terms.negotiate(&frame, limits)?),
             }
             return Ok(None);
         }
@@ -172,7 +193,7 @@ impl Link {
         };
         match session.decode(frame)? {
             Envelope::Ping { nonce } => {
-                self.unanswered_ping = Some(nonce);
+                (self.last_ping, self.owes_heartbeat) = (nonce, true);
                 Ok(None)
             }
             envelope => Ok(Some(envelope)),
@@ -186,6 +207,10 @@ impl Link {
     pub(super) fn set_feed(&mut self, room: &RoomName, feed: Feed) {
         self.feeds.insert(room.clone(), feed);
         self.turns.retain(|waiting| waiting != room);
+    }
+
+    pub(super) fn end_feed(&mut self, room: &RoomName) {
+        self.feeds.remove(room);
     }
 
     /// Notes that a room's feed may have something to send.
@@ -206,8 +231,8 @@ impl Link {
 
     /// Ends the subscription to a room, and says why.
     pub(super) fn refuse(&mut self, room: &RoomName, cause: Obstacle, detail: String) {
-        self.feeds.remove(room);
-        if self.mirror.is_some() {
+        self.end_feed(room);
+        if self.plain.is_some() {
             self.closing = Some(LinkError::Unavailable(detail));
             return;
         }
@@ -222,8 +247,7 @@ impl Link {
     /// The next frame. Rooms whose logs no longer reach this link's place go in `fallen_behind`.
     pub(super) fn poll_transmit(
         &mut self,
-        rooms: &BTreeMap<RoomName, Slot>,
-        limits: &Limits,
+        hub: &Served<'_>,
         fallen_behind: &mut Vec<RoomName>,
     ) -> Option<Transmit> {
         if let Some((bytes, codec)) = self.replies.pop_front() {
@@ -231,7 +255,7 @@ impl Link {
             return Some(Transmit::Frame(bytes, codec));
         }
         if matches!(self.closing, None | Some(LinkError::Draining)) {
-            match self.next_frame(rooms, limits, fallen_behind) {
+            match self.next_frame(hub, fallen_behind) {
                 Ok(Some(transmit)) => return Some(transmit),
                 Ok(None) if self.waiting_bytes > 0 => return None,
                 Ok(None) => {}
@@ -243,26 +267,26 @@ impl Link {
 
     fn next_frame(
         &mut self,
-        rooms: &BTreeMap<RoomName, Slot>,
-        limits: &Limits,
+        hub: &Served<'_>,
         fallen_behind: &mut Vec<RoomName>,
     ) -> Result<Option<Transmit>, LinkError> {
         let Some(session) = &self.session else { return Ok(None) };
         let frame = |bytes| Ok(Some(Transmit::Frame(bytes, session.codec())));
-        if let Some(mirror) = &mut self.mirror {
-            return mirror.next_frame()?.map_or(Ok(None), |next| frame(session.encode(&next)?));
+        if let Some(plain) = &mut self.plain {
+            return plain.next_frame()?.map_or(Ok(None), |next| frame(session.encode(&next)?));
         }
         if mem::take(&mut self.owes_reassurance) {
             return frame(session.encode(&Envelope::Receiving)?);
         }
-        if let Some(nonce) = self.unanswered_ping.take() {
-            let epoch = |name: &RoomName| Some((name.clone(), rooms.get(name)?.log()?.published()));
-            let rooms = self.feeds.keys().filter_map(epoch).collect();
-            return frame(session.encode(&Envelope::Heartbeat { nonce, rooms })?);
+        if mem::take(&mut self.owes_heartbeat) {
+            let epoch = |name: &RoomName| Some((name.clone(), hub.room(name)?.log.published()));
+            let (nonce, rooms) = (self.last_ping, self.feeds.keys().filter_map(epoch).collect());
+            let heartbeat = Envelope::Heartbeat { nonce, rooms, holding: hub.is_holding };
+            return frame(session.encode(&heartbeat)?);
         }
         while let Some(name) = self.turns.pop_front() {
             let Some(feed) = self.feeds.get_mut(&name) else { continue };
-            match feed.next(&name, rooms.get(&name).and_then(Slot::log), session, limits)? {
+            match feed.next(&name, hub.room(&name), session, hub.limits)? {
                 Next::Frame(bytes) => {
                     self.turns.push_back(name);
                     return frame(bytes);

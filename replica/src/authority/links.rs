@@ -64,6 +64,11 @@ impl Links {
         }
     }
 
+    pub(super) fn send_heartbeats(&mut self) {
+        self.links.values_mut().for_each(Link::send_heartbeat);
+        self.woken.extend(self.links.keys());
+    }
+
     pub(super) fn drain(&mut self) {
         self.draining = true;
         for (id, link) in &mut self.links {

@@ -8,14 +8,17 @@ use bytes::Bytes;
 use syncline_wire::native::{Cursor, Delta, Digest, Envelope, RoomFrame, Save, SaveId};
 use syncline_wire::{Codec, Epoch, Protobuf, RoomName, Session};
 
-use crate::limits::OVERHEAD_BYTES;
-use crate::store::{LogSegment, StorageError};
+use super::terms::Terms;
+use crate::limits::{OVERHEAD_BYTES, save_size};
+use crate::link::digest;
+use crate::store::{LogSegment, StorageError, Term};
 use crate::{Limits, LinkError};
 
 #[derive(Debug)]
 pub(super) struct Log {
     room: RoomName,
     horizon: Cursor,
+    terms: Terms,
     segments: VecDeque<Segment>,
     bytes: usize,
     /// Readers see the segments through this epoch, which are on disk.
@@ -51,10 +54,12 @@ impl Log {
         room: RoomName,
         horizon: Cursor,
         stored: Vec<LogSegment>,
+        terms: Vec<Term>,
     ) -> Result<Self, StorageError> {
         let mut log = Self {
             room,
             horizon,
+            terms: Terms::from_stored(terms),
             segments: VecDeque::new(),
             bytes: 0,
             published: horizon.epoch,
@@ -82,6 +87,10 @@ impl Log {
         self.horizon
     }
 
+    pub(super) fn term_count(&self) -> usize {
+        self.terms.len()
+    }
+
     pub(super) fn published(&self) -> Epoch {
         self.published
     }
@@ -95,7 +104,7 @@ impl Log {
         if cursor == self.horizon || found.is_ok_and(|at| self.segments[at].stored.cursor == cursor)
         {
             Position::InLog
-        } else if cursor.epoch < self.horizon.epoch {
+        } else if cursor.epoch < self.horizon.epoch && self.terms.include(cursor) {
             Position::BeforeHorizon
         } else {
             Position::InAnotherHistory
@@ -107,15 +116,20 @@ impl Log {
         self.segments.get(at.ok()?)
     }
 
+    /// The epoch of the last accepted save, stored or not.
+    pub(super) fn last_epoch(&self) -> Epoch {
+        Epoch::new(self.head().epoch.get() + self.open.len() as u64)
+    }
+
     /// The epoch that the next accepted save gets.
     pub(super) fn next_epoch(&self) -> Result<Epoch, StorageError> {
-        let epoch = self.head().epoch.checked_add(self.open.len() as u64 + 1);
+        let epoch = self.last_epoch().checked_add(1);
         epoch.ok_or_else(|| StorageError::Damaged("the log has no epochs left".into()))
     }
 
-    pub(super) fn append(&mut self, save: Save, size: usize, accepted_at: u64, limits: &Limits) {
+    pub(super) fn append(&mut self, save: Save, accepted_at: u64, limits: &Limits) {
+        self.open_bytes += save_size(&save);
         self.open.push(save);
-        self.open_bytes += size;
         if self.open_bytes >= limits.batch_bytes {
             self.seal(accepted_at);
         }
@@ -134,7 +148,8 @@ impl Log {
             history.update(&(save.len() as u64).to_le_bytes()).update(&save);
         }
         let epoch = Epoch::new(base.epoch.get() + saves.len() as u64);
-        let cursor = Cursor { epoch, digest: shorten(history.finalize()) };
+        let cursor =
+            Cursor { epoch, digest: self.terms.tag(base.epoch, digest(history.finalize())) };
         let frame = RoomFrame::Delta(Delta { base_epoch: base.epoch, cursor, accepted_at, saves });
         let frame = Envelope::Room { room: self.room.clone(), frame }.to_protobuf().into();
         self.push(LogSegment { base_epoch: base.epoch, cursor, frame });
@@ -147,7 +162,11 @@ impl Log {
     }
 
     /// Seals what is open, moves the horizon if the log is too long, and returns what is not stored.
-    pub(super) fn take_unstored(&mut self, accepted_at: u64, limits: &Limits) -> Vec<LogSegment> {
+    pub(super) fn take_unstored(
+        &mut self,
+        accepted_at: u64,
+        limits: &Limits,
+    ) -> (Vec<LogSegment>, Option<Term>) {
         self.seal(accepted_at);
         // Down to three quarters, so that a full log is not trimmed by every commit.
         if self.bytes > limits.log_bytes {
@@ -162,7 +181,17 @@ impl Log {
                 index.saves.retain(|_, (epoch, _)| *epoch > self.horizon.epoch);
             }
         }
-        self.segments_after(self.published).map(|segment| segment.stored.clone()).collect()
+        let segments = self.segments_after(self.published).map(|segment| segment.stored.clone());
+        (segments.collect(), self.terms.take_unstored())
+    }
+
+    /// The stored deltas that end after `epoch`.
+    pub(super) fn published_after(
+        &self,
+        epoch: Epoch,
+    ) -> impl Iterator<Item = Result<Delta, StorageError>> {
+        let segments = self.segments_after(epoch);
+        segments.take_while(|segment| segment.epoch() <= self.published).map(Segment::delta)
     }
 
     fn segments_after(&self, epoch: Epoch) -> impl Iterator<Item = &Segment> {
@@ -174,7 +203,7 @@ impl Log {
         let empty = || Index { saves: HashMap::new(), through: self.horizon.epoch };
         let mut index = self.index.take().unwrap_or_else(empty);
         for segment in self.segments_after(index.through) {
-            index.extend(segment.stored.base_epoch, &segment.saves()?);
+            index.extend(segment.stored.base_epoch, &segment.delta()?.saves);
         }
         index.extend(self.head().epoch, &self.open);
         Ok(self.index.insert(index).saves.get(&id).copied())
@@ -218,9 +247,9 @@ impl Segment {
         Ok(frame)
     }
 
-    fn saves(&self) -> Result<Vec<Save>, StorageError> {
-        match Envelope::from_protobuf(self.stored.frame.clone()) {
-            Ok(Envelope::Room { frame: RoomFrame::Delta(delta), .. }) => Ok(delta.saves),
+    fn delta(&self) -> Result<Delta, StorageError> {
+        match Envelope::from_own_protobuf(self.stored.frame.clone()) {
+            Ok(Envelope::Room { frame: RoomFrame::Delta(delta), .. }) => Ok(delta),
             _ => Err(StorageError::Damaged(format!(
                 "the log is unreadable before epoch {}",
                 self.epoch()
@@ -231,9 +260,5 @@ impl Segment {
 
 /// Tells a resent save from another with the same id.
 pub(super) fn digest_of(save: &Save) -> Digest {
-    shorten(blake3::hash(&save.to_protobuf()))
-}
-
-fn shorten(hash: blake3::Hash) -> Digest {
-    Digest(std::array::from_fn(|at| hash.as_bytes()[at]))
+    digest(blake3::hash(&save.to_protobuf()))
 }

@@ -3,114 +3,153 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use syncline_wire::native::{Digest, Mark, Reason, ReasonCode, SaveId, Span, WriterId};
+use syncline_wire::native::{Digest, Mark, Reason, ReasonCode, SaveId, Span, Verdict, WriterId};
 
 use super::Principal;
-use crate::store::{Unaccepted, WriterMark};
+use crate::limits::{OVERHEAD_BYTES, verdict_size};
+use crate::store::{Decision, HubCommit, WriterMark};
 
 #[derive(Debug, Default)]
 pub(super) struct Marks {
     writers: BTreeMap<WriterId, WriterMark>,
     /// By the last save of each span.
-    unaccepted: BTreeMap<SaveId, Unaccepted>,
+    decisions: BTreeMap<SaveId, Decision>,
+    /// The decisions that still have their details, oldest first, and the size of those.
+    detailed: BTreeMap<u64, SaveId>,
+    detail_bytes: usize,
     unstored_writers: BTreeSet<WriterId>,
-    unstored_unaccepted: Vec<Unaccepted>,
+    unstored_decisions: BTreeSet<SaveId>,
 }
 
 /// What became of a save.
 pub(super) enum Fate<'a> {
     Undecided,
+    /// It was accepted, and there is no more to say.
     Accepted,
-    Unaccepted(&'a Unaccepted),
+    Recorded(&'a Decision),
 }
 
 impl Marks {
-    pub(super) fn from_stored(marks: Vec<WriterMark>, unaccepted: Vec<Unaccepted>) -> Self {
-        Self {
-            writers: marks.into_iter().map(|mark| (mark.writer, mark)).collect(),
-            unaccepted: unaccepted.into_iter().map(|record| (last_of(&record), record)).collect(),
-            ..Self::default()
-        }
+    pub(super) fn from_stored(writers: Vec<WriterMark>, decisions: Vec<Decision>) -> Self {
+        let writers = writers.into_iter().map(|mark| (mark.writer, mark)).collect();
+        let mut marks = Self { writers, ..Self::default() };
+        decisions.into_iter().for_each(|decision| marks.index(decision));
+        marks
     }
 
-    pub(super) fn may_write(&self, principal: &Principal, writer: WriterId) -> bool {
-        self.writers.get(&writer).is_none_or(|mark| mark.principal == *principal)
+    /// What they count for against the room's quota. Details have a limit of their own.
+    pub(super) fn bytes(&self) -> usize {
+        (self.writers.len() + self.decisions.len()) * OVERHEAD_BYTES
+    }
+
+    pub(super) fn principal(&self, writer: WriterId) -> Option<&Principal> {
+        self.writers.get(&writer).map(|mark| &mark.principal)
     }
 
     fn through(&self, writer: WriterId) -> u64 {
         self.writers.get(&writer).map_or(0, |mark| mark.through)
     }
 
-    fn unaccepted_from(&self, id: SaveId) -> impl Iterator<Item = &Unaccepted> {
-        self.unaccepted.range(id..=SaveId { sequence: u64::MAX, ..id }).map(|(_, record)| record)
+    fn decisions_from(&self, id: SaveId) -> impl Iterator<Item = &Decision> {
+        self.decisions.range(id..=SaveId { sequence: u64::MAX, ..id }).map(|(_, record)| record)
     }
 
     pub(super) fn fate(&self, id: SaveId) -> Fate<'_> {
         if !(1..=self.through(id.writer)).contains(&id.sequence) {
             return Fate::Undecided;
         }
-        match self.unaccepted_from(id).next() {
-            Some(record) if record.span.first <= id.sequence => Fate::Unaccepted(record),
+        match self.decisions_from(id).next() {
+            Some(decision) if decision.span.first <= id.sequence => Fate::Recorded(decision),
             _ => Fate::Accepted,
         }
     }
 
-    /// Records the decision on a save above its writer's mark: accepted, unless `returned` says why not.
-    pub(super) fn record(
-        &mut self,
-        id: SaveId,
-        principal: &Principal,
-        returned: Option<(Reason, Digest)>,
-    ) {
-        let SaveId { writer, sequence } = id;
+    pub(super) fn is_in_log(&self, id: SaveId) -> bool {
+        matches!(
+            self.fate(id),
+            Fate::Accepted | Fate::Recorded(Decision { verdict: Verdict::Accepted { .. }, .. })
+        )
+    }
+
+    /// Moves a writer's mark up to a save that has just been decided. Unless it is then
+    /// [recorded](Self::record), it reads as accepted.
+    pub(super) fn advance(&mut self, SaveId { writer, sequence }: SaveId, principal: &Principal) {
         let fresh = || WriterMark { writer, principal: principal.clone(), through: 0 };
-        let expected =
-            mem::replace(&mut self.writers.entry(writer).or_insert_with(fresh).through, sequence)
-                + 1;
+        let mark = self.writers.entry(writer).or_insert_with(fresh);
+        let expected = mem::replace(&mut mark.through, sequence) + 1;
         self.unstored_writers.insert(writer);
-        // Without a record, the numbers jumped over would read as accepted.
         if expected < sequence {
-            let reason = Reason::new(
-                ReasonCode::Skipped,
-                "the hub has decided later saves of its writer without it",
-            );
-            let span = Span { first: expected, last: sequence - 1 };
-            self.add(Unaccepted { writer, span, reason, digest: None });
-        }
-        if let Some((reason, digest)) = returned {
-            let span = Span { first: sequence, last: sequence };
-            self.add(Unaccepted { writer, span, reason, digest: Some(digest) });
+            let detail = "the hub has decided later saves of its writer without it";
+            let verdict = Verdict::Returned(Reason::new(ReasonCode::Skipped, detail));
+            self.add(writer, Span { first: expected, last: sequence - 1 }, verdict, None);
         }
     }
 
-    fn add(&mut self, record: Unaccepted) {
-        self.unstored_unaccepted.push(record.clone());
-        self.unaccepted.insert(last_of(&record), record);
+    pub(super) fn record(&mut self, id: SaveId, verdict: Verdict, digest: Digest) {
+        self.add(id.writer, Span { first: id.sequence, last: id.sequence }, verdict, Some(digest));
+    }
+
+    fn add(&mut self, writer: WriterId, span: Span, verdict: Verdict, digest: Option<Digest>) {
+        let serial = self.detailed.last_key_value().map_or(0, |(last, _)| last.saturating_add(1));
+        let decision = Decision { writer, span, verdict, digest, serial: Some(serial) };
+        self.unstored_decisions.insert(decision.last());
+        self.index(decision);
+    }
+
+    fn index(&mut self, decision: Decision) {
+        if let Some(serial) = decision.serial {
+            self.detailed.insert(serial, decision.last());
+            self.detail_bytes += verdict_size(&decision.verdict);
+        }
+        self.decisions.insert(decision.last(), decision);
+    }
+
+    /// Drops the oldest reasons and results. Which saves are in the log is never forgotten.
+    pub(super) fn prune(&mut self, detail_bytes: usize) {
+        while self.detail_bytes > detail_bytes
+            && let Some((_, last)) = self.detailed.pop_first()
+            && let Some(decision) = self.decisions.get_mut(&last)
+        {
+            self.detail_bytes -= verdict_size(&decision.verdict);
+            self.unstored_decisions.insert(last);
+            decision.serial = None;
+            match &mut decision.verdict {
+                Verdict::Accepted { .. } => _ = self.decisions.remove(&last),
+                Verdict::Satisfied { result, .. } => *result = None,
+                Verdict::Returned(reason) => reason.detail = String::new(),
+            }
+        }
     }
 
     /// What has been decided of one writer's saves, from `first` on.
     pub(super) fn mark_from(&self, first: SaveId) -> Mark {
-        let mut unaccepted: Vec<Span> = Vec::new();
-        for Unaccepted { span, .. } in self.unaccepted_from(first) {
-            match unaccepted.last_mut() {
-                Some(run) if run.last.checked_add(1) == Some(span.first) => run.last = span.last,
+        let (mut unaccepted, mut results) = (Vec::<Span>::new(), Vec::new());
+        for Decision { span, verdict, .. } in self.decisions_from(first) {
+            match (verdict, unaccepted.last_mut()) {
+                (Verdict::Accepted { result, .. }, _) => {
+                    results.extend(result.clone().map(|result| (span.last, result)))
+                }
+                (_, Some(run)) if run.last.checked_add(1) == Some(span.first) => {
+                    run.last = span.last
+                }
                 _ => unaccepted.push(*span),
             }
         }
-        Mark { writer: first.writer, through: self.through(first.writer), unaccepted }
+        Mark { writer: first.writer, through: self.through(first.writer), unaccepted, results }
     }
 
     pub(super) fn has_unstored(&self) -> bool {
         !self.unstored_writers.is_empty()
     }
 
-    pub(super) fn take_unstored(&mut self) -> (Vec<WriterMark>, Vec<Unaccepted>) {
+    pub(super) fn take_unstored(&mut self, commit: &mut HubCommit) {
         let writers = mem::take(&mut self.unstored_writers);
-        let marks = writers.iter().filter_map(|writer| self.writers.get(writer)).cloned().collect();
-        (marks, mem::take(&mut self.unstored_unaccepted))
+        commit.marks.extend(writers.iter().filter_map(|writer| self.writers.get(writer)).cloned());
+        for last in mem::take(&mut self.unstored_decisions) {
+            match self.decisions.get(&last) {
+                Some(decision) => commit.decisions.push(decision.clone()),
+                None => commit.forgotten.push(last),
+            }
+        }
     }
-}
-
-fn last_of(record: &Unaccepted) -> SaveId {
-    SaveId { writer: record.writer, sequence: record.span.last }
 }

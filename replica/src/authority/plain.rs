@@ -1,6 +1,6 @@
 //! A room as a plain lazily-ipc graph: one root node for each cell, holding its current value.
 //!
-//! A mirror keeps the cells as it last sent them and as they are now. The two share all that has not
+//! A feed keeps the cells as it last sent them and as they are now. The two share all that has not
 //! changed, so comparing them costs as much as the changes, and a slow peer gets one delta that
 //! spans many epochs.
 
@@ -13,7 +13,7 @@ use syncline_wire::native::{Cell, Content, Value};
 use syncline_wire::plain::{Delta, DeltaOp, Frame, Node, NodeState, Payload, Snapshot};
 use syncline_wire::{Codec, Epoch, Handshake, Key, NodeId, PeerId, RoomName, Session, feature};
 
-use crate::cell::{CellMap, Live};
+use crate::cell::{CellMap, Visible};
 use crate::store::StorageError;
 use crate::{Limits, LinkError};
 
@@ -54,7 +54,7 @@ impl PlainTerms {
 }
 
 #[derive(Debug)]
-pub(super) struct Mirror {
+pub(super) struct PlainFeed {
     pub(super) terms: PlainTerms,
     latest: Option<(Epoch, CellMap)>,
     /// `None` when the peer needs a snapshot.
@@ -68,7 +68,7 @@ pub(super) struct Mirror {
     reminders: u32,
 }
 
-impl Mirror {
+impl PlainFeed {
     pub(super) fn new(terms: PlainTerms) -> Self {
         Self {
             terms,
@@ -208,15 +208,11 @@ fn payload(cell: &Cell) -> Result<Bytes, LinkError> {
     Ok(match &cell.content {
         Content::Value(Value::Bytes(bytes)) => bytes.clone(),
         Content::Value(Value::Json(json)) => json.to_string().into(),
-        Content::Crdt { kind, state, deltas } => {
+        crdt => {
             let damaged = |error| {
                 LinkError::Unavailable(StorageError::damaged_cell(&cell.key, error).to_string())
             };
-            Live::restore(*kind, Live::READER, state, deltas)
-                .map_err(damaged)?
-                .value()
-                .to_string()
-                .into()
+            Visible::value_of(crdt).map_err(damaged)?.to_string().into()
         }
     })
 }

@@ -1,186 +1,125 @@
-//! A loaded room: deciding each save exactly once, in its queue's order.
+//! A loaded room: what it holds, where a reader starts, and what its next commit writes.
 
-use syncline_wire::native::{
-    Change, Cursor, Op, Outcome, Reason, ReasonCode, Save, SaveId, Submit, Target, Verdict,
-};
-use syncline_wire::{Epoch, RoomName};
+use std::collections::BTreeSet;
 
-use super::Principal;
-use super::feed::{Place, Snapshot};
-use super::judge::{Judge, Objection, returned};
-use super::log::{Log, Position, digest_of};
-use super::marks::{Fate, Marks};
-use super::mirror::Mirror;
+use syncline_wire::native::{Bookmark, LogEntry, LogPage, SaveId};
+use syncline_wire::{Epoch, Key, RoomName};
+
+use super::decide::Batch;
+use super::feed::{Place, Start};
+use super::judge::Judge;
+use super::keyed::Keyed;
+use super::log::{Log, Position};
+use super::marks::Marks;
+use super::plain::PlainFeed;
+use super::snapshot::Snapshot;
 use crate::Limits;
 use crate::cell::Confirmed;
-use crate::limits::save_size;
+use crate::limits::{OVERHEAD_BYTES, save_size};
 use crate::store::{HubCommit, HubRoom, StorageError};
 
 #[derive(Debug)]
 pub(super) struct Room {
     pub(super) log: Log,
-    judge: Judge,
-    marks: Marks,
-}
-
-/// What holds for all the decisions of one commit.
-pub(super) struct Batch<'a> {
-    pub(super) limits: &'a Limits,
-    /// In microseconds since 1970.
-    pub(super) time: u64,
+    pub(super) judge: Judge,
+    pub(super) marks: Marks,
+    pub(super) keyed: Keyed,
 }
 
 impl Room {
     pub(super) fn from_stored(name: &RoomName, stored: HubRoom) -> Result<Self, StorageError> {
         Ok(Self {
-            log: Log::from_stored(name.clone(), stored.horizon, stored.log)?,
+            log: Log::from_stored(name.clone(), stored.horizon, stored.log, stored.terms)?,
             judge: Judge::new(Confirmed::from_stored(stored.cells)),
-            marks: Marks::from_stored(stored.marks, stored.unaccepted),
+            marks: Marks::from_stored(stored.marks, stored.decisions),
+            keyed: Keyed::from_stored(stored.keyed),
         })
     }
 
-    /// Where a reader at `cursor` starts, or `None` if it has history that this room lacks.
-    /// Everything decided must be on disk.
-    pub(super) fn place(&self, cursor: Cursor, unanswered: &[SaveId]) -> Option<Place> {
+    /// What counts against its quota: all that no compaction frees.
+    pub(super) fn bytes(&self) -> usize {
+        let terms = self.log.term_count() * OVERHEAD_BYTES;
+        self.judge.confirmed.bytes() + self.marks.bytes() + self.keyed.bytes() + terms
+    }
+
+    /// Where a reader starts, or `None` if it has history that this room lacks. Everything decided
+    /// must be on disk.
+    pub(super) fn place(&self, start: &Start, unanswered: &[SaveId]) -> Option<Place> {
         let head = self.log.head();
-        let is_new = cursor.epoch == Epoch::ZERO && head.epoch > Epoch::ZERO;
-        match self.log.locate(cursor) {
-            Position::InLog if !is_new => Some(Place::Log(cursor.epoch)),
-            Position::InAnotherHistory if !is_new => None,
-            _ => {
-                let marks = unanswered.iter().map(|first| self.marks.mark_from(*first)).collect();
-                let cells = self.judge.confirmed.cells().clone();
-                Some(Place::Snapshot(Box::new(Snapshot::new(head, cells, marks))))
+        let is_new = start.cursor.epoch == Epoch::ZERO && head.epoch > Epoch::ZERO;
+        match self.log.locate(start.cursor) {
+            _ if is_new || start.rewind => {}
+            Position::InLog => return Some(Place::Log(start.cursor.epoch)),
+            Position::InAnotherHistory => return None,
+            Position::BeforeHorizon => {}
+        }
+        let marks = unanswered.iter().map(|first| self.marks.mark_from(*first)).collect();
+        let mut snapshot = Snapshot::new(head, self.judge.confirmed.cells().clone(), marks);
+        if let Some(bookmark) = &start.bookmark
+            && let Some(outdated) = self.outdated(bookmark)
+        {
+            snapshot = snapshot.continuing(bookmark.clone(), outdated);
+        }
+        Some(Place::Snapshot(Box::new(snapshot)))
+    }
+
+    /// The keys up to a bookmark that have changed since, if the log can tell.
+    fn outdated(&self, bookmark: &Bookmark) -> Option<BTreeSet<Key>> {
+        let Position::InLog = self.log.locate(bookmark.cursor) else { return None };
+        let mut keys = BTreeSet::new();
+        for delta in self.log.published_after(bookmark.cursor.epoch) {
+            let changes = delta.ok()?.saves.into_iter().flat_map(|save| save.changes);
+            keys.extend(changes.map(|change| change.key).filter(|key| *key <= bookmark.through));
+        }
+        Some(keys)
+    }
+
+    pub(super) fn log_page(&self, after: Epoch, limits: &Limits) -> Result<LogPage, StorageError> {
+        let (horizon, head) = (self.log.horizon().epoch, self.log.published());
+        let (mut page, mut bytes) = (LogPage { after, horizon, head, entries: Vec::new() }, 0);
+        for delta in self.log.published_after(after) {
+            let delta = delta?;
+            let epochs = (delta.base_epoch.get()..).map(|before| Epoch::new(before + 1));
+            for (save, epoch) in delta.saves.into_iter().zip(epochs).filter(|(_, at)| *at > after) {
+                if bytes > limits.batch_bytes {
+                    return Ok(page);
+                }
+                let author = self.marks.principal(save.id.writer).cloned().unwrap_or_default();
+                let author = author.as_str().to_owned();
+                bytes += save_size(&save) + OVERHEAD_BYTES + author.len();
+                page.entries.push(LogEntry { epoch, author, accepted_at: delta.accepted_at, save });
             }
         }
+        Ok(page)
     }
 
     /// Gives a plain link the cells. Everything decided must be on disk.
-    pub(super) fn show(&self, mirror: &mut Mirror) {
-        mirror.update(self.log.published(), self.judge.confirmed.cells().clone());
-    }
-
-    /// Decides saves in memory. The outcomes may be sent only after the next commit.
-    pub(super) fn decide(
-        &mut self,
-        submit: Submit,
-        principal: &Principal,
-        batch: &Batch<'_>,
-    ) -> Result<Vec<Outcome>, StorageError> {
-        // A frame before this one was lost. Its author will send both again.
-        if submit.after.is_some_and(|after| matches!(self.marks.fate(after), Fate::Undecided)) {
-            return Ok(Vec::new());
-        }
-        let outcome = |save: Save| {
-            Ok(Outcome { save: save.id, verdict: self.answer(save, principal, batch)? })
-        };
-        submit.saves.into_iter().map(outcome).collect()
-    }
-
-    fn answer(
-        &mut self,
-        save: Save,
-        principal: &Principal,
-        batch: &Batch<'_>,
-    ) -> Result<Verdict, StorageError> {
-        // These refusals are not recorded: the id is not this save's to use up.
-        let refused = |code, detail| Ok(Verdict::Returned(Reason::new(code, detail)));
-        if save.id.sequence == 0 {
-            return refused(ReasonCode::Invalid, "sequence numbers start at 1");
-        }
-        if !self.marks.may_write(principal, save.id.writer) {
-            return refused(ReasonCode::WrongWriter, "its writer id belongs to someone else");
-        }
-        let (verdict, digest) = match self.marks.fate(save.id) {
-            Fate::Undecided => return self.decide_new(save, principal, batch),
-            Fate::Unaccepted(record) => (Verdict::Returned(record.reason.clone()), record.digest),
-            Fate::Accepted => match self.log.find(save.id)? {
-                Some((epoch, digest)) => (Verdict::Accepted { epoch }, Some(digest)),
-                None => (Verdict::Accepted { epoch: self.log.horizon().epoch }, None),
-            },
-        };
-        if digest.is_some_and(|recorded| recorded != digest_of(&save)) {
-            return refused(ReasonCode::ReusedId, "a different save already has its id");
-        }
-        Ok(verdict)
-    }
-
-    fn decide_new(
-        &mut self,
-        save: Save,
-        principal: &Principal,
-        batch: &Batch<'_>,
-    ) -> Result<Verdict, StorageError> {
-        let (epoch, size) = (self.log.next_epoch()?, save_size(&save));
-        match self
-            .admit(&save, size, batch.limits)
-            .and_then(|()| self.judge.apply(&save, epoch, batch.limits))
-        {
-            Ok(()) => {
-                self.marks.record(save.id, principal, None);
-                self.log.append(save, size, batch.time, batch.limits);
-                Ok(Verdict::Accepted { epoch })
-            }
-            Err(Objection::Returned(reason)) => {
-                self.marks.record(save.id, principal, Some((reason.clone(), digest_of(&save))));
-                Ok(Verdict::Returned(reason))
-            }
-            Err(Objection::Damaged(error)) => Err(error),
-        }
-    }
-
-    fn admit(&mut self, save: &Save, size: usize, limits: &Limits) -> Result<(), Objection> {
-        if size > limits.save_bytes {
-            let detail =
-                format!("it has {size} bytes, and the hub's limit is {}", limits.save_bytes);
-            return Err(returned(ReasonCode::TooLarge, detail));
-        }
-        if save.builds_on.iter().any(|id| !matches!(self.marks.fate(*id), Fate::Accepted)) {
-            return Err(returned(
-                ReasonCode::Dependency,
-                "it builds on a save that was not accepted",
-            ));
-        }
-        save.changes.iter().try_for_each(|change| self.check_target(change))
-    }
-
-    fn check_target(&mut self, change: &Change) -> Result<(), Objection> {
-        let generation = self.judge.confirmed.get(change.key.as_str()).map(|cell| cell.generation);
-        let is_live = match (change.target, generation) {
-            (Target::Any, _) => true,
-            // There is nothing left to delete, which is no conflict.
-            (_, None) => change.recreate || change.op == Op::Delete,
-            (Target::Generation(named), Some(generation)) => named == generation,
-            (Target::SameAs(earlier), Some(generation)) => {
-                let found = self.log.find(earlier).map_err(Objection::Damaged)?;
-                generation <= found.map_or(self.log.horizon().epoch, |(epoch, _)| epoch)
-            }
-        };
-        if is_live {
-            return Ok(());
-        }
-        Err(returned(ReasonCode::DeadGeneration, format!("{:?} was deleted meanwhile", change.key)))
+    pub(super) fn show(&self, feed: &mut PlainFeed) {
+        feed.update(self.log.published(), self.judge.confirmed.cells().clone());
     }
 
     /// What the decisions since the last commit changed, if anything.
     pub(super) fn take_commit(
         &mut self,
-        name: &RoomName,
         batch: &Batch<'_>,
     ) -> Result<Option<HubCommit>, StorageError> {
         if !self.marks.has_unstored() {
             return Ok(None);
         }
-        let (marks, unaccepted) = self.marks.take_unstored();
-        let log = self.log.take_unstored(batch.time, batch.limits);
-        let cells = self.judge.confirmed.take_writes()?;
-        Ok(Some(HubCommit {
-            room: name.clone(),
+        let (log, term) = self.log.take_unstored(batch.wall_micros(), batch.limits);
+        let mut commit = HubCommit {
+            room: batch.room.clone(),
             horizon: self.log.horizon(),
             log,
-            cells,
-            marks,
-            unaccepted,
-        }))
+            cells: self.judge.confirmed.take_writes()?,
+            marks: Vec::new(),
+            decisions: Vec::new(),
+            forgotten: Vec::new(),
+            keyed: self.keyed.take_unstored(),
+            term,
+        };
+        self.marks.prune(batch.limits.detail_bytes);
+        self.marks.take_unstored(&mut commit);
+        Ok(Some(commit))
     }
 }

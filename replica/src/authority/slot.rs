@@ -2,22 +2,19 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use syncline_wire::RoomName;
-use syncline_wire::native::{Obstacle, Outcome, RoomFrame, Submit, Subscribe};
+use syncline_wire::native::{Obstacle, Outcome, RoomFrame, Submit};
 
-use super::feed::{Feed, Place};
-use super::link::{Link, Principal};
+use super::decide::{Answer, Batch, Stop, Submission};
+use super::feed::Place;
+use super::link::Link;
 use super::links::{LinkId, Links};
-use super::log::Log;
-use super::room::{Batch, Room};
+use super::room::Room;
 use crate::Limits;
-use crate::limits::{OVERHEAD_BYTES, micros_since_1970};
+use crate::limits::{OVERHEAD_BYTES, verdict_size};
 use crate::store::{HubCommit, HubRoom, HubTask, StorageError};
-
-/// An outcome's detail may quote a whole key, so this many fit any frame limit worth having.
-const OUTCOMES_PER_FRAME: usize = 512;
 
 #[derive(Debug, Default)]
 pub(super) struct Slot {
@@ -27,17 +24,10 @@ pub(super) struct Slot {
     subscribers: BTreeSet<LinkId>,
     /// The subscribers whose feeds are at [`Place::Starting`].
     starting: BTreeSet<LinkId>,
-    inbox: VecDeque<Submission>,
+    inbox: VecDeque<(Sender, Submission)>,
     /// Answers that wait for their commit.
-    withheld: Vec<(Sender, Vec<Outcome>)>,
+    withheld: Vec<(Sender, Answer)>,
     idle_since: Option<Instant>,
-}
-
-#[derive(Debug)]
-struct Submission {
-    sender: Sender,
-    principal: Principal,
-    submit: Submit,
 }
 
 /// A link, and how much of its backlog one frame of saves takes up.
@@ -56,8 +46,8 @@ impl Sender {
 }
 
 impl Slot {
-    pub(super) fn log(&self) -> Option<&Log> {
-        self.room.as_ref().map(|room| &room.log)
+    pub(super) fn room(&self) -> Option<&Room> {
+        self.room.as_deref()
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -70,20 +60,6 @@ impl Slot {
         let is_idle = !self.busy && self.inbox.is_empty() && self.subscribers.is_empty();
         self.idle_since = is_idle.then(|| self.idle_since.unwrap_or(now));
         self.idle_since.map(|since| now.saturating_duration_since(since))
-    }
-
-    pub(super) fn subscribe(
-        &mut self,
-        id: LinkId,
-        link: &mut Link,
-        name: &RoomName,
-        request: Subscribe,
-    ) {
-        let Subscribe { cursor, mut unanswered } = request;
-        unanswered.sort_unstable();
-        unanswered.dedup_by_key(|first| first.writer);
-        link.set_feed(name, Feed { place: Place::Starting(cursor), unanswered, has_turn: false });
-        self.start(id);
     }
 
     /// Has a link served from its start, or again from a snapshot.
@@ -104,22 +80,19 @@ impl Slot {
         link: &mut Link,
         submit: Submit,
         frame_bytes: usize,
+        received: Instant,
     ) {
         let sender =
             Sender { link: id, bytes: frame_bytes + OVERHEAD_BYTES * (1 + submit.saves.len()) };
         link.waiting_bytes += sender.bytes;
         self.idle_since = None;
-        self.inbox.push_back(Submission { sender, principal: link.principal.clone(), submit });
+        let principal = link.principal.clone();
+        self.inbox.push_back((sender, Submission { principal, received, submit }));
     }
 
     /// Serves what waits, and returns the task that must finish before anything else can.
-    pub(super) fn advance(
-        &mut self,
-        name: &RoomName,
-        links: &mut Links,
-        limits: &Limits,
-        now: SystemTime,
-    ) -> Option<HubTask> {
+    pub(super) fn advance(&mut self, links: &mut Links, batch: &Batch<'_>) -> Option<HubTask> {
+        let name = batch.room;
         let Some(mut room) = self.room.take() else {
             self.busy = true;
             return Some(HubTask::Load(name.clone()));
@@ -127,15 +100,14 @@ impl Slot {
         // Before any decision, while memory and disk agree.
         self.start_feeds(&room, name, links);
 
-        let batch = Batch { limits, time: micros_since_1970(now) };
-        let decided = self.decide(&mut room, name, &batch);
+        let decided = self.decide(&mut room, batch);
         self.room = Some(room);
         match decided {
             Ok(Some(commit)) => {
                 self.busy = true;
                 return Some(HubTask::Commit(commit));
             }
-            Ok(None) => self.answer(name, links),
+            Ok(None) => self.answer(name, links, batch.limits),
             Err(error) => self.fail(name, &error, links),
         }
         None
@@ -144,24 +116,21 @@ impl Slot {
     fn start_feeds(&mut self, room: &Room, name: &RoomName, links: &mut Links) {
         for id in mem::take(&mut self.starting) {
             let Some(link) = links.wake(id) else { continue };
-            if let Some(mirror) = link.mirror() {
-                room.show(mirror);
+            if let Some(plain) = link.plain_feed() {
+                room.show(plain);
             }
             let Some(feed) = link.feed(name) else { continue };
-            let Place::Starting(cursor) = feed.place else { continue };
-            let epoch = room.log.published();
-            let Some(place) = room.place(cursor, &feed.unanswered) else {
-                let detail = format!(
-                    "the replica's history up to epoch {} is not this hub's, which reaches epoch {epoch}",
-                    cursor.epoch
-                );
-                link.refuse(name, Obstacle::Forked, detail);
+            let Place::Starting(start) = &feed.place else { continue };
+            let request = feed.request;
+            let Some(place) = room.place(start, &feed.unanswered) else {
+                link.end_feed(name);
+                link.reply(name, RoomFrame::Forked { request });
                 self.subscribers.remove(&id);
                 continue;
             };
             feed.place = place;
             if matches!(feed.place, Place::Log(_)) {
-                link.reply(name, RoomFrame::Resumed { epoch });
+                link.reply(name, RoomFrame::Resumed { request, epoch: room.log.published() });
             }
             link.offer_turn(name);
         }
@@ -170,19 +139,14 @@ impl Slot {
     fn decide(
         &mut self,
         room: &mut Room,
-        name: &RoomName,
         batch: &Batch<'_>,
     ) -> Result<Option<HubCommit>, StorageError> {
-        while let Some(Submission { sender, principal, submit }) = self.inbox.pop_front() {
-            match room.decide(submit, &principal, batch) {
-                Ok(outcomes) => self.withheld.push((sender, outcomes)),
-                Err(error) => {
-                    self.withheld.push((sender, Vec::new()));
-                    return Err(error);
-                }
-            }
+        while let Some((sender, submission)) = self.inbox.pop_front() {
+            let answer = room.decide(submission, batch);
+            let answer = answer.inspect_err(|_| self.withheld.push((sender, Answer::default())))?;
+            self.withheld.push((sender, answer));
         }
-        room.take_commit(name, batch)
+        room.take_commit(batch)
     }
 
     pub(super) fn loaded(
@@ -203,28 +167,36 @@ impl Slot {
         name: &RoomName,
         result: Result<(), StorageError>,
         links: &mut Links,
+        limits: &Limits,
     ) {
         self.busy = false;
         if let Err(error) = result {
             return self.fail(name, &error, links);
         }
-        self.answer(name, links);
+        self.answer(name, links, limits);
         let Some(room) = &mut self.room else { return };
         room.log.publish();
         for id in &self.subscribers {
             let Some(link) = links.wake(*id) else { continue };
-            match link.mirror() {
-                Some(mirror) => room.show(mirror),
+            match link.plain_feed() {
+                Some(plain) => room.show(plain),
                 None => link.offer_turn(name),
             }
         }
     }
 
-    fn answer(&mut self, name: &RoomName, links: &mut Links) {
-        for (sender, outcomes) in self.withheld.drain(..) {
+    fn answer(&mut self, name: &RoomName, links: &mut Links, limits: &Limits) {
+        for (sender, Answer { outcomes, stop }) in self.withheld.drain(..) {
             let Some(link) = sender.release(links) else { continue };
-            for outcomes in outcomes.chunks(OUTCOMES_PER_FRAME) {
-                link.reply(name, RoomFrame::Outcomes(outcomes.to_vec()));
+            in_frames(outcomes, limits).for_each(|frame| link.reply(name, frame));
+            match stop {
+                Some(Stop::Deferred(deferral)) => link.reply(name, RoomFrame::Deferred(deferral)),
+                Some(Stop::Full) => {
+                    let detail = format!("it is past its quota of {} bytes", limits.room_bytes);
+                    link.refuse(name, Obstacle::Full, detail);
+                    self.subscribers.remove(&sender.link);
+                }
+                None => {}
             }
         }
     }
@@ -232,7 +204,7 @@ impl Slot {
     /// Forgets the room and all that waits for it, and tells everyone concerned to ask again.
     fn fail(&mut self, name: &RoomName, error: &StorageError, links: &mut Links) {
         let Self { mut subscribers, inbox, withheld, .. } = mem::take(self);
-        let waiting = inbox.iter().map(|submission| submission.sender);
+        let waiting = inbox.iter().map(|(sender, _)| *sender);
         for sender in waiting.chain(withheld.iter().map(|(sender, _)| *sender)) {
             sender.release(links);
             subscribers.insert(sender.link);
@@ -243,4 +215,16 @@ impl Slot {
             }
         }
     }
+}
+
+fn in_frames(outcomes: Vec<Outcome>, limits: &Limits) -> impl Iterator<Item = RoomFrame> {
+    let mut rest = outcomes.into_iter().peekable();
+    std::iter::from_fn(move || {
+        let (mut frame, mut bytes) = (Vec::new(), 0);
+        while let Some(outcome) = rest.next_if(|_| bytes <= limits.batch_bytes) {
+            bytes += verdict_size(&outcome.verdict);
+            frame.push(outcome);
+        }
+        (!frame.is_empty()).then_some(RoomFrame::Outcomes(frame))
+    })
 }

@@ -12,6 +12,7 @@ use syncline_wire::native::{Cell, Change, Content, CrdtKind, Op, Value};
 use syncline_wire::{Epoch, Key};
 
 use super::{CrdtError, Live};
+use crate::limits::OVERHEAD_BYTES;
 use crate::store::{CellWrite, StorageError};
 
 /// Below this many bytes of deltas, folding saves less than it costs.
@@ -38,7 +39,23 @@ enum Unstored {
 #[derive(Debug, Default)]
 pub(crate) struct Confirmed {
     cells: CellMap,
+    /// The sum of their [footprints](footprint).
+    bytes: usize,
     unstored: BTreeMap<Key, Unstored>,
+}
+
+fn content_size(content: &Content) -> usize {
+    match content {
+        Content::Value(value) => value.size(),
+        Content::Crdt { state, deltas, .. } => {
+            state.len() + deltas.iter().map(Bytes::len).sum::<usize>()
+        }
+    }
+}
+
+/// The size of a cell, as the limits count it.
+pub(crate) fn footprint(cell: &Cell) -> usize {
+    OVERHEAD_BYTES + cell.key.as_str().len() + content_size(&cell.content)
 }
 
 /// Within one history, a key's revision says what it holds.
@@ -50,13 +67,11 @@ impl PartialEq for Held {
 
 impl Held {
     fn new(cell: Cell) -> Self {
-        let size = match &cell.content {
-            Content::Value(value) => value.size(),
-            Content::Crdt { state, deltas, .. } => {
-                state.len() + deltas.iter().map(Bytes::len).sum::<usize>()
-            }
-        };
-        Self { cell: Arc::new(cell), size }
+        Self { size: content_size(&cell.content), cell: Arc::new(cell) }
+    }
+
+    pub(crate) fn footprint(&self) -> usize {
+        OVERHEAD_BYTES + self.cell.key.as_str().len() + self.size
     }
 
     fn is_due_for_folding(&self) -> bool {
@@ -68,8 +83,13 @@ impl Held {
 impl Confirmed {
     /// Cells as the store has them.
     pub(crate) fn from_stored(cells: Vec<Cell>) -> Self {
+        let bytes = cells.iter().map(footprint).sum();
         let cells = cells.into_iter().map(|cell| (cell.key.clone(), Held::new(cell)));
-        Self { cells: cells.collect(), unstored: BTreeMap::new() }
+        Self { cells: cells.collect(), bytes, unstored: BTreeMap::new() }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub(crate) fn cells(&self) -> &CellMap {
@@ -120,21 +140,25 @@ impl Confirmed {
         deltas.push(delta.clone());
         *revision = epoch;
         held.size += delta.len();
+        self.bytes += delta.len();
         true
     }
 
     fn set(&mut self, cell: Cell) {
         self.unstored.insert(cell.key.clone(), Unstored::Whole);
-        self.cells.insert(cell.key.clone(), Held::new(cell));
+        self.bytes += footprint(&cell);
+        let old = self.cells.insert(cell.key.clone(), Held::new(cell));
+        self.bytes -= old.as_ref().map_or(0, Held::footprint);
     }
 
     fn remove(&mut self, key: &Key) {
-        if self.cells.remove(key).is_some() {
+        if let Some(old) = self.cells.remove(key) {
+            self.bytes -= old.footprint();
             self.unstored.insert(key.clone(), Unstored::Whole);
         }
     }
 
-    /// Takes on a snapshot of a later point in the same history. Returns the keys that differ.
+    /// Takes on a snapshot. Returns the keys that differ.
     pub(crate) fn install(&mut self, snapshot: BTreeMap<Key, Cell>) -> Vec<Key> {
         let gone = self.cells.keys().filter(|key| !snapshot.contains_key(*key));
         let mut changed: Vec<Key> = gone.cloned().collect();
@@ -154,7 +178,7 @@ impl Confirmed {
         if let Content::Crdt { kind, state, deltas } = &cell.content
             && !deltas.is_empty()
         {
-            let state = Live::restore(*kind, Live::READER, state, deltas)?.encode().into();
+            let state = Live::restore(*kind, Live::HUB, state, deltas)?.encode().into();
             let content = Content::Crdt { kind: *kind, state, deltas: Vec::new() };
             self.set(Cell { key: key.clone(), content, ..*cell });
         }
@@ -177,7 +201,7 @@ impl Confirmed {
             (Unstored::DeltasFrom(stored), Content::Crdt { kind, deltas, .. }) => {
                 let deltas = deltas[stored..].to_vec();
                 let content = Content::Crdt { kind: *kind, state: Bytes::new(), deltas };
-                CellWrite::Append(Cell { key, content, ..**cell })
+                CellWrite::Append { after: stored, part: Cell { key, content, ..**cell } }
             }
             _ => CellWrite::Replace(Arc::clone(cell)),
         }

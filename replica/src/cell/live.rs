@@ -47,9 +47,8 @@ macro_rules! kinds {
         }
 
         impl Live {
-            /// Decodes a state, in which local edits are by `writer`. No bytes are the empty state.
-            pub(crate) fn decode(kind: CrdtKind, writer: WriterId, state: &[u8]) -> Result<Self, CrdtError> {
-                let peer = PeerId::new(writer.get());
+            /// Decodes a state, in which local edits are by `peer`. No bytes are the empty state.
+            pub(crate) fn decode(kind: CrdtKind, peer: PeerId, state: &[u8]) -> Result<Self, CrdtError> {
                 match kind {
                     $(CrdtKind::$kind if state.is_empty() => Ok(Self::$kind(Box::new($kind::new(peer)))),
                     CrdtKind::$kind => Ok(Self::$kind(Box::new($kind::decode(peer, state)?))),)*
@@ -128,17 +127,17 @@ macro_rules! kinds {
 kinds!(Text, Counter, Set, Sequence, Register, Tree);
 
 impl Live {
-    /// The writer to decode with where nothing is edited locally.
-    pub(crate) const READER: WriterId = WriterId::from_random(0);
+    /// The author of what mutators do. It is above every writer id.
+    pub(crate) const HUB: PeerId = PeerId::new(1 << 53);
 
     /// Decodes a state and applies the deltas that follow it.
     pub(crate) fn restore(
         kind: CrdtKind,
-        writer: WriterId,
+        peer: PeerId,
         state: &[u8],
         deltas: &[Bytes],
     ) -> Result<Self, CrdtError> {
-        let mut live = Self::decode(kind, writer, state)?;
+        let mut live = Self::decode(kind, peer, state)?;
         deltas.iter().try_for_each(|delta| live.apply_encoded(delta))?;
         Ok(live)
     }
@@ -169,6 +168,15 @@ impl Live {
             Ok(())
         } else {
             Err(CrdtError::ClockJump)
+        }
+    }
+
+    /// The characters of a text, or the items of a sequence.
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Sequence(items) => items.len(),
+            _ => 0,
         }
     }
 

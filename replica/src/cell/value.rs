@@ -66,6 +66,25 @@ impl CellValue {
             other => Ok(serde_json::from_str(&serde_json::to_string(other)?)?),
         }
     }
+
+    /// Roughly the memory that it takes.
+    pub fn size(&self) -> usize {
+        let item = |json: &Json| size_of::<Json>() + json.as_str().len();
+        let node = |node: &TreeNode| match &node.content {
+            Seed::Element(text) | Seed::Leaf(_, text) => size_of::<TreeNode>() + text.len(),
+        };
+        size_of::<Self>()
+            + match self {
+                Self::Json(json) => item(json),
+                Self::Bytes(bytes) => bytes.len(),
+                Self::Text(text) => text.len(),
+                Self::Counter(_) => 0,
+                Self::Set(elements) => elements.iter().map(item).sum(),
+                Self::Sequence(items) => items.iter().map(item).sum(),
+                Self::Register(value) => value.iter().map(item).sum(),
+                Self::Tree(nodes) => nodes.iter().map(node).sum(),
+            }
+    }
 }
 
 impl From<Value> for CellValue {

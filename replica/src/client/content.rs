@@ -5,28 +5,42 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use syncline_wire::native::{Cell, Mark, Reason, Save, SaveId, WriterId};
-use syncline_wire::{Epoch, Key, RoomName};
+use syncline_wire::native::{Cell, Json, Mark, Reason, Save, SaveId, WriterId};
+use syncline_wire::{Epoch, Key};
 
+use super::draft::Drafts;
+use super::kept::Kept;
 use super::queue::Queue;
 use super::view::View;
-use super::{Draft, EditError, Outcome, Ticket, Transaction};
-use crate::Limits;
+use super::{Answer, Archive, Draft, Outcome, Ticket};
 use crate::cell::Confirmed;
-use crate::limits::save_size;
-use crate::store::{QueuedSave, ReplicaCommit, ReplicaRoom, RoomHead, StorageError};
+use crate::store::{QueuedSave, ReplicaCommit, ReplicaRoom, StorageError};
+use crate::{EditError, Limits};
 
 #[derive(Debug)]
 pub(super) struct Content {
     pub(super) confirmed: Confirmed,
     pub(super) queue: Queue,
     pub(super) view: View,
-    pub(super) drafts: BTreeMap<Ticket, Draft>,
+    pub(super) drafts: Drafts,
+    pub(super) kept: Kept,
+    pub(super) archives: BTreeMap<Ticket, Archive>,
+    /// Queued saves that need no entry in the log, and end once the cursor reaches an epoch.
+    pub(super) satisfied: BTreeMap<SaveId, (Epoch, Option<Json>)>,
     pub(super) next_ticket: Ticket,
-    next_save: SaveId,
+    pub(super) next_save: SaveId,
+    local: LocalWrites,
+    answers: Vec<Answer>,
+    archived: Vec<Archive>,
+}
+
+/// What the app has done since the last commit.
+#[derive(Debug, Default)]
+struct LocalWrites {
     enqueued: Vec<Arc<QueuedSave>>,
-    answered: Vec<(Ticket, Outcome)>,
+    drafted: Vec<Draft>,
     discarded: Vec<Ticket>,
+    unarchived: Vec<Ticket>,
 }
 
 impl Content {
@@ -36,63 +50,59 @@ impl Content {
             view: View::new(writer, &confirmed),
             confirmed,
             queue: Queue::default(),
-            drafts: BTreeMap::new(),
+            drafts: Drafts::default(),
+            kept: Kept::from_stored(stored.kept),
+            archives: stored.archives.into_iter().map(|archive| (archive.id, archive)).collect(),
+            satisfied: BTreeMap::new(),
             next_ticket: stored.head.next_ticket,
             next_save: SaveId { writer, sequence: 1 },
-            enqueued: Vec::new(),
-            answered: Vec::new(),
-            discarded: Vec::new(),
+            local: LocalWrites::default(),
+            answers: Vec::new(),
+            archived: Vec::new(),
         };
         for queued in stored.queue {
-            queued.save.changes.iter().for_each(|change| content.view.mark_stale(&change.key));
-            content.view.show(&queued);
+            content.view.show_stored(&queued);
             content.queue.push(Arc::new(queued));
         }
         for draft in stored.drafts {
-            content.withdraw_dependents(draft.save);
-            content.drafts.insert(draft.id, draft);
+            draft.save.into_iter().for_each(|id| content.withdraw_dependents(id));
+            content.drafts.insert(draft);
         }
+        content.view.restore(Vec::new(), &content.confirmed, &content.queue);
         content.refresh()?;
-        content.view.take_changed();
         Ok(content)
     }
 
-    pub(super) fn edit<E: From<EditError>>(
-        &mut self,
-        limits: &Limits,
-        wall_micros: u64,
-        edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
-    ) -> Result<Ticket, E> {
-        if self.queue.bytes() >= limits.queue_bytes {
-            return Err(EditError::QueueFull { limit: limits.queue_bytes }.into());
-        }
-        let mut transaction = Transaction::new(
-            self.next_save,
-            wall_micros,
-            &mut self.view,
-            &self.confirmed,
-            &self.queue,
-        );
-        edit(&mut transaction)?;
-        let save = transaction.to_save();
-        let bytes = save_size(&save);
-        if bytes > limits.save_bytes {
-            return Err(EditError::TooLarge { bytes, limit: limits.save_bytes }.into());
-        }
-        let ticket = self.next_ticket;
-        let queued = Arc::new(QueuedSave { ticket, save, edits: transaction.keep() });
-        self.next_ticket = ticket.next();
-        self.next_save.sequence += 1;
-        self.view.show(&queued);
+    pub(super) fn take_ticket(&mut self) -> Ticket {
+        let next = self.next_ticket.next();
+        mem::replace(&mut self.next_ticket, next)
+    }
+
+    pub(super) fn enqueue(&mut self, queued: Arc<QueuedSave>) {
         self.queue.push(Arc::clone(&queued));
-        self.enqueued.push(queued);
-        Ok(ticket)
+        self.local.enqueued.push(queued);
+    }
+
+    pub(super) fn add_kept_draft(&mut self, draft: Draft) {
+        self.drafts.insert(draft.clone());
+        self.local.drafted.push(draft);
     }
 
     pub(super) fn discard(&mut self, id: Ticket) -> Result<Draft, EditError> {
-        let draft = self.drafts.remove(&id).ok_or(EditError::NoSuchDraft(id))?;
-        self.discarded.push(id);
+        let draft = self.drafts.remove(id).ok_or(EditError::NoSuchDraft(id))?;
+        self.local.discarded.push(id);
         Ok(draft)
+    }
+
+    pub(super) fn add_archive(&mut self, archive: Archive) {
+        self.archives.insert(archive.id, archive.clone());
+        self.archived.push(archive);
+    }
+
+    pub(super) fn discard_archive(&mut self, id: Ticket) -> Result<Archive, EditError> {
+        let archive = self.archives.remove(&id).ok_or(EditError::NoSuchArchive(id))?;
+        self.local.unarchived.push(id);
+        Ok(archive)
     }
 
     /// The first unanswered save of each writer that has, or may come to have, saves in the queue.
@@ -106,14 +116,21 @@ impl Content {
 
     /// Takes the save at `epoch` of the hub's log. Call [`refresh`](Self::refresh) after a batch.
     pub(super) fn confirm(&mut self, save: &Save, epoch: Epoch) -> Result<(), StorageError> {
-        let is_ours = self.queue.find(save.id).is_some_and(|queued| queued.save == *save);
-        if is_ours && let Some(queued) = self.queue.remove(save.id) {
+        let queued = self.queue.find(save.id).map(|queued| &queued.save);
+        if let (Some(call), Some(Save { call: Some(_), .. })) = (&save.call, queued) {
+            self.end_contained(save.id, epoch, call.result.clone());
+        } else if queued == Some(save)
+            && let Some(queued) = self.queue.remove(save.id)
+        {
             self.view.confirm(&queued);
-            self.answered.push((queued.ticket, Outcome::Accepted { epoch }));
-        } else {
-            save.changes.iter().try_for_each(|change| self.view.merge(change))?;
+            self.accept(queued, epoch, None);
+            save.changes.iter().for_each(|change| self.confirmed.apply(change, epoch));
+            return Ok(());
         }
-        save.changes.iter().for_each(|change| self.confirmed.apply(change, epoch));
+        for change in &save.changes {
+            self.view.merge(change)?;
+            self.confirmed.apply(change, epoch);
+        }
         Ok(())
     }
 
@@ -126,28 +143,64 @@ impl Content {
             let queued = self.queue.of_writer(SaveId { writer: mark.writer, sequence: 0 });
             let decided = queued.take_while(|id| id.sequence <= mark.through);
             for id in decided.filter(|id| mark.accepts(id.sequence)).collect::<Vec<_>>() {
-                self.end_contained(id, epoch);
+                self.end_contained(id, epoch, mark.result(id.sequence).cloned());
             }
         }
     }
 
-    /// Ends a queued save that the confirmed cells already include.
-    pub(super) fn end_contained(&mut self, id: SaveId, epoch: Epoch) {
+    /// Ends a queued save whose changes the confirmed cells include.
+    pub(super) fn end_contained(&mut self, id: SaveId, epoch: Epoch, result: Option<Json>) {
         if let Some(queued) = self.queue.remove(id) {
             self.view.withdraw(&queued);
-            self.answered.push((queued.ticket, Outcome::Accepted { epoch }));
+            self.accept(queued, epoch, result);
+        }
+    }
+
+    fn accept(&mut self, queued: Arc<QueuedSave>, epoch: Epoch, result: Option<Json>) {
+        self.answers.push(Answer {
+            ticket: queued.ticket,
+            outcome: Outcome::Accepted { epoch },
+            result,
+        });
+        self.kept.push(queued);
+    }
+
+    /// Ends the satisfied saves that wait for no later epoch than this.
+    pub(super) fn end_satisfied(&mut self, reached: Epoch) {
+        let due: Vec<_> =
+            self.satisfied.extract_if(.., |_, (epoch, _)| *epoch <= reached).collect();
+        for (id, (epoch, result)) in due {
+            if let Some(queued) = self.drop_queued(id) {
+                let outcome = Outcome::Accepted { epoch };
+                self.answers.push(Answer { ticket: queued.ticket, outcome, result });
+            }
         }
     }
 
     /// Turns a queued save into a draft.
-    pub(super) fn hand_back(&mut self, id: SaveId, reason: Reason) {
-        let Some(queued) = self.queue.remove(id) else { return };
+    pub(super) fn hand_back(&mut self, id: SaveId, reason: Reason) -> Result<(), StorageError> {
+        let Some(queued) = self.queue.find(id) else { return Ok(()) };
+        let draft = Draft::new(queued.ticket, Some(id), reason, &queued.intent)?;
+        self.drop_queued(id);
+        self.add_returned(draft);
+        Ok(())
+    }
+
+    pub(super) fn add_returned(&mut self, draft: Draft) {
+        self.drafts.insert(draft.clone());
+        self.answers.push(Answer {
+            ticket: draft.id,
+            outcome: Outcome::Returned(draft),
+            result: None,
+        });
+    }
+
+    /// Takes out a save that will never be in the log.
+    fn drop_queued(&mut self, id: SaveId) -> Option<Arc<QueuedSave>> {
+        let queued = self.queue.remove(id)?;
         self.view.withdraw(&queued);
         self.withdraw_dependents(id);
-        let draft =
-            Draft { id: queued.ticket, save: id, reason, edits: queued.edits.as_slice().into() };
-        self.drafts.insert(draft.id, draft.clone());
-        self.answered.push((draft.id, Outcome::Returned(draft)));
+        Some(queued)
     }
 
     fn withdraw_dependents(&mut self, returned: SaveId) {
@@ -160,25 +213,38 @@ impl Content {
         self.view.refresh(&self.confirmed, &self.queue)
     }
 
-    pub(super) fn has_unstored(&self) -> bool {
-        !(self.enqueued.is_empty() && self.answered.is_empty() && self.discarded.is_empty())
+    pub(super) fn has_local_writes(&self) -> bool {
+        let LocalWrites { enqueued, drafted, discarded, unarchived } = &self.local;
+        enqueued.len() + drafted.len() + discarded.len() + unarchived.len() > 0
     }
 
-    /// The writes for what the app did, without anything that the hub said.
-    pub(super) fn take_local_writes(&mut self, room: &RoomName, head: RoomHead) -> ReplicaCommit {
-        ReplicaCommit {
-            room: room.clone(),
-            head: RoomHead { next_ticket: self.next_ticket, ..head },
-            cells: Vec::new(),
-            enqueued: mem::take(&mut self.enqueued),
-            dequeued: Vec::new(),
-            drafted: Vec::new(),
-            discarded: mem::take(&mut self.discarded),
+    pub(super) fn has_answers(&self) -> bool {
+        !self.answers.is_empty()
+    }
+
+    /// Adds to a commit what the app did.
+    pub(super) fn take_local_writes(&mut self, commit: &mut ReplicaCommit) {
+        let LocalWrites { enqueued, drafted, discarded, unarchived } = mem::take(&mut self.local);
+        (commit.enqueued, commit.drafted) = (enqueued, drafted);
+        (commit.discarded, commit.unarchived) = (discarded, unarchived);
+        commit.head.next_ticket = self.next_ticket;
+    }
+
+    /// Adds to a commit what came of the hub's frames, and returns the saves that have ended.
+    pub(super) fn take_hub_writes(
+        &mut self,
+        commit: &mut ReplicaCommit,
+        limits: &Limits,
+    ) -> Result<Vec<Answer>, StorageError> {
+        commit.cells = self.confirmed.take_writes()?;
+        commit.archived = mem::take(&mut self.archived);
+        self.kept.take_unstored(commit, limits.kept_bytes);
+        for Answer { ticket, outcome, .. } in &self.answers {
+            commit.dequeued.push(*ticket);
+            if let Outcome::Returned(draft) = outcome {
+                commit.drafted.push(draft.clone());
+            }
         }
-    }
-
-    /// The saves that have ended since the last call.
-    pub(super) fn take_answered(&mut self) -> Vec<(Ticket, Outcome)> {
-        mem::take(&mut self.answered)
+        Ok(mem::take(&mut self.answers))
     }
 }

@@ -8,10 +8,10 @@ use std::time::Instant;
 use syncline_reliable_sync::Backoff;
 use syncline_wire::RoomName;
 
+use super::Answer;
 use super::room::{Room, Stored};
-use super::{Outcome, Ticket};
-use crate::Timing;
 use crate::store::{ReplicaCommit, StorageError};
+use crate::{Limits, Timing};
 
 #[derive(Debug)]
 pub(super) struct Disk {
@@ -38,7 +38,7 @@ struct Batch {
 pub(super) struct Committed {
     pub(super) room: RoomName,
     pub(super) stored: Stored,
-    pub(super) outcomes: Vec<(Ticket, Outcome)>,
+    pub(super) answers: Vec<Answer>,
 }
 
 impl Disk {
@@ -68,6 +68,7 @@ impl Disk {
     pub(super) fn poll(
         &mut self,
         rooms: &mut BTreeMap<RoomName, Room>,
+        limits: &Limits,
         now: Instant,
     ) -> Option<Arc<[ReplicaCommit]>> {
         if let Some(batch) = &mut self.batch {
@@ -76,10 +77,10 @@ impl Disk {
         let touched = mem::take(&mut self.touched).into_iter();
         let (commits, results): (Vec<_>, Vec<_>) = touched
             .filter_map(|room| {
-                let taken = rooms.get_mut(&room)?.take_commit(&room)?;
+                let taken = rooms.get_mut(&room)?.take_commit(&room, limits)?;
                 Some((
                     taken.commit,
-                    Committed { room, stored: taken.stored, outcomes: taken.outcomes },
+                    Committed { room, stored: taken.stored, answers: taken.answers },
                 ))
             })
             .unzip();

@@ -3,12 +3,11 @@
 //! Whatever goes missing, a delta, a page, a save or an outcome, the cure is the same: subscribe
 //! again from the cursor, catch up, and resend what is still queued.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
 use syncline_reliable_sync::{Action, Backoff, Coordinator};
-use syncline_wire::native::{Cell, Cursor, Delta, SnapshotPage};
-use syncline_wire::{Epoch, Key};
+use syncline_wire::Epoch;
+use syncline_wire::native::{Cursor, Delta, SnapshotPage};
 
 use crate::Timing;
 use crate::store::RoomHead;
@@ -19,7 +18,13 @@ pub(super) struct Follower {
     coordinator: Coordinator,
     heard: Epoch,
     phase: Phase,
-    staged: Option<Staged>,
+    is_ready: bool,
+    /// Counts the subscriptions.
+    request: u64,
+    /// Whether the hub on this link has said that the cursor is not in its history.
+    is_forked: bool,
+    rewinds: u64,
+    parking: Option<Parking>,
     /// Two deadlines, so that other writers' deltas cannot hide a lost save, nor outcomes a lost delta.
     log_deadline: Option<Instant>,
     answer_deadline: Option<Instant>,
@@ -43,11 +48,12 @@ enum Phase {
     },
 }
 
+/// The hub has told the queue to wait.
 #[derive(Debug)]
-struct Staged {
-    cursor: Cursor,
-    pages: u64,
-    cells: BTreeMap<Key, Cell>,
+pub(super) struct Parking {
+    /// `None` for as long as the hub holds all writes.
+    pub(super) until: Option<Instant>,
+    pub(super) detail: String,
 }
 
 impl Follower {
@@ -57,7 +63,11 @@ impl Follower {
             coordinator: Coordinator::new(head.cursor.epoch),
             heard: head.heard,
             phase: Phase::Due,
-            staged: None,
+            is_ready: head.is_ready,
+            request: 0,
+            is_forked: false,
+            rewinds: 0,
+            parking: None,
             log_deadline: None,
             answer_deadline: None,
             patience: Backoff::new(timing.request, timing.request * 8, seed),
@@ -81,12 +91,39 @@ impl Follower {
         self.cursor.epoch < self.heard
     }
 
+    pub(super) fn is_ready(&self) -> bool {
+        self.is_ready
+    }
+
+    /// Whether the next snapshot takes the room to another history.
+    pub(super) fn is_rewinding(&self) -> bool {
+        self.is_forked
+    }
+
+    /// How often it has been.
+    pub(super) fn rewinds(&self) -> u64 {
+        self.rewinds
+    }
+
     pub(super) fn may_submit(&self) -> bool {
-        matches!(self.phase, Phase::Following { resumed_at } if resumed_at <= self.cursor.epoch)
+        self.parking.is_none()
+            && matches!(self.phase, Phase::Following { resumed_at } if resumed_at <= self.cursor.epoch)
     }
 
     pub(super) fn hear(&mut self, epoch: Epoch) {
         self.heard = self.heard.max(epoch);
+    }
+
+    pub(super) fn parking(&self) -> Option<&Parking> {
+        self.parking.as_ref()
+    }
+
+    pub(super) fn park(&mut self, parking: Parking) {
+        self.parking = Some(parking);
+    }
+
+    pub(super) fn hold_lifted(&mut self) {
+        self.parking.take_if(|parking| parking.until.is_none());
     }
 
     pub(super) fn start_over(&mut self) {
@@ -94,18 +131,23 @@ impl Follower {
         self.clear_deadlines();
     }
 
+    /// The next link may be to a hub with another history, or another mind.
+    pub(super) fn disconnected(&mut self) {
+        (self.is_forked, self.parking) = (false, None);
+        self.start_over();
+    }
+
     /// Returns whether there was one.
     pub(super) fn clear_deadlines(&mut self) -> bool {
         self.log_deadline.take().or(self.answer_deadline.take()).is_some()
     }
 
-    /// Whether to send a subscription now.
-    pub(super) fn take_due(&mut self) -> bool {
-        let is_due = self.phase == Phase::Due;
-        if is_due {
-            self.phase = Phase::Subscribed;
-        }
-        is_due
+    /// The number of a subscription to send now, if one is due.
+    pub(super) fn take_due(&mut self) -> Option<u64> {
+        (self.phase == Phase::Due).then(|| {
+            (self.phase, self.request) = (Phase::Subscribed, self.request + 1);
+            self.request
+        })
     }
 
     pub(super) fn pause(&mut self, now: Instant) {
@@ -114,17 +156,38 @@ impl Follower {
         self.pause.failed();
     }
 
-    pub(super) fn resumed(&mut self, epoch: Epoch) {
-        if self.phase == Phase::Subscribed {
-            self.phase = Phase::Following { resumed_at: epoch };
-            self.heard = epoch.max(self.cursor.epoch);
-            self.staged = None;
-            self.log_advanced();
+    fn awaits(&self, request: u64) -> bool {
+        self.phase == Phase::Subscribed && request == self.request && !self.is_forked
+    }
+
+    /// Returns whether that answers the subscription.
+    pub(super) fn resumed(&mut self, request: u64, epoch: Epoch) -> bool {
+        let is_awaited = self.awaits(request);
+        if is_awaited {
+            self.follow(epoch);
         }
+        is_awaited
+    }
+
+    pub(super) fn forked(&mut self, request: u64) {
+        if self.awaits(request) {
+            self.is_forked = true;
+            self.start_over();
+        }
+    }
+
+    fn follow(&mut self, resumed_at: Epoch) {
+        (self.phase, self.is_ready) = (Phase::Following { resumed_at }, true);
+        self.heard = resumed_at.max(self.cursor.epoch);
+        self.log_advanced();
     }
 
     /// Whether a delta is the next one. If so, the cursor moves over it.
     pub(super) fn admit(&mut self, delta: &Delta) -> bool {
+        // Until the hub has vouched for the cursor, an epoch that fits may be another history's.
+        if !self.is_following() {
+            return false;
+        }
         self.hear(delta.cursor.epoch);
         match self.coordinator.delta(delta.base_epoch, delta.cursor.epoch) {
             Action::Apply => {
@@ -132,36 +195,31 @@ impl Follower {
                 self.log_advanced();
                 return true;
             }
-            Action::RequestSnapshot { .. } if self.is_following() => self.start_over(),
+            Action::RequestSnapshot { .. } => self.start_over(),
             _ => {}
         }
         false
     }
 
-    /// Whether a page is the next of a snapshot that would move the cursor on.
+    /// Whether a page is of a snapshot that would move the cursor on, or was asked to rewind it.
     pub(super) fn wants(&self, page: &SnapshotPage) -> bool {
-        let continues =
-            |staged: &Staged| staged.cursor == page.cursor && staged.pages == page.index;
-        page.cursor.epoch > self.cursor.epoch
-            && (page.index == 0 || self.staged.as_ref().is_some_and(continues))
+        page.request == self.request
+            && (self.phase == Phase::Subscribed || self.is_following())
+            && (self.is_forked || page.cursor.epoch > self.cursor.epoch)
     }
 
-    /// Keeps a wanted page. After the last, the cursor moves and all the cells are returned.
-    pub(super) fn stage(&mut self, page: &mut SnapshotPage) -> Option<BTreeMap<Key, Cell>> {
-        let fresh = Staged { cursor: page.cursor, pages: 0, cells: BTreeMap::new() };
-        let mut staged = self.staged.take().filter(|_| page.index > 0).unwrap_or(fresh);
-        staged.cells.extend(page.cells.drain(..).map(|cell| (cell.key.clone(), cell)));
-        staged.pages += 1;
-        self.hear(page.cursor.epoch);
+    pub(super) fn page_arrived(&mut self, cursor: Cursor) {
+        self.hear(cursor.epoch);
         self.log_advanced();
-        if !page.last {
-            self.staged = Some(staged);
-            return None;
+    }
+
+    pub(super) fn installed(&mut self, cursor: Cursor) {
+        self.rewinds += u64::from(std::mem::take(&mut self.is_forked));
+        self.cursor = cursor;
+        self.coordinator.snapshot(cursor.epoch);
+        if !self.is_following() {
+            self.follow(cursor.epoch);
         }
-        self.cursor = page.cursor;
-        self.coordinator.snapshot(page.cursor.epoch);
-        self.resumed(page.cursor.epoch);
-        Some(staged.cells)
     }
 
     fn log_advanced(&mut self) {
@@ -190,15 +248,21 @@ impl Follower {
         }
     }
 
-    pub(super) fn deadline(&self) -> Option<Instant> {
+    fn request_deadline(&self) -> Option<Instant> {
         match self.phase {
             Phase::Paused { until } => Some(until),
             _ => self.log_deadline.into_iter().chain(self.answer_deadline).min(),
         }
     }
 
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        let parked_until = self.parking.as_ref().and_then(|parking| parking.until);
+        self.request_deadline().into_iter().chain(parked_until).min()
+    }
+
     pub(super) fn handle_timeout(&mut self, now: Instant) {
-        if self.deadline().is_some_and(|deadline| deadline <= now) {
+        self.parking.take_if(|parking| parking.until.is_some_and(|until| until <= now));
+        if self.request_deadline().is_some_and(|deadline| deadline <= now) {
             if !matches!(self.phase, Phase::Paused { .. }) {
                 self.patience.failed();
             }

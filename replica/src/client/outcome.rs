@@ -3,13 +3,13 @@
 use std::fmt;
 use std::num::ParseIntError;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use syncline_wire::native::{Reason, SaveId};
+use syncline_crdt::TextPatch;
+use syncline_wire::native::{Json, LogPage};
 use syncline_wire::{Epoch, Key, RoomName};
 
-use super::Edit;
+use super::Draft;
 
 /// A replica's number for one of its saves in a room. Tickets rise in the order of the saves,
 /// across restarts, and a returned save keeps its ticket as the id of its draft.
@@ -57,7 +57,8 @@ impl FromStr for Ticket {
 /// The end of a save. It is reported once it is on the local disk too.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It is on the hub's disk.
+    /// It is on the hub's disk. So is the work of a call that had nothing to write, or of a save
+    /// whose idempotency key had been used for the same work.
     Accepted {
         /// Its epoch; or, if the replica learned of it from a snapshot, the snapshot's.
         epoch: Epoch,
@@ -66,30 +67,27 @@ pub enum Outcome {
     Returned(Draft),
 }
 
-/// A save that was handed back. It stays on the local disk until it is retried or discarded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Draft {
-    pub(super) id: Ticket,
-    pub(super) save: SaveId,
-    pub(super) reason: Reason,
-    pub(super) edits: Arc<[Edit]>,
+/// How one save ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The save. One that a restored hub has lost is answered a second time, as returned.
+    pub ticket: Ticket,
+    /// Its end.
+    pub outcome: Outcome,
+    /// What its mutator returned, unless the hub has pruned that.
+    pub result: Option<Json>,
 }
 
-impl Draft {
-    /// Names it within its room.
-    pub fn id(&self) -> Ticket {
-        self.id
-    }
-
-    /// Why it came back.
-    pub fn reason(&self) -> &Reason {
-        &self.reason
-    }
-
-    /// What the app asked for.
-    pub fn edits(&self) -> &[Edit] {
-        &self.edits
-    }
+/// A visible cell that has changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Changed {
+    /// The cell.
+    pub key: Key,
+    /// For a text that was edited, and not created or rebuilt, the edits in order, in Unicode
+    /// scalars. See [`Replica::report_patches`](super::Replica::report_patches).
+    pub patches: Option<Vec<TextPatch>>,
 }
 
 /// News from a [`Replica`](super::Replica).
@@ -100,14 +98,21 @@ pub enum Event {
     Changed {
         /// Their room.
         room: RoomName,
-        /// Their keys.
-        keys: Vec<Key>,
+        /// The cells, in key order.
+        cells: Vec<Changed>,
     },
     /// Saves have ended.
     Answered {
         /// Their room.
         room: RoomName,
         /// How each ended.
-        outcomes: Vec<(Ticket, Outcome)>,
+        answers: Vec<Answer>,
+    },
+    /// The hub has sent what [`Replica::read_log`](super::Replica::read_log) asked for.
+    Log {
+        /// The room.
+        room: RoomName,
+        /// The entries.
+        page: LogPage,
     },
 }

@@ -1,11 +1,11 @@
 //! A room's unanswered saves, in one order whichever writer made them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
 
 use syncline_wire::Key;
-use syncline_wire::native::{Change, SaveId, Submit};
+use syncline_wire::native::{Change, Once, Save, SaveId, Submit};
 
 use super::Ticket;
 use crate::Limits;
@@ -18,6 +18,7 @@ pub(super) struct Queue {
     tickets: BTreeMap<SaveId, Ticket>,
     /// Pairs of a save and a later one that builds on it.
     dependents: BTreeSet<(SaveId, Ticket)>,
+    keyed: HashMap<Once, Ticket>,
     bytes: usize,
     /// The last save sent since the room's subscription began.
     sent_through: Option<Ticket>,
@@ -53,6 +54,15 @@ impl Queue {
         self.get(*self.tickets.get(&id)?)
     }
 
+    /// The queued save with this idempotency key and body.
+    pub(super) fn find_once(&self, once: &Once) -> Option<Ticket> {
+        self.keyed.get(once).copied()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &QueuedSave> {
+        self.entries.values().map(|entry| &*entry.queued)
+    }
+
     /// What a queued save does to one cell.
     pub(super) fn change(&self, ticket: Ticket, key: &Key) -> Option<&Change> {
         let changes = &self.get(ticket)?.save.changes;
@@ -77,6 +87,7 @@ impl Queue {
         self.bytes += size;
         self.tickets.insert(queued.save.id, ticket);
         self.dependents.extend(queued.save.builds_on.iter().map(|base| (*base, ticket)));
+        self.keyed.extend(queued.save.once.as_deref().map(|once| (once.clone(), ticket)));
         self.entries.insert(ticket, Entry { queued, size, doomed: false });
     }
 
@@ -85,6 +96,9 @@ impl Queue {
         let Entry { queued, size, .. } = self.entries.remove(&ticket)?;
         for base in &queued.save.builds_on {
             self.dependents.remove(&(*base, ticket));
+        }
+        if let Some(once) = &queued.save.once {
+            self.keyed.remove(once);
         }
         self.bytes -= size;
         if Some(ticket) <= self.sent_through {
@@ -121,23 +135,33 @@ impl Queue {
     }
 
     /// The next frame of saves that come before `unstored`, if the window has room for one.
-    pub(super) fn next_submit(&mut self, unstored: Ticket, limits: &Limits) -> Option<Submit> {
+    pub(super) fn next_submit(
+        &mut self,
+        unstored: Ticket,
+        limits: &Limits,
+        wall_micros: u64,
+    ) -> Option<Submit> {
         if self.has_in_flight() && self.in_flight_bytes >= limits.in_flight_bytes {
             return None;
         }
         let before = self.sent_through.and_then(|sent| self.entries.range(..=sent).next_back());
         let after = before.map(|(_, entry)| entry.queued.save.id);
         let start = self.sent_through.map_or(Bound::Unbounded, Bound::Excluded);
-        let (mut saves, mut bytes) = (Vec::new(), 0);
+        let (mut saves, mut bytes) = (Vec::<Save>::new(), 0);
         for (ticket, entry) in self.entries.range((start, Bound::Unbounded)) {
             if *ticket >= unstored || (bytes > 0 && bytes + entry.size > limits.batch_bytes) {
                 break;
             }
-            saves.push(entry.queued.save.clone());
+            let mut save = entry.queued.save.clone();
+            if save.call.is_some() {
+                save.changes.clear();
+            }
+            saves.push(save);
             bytes += entry.size;
             self.sent_through = Some(*ticket);
         }
         self.in_flight_bytes += bytes;
-        (!saves.is_empty()).then_some(Submit { after, saves })
+        let sent_at = saves.iter().any(|save| save.deadline.is_some()).then_some(wall_micros);
+        (!saves.is_empty()).then_some(Submit { after, saves, sent_at })
     }
 }

@@ -1,18 +1,21 @@
 //! One open room of a replica: its content, its subscription, and how much of both is on disk.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use syncline_wire::Epoch;
+use syncline_wire::RoomName;
 use syncline_wire::native::{
-    self, Delta, Obstacle, RoomFrame, SnapshotPage, Subscribe, Verdict, WriterId,
+    self, Deferral, Delta, LogPage, Obstacle, RoomFrame, SnapshotPage, Subscribe, Verdict, WriterId,
 };
-use syncline_wire::{Epoch, Key, RoomName};
 
 use super::content::Content;
-use super::follower::Follower;
-use super::view::Visible;
-use super::{Draft, Outcome, Ticket};
+use super::follower::{Follower, Parking};
+use super::log_reads::LogReads;
+use super::staging::Staging;
+use super::{Answer, ReplicaConfig, Ticket};
+use crate::limits::FOREVER;
 use crate::store::{ReplicaCommit, ReplicaRoom, RoomHead, StorageError};
-use crate::{CellValue, Limits, LinkError, Timing};
+use crate::{Limits, LinkError, Timing};
 
 /// Why a room is not syncing. Its saves stay queued, and it can still be read and edited.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -44,11 +47,11 @@ impl RoomError {
 pub struct Room {
     pub(super) content: Content,
     pub(super) follower: Follower,
+    staging: Staging,
+    pub(super) log_reads: LogReads,
     pub(super) stored: Stored,
-    error: Option<RoomError>,
-    progress: u64,
-    /// Whether the store is known to have the room, if only as a name.
-    is_held: bool,
+    pub(super) error: Option<RoomError>,
+    pub(super) progress: u64,
     /// The nonce of the last heartbeat that spoke of the room, and of the one that a barrier needs.
     pub(super) probed: u64,
     pub(super) probe_wanted: u64,
@@ -60,82 +63,39 @@ pub(super) struct Stored {
     pub(super) head: RoomHead,
     /// Every save before this one has ended.
     pub(super) first_unanswered: Ticket,
-    pub(super) pending: usize,
+    /// How many of this opening's rewinds it includes.
+    pub(super) rewinds: u64,
 }
 
 /// A commit, and what may be said once it is done.
 pub(super) struct Committing {
     pub(super) commit: ReplicaCommit,
     pub(super) stored: Stored,
-    pub(super) outcomes: Vec<(Ticket, Outcome)>,
+    pub(super) answers: Vec<Answer>,
+}
+
+/// A hub's words end up on terminals.
+fn printable(detail: &str) -> String {
+    detail.replace(char::is_control, " ")
 }
 
 impl Room {
-    /// A cell's visible content.
-    pub fn get(&self, key: &str) -> Option<CellValue> {
-        self.content.view.get(key).map(Visible::value)
-    }
-
-    /// The visible cells whose keys start with `prefix`, in key order.
-    pub fn scan<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a Key, CellValue)> {
-        self.content.view.scan(prefix).map(|(key, cell)| (key, cell.value()))
-    }
-
-    /// The keys of those cells.
-    pub fn keys<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a Key> {
-        self.content.view.scan(prefix).map(|(key, _)| key)
-    }
-
-    /// The epoch of a cell's last confirmed change.
-    pub fn revision(&self, key: &str) -> Option<Epoch> {
-        self.content.confirmed.get(key).map(|cell| cell.revision)
-    }
-
-    /// How many of the hub's saves are confirmed here.
-    pub fn epoch(&self) -> Epoch {
-        self.follower.cursor().epoch
-    }
-
-    /// How many saves wait for their outcome.
-    pub fn pending(&self) -> usize {
-        self.content.queue.len()
-    }
-
-    /// The returned saves, oldest first.
-    pub fn drafts(&self) -> impl ExactSizeIterator<Item = &Draft> {
-        self.content.drafts.values()
-    }
-
-    /// Whether a save has reached the local disk.
-    pub fn is_stored(&self, ticket: Ticket) -> bool {
-        ticket < self.stored.head.next_ticket
-    }
-
-    /// What keeps the room from syncing, if anything does.
-    pub fn error(&self) -> Option<&RoomError> {
-        self.error.as_ref()
-    }
-
-    /// Rises when a save is answered or the room catches up, but not for heartbeats or retries.
-    pub fn progress(&self) -> u64 {
-        self.progress
-    }
-
     pub(super) fn open(
-        stored: ReplicaRoom,
+        mut stored: ReplicaRoom,
         writer: WriterId,
         timing: &Timing,
         seed: u64,
     ) -> Result<Self, StorageError> {
-        let head = stored.head;
+        let (head, pages) = (stored.head, std::mem::take(&mut stored.pages));
         let content = Content::from_stored(stored, writer)?;
         Ok(Self {
-            stored: Stored::of(&content, head),
+            stored: Stored::of(&content, head, 0),
             content,
             follower: Follower::new(head, timing, seed),
+            staging: Staging::from_stored(pages),
+            log_reads: LogReads::default(),
             error: None,
             progress: 0,
-            is_held: head != RoomHead::default(),
             probed: 0,
             probe_wanted: 0,
         })
@@ -145,49 +105,55 @@ impl Room {
         matches!(self.error, Some(RoomError::BadData(_)))
     }
 
-    pub(super) fn receive(&mut self, frame: RoomFrame, now: Instant) -> Result<(), LinkError> {
-        if self.is_halted() {
-            return Ok(());
-        }
+    /// Takes a frame, and returns it if it is a page of the log that the app wants.
+    pub(super) fn receive(
+        &mut self,
+        frame: RoomFrame,
+        config: &ReplicaConfig,
+        now: Instant,
+    ) -> Result<Option<LogPage>, LinkError> {
         let (pending, progress) = (self.pending(), self.progress);
-        let applied = match frame {
-            RoomFrame::Resumed { epoch } => {
-                self.follower.resumed(epoch);
-                Ok(())
+        let mut applied = Ok(());
+        match frame {
+            _ if self.is_halted() => return Ok(None),
+            RoomFrame::Resumed { request, epoch } => {
+                if self.follower.resumed(request, epoch) {
+                    self.staging.clear();
+                }
             }
-            RoomFrame::Delta(delta) => self.take_delta(&delta),
-            RoomFrame::SnapshotPage(page) => {
-                self.take_page(page);
-                Ok(())
-            }
+            RoomFrame::Forked { request } => self.follower.forked(request),
+            RoomFrame::Delta(delta) => applied = self.take_delta(&delta),
+            RoomFrame::SnapshotPage(page) => applied = self.take_page(page, &config.limits),
             RoomFrame::Outcomes(outcomes) => {
-                outcomes.into_iter().for_each(|outcome| self.take_outcome(outcome));
-                Ok(())
+                applied = outcomes.into_iter().try_for_each(|outcome| self.take_outcome(outcome))
+            }
+            RoomFrame::Deferred(deferral) => self.park(deferral, &config.timing, now),
+            RoomFrame::LogPage(page) => {
+                return Ok(self.log_reads.take(&page, self.epoch()).then_some(page));
             }
             RoomFrame::Unavailable(native::Unavailable { cause, detail }) => {
-                self.error = Some(RoomError::Unavailable {
-                    cause,
-                    detail: detail.replace(char::is_control, " "),
-                });
+                self.error = Some(RoomError::Unavailable { cause, detail: printable(&detail) });
                 self.follower.pause(now);
-                Ok(())
             }
             _ => return Err(LinkError::WrongDirection),
-        };
+        }
+        self.content.end_satisfied(self.epoch());
         if let Err(error) = applied.and_then(|()| self.content.refresh()) {
             self.halt(&error);
-            return Ok(());
+            return Ok(None);
         }
         if self.pending() < pending {
             self.progress += 1;
             self.follower.save_answered();
         }
         // A hub that resumes the room but cannot write has not recovered.
-        if self.follower.is_following() && (self.progress > progress || self.pending() == 0) {
+        let is_served =
+            self.progress > progress || self.pending() == 0 || self.deferred().is_some();
+        if self.follower.is_following() && is_served {
             self.error = None;
             self.follower.recovered();
         }
-        Ok(())
+        Ok(None)
     }
 
     fn halt(&mut self, error: &StorageError) {
@@ -209,53 +175,88 @@ impl Room {
         }
         self.progress += u64::from(was_behind);
         let epochs = (delta.base_epoch.get()..).map(|before| Epoch::new(before + 1));
-        delta
-            .saves
-            .iter()
-            .zip(epochs)
-            .try_for_each(|(save, epoch)| self.content.confirm(save, epoch))
+        let mut saves = delta.saves.iter().zip(epochs);
+        saves.try_for_each(|(save, epoch)| self.content.confirm(save, epoch))
     }
 
-    fn take_page(&mut self, mut page: SnapshotPage) {
-        if self.follower.wants(&page) {
-            self.progress += 1;
-            if let Some(cells) = self.follower.stage(&mut page) {
-                self.content.install(cells, &page.marks, page.cursor.epoch);
-            }
+    fn take_page(&mut self, mut page: SnapshotPage, limits: &Limits) -> Result<(), StorageError> {
+        if !self.follower.wants(&page) || !self.staging.wants(&page) {
+            return Ok(());
         }
+        let (cursor, marks) = (page.cursor, std::mem::take(&mut page.marks));
+        self.progress += 1;
+        self.follower.page_arrived(cursor);
+        let Some(cells) = self.staging.stage(page) else {
+            let too_large = || format!("its snapshot passes {} bytes", limits.room_bytes);
+            let fits = self.staging.bytes() <= limits.room_bytes;
+            return if fits { Ok(()) } else { Err(StorageError::Damaged(too_large())) };
+        };
+        if self.follower.is_rewinding() {
+            self.content.salvage(&cells, &marks, self.epoch())?;
+        }
+        self.content.install(cells, &marks, cursor.epoch);
+        self.follower.installed(cursor);
+        Ok(())
     }
 
-    fn take_outcome(&mut self, native::Outcome { save, verdict }: native::Outcome) {
+    fn take_outcome(&mut self, outcome: native::Outcome) -> Result<(), StorageError> {
+        let native::Outcome { save, verdict } = outcome;
+        // Until the hub has vouched for the cursor, its epochs may be another history's.
+        if !self.follower.is_following() || self.content.queue.find(save).is_none() {
+            return Ok(());
+        }
         match verdict {
             Verdict::Returned(mut reason) => {
-                reason.detail = reason.detail.replace(char::is_control, " ");
-                self.content.hand_back(save, reason);
+                reason.detail = printable(&reason.detail);
+                self.content.hand_back(save, reason)?;
             }
-            Verdict::Accepted { epoch } if epoch <= self.epoch() => {
-                self.content.end_contained(save, epoch)
+            Verdict::Accepted { epoch, result } if epoch <= self.epoch() => {
+                self.content.end_contained(save, epoch, result)
             }
             // It leaves the queue only as the cursor moves over it, so it is never missing from view.
-            Verdict::Accepted { epoch } => self.follower.hear(epoch),
+            Verdict::Accepted { epoch, .. } => self.follower.hear(epoch),
+            Verdict::Satisfied { epoch, result } => {
+                self.follower.hear(epoch);
+                self.content.satisfied.insert(save, (epoch, result));
+            }
+        }
+        Ok(())
+    }
+
+    fn park(&mut self, deferral: Deferral, timing: &Timing, now: Instant) {
+        if self.follower.is_following() && self.content.queue.find(deferral.save).is_some() {
+            let wait = |micros| Duration::from_micros(micros).max(timing.first_retry).min(FOREVER);
+            let until = deferral.wait_micros.map(|micros| now + wait(micros));
+            self.follower.park(Parking { until, detail: printable(&deferral.detail) });
+            self.content.queue.rewind();
         }
     }
 
-    pub(super) fn poll_frame(&mut self, limits: &Limits) -> Option<RoomFrame> {
+    pub(super) fn poll_frame(&mut self, limits: &Limits, wall_micros: u64) -> Option<RoomFrame> {
         if self.is_halted() {
             return None;
         }
-        if self.follower.take_due() {
-            self.content.queue.rewind();
-            let unanswered = self.content.unanswered();
-            return Some(RoomFrame::Subscribe(Subscribe {
-                cursor: self.follower.cursor(),
-                unanswered,
-            }));
+        if let Some(request) = self.follower.take_due() {
+            return self.subscribe(request).map(RoomFrame::Subscribe);
         }
-        let unstored = self.stored.head.next_ticket;
-        self.follower
-            .may_submit()
-            .then(|| self.content.queue.next_submit(unstored, limits))?
-            .map(RoomFrame::Submit)
+        if self.follower.is_following()
+            && let Some(after) = self.log_reads.next_request()
+        {
+            return Some(RoomFrame::ReadLog { after });
+        }
+        let unstored = self.follower.may_submit().then_some(self.stored.head.next_ticket)?;
+        self.content.queue.next_submit(unstored, limits, wall_micros).map(RoomFrame::Submit)
+    }
+
+    fn subscribe(&mut self, request: u64) -> Option<Subscribe> {
+        self.content.queue.rewind();
+        self.log_reads.ask_again();
+        let (cursor, rewind) = (self.follower.cursor(), self.follower.is_rewinding());
+        let unanswered = match rewind {
+            true => self.content.in_doubt().map_err(|error| self.halt(&error)).ok()?,
+            false => self.content.unanswered(),
+        };
+        Some(Subscribe { request, cursor, unanswered, rewind, bookmark: self.staging.bookmark() })
     }
 
     /// Notes that the link is busy with a long frame, behind which anything awaited may be.
@@ -271,46 +272,51 @@ impl Room {
     }
 
     /// Everything that changed since the last commit, which must have succeeded.
-    pub(super) fn take_commit(&mut self, name: &RoomName) -> Option<Committing> {
-        let has_moved = !self.is_halted() && self.follower.cursor() != self.stored.head.cursor;
-        let is_newly_held = !self.is_held && self.follower.is_following();
-        if !has_moved && !is_newly_held && !self.content.has_unstored() {
+    pub(super) fn take_commit(&mut self, name: &RoomName, limits: &Limits) -> Option<Committing> {
+        let RoomHead { cursor, is_ready, .. } = self.stored.head;
+        let has_news = (self.follower.cursor(), self.is_ready()) != (cursor, is_ready)
+            || self.content.has_answers()
+            || self.staging.has_unstored();
+        if !(self.content.has_local_writes() || (has_news && !self.is_halted())) {
             return None;
         }
-        self.is_held = true;
-        let mut commit = self.content.take_local_writes(name, self.stored.head);
-        let outcomes = self.content.take_answered();
+        let mut commit = ReplicaCommit::new(name.clone(), self.stored.head);
+        self.content.take_local_writes(&mut commit);
         if !self.is_halted() {
-            match self.content.confirmed.take_writes() {
-                Ok(cells) => commit.cells = cells,
+            match self.content.take_hub_writes(&mut commit, limits) {
+                Ok(answers) => return Some(self.commit_all(commit, answers)),
                 Err(error) => self.halt(&error),
             }
         }
-        if self.is_halted() {
-            let stored = Stored {
-                head: commit.head,
-                pending: self.stored.pending + commit.enqueued.len(),
-                ..self.stored
-            };
-            return Some(Committing { commit, stored, outcomes: Vec::new() });
+        let head = &mut commit.head;
+        head.pending += commit.enqueued.len();
+        head.drafts = (head.drafts + commit.drafted.len()).saturating_sub(commit.discarded.len());
+        head.archives = head.archives.saturating_sub(commit.unarchived.len());
+        let stored = Stored { head: commit.head, ..self.stored };
+        Some(Committing { commit, stored, answers: Vec::new() })
+    }
+
+    fn commit_all(&mut self, mut commit: ReplicaCommit, answers: Vec<Answer>) -> Committing {
+        commit.pages = self.staging.take_unstored();
+        commit.head = RoomHead {
+            cursor: self.follower.cursor(),
+            heard: self.follower.heard(),
+            is_ready: self.is_ready(),
+            next_ticket: self.content.next_ticket,
+            pending: self.pending(),
+            drafts: self.drafts().len(),
+            archives: self.archives().len(),
+        };
+        Committing {
+            stored: Stored::of(&self.content, commit.head, self.follower.rewinds()),
+            commit,
+            answers,
         }
-        (commit.head.cursor, commit.head.heard) = (self.follower.cursor(), self.follower.heard());
-        for (ticket, outcome) in &outcomes {
-            commit.dequeued.push(*ticket);
-            if let Outcome::Returned(draft) = outcome {
-                commit.drafted.push(draft.clone());
-            }
-        }
-        Some(Committing { stored: Stored::of(&self.content, commit.head), commit, outcomes })
     }
 }
 
 impl Stored {
-    fn of(content: &Content, head: RoomHead) -> Self {
-        Self {
-            head,
-            first_unanswered: content.queue.head().unwrap_or(head.next_ticket),
-            pending: content.queue.len(),
-        }
+    fn of(content: &Content, head: RoomHead, rewinds: u64) -> Self {
+        Self { head, rewinds, first_unanswered: content.queue.head().unwrap_or(head.next_ticket) }
     }
 }

@@ -13,13 +13,17 @@ pub struct Status {
     pub state: State,
     /// How many saves wait for their outcome.
     pub pending: usize,
-    /// How many returned saves wait to be retried or discarded.
+    /// How many drafts wait to be retried or discarded.
     pub drafts: usize,
+    /// How many archives wait to be looked at and discarded.
+    pub archives: usize,
     /// Whether there is a live link to the hub.
     pub connected: bool,
     /// Why the last attempt to reach the hub, or the last link, failed; while there is no link.
     pub unreachable: Option<String>,
-    /// Whether there are drafts, or a room that will not sync without help.
+    /// Why the hub has told a queue to wait: it has deferred a save, or is holding all writes.
+    pub deferred: Option<String>,
+    /// Whether there are drafts or archives, or a room that will not sync without help.
     pub needs_attention: bool,
     /// Why the local store, or the hub's, is failing.
     pub storage_failure: Option<String>,
@@ -51,17 +55,21 @@ pub struct Barrier {
 impl Replica {
     /// Where the replica stands now.
     pub fn status(&self) -> Status {
-        let (open, closed) = (self.rooms.values(), self.closed_rooms.values());
+        let open = self.rooms.values();
         // An answered save counts until its outcome is on disk.
-        let unanswered = |room: &Room| room.pending().max(room.stored.pending);
-        let pending =
-            open.clone().map(unanswered).chain(closed.clone().map(|room| room.pending)).sum();
-        let drafts = open
-            .clone()
-            .map(|room| room.drafts().len())
-            .chain(closed.map(|room| room.drafts))
-            .sum();
-        let errors = open.filter_map(Room::error);
+        let counts = open.clone().map(|room| {
+            [
+                room.pending().max(room.stored.head.pending),
+                room.drafts().len(),
+                room.archives().len(),
+            ]
+        });
+        let closed =
+            self.closed_rooms.values().map(|head| [head.pending, head.drafts, head.archives]);
+        let add =
+            |sums: [usize; 3], room: [usize; 3]| std::array::from_fn(|at| sums[at] + room[at]);
+        let [pending, drafts, archives] = counts.chain(closed).fold([0; 3], add);
+        let errors = open.clone().filter_map(Room::error);
         let hub_failure =
             errors.clone().find(|error| error.is_transient()).map(ToString::to_string);
         Status {
@@ -72,9 +80,12 @@ impl Replica {
             },
             pending,
             drafts,
+            archives,
             connected: self.uplink.session().is_some(),
             unreachable: self.uplink.failure().map(str::to_owned),
-            needs_attention: drafts > 0 || errors.clone().any(|error| !error.is_transient()),
+            deferred: open.clone().find_map(Room::deferred).map(str::to_owned),
+            needs_attention: drafts + archives > 0
+                || errors.clone().any(|error| !error.is_transient()),
             storage_failure: self.disk.error().map(ToString::to_string).or(hub_failure),
         }
     }
@@ -82,19 +93,20 @@ impl Replica {
     fn is_caught_up(&self) -> bool {
         let has_hub = self.config.has_hub;
         let is_current = |room: &Room| {
-            room.stored.head.cursor.epoch >= room.follower.heard()
+            room.stored.head.cursor == room.follower.cursor()
+                && !room.follower.is_behind()
                 && (!has_hub || room.follower.is_following())
         };
         let has_heard = match has_hub {
             true => self.uplink.session().is_some(),
             false => {
-                !self.closed_rooms.is_empty()
-                    || self.rooms.values().any(|room| room.epoch() > Epoch::ZERO)
+                self.closed_rooms.values().any(|head| head.is_ready)
+                    || self.rooms.values().any(Room::is_ready)
             }
         };
         has_heard
             && self.rooms.values().all(is_current)
-            && self.closed_rooms.values().all(|room| room.head.cursor.epoch >= room.head.heard)
+            && self.closed_rooms.values().all(|head| head.cursor.epoch >= head.heard)
     }
 
     /// Marks this moment in an open room. The barrier is passed once every save made here before
@@ -119,8 +131,10 @@ impl Replica {
         else {
             return false;
         };
-        let epoch = *barrier.epoch.get_or_insert(room.follower.heard());
-        room.stored.head.cursor.epoch >= epoch
+        // A rewind may have taken the room back below what was heard.
+        let heard = room.follower.heard();
+        room.stored.head.cursor.epoch >= heard.min(*barrier.epoch.get_or_insert(heard))
+            && room.stored.rewinds == room.follower.rewinds()
             && room.stored.first_unanswered >= barrier.next_ticket
     }
 }

@@ -4,30 +4,26 @@
 //! Any other marks the cell stale, and it is rebuilt from its confirmed form and the queue.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::mem;
 use std::ops::Bound;
 
+use syncline_crdt::{Delta, PeerId, TextDelta, TextPatch, Unit};
 use syncline_wire::Key;
-use syncline_wire::native::{Change, Content, Op, Target, Value, WriterId};
+use syncline_wire::native::{Change, Op, Target, WriterId};
 
 use super::Ticket;
+use super::changes::Changes;
 use super::queue::Queue;
-use crate::cell::{CellKind, CellValue, Confirmed, CrdtError, Live, MAX_CLOCK_JUMP};
+use crate::Edit;
+use crate::cell::{Confirmed, CrdtError, Live, MAX_CLOCK_JUMP, Visible};
 use crate::store::{QueuedSave, StorageError};
 
 #[derive(Debug)]
-pub(super) enum Visible {
-    Value(Value),
-    Crdt(Live),
-}
-
-#[derive(Debug)]
 pub(super) struct View {
-    writer: WriterId,
+    peer: PeerId,
     cells: BTreeMap<Key, Visible>,
     pending: HashMap<Key, Pending>,
     stale: BTreeSet<Key>,
-    changed: BTreeSet<Key>,
+    pub(super) changes: Changes,
     /// The clocks of CRDTs that were rolled back, so that no operation id is used again.
     clock_floors: HashMap<Key, u64>,
 }
@@ -46,31 +42,15 @@ fn overwrites(change: &Change) -> bool {
     change.recreate || !matches!(change.op, Op::Edit { .. })
 }
 
-impl Visible {
-    pub(super) fn kind(&self) -> CellKind {
-        match self {
-            Self::Value(_) => CellKind::Value,
-            Self::Crdt(live) => CellKind::Crdt(live.kind()),
-        }
-    }
-
-    pub(super) fn value(&self) -> CellValue {
-        match self {
-            Self::Value(value) => value.clone().into(),
-            Self::Crdt(live) => live.value(),
-        }
-    }
-}
-
 impl View {
     /// An empty view, in which every confirmed cell is stale.
     pub(super) fn new(writer: WriterId, confirmed: &Confirmed) -> Self {
         Self {
-            writer,
+            peer: PeerId::new(writer.get()),
             cells: BTreeMap::new(),
             pending: HashMap::new(),
             stale: confirmed.cells().keys().cloned().collect(),
-            changed: BTreeSet::new(),
+            changes: Changes::default(),
             clock_floors: HashMap::new(),
         }
     }
@@ -79,12 +59,19 @@ impl View {
         self.cells.get(key)
     }
 
+    pub(super) fn peer(&self) -> PeerId {
+        self.peer
+    }
+
     pub(super) fn scan<'a>(
         &'a self,
-        prefix: &'a str,
+        prefix: &str,
+        after: Option<&Key>,
     ) -> impl Iterator<Item = (&'a Key, &'a Visible)> {
-        let from_prefix = self.cells.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-        from_prefix.take_while(move |(key, _)| key.as_str().starts_with(prefix))
+        let after = after.map(Key::as_str).filter(|after| *after >= prefix);
+        let start = after.map_or(Bound::Included(prefix), Bound::Excluded);
+        let cells = self.cells.range::<str, _>((start, Bound::Unbounded));
+        cells.take_while(move |(key, _)| key.as_str().starts_with(prefix))
     }
 
     /// Writes a cell for a transaction, and returns whether there was one.
@@ -98,7 +85,7 @@ impl View {
 
     /// A CRDT cell, for a transaction to edit.
     pub(super) fn live(&mut self, key: &Key) -> Option<&mut Live> {
-        let Visible::Crdt(live) = self.cells.get_mut(key)? else { return None };
+        let live = self.cells.get_mut(key)?.live()?;
         // No queue holds enough to roll a clock back this far, so such a floor is a dead cell's.
         let is_near = |floor: &&u64| floor.saturating_sub(live.clock()) <= MAX_CLOCK_JUMP / 2;
         if let Some(floor) = self.clock_floors.get(key).filter(is_near) {
@@ -126,15 +113,35 @@ impl View {
         self.pending.get(key)?.overwrites.last().copied()
     }
 
-    /// Notes a queued save whose changes are already in the cells, or whose cells are stale.
-    pub(super) fn show(&mut self, queued: &QueuedSave) {
-        for change in &queued.save.changes {
-            let pending = self.pending.entry(change.key.clone()).or_default();
-            pending.tickets.insert(queued.ticket);
-            if overwrites(change) {
-                pending.overwrites.insert(queued.ticket);
+    /// Notes a save that a transaction has just made in the cells, with these edits.
+    pub(super) fn show_edited(&mut self, queued: &QueuedSave, edits: &[Edit]) {
+        let mut splices: HashMap<&Key, Vec<TextPatch>> = HashMap::new();
+        for edit in edits.iter().filter(|_| self.changes.wants_patches) {
+            if let Edit::Splice { key, pos, delete, text } = edit {
+                splices.entry(key).or_default().push(TextPatch::new(*pos, *delete, text));
             }
-            self.changed.insert(change.key.clone());
+        }
+        for change in &queued.save.changes {
+            // Without a target, the cell is new here.
+            let was_there = change.target != Target::Any && !overwrites(change);
+            self.changes.note(&change.key, splices.remove(&change.key).filter(|_| was_there));
+            self.add_pending(change, queued.ticket);
+        }
+    }
+
+    /// Notes a save from the store, which the next refresh shows.
+    pub(super) fn show_stored(&mut self, queued: &QueuedSave) {
+        for change in &queued.save.changes {
+            self.mark_stale(&change.key);
+            self.add_pending(change, queued.ticket);
+        }
+    }
+
+    fn add_pending(&mut self, change: &Change, ticket: Ticket) {
+        let pending = self.pending.entry(change.key.clone()).or_default();
+        pending.tickets.insert(ticket);
+        if overwrites(change) {
+            pending.overwrites.insert(ticket);
         }
     }
 
@@ -183,9 +190,9 @@ impl View {
                     && live.kind() == *kind
                     && !self.stale.contains(key) =>
             {
-                live.apply_encoded(delta)
+                let patches = apply(live, delta, self.changes.wants_patches)
                     .map_err(|error| StorageError::damaged_cell(key, error))?;
-                self.changed.insert(key.clone());
+                self.changes.note(key, patches);
             }
             _ => self.mark_stale(key),
         }
@@ -202,22 +209,39 @@ impl View {
         confirmed: &Confirmed,
         queue: &Queue,
     ) -> Result<(), StorageError> {
-        while let Some(key) = self.stale.first().cloned() {
-            let new = self
-                .rebuild(&key, confirmed, queue)
-                .map_err(|error| StorageError::damaged_cell(&key, error))?;
-            self.stale.pop_first();
-            let old = self.cells.remove(&key);
-            if let Some(Visible::Crdt(old)) = &old {
-                let floor = self.clock_floors.entry(key.clone()).or_default();
-                *floor = old.clock().max(*floor);
+        while let Some((key, old)) = self.refresh_one(confirmed, queue)? {
+            if old.as_ref().map(Visible::value) != self.get(key.as_str()).map(Visible::value) {
+                self.changes.note(&key, None);
             }
-            if old.as_ref().map(Visible::value) != new.as_ref().map(Visible::value) {
-                self.changed.insert(key.clone());
-            }
-            self.cells.extend(new.map(|new| (key, new)));
         }
         Ok(())
+    }
+
+    /// Rebuilds these and the stale cells, where nobody has seen what they hold. One that cannot be
+    /// rebuilt stays stale, so the next refresh reports it.
+    pub(super) fn restore(&mut self, keys: Vec<Key>, confirmed: &Confirmed, queue: &Queue) {
+        self.stale.extend(keys);
+        while let Ok(Some(_)) = self.refresh_one(confirmed, queue) {}
+    }
+
+    /// Rebuilds a stale cell, and returns what it held.
+    fn refresh_one(
+        &mut self,
+        confirmed: &Confirmed,
+        queue: &Queue,
+    ) -> Result<Option<(Key, Option<Visible>)>, StorageError> {
+        let Some(key) = self.stale.first().cloned() else { return Ok(None) };
+        let new = self.rebuild(&key, confirmed, queue);
+        let old = match new.map_err(|error| StorageError::damaged_cell(&key, error))? {
+            Some(new) => self.cells.insert(key.clone(), new),
+            None => self.cells.remove(&key),
+        };
+        self.stale.pop_first();
+        if let Some(Visible::Crdt(old)) = &old {
+            let floor = self.clock_floors.entry(key.clone()).or_default();
+            *floor = old.clock().max(*floor);
+        }
+        Ok(Some((key, old)))
     }
 
     fn rebuild(
@@ -227,13 +251,8 @@ impl View {
         queue: &Queue,
     ) -> Result<Option<Visible>, CrdtError> {
         let confirmed = confirmed.get(key.as_str());
-        let mut cell = match confirmed.map(|cell| &cell.content) {
-            None => None,
-            Some(Content::Value(value)) => Some(Visible::Value(value.clone())),
-            Some(Content::Crdt { kind, state, deltas }) => {
-                Some(Visible::Crdt(Live::restore(*kind, self.writer, state, deltas)?))
-            }
-        };
+        let mut cell =
+            confirmed.map(|cell| Visible::decode(&cell.content, self.peer)).transpose()?;
         let Some(pending) = self.pending.get_mut(key) else { return Ok(cell) };
         pending.has_misfit = false;
         let start = pending.overwrites.last().map_or(Bound::Unbounded, Bound::Included);
@@ -245,23 +264,33 @@ impl View {
                 Target::SameAs(_) => cell.is_none(),
             };
             pending.has_misfit |=
-                (is_dead && !overwrites(change)) || replay(&mut cell, change, self.writer).is_err();
+                (is_dead && !overwrites(change)) || replay(&mut cell, change, self.peer).is_err();
         }
         Ok(cell)
     }
+}
 
-    pub(super) fn take_changed(&mut self) -> Vec<Key> {
-        mem::take(&mut self.changed).into_iter().collect()
+/// Applies another writer's delta, and says how a text changed if that is wanted.
+fn apply(
+    live: &mut Live,
+    delta: &[u8],
+    wants_patches: bool,
+) -> Result<Option<Vec<TextPatch>>, CrdtError> {
+    match live {
+        Live::Text(text) if wants_patches => {
+            Ok(Some(text.apply_with_patches(&TextDelta::decode(delta)?, Unit::Scalar)?))
+        }
+        _ => live.apply_encoded(delta).map(|()| None),
     }
 }
 
 /// Applies a queued change, or leaves the cell as it is.
-fn replay(cell: &mut Option<Visible>, change: &Change, writer: WriterId) -> Result<(), CrdtError> {
+fn replay(cell: &mut Option<Visible>, change: &Change, peer: PeerId) -> Result<(), CrdtError> {
     *cell = match (&change.op, cell.as_mut().filter(|_| !change.recreate)) {
         (Op::Delete, _) => None,
         (Op::Put(value), _) => Some(Visible::Value(value.clone())),
         (Op::Edit { kind, delta }, None) => {
-            Some(Visible::Crdt(Live::restore(*kind, writer, &[], std::slice::from_ref(delta))?))
+            Some(Visible::Crdt(Live::restore(*kind, peer, &[], std::slice::from_ref(delta))?))
         }
         (Op::Edit { kind, delta }, Some(Visible::Crdt(live))) if live.kind() == *kind => {
             return live.apply_encoded(delta);

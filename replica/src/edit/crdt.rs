@@ -11,7 +11,7 @@ impl Edit {
     /// The cell and its kind, for an edit of a CRDT.
     pub(crate) fn crdt(&self) -> Option<(&Key, CrdtKind)> {
         match self {
-            Self::Put { .. } | Self::Delete { .. } => None,
+            Self::Put { .. } | Self::Expect { .. } | Self::Delete { .. } => None,
             Self::Splice { key, .. } => Some((key, CrdtKind::Text)),
             Self::Add { key, .. } => Some((key, CrdtKind::Counter)),
             Self::SetAdd { key, .. } | Self::SetRemove { key, .. } => Some((key, CrdtKind::Set)),

@@ -4,9 +4,8 @@ use serde::Serialize;
 use syncline_wire::Key;
 use syncline_wire::native::{CrdtKind, Json};
 
-use super::view::Visible;
 use super::{Edit, EditError, SequenceEdit, Transaction, TreeEdit};
-use crate::cell::{CellKind, Live};
+use crate::cell::CellKind;
 
 impl<'a> Transaction<'a> {
     /// Adds to a counter, which starts at 0.
@@ -76,10 +75,7 @@ pub struct TextEditor<'t, 'a> {
 impl TextEditor<'_, '_> {
     /// The number of Unicode scalars.
     pub fn len(&self) -> usize {
-        match self.transaction.view.get(self.key.as_str()) {
-            Some(Visible::Crdt(Live::Text(text))) => text.len(),
-            _ => 0,
-        }
+        self.transaction.workspace.len(&self.key)
     }
 
     /// Whether the text is empty or absent.
@@ -122,10 +118,7 @@ pub struct SequenceEditor<'t, 'a> {
 impl SequenceEditor<'_, '_> {
     /// The number of items.
     pub fn len(&self) -> usize {
-        match self.transaction.view.get(self.key.as_str()) {
-            Some(Visible::Crdt(Live::Sequence(items))) => items.len(),
-            _ => 0,
-        }
+        self.transaction.workspace.len(&self.key)
     }
 
     /// Whether the sequence is empty or absent.

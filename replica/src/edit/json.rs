@@ -1,6 +1,6 @@
 //! The JSON form of edits.
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use syncline_crdt::{LeafKind, Seed};
 use syncline_wire::native::{Json, Value};
 use syncline_wire::{Epoch, Key};
@@ -11,6 +11,7 @@ use super::{Edit, Expect, SequenceEdit, TreeEdit};
 #[serde(rename_all = "snake_case")]
 enum Verb {
     Put,
+    Expect,
     Delete,
     Splice,
     Add,
@@ -36,7 +37,11 @@ enum Verb {
 pub(super) struct Fields {
     op: Verb,
     key: Key,
-    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "Json::even_null",
+        skip_serializing_if = "Option::is_none"
+    )]
     value: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<Vec<u8>>,
@@ -60,10 +65,6 @@ pub(super) struct Fields {
     element: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     leaf: Option<LeafKind>,
-}
-
-fn even_null<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Json>, D::Error> {
-    Json::deserialize(input).map(Some)
 }
 
 impl Fields {
@@ -140,6 +141,14 @@ impl Fields {
         Ok(Edit::Tree { key: self.key.clone(), path: needed(self.path.take(), "path")?, edit })
     }
 
+    fn expecting(self, expect: Option<Expect>) -> Self {
+        match expect {
+            Some(Expect::Absent) => Self { if_absent: Some(true), ..self },
+            Some(Expect::Revision(revision)) => Self { if_revision: Some(revision), ..self },
+            None => self,
+        }
+    }
+
     fn of_sequence(key: Key, pos: usize, edit: SequenceEdit) -> Self {
         let new = |op| Self { pos: Some(pos), ..Self::new(op, key) };
         match edit {
@@ -206,6 +215,10 @@ impl TryFrom<Fields> for Edit {
             Verb::Put => {
                 Self::Put { key, value: fields.take_value()?, expect: fields.take_expect()? }
             }
+            Verb::Expect => {
+                let expect = fields.take_expect()?;
+                Self::Expect { key, expect: expect.ok_or("missing `if_revision` or `if_absent`")? }
+            }
             Verb::Delete => Self::Delete { key },
             Verb::SetAdd => Self::SetAdd { key, value: fields.take_json()? },
             Verb::SetRemove => Self::SetRemove { key, value: fields.take_json()? },
@@ -242,13 +255,9 @@ impl From<Edit> for Fields {
                     Value::Json(json) => fields.value = Some(json),
                     Value::Bytes(bytes) => fields.bytes = Some(bytes.into()),
                 }
-                match expect {
-                    Some(Expect::Absent) => fields.if_absent = Some(true),
-                    Some(Expect::Revision(revision)) => fields.if_revision = Some(revision),
-                    None => {}
-                }
-                fields
+                fields.expecting(expect)
             }
+            Edit::Expect { key, expect } => Self::new(Verb::Expect, key).expecting(Some(expect)),
             Edit::Delete { key } => Self::new(Verb::Delete, key),
             Edit::SetAdd { key, value } => {
                 Self { value: Some(value), ..Self::new(Verb::SetAdd, key) }
@@ -282,6 +291,7 @@ mod tests {
             r#"{"op":"put","key":"k","value":null}"#,
             r#"{"op":"put","key":"k","value":18446744073709551616.5,"if_absent":true}"#,
             r#"{"op":"put","key":"k","bytes":[0,255],"if_revision":3}"#,
+            r#"{"op":"expect","key":"k","if_revision":3}"#,
             r#"{"op":"delete","key":"k"}"#,
             r#"{"op":"splice","key":"k","pos":1,"delete":2,"text":"é"}"#,
             r#"{"op":"add","key":"k","amount":-4}"#,

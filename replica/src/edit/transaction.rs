@@ -5,75 +5,40 @@ use std::mem;
 
 use bytes::Bytes;
 use serde::Serialize;
-use syncline_wire::native::{
-    Change, Condition, CrdtKind, Json, JsonError, Op, Save, SaveId, Target, Value,
-};
-use syncline_wire::{Key, NameError, RoomName};
+use serde::de::DeserializeOwned;
+use syncline_crdt::PeerId;
+use syncline_wire::native::{Change, Condition, CrdtKind, Json, Op, Target, Value};
+use syncline_wire::{Epoch, Key};
 
-use super::queue::Queue;
-use super::view::{View, Visible};
-use super::{Edit, Expect, Ticket};
-use crate::cell::{CellKind, CellValue, Confirmed, Live, LiveDelta};
+use super::{Edit, EditError, Expect};
+use crate::cell::{CellKind, CellValue, Live, LiveDelta, Visible};
 
-/// Why an edit was not made. Nothing of its transaction is shown or stored.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum EditError {
-    /// The key breaks the rules for keys.
-    #[error("bad key: {0}")]
-    Key(#[from] NameError),
-    /// The value has no JSON form.
-    #[error("bad value: {0}")]
-    Value(#[from] JsonError),
-    /// The cell takes other edits.
-    #[error("{key:?} is a {actual} cell, not a {wanted} cell; delete it first to change its kind")]
-    WrongKind {
-        /// The cell.
-        key: Key,
-        /// Its kind.
-        actual: CellKind,
-        /// The kind that the edit needs.
-        wanted: CellKind,
-    },
-    /// The CRDT refused, as for a position past the end of a text.
-    #[error("cannot edit {key:?}: {cause}")]
-    Refused {
-        /// The cell.
-        key: Key,
-        /// Why.
-        cause: syncline_crdt::EditError,
-    },
-    /// The save is over [`Limits::save_bytes`](crate::Limits::save_bytes).
-    #[error("the save has {bytes} bytes, and the limit is {limit}; split it")]
-    TooLarge {
-        /// Its size.
-        bytes: usize,
-        /// The limit.
-        limit: usize,
-    },
-    /// The queue is at [`Limits::queue_bytes`](crate::Limits::queue_bytes).
-    #[error("the room's queue is at its limit of {limit} bytes; let it sync first")]
-    QueueFull {
-        /// The limit.
-        limit: usize,
-    },
-    /// The room has no draft with this id.
-    #[error("there is no draft {0}")]
-    NoSuchDraft(Ticket),
-    /// The room has not been opened.
-    #[error("the room {0:?} is not open")]
-    NotOpen(RoomName),
+/// The cells that a transaction works on: a replica's view, or a hub's room.
+pub(crate) trait Workspace {
+    /// The author of CRDT operations.
+    fn peer(&self) -> PeerId;
+    fn get(&self, key: &str) -> Option<CellValue>;
+    fn kind(&self, key: &Key) -> Option<CellKind>;
+    /// The characters of a text, or the items of a sequence.
+    fn len(&self, key: &Key) -> usize;
+    fn keys(&self, prefix: &str) -> Vec<Key>;
+    fn revision(&self, key: &str) -> Option<Epoch>;
+    /// How a change names the generation that a cell had before the transaction.
+    fn target(&self, key: &Key) -> Target;
+    /// Writes a cell, and returns whether there was one.
+    fn set(&mut self, key: &Key, cell: Option<Visible>) -> bool;
+    /// A CRDT cell, unless it is unreadable.
+    fn live(&mut self, key: &Key) -> Option<&mut Live>;
+    /// Puts cells back as they were.
+    fn restore(&mut self, keys: Vec<Key>);
 }
 
 /// Edits to one room that become one save. Each sees the ones before it.
 ///
 /// If it is abandoned, by an error or a panic, its edits vanish.
 pub struct Transaction<'a> {
-    id: SaveId,
+    pub(super) workspace: &'a mut dyn Workspace,
     wall_micros: u64,
-    pub(super) view: &'a mut View,
-    confirmed: &'a Confirmed,
-    queue: &'a Queue,
     staged: BTreeMap<Key, Staged>,
     conditions: Vec<Condition>,
     edits: Vec<Edit>,
@@ -94,28 +59,34 @@ enum StagedOp {
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn new(
-        id: SaveId,
-        wall_micros: u64,
-        view: &'a mut View,
-        confirmed: &'a Confirmed,
-        queue: &'a Queue,
-    ) -> Self {
-        Self {
-            id,
-            wall_micros,
-            view,
-            confirmed,
-            queue,
-            staged: BTreeMap::new(),
-            conditions: Vec::new(),
-            edits: Vec::new(),
-        }
+    pub(crate) fn new(workspace: &'a mut dyn Workspace, wall_micros: u64) -> Self {
+        let (staged, conditions, edits) = Default::default();
+        Self { workspace, wall_micros, staged, conditions, edits }
     }
 
     /// Reads a cell.
     pub fn get(&self, key: &str) -> Option<CellValue> {
-        self.view.get(key).map(Visible::value)
+        self.workspace.get(key)
+    }
+
+    /// Reads a cell through its JSON form.
+    pub fn get_as<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, EditError> {
+        Ok(self.get(key).map(|value| value.to()).transpose()?)
+    }
+
+    /// The keys that start with `prefix`, in order.
+    pub fn keys(&self, prefix: &str) -> Vec<Key> {
+        self.workspace.keys(prefix)
+    }
+
+    /// The epoch of a cell's last confirmed change.
+    pub fn revision(&self, key: &str) -> Option<Epoch> {
+        self.workspace.revision(key)
+    }
+
+    /// Has the hub return the whole save unless a cell, of any kind, is as expected.
+    pub fn expect(&mut self, key: &str, expect: Expect) -> Result<(), EditError> {
+        self.apply(Edit::Expect { key: key.parse()?, expect })
     }
 
     /// Sets a cell to the JSON form of `value`.
@@ -156,12 +127,13 @@ impl<'a> Transaction<'a> {
         match &edit {
             Edit::Put { key, value, expect } => {
                 self.check_kind(key, CellKind::Value)?;
-                let existed = self.view.set(key, Some(Visible::Value(value.clone())));
+                let existed = self.workspace.set(key, Some(Visible::Value(value.clone())));
                 self.stage(key, existed, StagedOp::Put(value.clone()));
                 self.conditions.extend(expect.map(|expect| expect.of(key.clone())));
             }
+            Edit::Expect { key, expect } => self.conditions.push(expect.of(key.clone())),
             Edit::Delete { key } => {
-                let existed = self.view.set(key, None);
+                let existed = self.workspace.set(key, None);
                 self.stage(key, existed, StagedOp::Delete);
             }
             other => {
@@ -175,7 +147,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn check_kind(&self, key: &Key, wanted: CellKind) -> Result<(), EditError> {
-        match self.view.get(key.as_str()).map(Visible::kind) {
+        match self.workspace.kind(key) {
             Some(actual) if actual != wanted => {
                 Err(EditError::WrongKind { key: key.clone(), actual, wanted })
             }
@@ -190,19 +162,19 @@ impl<'a> Transaction<'a> {
         edit: impl FnOnce(&mut Live) -> Result<LiveDelta, syncline_crdt::EditError>,
     ) -> Result<(), EditError> {
         self.check_kind(key, CellKind::Crdt(kind))?;
-        let is_new = self.view.get(key.as_str()).is_none();
+        let is_new = self.workspace.kind(key).is_none();
         if is_new {
-            let empty = Live::decode(kind, self.id.writer, &[]).expect("edits have known kinds");
-            self.view.set(key, Some(Visible::Crdt(empty)));
+            let empty = Live::decode(kind, self.workspace.peer(), &[]).expect("a known kind");
+            self.workspace.set(key, Some(Visible::Crdt(empty)));
         }
-        match edit(self.view.live(key).expect("the cell was checked or created")) {
+        match edit(self.workspace.live(key).ok_or_else(|| EditError::Unreadable(key.clone()))?) {
             Ok(delta) => {
                 self.stage(key, !is_new, StagedOp::Edit(delta));
                 Ok(())
             }
             Err(cause) => {
                 if is_new {
-                    self.view.set(key, None);
+                    self.workspace.set(key, None);
                 }
                 Err(EditError::Refused { key: key.clone(), cause })
             }
@@ -222,15 +194,17 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// The save so far. Its changes are in key order.
-    pub(super) fn to_save(&self) -> Save {
-        let changes: Vec<Change> =
-            self.staged.iter().filter_map(|(key, staged)| self.change(key, staged)).collect();
-        let mut builds_on: Vec<SaveId> =
-            changes.iter().filter_map(|change| self.base(change)).collect();
-        builds_on.sort_unstable();
-        builds_on.dedup();
-        Save { id: self.id, builds_on, conditions: self.conditions.clone(), changes }
+    /// The net changes so far, in key order.
+    pub(crate) fn changes(&self) -> Vec<Change> {
+        self.staged.iter().filter_map(|(key, staged)| self.change(key, staged)).collect()
+    }
+
+    pub(crate) fn conditions(&self) -> &[Condition] {
+        &self.conditions
+    }
+
+    pub(crate) fn edits(&self) -> &[Edit] {
+        &self.edits
     }
 
     fn change(&self, key: &Key, Staged { existed, recreate, op }: &Staged) -> Option<Change> {
@@ -243,7 +217,7 @@ impl<'a> Transaction<'a> {
         };
         // A plain put stands whatever became of the value that it replaces.
         let is_targeted = *existed && (*recreate || !matches!(op, Op::Put(_)));
-        let target = is_targeted.then(|| self.view.target(key, self.confirmed, self.queue));
+        let target = is_targeted.then(|| self.workspace.target(key));
         Some(Change {
             key: key.clone(),
             target: target.unwrap_or_default(),
@@ -252,23 +226,8 @@ impl<'a> Transaction<'a> {
         })
     }
 
-    /// The queued save without which a change would not mean what its author saw.
-    fn base(&self, change: &Change) -> Option<SaveId> {
-        let last = self.queue.get(self.view.last_pending(&change.key)?)?.save.id;
-        let builds_on_last = match (&change.op, change.target) {
-            (_, Target::SameAs(_)) => true,
-            _ if change.recreate => false,
-            // Each writer's additions form a chain of their own.
-            (Op::Edit { kind: CrdtKind::Counter, .. }, Target::Generation(_)) => {
-                last.writer == self.id.writer
-            }
-            (op, _) => matches!(op, Op::Edit { .. }),
-        };
-        builds_on_last.then_some(last)
-    }
-
-    /// Leaves the edits in the view, and returns them.
-    pub(super) fn keep(mut self) -> Vec<Edit> {
+    /// Leaves the edits in the workspace, and returns them.
+    pub(crate) fn keep(mut self) -> Vec<Edit> {
         self.staged.clear();
         mem::take(&mut self.edits)
     }
@@ -276,8 +235,8 @@ impl<'a> Transaction<'a> {
 
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
-        self.staged.keys().for_each(|key| self.view.mark_stale(key));
-        // A cell that cannot be rebuilt stays stale, so the room's next refresh reports it.
-        _ = self.view.refresh(self.confirmed, self.queue);
+        if !self.staged.is_empty() {
+            self.workspace.restore(mem::take(&mut self.staged).into_keys().collect());
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! A hub's storage.
 
 use bytes::Bytes;
-use syncline_wire::native::{Cell, Cursor, Digest, Reason, Span, WriterId};
+use serde::{Deserialize, Serialize};
+use syncline_wire::native::{Cell, Cursor, Digest, Once, SaveId, Span, Verdict, WriterId};
 use syncline_wire::{Epoch, RoomName};
 
 use super::CellWrite;
@@ -27,8 +28,12 @@ pub struct HubRoom {
     pub cells: Vec<Cell>,
     /// Every writer's high-water mark.
     pub marks: Vec<WriterMark>,
-    /// The sequence numbers below those marks that were not accepted.
-    pub unaccepted: Vec<Unaccepted>,
+    /// What the log does not say of the saves below those marks.
+    pub decisions: Vec<Decision>,
+    /// The first answer to each idempotency key.
+    pub keyed: Vec<KeyedVerdict>,
+    /// Every stretch of the log since its start, in order.
+    pub terms: Vec<Term>,
 }
 
 /// What one batch of decisions changed in a room.
@@ -44,8 +49,14 @@ pub struct HubCommit {
     pub cells: Vec<CellWrite>,
     /// Marks to set.
     pub marks: Vec<WriterMark>,
-    /// Records to add.
-    pub unaccepted: Vec<Unaccepted>,
+    /// Decisions to set.
+    pub decisions: Vec<Decision>,
+    /// Decisions to forget, by their last saves.
+    pub forgotten: Vec<SaveId>,
+    /// Answers to add.
+    pub keyed: Vec<KeyedVerdict>,
+    /// The term that `log` begins, if it does.
+    pub term: Option<Term>,
 }
 
 /// Saves that were accepted together.
@@ -60,7 +71,7 @@ pub struct LogSegment {
 }
 
 /// How far a writer's saves have been decided.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WriterMark {
     /// The writer.
     pub writer: WriterId,
@@ -70,15 +81,47 @@ pub struct WriterMark {
     pub through: u64,
 }
 
-/// Saves of one writer that are not in the log.
-#[derive(Clone, Debug)]
-pub struct Unaccepted {
+/// The answer to saves of one writer that are not in the log, or that have a result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decision {
     /// The writer.
     pub writer: WriterId,
     /// Their sequence numbers.
     pub span: Span,
     /// The answer that they get.
-    pub reason: Reason,
+    pub verdict: Verdict,
     /// The digest of the save, if the hub saw it.
     pub digest: Option<Digest>,
+    /// Its place in the order of pruning, until its details are pruned.
+    pub serial: Option<u64>,
+}
+
+impl Decision {
+    /// The last of its saves, which names it.
+    pub fn last(&self) -> SaveId {
+        SaveId { writer: self.writer, sequence: self.span.last }
+    }
+}
+
+/// The answer to the first save with an idempotency key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KeyedVerdict {
+    /// Whose key it is.
+    pub principal: Principal,
+    /// The key, and the work that it names.
+    pub once: Once,
+    /// The answer.
+    pub verdict: Verdict,
+}
+
+/// The part of a log that a hub wrote between loading a room and dropping it.
+///
+/// A hub that is restored from a backup begins a new term, and each cursor carries its term's tag.
+/// So a cursor from a lost history is told apart even after the log there has been compacted.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Term {
+    /// The epoch before its first save.
+    pub base_epoch: Epoch,
+    /// The start of every digest in it.
+    pub tag: [u8; 8],
 }

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use syncline_wire::native::{Cell, Cursor, Save};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use syncline_wire::native::{Cell, Cursor, Save, SnapshotPage};
 use syncline_wire::{Epoch, RoomName};
 
 use super::CellWrite;
-use crate::{Draft, Edit, Ticket};
+use crate::{Archive, Draft, Ticket};
 
 /// Everything stored about a room. The default is a room that was never written.
 #[derive(Clone, Debug, Default)]
@@ -17,19 +20,33 @@ pub struct ReplicaRoom {
     pub cells: Vec<Cell>,
     /// The unanswered saves, in order.
     pub queue: Vec<QueuedSave>,
-    /// The returned saves.
+    /// The returned saves, and the work that the app has kept.
     pub drafts: Vec<Draft>,
+    /// The latest accepted saves, in order.
+    pub kept: Vec<KeptSaves>,
+    /// The pages of an unfinished snapshot, in order.
+    pub pages: Vec<SnapshotPage>,
+    /// What rewinds have set aside.
+    pub archives: Vec<Archive>,
 }
 
 /// Where a room stands.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RoomHead {
     /// How much of the hub's log is confirmed.
     pub cursor: Cursor,
     /// The hub's epoch when it last spoke of the room.
     pub heard: Epoch,
+    /// Whether a hub has ever said what the room holds.
+    pub is_ready: bool,
     /// The ticket that the next save gets.
     pub next_ticket: Ticket,
+    /// How many saves are queued.
+    pub pending: usize,
+    /// How many drafts it has.
+    pub drafts: usize,
+    /// How many archives it has.
+    pub archives: usize,
 }
 
 /// What can be said of a stored room without opening it.
@@ -39,10 +56,6 @@ pub struct HeldRoom {
     pub name: RoomName,
     /// Where it stands.
     pub head: RoomHead,
-    /// How many saves are queued.
-    pub pending: usize,
-    /// How many drafts it has.
-    pub drafts: usize,
 }
 
 /// A save that the hub has not answered.
@@ -50,10 +63,19 @@ pub struct HeldRoom {
 pub struct QueuedSave {
     /// Its place in the queue.
     pub ticket: Ticket,
-    /// What the hub is sent.
+    /// What the hub is sent. If it calls a mutator, its changes are the prediction, and stay here.
     pub save: Save,
-    /// What the app asked for, which a draft would keep.
-    pub edits: Vec<Edit>,
+    /// What the app asked for, which is read only if it becomes a draft.
+    pub intent: Box<RawValue>,
+}
+
+/// Accepted saves that left the queue in one commit. They are read only after a fork.
+#[derive(Clone, Debug)]
+pub struct KeptSaves {
+    /// Counts these records.
+    pub number: u64,
+    /// The saves, encoded.
+    pub saves: Bytes,
 }
 
 /// What changed in a room since its last commit. Apply the fields in order.
@@ -75,4 +97,33 @@ pub struct ReplicaCommit {
     pub drafted: Vec<Draft>,
     /// Drafts to remove.
     pub discarded: Vec<Ticket>,
+    /// Forget the kept saves with numbers below this.
+    pub kept_from: Option<u64>,
+    /// Accepted saves to keep.
+    pub kept: Option<KeptSaves>,
+    /// Forget the snapshot pages from this position on, and put these in their place.
+    pub pages: Option<(usize, Vec<SnapshotPage>)>,
+    /// Archives to add.
+    pub archived: Vec<Archive>,
+    /// Archives to remove.
+    pub unarchived: Vec<Ticket>,
+}
+
+impl ReplicaCommit {
+    pub(crate) fn new(room: RoomName, head: RoomHead) -> Self {
+        Self {
+            room,
+            head,
+            cells: Vec::new(),
+            enqueued: Vec::new(),
+            dequeued: Vec::new(),
+            drafted: Vec::new(),
+            discarded: Vec::new(),
+            kept_from: None,
+            kept: None,
+            pages: None,
+            archived: Vec::new(),
+            unarchived: Vec::new(),
+        }
+    }
 }

@@ -1,9 +1,10 @@
 //! The embedded stores: one SQLite file in a folder, in WAL mode with `synchronous=FULL`.
 
-mod cells;
 mod database;
+mod files;
 mod hub;
 mod replica;
+mod rooms;
 
-pub use self::hub::SqliteHubStore;
+pub use self::hub::{SqliteHubAdmin, SqliteHubStore};
 pub use self::replica::SqliteReplicaStore;

@@ -111,10 +111,12 @@ impl ClientBuilder {
         };
         let held = store.rooms().await?;
         let (has_hub, dial_timeout) = (dialer.is_some(), self.config.timing.silence);
-        let resumed = held.iter().filter(|room| has_hub && self.resumes_queues && room.pending > 0);
+        let resumed =
+            held.iter().filter(|room| has_hub && self.resumes_queues && room.head.pending > 0);
         let resumed: Vec<_> = resumed.map(|room| room.name.clone()).collect();
 
         self.config.has_hub = has_hub;
+        let watch_bytes = self.config.limits.watch_bytes;
         let random = getrandom::u64()
             .map_err(|error| Error::Random(std::io::Error::other(error.to_string())))?;
         let mut replica = Replica::new(self.config, random, held);
@@ -122,7 +124,7 @@ impl ClientBuilder {
             replica.open_room(&name, store.load(name.clone()).await?)?;
         }
 
-        let shared = Arc::new(Shared::new(replica, Arc::clone(&store)));
+        let shared = Arc::new(Shared::new(replica, Arc::clone(&store), watch_bytes));
         let mut tasks = vec![tokio::spawn(disk::run(Arc::clone(&shared), store))];
         tasks.extend(
             dialer.map(|dialer| tokio::spawn(link::run(Arc::clone(&shared), dialer, dial_timeout))),

@@ -2,14 +2,14 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::BoxFuture;
 use syncline_replica::LinkError;
 use syncline_transport::{FrameSink, FrameSource, Framing, Transport, TransportError};
 use tokio::time::{sleep_until, timeout, timeout_at};
 
-use super::shared::Shared;
+use super::shared::{Shared, State};
 
 /// How long a goodbye may take. It is a courtesy: nothing depends on it.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
@@ -97,8 +97,11 @@ async fn read(shared: &Shared, source: &mut dyn FrameSource) -> Result<Infallibl
 
 async fn write(shared: &Shared, sink: &mut dyn FrameSink) -> Result<Infallible, Failure> {
     loop {
-        let frame =
-            shared.wait(|state| state.replica.poll_transmit(Instant::now()).transpose()).await?;
+        let next = |state: &mut State| {
+            state.replica.set_wall_clock(SystemTime::now());
+            state.replica.poll_transmit(Instant::now()).transpose()
+        };
+        let frame = shared.wait(next).await?;
         // The frame may have set a deadline.
         shared.announce();
         sink.send(frame, Framing::Binary).await?;

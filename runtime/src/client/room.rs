@@ -3,15 +3,27 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use syncline_replica::{
-    CellValue, Draft, EditError, Outcome, Replica, RoomError, Ticket, Transaction,
+    Archive, CellValue, Draft, EditError, Replica, RoomError, Ticket, Transaction,
 };
+use syncline_wire::native::LogPage;
 use syncline_wire::{Epoch, Key, RoomName};
-use tokio::sync::oneshot;
 
 use super::shared::Shared;
-use super::{Client, Watch};
+use super::{Client, Save, SaveBuilder, Watch};
 use crate::Error;
+
+/// Some of a room's cells, from [`Room::page`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Page {
+    /// The cells, in key order.
+    pub cells: Vec<(Key, CellValue)>,
+    /// What to pass as `after` for the next page, unless this is the last.
+    pub next: Option<Key>,
+}
 
 /// An open room. It shows what the hub has confirmed, with this replica's queued saves on top.
 #[derive(Clone, Debug)]
@@ -38,7 +50,21 @@ impl Room {
         &self,
         edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), EditError>,
     ) -> Result<Save, Error> {
-        self.save(|replica| replica.edit(&self.name, edit))
+        self.save().edit(edit)
+    }
+
+    /// Has the hub run one of its mutators. [`Save::result`] gives what that returns.
+    pub fn call(
+        &self,
+        mutator: &str,
+        arguments: &(impl Serialize + ?Sized),
+    ) -> Result<Save, Error> {
+        self.save().calling(mutator, arguments).submit()
+    }
+
+    /// Starts a save that has an idempotency key, a deadline or a prediction, or is kept as a draft.
+    pub fn save(&self) -> SaveBuilder<'_> {
+        SaveBuilder::new(self)
     }
 
     /// A cell's content.
@@ -46,7 +72,22 @@ impl Room {
         self.read(|room| room.get(key))
     }
 
-    /// The cells whose keys start with `prefix`.
+    /// A cell's content, through its JSON form. To have a number exactly as it was written, ask for
+    /// an integer type that holds it, or for [`Json`](crate::Json).
+    pub fn get_as<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
+        Ok(self.get(key).map(|value| value.to()).transpose()?)
+    }
+
+    /// Up to `limit` cells, and at least one, whose keys start with `prefix` and come `after` a key.
+    pub fn page(&self, prefix: &str, after: Option<&Key>, limit: usize) -> Page {
+        self.read(|room| {
+            let mut rest = room.scan_after(prefix, after).map(|(key, value)| (key.clone(), value));
+            let cells: Vec<_> = rest.by_ref().take(limit.max(1)).collect();
+            Page { next: rest.next().and(cells.last()).map(|(key, _)| key.clone()), cells }
+        })
+    }
+
+    /// All the cells whose keys start with `prefix`.
     pub fn scan(&self, prefix: &str) -> BTreeMap<Key, CellValue> {
         self.read(|room| room.scan(prefix).map(|(key, value)| (key.clone(), value)).collect())
     }
@@ -56,18 +97,52 @@ impl Room {
         self.read(|room| room.revision(key))
     }
 
-    /// Streams the cells whose keys start with `prefix`: each as it is now, then again whenever it
-    /// changes. A consumer that falls behind gets a cell's latest content, not every step to it.
+    /// Streams the cells whose keys start with `prefix`: each as it is now, then its changes. Edits
+    /// to a text come as patches. A consumer that falls behind is told that it
+    /// [lagged](crate::Change::Lagged), and then gets each cell's latest content.
     pub fn watch(&self, prefix: &str) -> Watch {
-        let mut state = self.shared().lock();
-        let current = self.of(&state.replica).keys(prefix).cloned().collect();
-        Watch::new(self.clone(), state.audience.watcher(&self.name, prefix, current))
+        Watch::new(self, prefix, true)
+    }
+
+    /// The same, but a text comes whole at each change.
+    pub fn watch_whole(&self, prefix: &str) -> Watch {
+        Watch::new(self, prefix, false)
+    }
+
+    /// Whether a hub has ever told this replica what the room holds. Until then it is loading, and
+    /// a cell that is not here may well exist.
+    pub fn is_ready(&self) -> bool {
+        self.read(|room| room.is_ready())
+    }
+
+    /// Waits for that. After a restart it is so at once.
+    pub async fn ready(&self) -> Result<(), Error> {
+        self.wait(|replica| match self.of(replica).is_ready() {
+            true => Some(Ok(())),
+            false => self.require_hub().err().map(Err).or_else(|| self.obstacle(replica)),
+        })
+        .await
+    }
+
+    /// Reads the hub's log of the room, from the first entry after an epoch that it still has. For
+    /// the next page, pass the last entry's epoch. While the hub is unreachable, it keeps waiting.
+    pub async fn log(&self, after: Epoch) -> Result<LogPage, Error> {
+        self.require_hub()?;
+        let page = self.shared().act(|state| {
+            state.replica.read_log(&self.name, after)?;
+            Ok(state.audience.log_page(&self.name, after))
+        })?;
+        self.shared().announce();
+        tokio::select! {
+            page = page => page.map_err(|_| Error::Closed),
+            error = self.failure() => Err(error),
+        }
     }
 
     /// Waits until every save made here so far has its outcome, and every save that the hub has
     /// accepted so far is here. While the hub is unreachable, it keeps waiting.
     pub async fn sync(&self) -> Result<(), Error> {
-        self.client.require_hub()?;
+        self.require_hub()?;
         let mut barrier =
             self.shared().update(|replica| replica.barrier(&self.name)).ok_or(Error::Closed)?;
         self.wait(|replica| {
@@ -99,47 +174,45 @@ impl Room {
         self.read(|room| room.error().cloned())
     }
 
-    /// The saves that the hub handed back, oldest first.
+    /// The saves that the hub handed back, and the work that the app has kept, oldest first.
     pub fn drafts(&self) -> Vec<Draft> {
         self.read(|room| room.drafts().cloned().collect())
     }
 
     /// Makes a draft's edits again, conditions included, as a new save that replaces the draft.
+    /// It has no deadline, and keeps its idempotency key only if the hub has no answer to that.
     pub fn retry_draft(&self, id: Ticket) -> Result<Save, Error> {
-        self.save(|replica| replica.retry_draft(&self.name, id))
+        Save::make(self, |replica| replica.retry_draft(&self.name, id))
     }
 
     /// Removes a draft for good, and returns it.
     pub fn discard_draft(&self, id: Ticket) -> Result<Draft, Error> {
-        let mut state = self.shared().lock();
-        if state.is_closing {
-            return Err(Error::Closed);
-        }
-        let draft = state.replica.discard_draft(&self.name, id)?;
-        self.shared().publish(state);
-        Ok(draft)
+        self.shared().act(|state| state.replica.discard_draft(&self.name, id))
     }
 
-    fn save(
-        &self,
-        make: impl FnOnce(&mut Replica) -> Result<Ticket, EditError>,
-    ) -> Result<Save, Error> {
-        let mut state = self.shared().lock();
-        if state.is_closing {
-            return Err(Error::Closed);
-        }
-        state.replica.set_wall_clock(std::time::SystemTime::now());
-        let ticket = make(&mut state.replica)?;
-        let outcome = state.audience.outcome(&self.name, ticket);
-        self.shared().publish(state);
-        Ok(Save { room: self.clone(), ticket, outcome })
+    /// The confirmed cells that the replica gave up to follow a restored hub, oldest first.
+    pub fn archives(&self) -> Vec<Archive> {
+        self.read(|room| room.archives().cloned().collect())
+    }
+
+    /// Removes an archive for good, and returns it.
+    pub fn discard_archive(&self, id: Ticket) -> Result<Archive, Error> {
+        self.shared().act(|state| state.replica.discard_archive(&self.name, id))
+    }
+
+    pub(super) async fn stored(&self, ticket: Ticket) -> Result<(), Error> {
+        self.wait(|replica| self.of(replica).is_stored(ticket).then_some(Ok(()))).await
+    }
+
+    pub(super) fn require_hub(&self) -> Result<(), Error> {
+        if self.client.0.has_hub { Ok(()) } else { Err(Error::NoHub) }
     }
 
     pub(super) fn shared(&self) -> &Shared {
         self.client.shared()
     }
 
-    fn of<'a>(&self, replica: &'a Replica) -> &'a syncline_replica::Room {
+    pub(super) fn of<'a>(&self, replica: &'a Replica) -> &'a syncline_replica::Room {
         replica.room(&self.name).expect("a room stays open as long as its client")
     }
 
@@ -160,35 +233,5 @@ impl Room {
     fn obstacle<T>(&self, replica: &Replica) -> Option<Result<T, Error>> {
         let error = self.of(replica).error().filter(|error| !error.is_transient())?;
         Some(Err(error.clone().into()))
-    }
-}
-
-/// A save on its way. Dropping the handle does not stop it.
-#[derive(Debug)]
-pub struct Save {
-    room: Room,
-    ticket: Ticket,
-    outcome: oneshot::Receiver<Outcome>,
-}
-
-impl Save {
-    /// Its number in the room, which is also the id of its draft if it comes back.
-    pub fn ticket(&self) -> Ticket {
-        self.ticket
-    }
-
-    /// Waits until it is on the local disk, where it survives a crash.
-    ///
-    /// After a storage error the client keeps trying, so the save may yet be stored.
-    pub async fn stored(&self) -> Result<(), Error> {
-        self.room
-            .wait(|replica| self.room.of(replica).is_stored(self.ticket).then_some(Ok(())))
-            .await
-    }
-
-    /// Waits until it is on the hub's disk or handed back, for as long as that takes.
-    pub async fn outcome(self) -> Result<Outcome, Error> {
-        self.room.client.require_hub()?;
-        self.outcome.await.map_err(|_| Error::Closed)
     }
 }

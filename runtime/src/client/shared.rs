@@ -1,12 +1,13 @@
 //! The replica's machine behind a lock, and the wake-ups for those who drive it.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use parking_lot::{Mutex, MutexGuard};
-use syncline_replica::Replica;
+use syncline_replica::{EditError, Replica, Status};
 use tokio::sync::Notify;
 
-use super::watch::Audience;
+use super::audience::Audience;
 use crate::Error;
 use crate::store::ReplicaStore;
 
@@ -16,6 +17,9 @@ pub(super) struct Shared {
     pub(super) to_disk: Notify,
     /// Wakes everyone else. An edit does not: it matters to them only once it is stored.
     changed: Notify,
+    /// Wakes those who follow the status, to whom an edit does matter.
+    status_changed: Notify,
+    pub(super) watch_bytes: usize,
 }
 
 pub(super) struct State {
@@ -27,10 +31,11 @@ pub(super) struct State {
 }
 
 impl Shared {
-    pub(super) fn new(replica: Replica, store: Arc<dyn ReplicaStore>) -> Self {
+    pub(super) fn new(replica: Replica, store: Arc<dyn ReplicaStore>, watch_bytes: usize) -> Self {
         let state =
             State { replica, audience: Audience::default(), store: Some(store), is_closing: false };
-        Self { state: Mutex::new(state), to_disk: Notify::new(), changed: Notify::new() }
+        let [to_disk, changed, status_changed] = Default::default();
+        Self { state: Mutex::new(state), to_disk, changed, status_changed, watch_bytes }
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
@@ -46,13 +51,30 @@ impl Shared {
         result
     }
 
+    /// Does something for the app, unless the client is closing.
+    pub(super) fn act<T>(
+        &self,
+        act: impl FnOnce(&mut State) -> Result<T, EditError>,
+    ) -> Result<T, Error> {
+        let mut state = self.lock();
+        if state.is_closing {
+            return Err(Error::Closed);
+        }
+        state.replica.set_wall_clock(SystemTime::now());
+        let result = act(&mut state)?;
+        self.publish(state);
+        Ok(result)
+    }
+
     /// Passes on the machine's events, and has what changed stored.
-    pub(super) fn publish(&self, mut state: MutexGuard<'_, State>) {
-        while let Some(event) = state.replica.poll_event() {
-            state.audience.tell(event);
+    fn publish(&self, mut state: MutexGuard<'_, State>) {
+        let State { replica, audience, .. } = &mut *state;
+        while let Some(event) = replica.poll_event() {
+            audience.tell(event, replica);
         }
         drop(state);
         self.to_disk.notify_one();
+        self.status_changed.notify_waiters();
     }
 
     pub(super) fn announce(&self) {
@@ -60,10 +82,30 @@ impl Shared {
     }
 
     /// Waits until `check` has an answer.
-    pub(super) async fn wait<T>(&self, mut check: impl FnMut(&mut State) -> Option<T>) -> T {
+    pub(super) async fn wait<T>(&self, check: impl FnMut(&mut State) -> Option<T>) -> T {
+        self.wait_on(&self.changed, check).await
+    }
+
+    /// Waits until the status satisfies `is_wanted`, unless the client closes first.
+    pub(super) async fn wait_for_status(
+        &self,
+        mut is_wanted: impl FnMut(&Status) -> bool,
+    ) -> Result<Status, Error> {
+        self.wait_on(&self.status_changed, |state| {
+            let wanted = Some(state.replica.status()).filter(&mut is_wanted);
+            wanted.map(Ok).or_else(|| state.store.is_none().then_some(Err(Error::Closed)))
+        })
+        .await
+    }
+
+    async fn wait_on<T>(
+        &self,
+        signal: &Notify,
+        mut check: impl FnMut(&mut State) -> Option<T>,
+    ) -> T {
         loop {
             // Made before the check, so that no change between the two is missed.
-            let changed = self.changed.notified();
+            let changed = signal.notified();
             if let Some(answer) = check(&mut self.lock()) {
                 return answer;
             }
@@ -93,7 +135,8 @@ impl Shared {
         let mut state = self.lock();
         state.store = None;
         state.audience.dismiss();
-        drop(state);
+        state.replica.wake_observers();
+        self.publish(state);
         self.announce();
     }
 }

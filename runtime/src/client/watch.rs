@@ -1,140 +1,153 @@
-//! Delivering a replica's events to those who asked for them.
+//! Following a room's cells as they change.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashSet, VecDeque};
 use std::pin::Pin;
-use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 
 use futures_util::Stream;
-use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
-use syncline_replica::{CellValue, Draft, Event, Outcome, Ticket};
-use syncline_wire::{Key, RoomName};
-use tokio::sync::{mpsc, oneshot};
+use syncline_replica::{CellValue, TextPatch};
+use syncline_wire::Key;
 
 use super::Room;
 
-#[derive(Default)]
-pub(super) struct Audience {
-    rooms: HashMap<RoomName, RoomAudience>,
-    returned: Vec<mpsc::UnboundedSender<(RoomName, Draft)>>,
-    is_dismissed: bool,
-}
-
-#[derive(Default)]
-struct RoomAudience {
-    outcomes: HashMap<Ticket, oneshot::Sender<Outcome>>,
-    watchers: Vec<Weak<Watcher>>,
-}
-
-#[derive(Debug)]
-pub(super) struct Watcher {
-    prefix: String,
-    /// A set, so that a slow consumer costs no more than one entry for each cell.
-    unread: Mutex<BTreeSet<Key>>,
-    waker: AtomicWaker,
-}
-
-impl Audience {
-    pub(super) fn outcome(
-        &mut self,
-        room: &RoomName,
-        ticket: Ticket,
-    ) -> oneshot::Receiver<Outcome> {
-        let (sender, receiver) = oneshot::channel();
-        self.rooms.entry(room.clone()).or_default().outcomes.insert(ticket, sender);
-        receiver
-    }
-
-    pub(super) fn watcher(
-        &mut self,
-        room: &RoomName,
-        prefix: &str,
-        unread: BTreeSet<Key>,
-    ) -> Arc<Watcher> {
-        let watcher = Arc::new(Watcher {
-            prefix: prefix.to_owned(),
-            unread: unread.into(),
-            waker: AtomicWaker::new(),
-        });
-        self.rooms.entry(room.clone()).or_default().watchers.push(Arc::downgrade(&watcher));
-        watcher
-    }
-
-    pub(super) fn returned(&mut self) -> Returned {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        self.returned.extend((!self.is_dismissed).then_some(sender));
-        Returned(receiver)
-    }
-
-    pub(super) fn tell(&mut self, event: Event) {
-        match event {
-            Event::Changed { room, keys } => {
-                if let Some(audience) = self.rooms.get_mut(&room) {
-                    audience.watchers.retain(|watcher| {
-                        watcher.upgrade().inspect(|alive| alive.note(&keys)).is_some()
-                    });
-                }
-            }
-            Event::Answered { room, outcomes } => {
-                let waiting = &mut self.rooms.entry(room.clone()).or_default().outcomes;
-                for (ticket, outcome) in outcomes {
-                    if let Outcome::Returned(draft) = &outcome {
-                        self.returned.retain(|listener| {
-                            listener.send((room.clone(), draft.clone())).is_ok()
-                        });
-                    }
-                    if let Some(author) = waiting.remove(&ticket) {
-                        _ = author.send(outcome);
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// Ends every stream and wait.
-    pub(super) fn dismiss(&mut self) {
-        let watchers = self.rooms.values().flat_map(|room| &room.watchers);
-        watchers.filter_map(Weak::upgrade).for_each(|watcher| watcher.waker.wake());
-        *self = Self { is_dismissed: true, ..Self::default() };
-    }
-}
-
-impl Watcher {
-    fn note(&self, keys: &[Key]) {
-        let mut watched =
-            keys.iter().filter(|key| key.as_str().starts_with(&self.prefix)).peekable();
-        if watched.peek().is_some() {
-            self.unread.lock().extend(watched.cloned());
-            self.waker.wake();
-        }
-    }
-}
-
-/// A cell's new content.
+/// One item of a [`Watch`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Change {
-    /// The cell.
-    pub key: Key,
-    /// What it holds now, or `None` if it is gone.
-    pub value: Option<CellValue>,
+pub enum Change {
+    /// A cell holds this. A text comes so at first, after a rollback, and after a lag.
+    Set {
+        /// The cell.
+        key: Key,
+        /// All of its content.
+        value: CellValue,
+    },
+    /// A text was edited.
+    Text {
+        /// The cell.
+        key: Key,
+        /// What to do, in order, to the text as the watch last had it. They count Unicode scalars.
+        patches: Vec<TextPatch>,
+    },
+    /// A cell is gone.
+    Deleted {
+        /// The cell.
+        key: Key,
+    },
+    /// The consumer fell so far behind that steps are skipped. The changes that follow bring each
+    /// cell up to date all the same.
+    Lagged,
+}
+
+/// What one watch has not read yet.
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    prefix: String,
+    pub(super) wants_patches: bool,
+    limit: usize,
+    steps: VecDeque<(Change, usize)>,
+    step_bytes: usize,
+    /// The cells that changed once `steps` was full. Each is read when its turn comes, so a slow
+    /// consumer costs no more than an entry for each.
+    behind: VecDeque<Key>,
+    is_behind: HashSet<Key>,
+    lag: Lag,
+    waker: Option<Waker>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+enum Lag {
+    #[default]
+    None,
+    Untold,
+    Told,
+}
+
+fn whole(key: Key, room: &syncline_replica::Room) -> Change {
+    match room.get(key.as_str()) {
+        Some(value) => Change::Set { key, value },
+        None => Change::Deleted { key },
+    }
+}
+
+impl Backlog {
+    pub(super) fn note(
+        &mut self,
+        key: &Key,
+        patches: Option<&[TextPatch]>,
+        room: &syncline_replica::Room,
+    ) {
+        if !key.as_str().starts_with(&self.prefix) || patches.is_some_and(<[_]>::is_empty) {
+            return;
+        }
+        self.wake();
+        if self.behind.is_empty() && self.step_bytes <= self.limit {
+            let change = match patches.filter(|_| self.wants_patches) {
+                Some(patches) => Change::Text { key: key.clone(), patches: patches.to_vec() },
+                None => whole(key.clone(), room),
+            };
+            let size = size_of::<Change>()
+                + match &change {
+                    Change::Set { value, .. } => value.size(),
+                    Change::Text { patches, .. } => patches
+                        .iter()
+                        .map(|patch| size_of::<TextPatch>() + patch.insert.len())
+                        .sum(),
+                    _ => 0,
+                };
+            self.step_bytes += size;
+            self.steps.push_back((change, size));
+        } else if self.is_behind.insert(key.clone()) {
+            self.behind.push_back(key.clone());
+        } else if self.lag == Lag::None {
+            self.lag = Lag::Untold;
+        }
+    }
+
+    fn take(&mut self, room: &syncline_replica::Room) -> Option<Change> {
+        if let Some((change, size)) = self.steps.pop_front() {
+            self.step_bytes -= size;
+            return Some(change);
+        }
+        if self.lag == Lag::Untold {
+            self.lag = Lag::Told;
+            return Some(Change::Lagged);
+        }
+        let key = self.behind.pop_front()?;
+        self.is_behind.remove(&key);
+        if self.behind.is_empty() {
+            self.lag = Lag::None;
+        }
+        Some(whole(key, room))
+    }
+
+    pub(super) fn wake(&mut self) {
+        self.waker.take().into_iter().for_each(Waker::wake);
+    }
 }
 
 /// A stream of [`Change`]s, from [`Room::watch`]. It ends when the client closes.
 #[derive(Debug)]
 pub struct Watch {
     room: Room,
-    watcher: Arc<Watcher>,
-    /// Keys take turns, so that a busy cell cannot hide the others.
-    round: BTreeSet<Key>,
+    backlog: Arc<Mutex<Backlog>>,
 }
 
 impl Watch {
-    pub(super) fn new(room: Room, watcher: Arc<Watcher>) -> Self {
-        let round = std::mem::take(&mut *watcher.unread.lock());
-        Self { room, watcher, round }
+    pub(super) fn new(room: &Room, prefix: &str, wants_patches: bool) -> Self {
+        let limit = room.shared().watch_bytes;
+        let mut backlog =
+            Backlog { prefix: prefix.into(), wants_patches, limit, ..Backlog::default() };
+        let mut state = room.shared().lock();
+        let cells = room.of(&state.replica);
+        cells.keys(prefix).for_each(|key| backlog.note(key, None, cells));
+        let backlog = Arc::new(Mutex::new(backlog));
+        state.audience.add_watcher(room.name(), &backlog);
+        if wants_patches {
+            state.replica.report_patches(room.name(), true);
+        }
+        Self { room: room.clone(), backlog }
     }
 
     /// The next change.
@@ -147,43 +160,14 @@ impl Stream for Watch {
     type Item = Change;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Change>> {
-        let Self { room, watcher, round } = self.get_mut();
-        let state = room.shared().lock();
-        let mut unread = watcher.unread.lock();
-        if round.is_empty() {
-            std::mem::swap(round, &mut unread);
-        }
-        match round.pop_first() {
-            Some(key) => {
-                unread.remove(&key);
-                let value = state.replica.room(room.name()).and_then(|room| room.get(key.as_str()));
-                Poll::Ready(Some(Change { key, value }))
-            }
-            None if state.audience.is_dismissed => Poll::Ready(None),
-            None => {
-                watcher.waker.register(context.waker());
+        let state = self.room.shared().lock();
+        let mut backlog = self.backlog.lock();
+        match backlog.take(self.room.of(&state.replica)) {
+            None if !state.audience.is_dismissed => {
+                backlog.waker = Some(context.waker().clone());
                 Poll::Pending
             }
+            change => Poll::Ready(change),
         }
-    }
-}
-
-/// A stream of saves that the hub handed back, with their rooms, from
-/// [`Client::returned`](super::Client::returned). It ends when the client closes.
-#[derive(Debug)]
-pub struct Returned(mpsc::UnboundedReceiver<(RoomName, Draft)>);
-
-impl Returned {
-    /// The next draft.
-    pub async fn next(&mut self) -> Option<(RoomName, Draft)> {
-        self.0.recv().await
-    }
-}
-
-impl Stream for Returned {
-    type Item = (RoomName, Draft);
-
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.0.poll_recv(context)
     }
 }

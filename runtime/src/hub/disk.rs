@@ -22,7 +22,9 @@ async fn work(shared: &Arc<Shared>, store: Arc<dyn HubStore>) {
     let mut loads = JoinSet::new();
     while !(loads.is_empty() && shared.has_drained()) {
         let mut commits = Vec::new();
-        for task in shared.with(|authority| authority.poll_storage(SystemTime::now())) {
+        for task in
+            shared.with(|authority| authority.poll_storage(Instant::now(), SystemTime::now()))
+        {
             match task {
                 HubTask::Load(room) => {
                     _ = loads.spawn(load(Arc::clone(shared), Arc::clone(&store), room))

@@ -12,6 +12,8 @@ pub(super) struct Shared {
     state: Mutex<State>,
     /// Wakes the task that runs the store.
     pub(super) to_disk: Notify,
+    /// Stops the task that follows the write hold.
+    pub(super) draining: Notify,
 }
 
 struct State {
@@ -37,7 +39,7 @@ pub(super) struct Seat {
 impl Shared {
     pub(super) fn new(authority: Authority) -> Self {
         let state = State { authority, links: HashMap::new(), is_draining: false };
-        Self { state: Mutex::new(state), to_disk: Notify::new() }
+        Self { state: Mutex::new(state), to_disk: Notify::new(), draining: Notify::new() }
     }
 
     /// Uses the machine, then wakes whoever that gave work to.
@@ -69,6 +71,7 @@ impl Shared {
     pub(super) fn drain(&self) {
         self.state.lock().is_draining = true;
         self.with(Authority::drain);
+        self.draining.notify_one();
         self.to_disk.notify_one();
     }
 

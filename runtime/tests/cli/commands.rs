@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Hub, World};
+use crate::harness::World;
 
 #[test]
 fn every_kind_of_cell_reaches_a_second_replica() {
@@ -142,16 +142,6 @@ fn a_hub_stops_cleanly_and_serves_only_this_machine() {
     serve("127.0.0.1:0").expect(1, "in use");
     hub.process.terminate().expect(0, "");
     serve("0.0.0.0:0").expect(1, "not a loopback address");
-}
-
-#[test]
-fn a_hub_with_another_history_takes_nothing_from_the_replica() {
-    let world = World::new();
-    let a = world.replica("a");
-    a.via(&world.hub()).ok(&["put", "r", "k", "1"]);
-    let stranger = Hub::start(&world.path("other"), "127.0.0.1:0");
-    a.via(&stranger).run(&["sync"]).expect(1, "is not this hub's");
-    assert_eq!(a.ok(&["dump", "r"]), r#"{"k":1}"#);
 }
 
 #[test]

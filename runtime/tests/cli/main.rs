@@ -5,4 +5,5 @@ mod crashes;
 mod frame;
 mod harness;
 mod input;
+mod operating;
 mod traces;

@@ -1,30 +1,18 @@
-//! The client and the hub through their public API.
+//! Editing, links and closing.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use async_trait::async_trait;
 use bytes::Bytes;
-use syncline::store::{
-    HeldRoom, HubCommit, HubRoom, HubStore, ReplicaCommit, ReplicaRoom, ReplicaStore, Sqlite,
-    StorageError,
-};
 use syncline::transport::websocket::WebSocket;
 use syncline::transport::{FrameSink, FrameSource, Framing, Transport, TransportError, memory};
 use syncline::{
-    CellValue, Client, Codec, Epoch, Error, Hub, LeafKind, Outcome, RoomName, Seed, State, TreeEdit,
+    CellValue, Change, Client, Codec, Epoch, Error, LeafKind, Outcome, Seed, State, TreeEdit,
 };
 use syncline_wire::native::{Envelope, SESSION_ID};
 use syncline_wire::{Handshake, PeerId, feature};
 use tempfile::TempDir;
 
-async fn hub(folder: &TempDir) -> Hub {
-    Hub::builder(folder.path().join("hub")).listen("127.0.0.1:0").start().await.unwrap()
-}
-
-async fn client(folder: &TempDir, name: &str, hub: &Hub) -> Client {
-    Client::builder(folder.path().join(name)).hub(hub.url()).open().await.unwrap()
-}
+use crate::harness::{client, hub};
 
 #[tokio::test]
 async fn a_json_client_on_a_memory_link_shares_a_room_with_a_protobuf_one() {
@@ -63,7 +51,8 @@ async fn a_bad_frame_closes_only_its_own_link_and_says_why() {
 
     let hello = |codec| Handshake::new(PeerId::new(1), SESSION_ID, codec);
     let native = |codec| hello(codec).with_feature(feature::ROOMS).encode();
-    let heartbeat = Codec::Json.encode(&Envelope::Heartbeat { nonce: 1, rooms: Vec::new() });
+    let heartbeat =
+        Codec::Json.encode(&Envelope::Heartbeat { nonce: 1, rooms: Vec::new(), holding: false });
     let cases: [(Vec<Bytes>, &str); 5] = [
         (vec!["hello".into()], "not a lazily-ipc handshake"),
         (
@@ -122,7 +111,7 @@ async fn closing_stores_every_save_and_the_next_opening_sends_them() {
     assert!(matches!(save.outcome().await, Err(Error::NoHub)));
     offline.close().await.unwrap();
     assert!(matches!(room.edit(|tx| tx.add("n", 1)), Err(Error::Closed)));
-    assert_eq!(watch.next().await.unwrap().value, Some(CellValue::Counter(7)));
+    assert!(matches!(watch.next().await, Some(Change::Set { value: CellValue::Counter(7), .. })));
     assert_eq!(watch.next().await, None);
 
     let hub = hub(&folder).await;
@@ -131,71 +120,6 @@ async fn closing_stores_every_save_and_the_next_opening_sends_them() {
     let other = client(&folder, "b", &hub).await.room("r").await.unwrap();
     other.sync().await.unwrap();
     assert_eq!(other.get("n"), Some(CellValue::Counter(7)));
-}
-
-/// A store whose commits fail while a flag is set.
-struct Flaky<S>(S, Arc<AtomicBool>);
-
-impl<S> Flaky<S> {
-    fn check(&self) -> Result<(), StorageError> {
-        if self.1.load(Ordering::SeqCst) {
-            Err(StorageError::Failed("no space".into()))
-        } else {
-            Ok(())
-        }
-    }
-}
-
-#[async_trait]
-impl<S: HubStore> HubStore for Flaky<S> {
-    async fn load(&self, room: RoomName) -> Result<HubRoom, StorageError> {
-        self.0.load(room).await
-    }
-
-    async fn commit(&self, commits: Vec<HubCommit>) -> Result<(), StorageError> {
-        self.check()?;
-        self.0.commit(commits).await
-    }
-}
-
-#[async_trait]
-impl<S: ReplicaStore> ReplicaStore for Flaky<S> {
-    async fn rooms(&self) -> Result<Vec<HeldRoom>, StorageError> {
-        self.0.rooms().await
-    }
-
-    async fn load(&self, room: RoomName) -> Result<ReplicaRoom, StorageError> {
-        self.0.load(room).await
-    }
-
-    async fn commit(&self, commits: Arc<[ReplicaCommit]>) -> Result<(), StorageError> {
-        self.check()?;
-        self.0.commit(commits).await
-    }
-}
-
-#[tokio::test]
-async fn a_failing_disk_on_either_side_shows_in_the_status_and_loses_nothing() {
-    let folder = TempDir::new().unwrap();
-    let [hub_fails, replica_fails] = [(); 2].map(|()| Arc::new(AtomicBool::new(true)));
-    let store = Flaky(Sqlite::hub(folder.path()).await.unwrap(), Arc::clone(&hub_fails));
-    let hub = Hub::with_store(store).listen("127.0.0.1:0").start().await.unwrap();
-    let store = Flaky(Sqlite::replica(folder.path()).await.unwrap(), Arc::clone(&replica_fails));
-    let client = Client::with_store(store).hub(hub.url()).open().await.unwrap();
-
-    let save = client.room("r").await.unwrap().edit(|tx| tx.add("n", 1)).unwrap();
-    assert!(matches!(save.stored().await, Err(Error::Storage(_))));
-    replica_fails.store(false, Ordering::SeqCst);
-    let blames_hub = |cause: &String| cause.contains("the hub") && cause.contains("no space");
-    let status = client
-        .wait_for(|status| status.storage_failure.as_ref().is_some_and(blames_hub))
-        .await
-        .unwrap();
-    assert_eq!((status.state, status.pending), (State::Pending, 1));
-
-    hub_fails.store(false, Ordering::SeqCst);
-    assert_eq!(save.outcome().await.unwrap(), Outcome::Accepted { epoch: Epoch::new(1) });
-    assert_eq!(client.status().storage_failure, None);
 }
 
 #[tokio::test]

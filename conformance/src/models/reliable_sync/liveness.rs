@@ -1,91 +1,72 @@
-//! Which documents are open in a live process, as an OR-set and LWW registers say.
+//! Which documents are open in a live process.
 //!
-//! Each operation is made by a replica of its own, which has seen only the additions that it names.
+//! Each operation is made on a plane of its own, which has seen only the additions that it names
+//! and those of its own peer.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
-use syncline_crdt::{Crdt, LwwRegister, OrSet, PeerId, Stamp};
-use syncline_wire::plain;
+use syncline_replica::CrdtPlane;
+use syncline_wire::PeerId;
+use syncline_wire::plain::{CrdtSync, Stamp};
 
 use crate::facts::Object;
 
-#[derive(Clone)]
-struct Cells {
-    open: OrSet<String>,
-    alive: BTreeMap<String, LwwRegister<bool>>,
+fn merged<'a>(peer: PeerId, frames: impl IntoIterator<Item = &'a CrdtSync>) -> Result<CrdtPlane> {
+    let mut plane = CrdtPlane::new(peer);
+    frames.into_iter().try_for_each(|frame| plane.ingest(frame).map(drop))?;
+    Ok(plane)
 }
 
-impl Cells {
-    fn new(peer: usize) -> Self {
-        Self { open: OrSet::new(PeerId::new(peer as u64)), alive: BTreeMap::new() }
-    }
-
-    fn merged<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
-        let mut cells = Self::new(0);
-        parts.into_iter().for_each(|part| _ = cells.merge(part));
-        cells
-    }
-
-    fn merge(&mut self, other: &Self) -> bool {
-        let mut changed = self.open.merge(&other.open) == Ok(true);
-        for (key, register) in &other.alive {
-            changed |= self
-                .alive
-                .entry(key.clone())
-                .or_insert_with(|| LwwRegister::new(PeerId::new(0)))
-                .merge(register)
-                == Ok(true);
-        }
-        changed
-    }
-
-    fn live_docs(&self) -> BTreeSet<&str> {
-        let is_alive = |pid: &str| {
-            self.alive.get(&format!("alive/{pid}")).and_then(LwwRegister::get) == Some(&true)
-        };
-        self.open
-            .iter()
-            .filter_map(|key| key.split_once('/'))
-            .filter(|(_, pid)| is_alive(pid))
-            .map(|(doc, _)| doc)
-            .collect()
-    }
-
-    fn reading(&self) -> (BTreeSet<&String>, Vec<Option<&bool>>) {
-        (self.open.iter().collect(), self.alive.values().map(LwwRegister::get).collect())
-    }
+fn reader<'a>(frames: impl IntoIterator<Item = &'a CrdtSync>) -> Result<CrdtPlane> {
+    merged(PeerId::new(0), frames)
 }
 
-/// The state of each operation's replica, and the operation that made each tag.
+/// Splits `docA/pid100` or `alive/pid100`.
+fn parts(key: &str) -> Result<(&str, &str)> {
+    key.split_once('/').context("a key has two segments")
+}
+
 #[derive(Default)]
 struct History {
-    ops: Vec<Cells>,
-    tags: BTreeMap<String, usize>,
+    frames: Vec<CrdtSync>,
+    /// The peer and the frame of each addition.
+    tags: BTreeMap<String, (PeerId, CrdtSync)>,
     removed: BTreeSet<String>,
-    stamps: Vec<Stamp>,
+    latest_word: Option<(Stamp, bool)>,
 }
 
 impl History {
-    fn add(&mut self, key: String) -> Result<()> {
-        let mut cells = Cells::new(self.ops.len() + 1);
-        cells.open.insert(key)?;
-        self.ops.push(cells);
+    fn open(&mut self, key: &str, tag: String, stamp: Stamp) -> Result<()> {
+        let own = self.tags.values().filter(|(peer, _)| *peer == stamp.peer);
+        let (document, process) = parts(key)?;
+        let frame = merged(stamp.peer, own.map(|(_, frame)| frame))?.open(
+            document,
+            process,
+            stamp.wall_time,
+        )?;
+        self.frames.push(frame.clone());
+        self.tags.insert(tag, (stamp.peer, frame));
         Ok(())
     }
 
-    fn set(
-        &mut self,
-        key: String,
-        value: bool,
-        plain::Stamp { wall_time, logical, peer }: plain::Stamp,
-    ) -> Result<()> {
-        let stamp = Stamp { wall_micros: wall_time, logical, peer: PeerId::new(peer.get()) };
-        let mut register = LwwRegister::new(PeerId::new(self.ops.len() as u64 + 1));
-        register.set(value, stamp)?;
-        self.stamps.push(stamp);
-        self.ops.push(Cells { alive: [(key, register)].into(), ..Cells::new(0) });
+    fn close(&mut self, key: &str, tags: Vec<String>, stamp: Stamp) -> Result<()> {
+        let seen = tags.iter().map(|tag| Ok(&self.tags.get(tag).context("no such tag")?.1));
+        let (document, process) = parts(key)?;
+        let mut plane = merged(stamp.peer, seen.collect::<Result<Vec<_>>>()?)?;
+        self.frames.push(plane.close(document, process, stamp.wall_time)?);
+        self.removed.extend(tags);
+        Ok(())
+    }
+
+    fn set_alive(&mut self, process: &str, is_alive: bool, stamp: Stamp) -> Result<()> {
+        self.frames.push(CrdtPlane::new(stamp.peer).set_alive(
+            process,
+            is_alive,
+            stamp.wall_time,
+        )?);
+        self.latest_word = self.latest_word.max(Some((stamp, is_alive)));
         Ok(())
     }
 
@@ -97,23 +78,26 @@ impl History {
         let key = op.optional("key")?.or(key.cloned()).context("`key` is missing")?;
         let stamp = op.take("stamp")?;
         match (kind.as_str(), op.optional::<String>("op")?.as_deref()) {
-            ("lww", None) => self.set(key, op.take("value")?, stamp),
-            ("orset", Some("add")) => {
-                self.tags.insert(op.take("tag")?, self.ops.len());
-                self.add(key)
-            }
-            ("orset", Some("remove")) => {
-                let mut cells = Cells::new(self.ops.len() + 1);
-                for tag in op.take::<Vec<String>>("observed_tags")? {
-                    cells.merge(&self.ops[*self.tags.get(&tag).context("no such tag")?]);
-                    self.removed.insert(tag);
-                }
-                cells.open.remove(&key)?;
-                self.ops.push(cells);
-                Ok(())
-            }
+            ("lww", None) => self.set_alive(parts(&key)?.1, op.take("value")?, stamp),
+            ("orset", Some("add")) => self.open(&key, op.take("tag")?, stamp),
+            ("orset", Some("remove")) => self.close(&key, op.take("observed_tags")?, stamp),
             other => bail!("unknown operation {other:?}"),
         }
+    }
+
+    fn set_up(&mut self, scenario: &mut Object) -> Result<()> {
+        scenario.each("open_set", |entry| {
+            let key: String = entry.take("key")?;
+            if entry.take("present")? {
+                self.open(&key, key.clone(), Stamp::default())
+            } else {
+                Ok(())
+            }
+        })?;
+        let mut alive = scenario.take::<BTreeMap<String, bool>>("alive_before")?.into_iter();
+        alive.try_for_each(|(pid, is_alive)| {
+            self.set_alive(&format!("pid{pid}"), is_alive, Stamp::default())
+        })
     }
 }
 
@@ -122,51 +106,48 @@ pub fn replay(fixture: &mut Object) -> Result<()> {
         let (kind, key) = (scenario.optional("register_kind")?, scenario.optional::<String>("key")?);
         let mut history = History::default();
         if scenario.has("open_set") {
-            scenario.each("open_set", |entry| {
-                let key = entry.take("key")?;
-                if entry.take("present")? { history.add(key) } else { Ok(()) }
-            })?;
-            for (pid, alive) in scenario.take::<BTreeMap<String, bool>>("alive_before")? {
-                history.set(format!("alive/pid{pid}"), alive, plain::Stamp::default())?;
-            }
+            history.set_up(scenario)?;
         }
-        let before = Cells::merged(&history.ops);
+        let before = reader(&history.frames)?.live_documents();
         match scenario.optional::<Object>("op")? {
             Some(mut op) => history.run(&mut op, None, None).and_then(|()| op.finish())?,
             None => scenario.each("ops", |op| history.run(op, kind.as_ref(), key.as_ref()))?,
         }
         scenario.optional::<Vec<String>>("replicas")?;
 
-        let mut cells = Cells::merged(&history.ops);
-        let redelivered = history.ops.iter().filter(|op| cells.merge(op)).count();
-        let is_order_independent = Cells::merged(history.ops.iter().rev()).reading() == cells.reading();
+        let mut plane = reader(&history.frames)?;
+        let redelivered = history.frames.iter().map(|frame| plane.ingest(frame)).sum::<Result<usize, _>>()?;
+        let is_order_independent = reader(history.frames.iter().rev())?.since(&[]) == plane.since(&[]);
         scenario.check_some(json!({ "reverse_order_equivalent": is_order_independent, "redeliver": redelivered == 0 }))?;
-        let register = key.as_ref().and_then(|key| cells.alive.get(key));
-        let is_present = key.as_ref().is_some_and(|key| cells.open.contains(key));
+        let key = key.as_deref().map(parts).transpose()?;
+        let is_alive = key.map(|(_, process)| plane.is_alive(process));
+        let is_present = plane.openings().any(|opening| Some(opening) == key);
         let survivor = history.tags.keys().find(|tag| is_present && !history.removed.contains(*tag));
+        let live = plane.live_documents();
         scenario.expect("expect", json!({
             "present": is_present,
             "reason": survivor.map(|tag| format!("add_tag_{tag}_not_observed_by_remove")),
-            "value": register.and_then(LwwRegister::get),
-            "resolution": (register.and_then(LwwRegister::stamp) == history.stamps.iter().copied().max()).then_some("max_stamp"),
+            "value": is_alive,
+            "resolution": (is_alive == history.latest_word.map(|(_, word)| word)).then_some("max_stamp"),
             "order_independent": is_order_independent,
             "redeliver_applied_count": redelivered,
-            "live_docs_before": before.live_docs(),
-            "live_docs_after": cells.live_docs(),
-            "converged_live_docs": cells.live_docs(),
-            "cascade": before.live_docs().difference(&cells.live_docs()).count() > 1,
-            "per_doc_isolation": closing_one_leaves_the_rest(&cells)?,
+            "live_docs_before": before,
+            "live_docs_after": live,
+            "converged_live_docs": live,
+            "cascade": before.difference(&live).count() > 1,
+            "per_doc_isolation": closing_one_leaves_the_rest(&plane)?,
         }))
     })
 }
 
-fn closing_one_leaves_the_rest(cells: &Cells) -> Result<bool> {
-    for doc in cells.live_docs() {
-        let mut closed = cells.clone();
-        for key in cells.open.iter().filter(|key| key.split('/').next() == Some(doc)) {
-            closed.open.remove(key)?;
+fn closing_one_leaves_the_rest(plane: &CrdtPlane) -> Result<bool> {
+    let live = plane.live_documents();
+    for closed in &live {
+        let mut copy = reader([&plane.since(&[])])?;
+        for (document, process) in plane.openings().filter(|(document, _)| document == closed) {
+            copy.close(document, process, 0)?;
         }
-        if !cells.live_docs().difference(&closed.live_docs()).eq([&doc]) {
+        if !live.difference(&copy.live_documents()).eq([closed]) {
             return Ok(false);
         }
     }

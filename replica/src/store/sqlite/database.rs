@@ -1,15 +1,17 @@
 //! Opening a store's file, and naming it in errors.
 
-use std::fmt::Display;
-use std::fs::{self, File, TryLockError};
-use std::io;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use rusqlite::{Connection, ErrorCode, Row, Transaction, TransactionBehavior};
-use syncline_wire::native::{Cursor, Digest};
-use syncline_wire::{Epoch, Protobuf};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
+use super::{files, rooms};
 use crate::store::StorageError;
+use crate::store::rows::Damage;
+
+/// SQLite's `user_version`.
+const VERSION: u32 = 1;
 
 /// What distinguishes one kind of store from another.
 pub(super) struct Format {
@@ -17,9 +19,8 @@ pub(super) struct Format {
     pub(super) kind: &'static str,
     /// For SQLite's `application_id`.
     pub(super) application_id: i32,
-    /// For SQLite's `user_version`.
-    pub(super) version: u32,
-    pub(super) schema: &'static [&'static str],
+    /// The tables that it has besides its rooms.
+    pub(super) schema: &'static str,
 }
 
 /// An error that does not name the file yet.
@@ -34,74 +35,118 @@ impl From<rusqlite::Error> for Fault {
     }
 }
 
-pub(super) fn damaged(cause: impl Display) -> Fault {
-    Fault::Damaged(cause.to_string())
+impl From<Damage> for Fault {
+    fn from(Damage(cause): Damage) -> Self {
+        Self::Damaged(cause)
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Database {
     connection: Connection,
     path: PathBuf,
-    /// The machines cache what they store, so only one may use a store at a time. The system
-    /// releases this lock however the process ends. Last, so that it outlives the connection.
-    _lock: File,
+    /// The machines cache what they store, so only one may use a store at a time. Last, so that it
+    /// outlives the connection.
+    _lock: Option<File>,
+}
+
+impl Format {
+    pub(super) fn path_in(&self, folder: &Path) -> PathBuf {
+        folder.join(self.kind).with_extension("sqlite")
+    }
+
+    fn create(&self, path: &Path) -> Result<(), StorageError> {
+        // A new file would take the log of the lost one for its own.
+        if path.with_extension("sqlite-wal").exists() {
+            return Err(named(path, Fault::Damaged("the file is gone, but not its log".into())));
+        }
+        files::create(path, |unfinished| {
+            let sql = format!(
+                "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {} {}
+                 PRAGMA application_id = {}; PRAGMA user_version = {VERSION};",
+                rooms::SCHEMA,
+                self.schema,
+                self.application_id
+            );
+            let created = Connection::open(unfinished).and_then(|file| file.execute_batch(&sql));
+            created.map_err(|error| named(unfinished, error.into()))
+        })
+    }
 }
 
 impl Database {
+    /// Opens the store in `folder` for a machine, creating both if need be.
     pub(super) fn open(folder: &Path, format: &Format) -> Result<Self, StorageError> {
-        let lock = lock(folder, format)?;
-        let path = folder.join(format.kind).with_extension("sqlite");
-        let connection = Connection::open(&path).map_err(|error| named(&path, error.into()))?;
-        let mut database = Self { connection, path, _lock: lock };
-        // Before any pragma that writes, so that a file which is not ours is left untouched.
-        let is_new = database.check_format(format)?;
+        let (lock, path) = (files::lock(folder, format.kind)?, format.path_in(folder));
+        if !path.try_exists().map_err(files::failed(&path))? {
+            format.create(&path)?;
+        }
+        let mut database = Self { _lock: Some(lock), ..Self::inspect(path, format)? };
         // A killed process may have left a commit written but not synced. The checkpoint syncs it
         // before anyone hears of it.
-        let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-                       PRAGMA wal_checkpoint(FULL);";
-        let configured = database.connection.execute_batch(pragmas);
-        configured.map_err(|error| named(&database.path, error.into()))?;
-        if is_new {
-            database.write(|transaction| {
-                format.schema.iter().try_for_each(|sql| transaction.execute_batch(sql))?;
-                transaction.pragma_update(None, "application_id", format.application_id)?;
-                Ok(transaction.pragma_update(None, "user_version", format.version)?)
-            })?;
-        }
+        database.configure(|connection| {
+            // A file that has just changed its mode must be read before it can be checkpointed.
+            connection.execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA schema_version; PRAGMA wal_checkpoint(FULL);",
+            )?;
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false).map(drop)
+        })?;
         Ok(database)
     }
 
-    /// Returns whether the file is still empty.
-    fn check_format(&mut self, format: &Format) -> Result<bool, StorageError> {
-        let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-                   FROM pragma_application_id, pragma_user_version";
-        let found: (i32, u32, u32) =
-            self.read(|file| Ok(file.query_one(sql, [], |row| row.try_into())?))?;
-        match found {
-            (0, 0, 0) => Ok(true),
-            (id, version, _) if id != format.application_id || version == 0 => Err(named(
-                &self.path,
-                damaged(format_args!("not a Syncline {} store", format.kind)),
-            )),
-            (_, found, _) if found > format.version => Err(StorageError::NewerFormat {
-                store: self.path.display().to_string(),
-                found,
-                supported: format.version,
-            }),
-            _ => Ok(false),
+    /// Opens a file without its lock, and checks it without writing.
+    pub(super) fn inspect(path: PathBuf, format: &Format) -> Result<Self, StorageError> {
+        // SQLite takes an empty file for a new one, and deletes its log.
+        if path.metadata().map_err(files::failed(&path))?.len() == 0 {
+            return Err(named(&path, Fault::Damaged("the file is empty".into())));
         }
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(&path, flags)
+            .map_err(|error| named(&path, error.into()))?;
+        let mut database = Self { connection, path, _lock: None };
+        database.configure(|connection| {
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+        })?;
+        database.check_format(format)?;
+        database.read(rooms::check_list)?;
+        Ok(database)
+    }
+
+    fn check_format(&mut self, format: &Format) -> Result<(), StorageError> {
+        let sql =
+            "SELECT application_id, user_version FROM pragma_application_id, pragma_user_version";
+        let (id, version): (i32, u32) =
+            self.read(|file| Ok(file.query_one(sql, [], |row| row.try_into())?))?;
+        if id != format.application_id || version == 0 {
+            let cause = format!("not a Syncline {} store", format.kind);
+            return Err(named(&self.path, Fault::Damaged(cause)));
+        }
+        if version > VERSION {
+            let store = self.path.display().to_string();
+            return Err(StorageError::NewerFormat { store, found: version, supported: VERSION });
+        }
+        Ok(())
+    }
+
+    /// Runs statements that cannot be inside a transaction.
+    pub(super) fn configure(
+        &mut self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<()>,
+    ) -> Result<(), StorageError> {
+        work(&self.connection).map_err(|error| named(&self.path, error.into()))
     }
 
     pub(super) fn read<T>(
         &mut self,
-        work: impl FnOnce(&Transaction<'_>) -> Result<T, Fault>,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<T, StorageError> {
         self.transact(TransactionBehavior::Deferred, work)
     }
 
     pub(super) fn write(
         &mut self,
-        work: impl FnOnce(&Transaction<'_>) -> Result<(), Fault>,
+        work: impl FnOnce(&Connection) -> Result<(), Fault>,
     ) -> Result<(), StorageError> {
         self.transact(TransactionBehavior::Immediate, work)
     }
@@ -109,10 +154,11 @@ impl Database {
     fn transact<T>(
         &mut self,
         behavior: TransactionBehavior,
-        work: impl FnOnce(&Transaction<'_>) -> Result<T, Fault>,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<T, StorageError> {
         let attempt = || {
-            let transaction = self.connection.transaction_with_behavior(behavior)?;
+            let transaction: Transaction<'_> =
+                self.connection.transaction_with_behavior(behavior)?;
             let result = work(&transaction)?;
             transaction.commit()?;
             Ok(result)
@@ -121,31 +167,10 @@ impl Database {
     }
 }
 
-fn lock(folder: &Path, format: &Format) -> Result<File, StorageError> {
-    let failed = |error| StorageError::Failed(format!("{}: {error}", folder.display()));
-    create_durably(folder).map_err(failed)?;
-    let file = File::create(folder.join(format.kind).with_extension("lock")).map_err(failed)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(StorageError::InUse(folder.display().to_string())),
-        Err(TryLockError::Error(error)) => Err(failed(error)),
-    }
-}
-
-/// SQLite syncs the folder that holds its files, but a new folder must be synced into its parent.
-fn create_durably(folder: &Path) -> io::Result<()> {
-    let folder = std::path::absolute(folder)?;
-    let missing = folder.ancestors().take_while(|path| !path.exists()).count();
-    if missing == 0 && !folder.is_dir() {
-        return Err(io::ErrorKind::NotADirectory.into());
-    }
-    fs::create_dir_all(&folder)?;
-    let mut parents = folder.ancestors().skip(1).take(missing).filter(|_| cfg!(unix));
-    parents.try_for_each(|parent| File::open(parent)?.sync_all())
-}
-
 fn named(path: &Path, fault: Fault) -> StorageError {
-    use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType};
+    use rusqlite::Error::{
+        FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType, Utf8Error,
+    };
     let path = path.display();
     let error = match fault {
         Fault::Damaged(cause) => return StorageError::Damaged(format!("{path}: {cause}")),
@@ -156,36 +181,11 @@ fn named(path: &Path, fault: Fault) -> StorageError {
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
     ) || matches!(
         error,
-        FromSqlConversionFailure(..) | IntegralValueOutOfRange(..) | InvalidColumnType(..)
+        FromSqlConversionFailure(..)
+            | IntegralValueOutOfRange(..)
+            | InvalidColumnType(..)
+            | Utf8Error(..)
     );
     let message = format!("{path}: {error}");
     if is_damage { StorageError::Damaged(message) } else { StorageError::Failed(message) }
-}
-
-/// SQLite's integers are signed, so a `u64` is stored as the `i64` with the same bits.
-pub(super) fn signed(number: u64) -> i64 {
-    number.cast_signed()
-}
-
-pub(super) fn unsigned(row: &Row<'_>, column: usize) -> rusqlite::Result<u64> {
-    row.get(column).map(i64::cast_unsigned)
-}
-
-/// Reads an epoch and the digest in the column after it.
-pub(super) fn cursor(row: &Row<'_>, column: usize) -> rusqlite::Result<Cursor> {
-    Ok(Cursor { epoch: Epoch::new(unsigned(row, column)?), digest: Digest(row.get(column + 1)?) })
-}
-
-pub(super) fn protobuf<T: Protobuf>(row: &Row<'_>, column: usize) -> Result<T, Fault> {
-    T::from_own_protobuf(row.get::<_, Vec<u8>>(column)?.into()).map_err(damaged)
-}
-
-/// Reads each row of a query that takes a room's id.
-pub(super) fn rows<T>(
-    connection: &Connection,
-    sql: &str,
-    room: i64,
-    read: impl FnMut(&Row<'_>) -> Result<T, Fault>,
-) -> Result<Vec<T>, Fault> {
-    connection.prepare_cached(sql)?.query_and_then([room], read)?.collect()
 }

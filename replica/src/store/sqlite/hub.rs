@@ -1,53 +1,18 @@
-//! A hub's rooms in SQLite.
+//! A hub's store, and what an operator can do to it while the hub runs.
 
 use std::path::Path;
 
-use rusqlite::{Connection, OptionalExtension, Row, params};
-use syncline_wire::native::{Digest, Span, WriterId};
-use syncline_wire::{Epoch, Protobuf, RoomName};
+use rusqlite::{Connection, OptionalExtension};
+use syncline_wire::RoomName;
 
-use super::cells;
-use super::database::{Database, Fault, Format, cursor, damaged, protobuf, rows, signed, unsigned};
-use crate::Principal;
-use crate::store::{HubCommit, HubRoom, LogSegment, StorageError, Unaccepted, WriterMark};
-
-const SCHEMA: &str = "
-    CREATE TABLE rooms (
-        id             INTEGER PRIMARY KEY,
-        name           TEXT    NOT NULL UNIQUE,
-        horizon_epoch  INTEGER NOT NULL,
-        horizon_digest BLOB    NOT NULL
-    ) STRICT;
-    CREATE TABLE log (
-        room       INTEGER NOT NULL,
-        base_epoch INTEGER NOT NULL,
-        epoch      INTEGER NOT NULL,
-        digest     BLOB    NOT NULL,
-        frame      BLOB    NOT NULL,
-        UNIQUE (room, base_epoch)
-    ) STRICT;
-    CREATE TABLE marks (
-        room      INTEGER NOT NULL,
-        writer    INTEGER NOT NULL,
-        principal TEXT    NOT NULL,
-        through   INTEGER NOT NULL,
-        PRIMARY KEY (room, writer)
-    ) STRICT, WITHOUT ROWID;
-    CREATE TABLE unaccepted (
-        room   INTEGER NOT NULL,
-        writer INTEGER NOT NULL,
-        first  INTEGER NOT NULL,
-        last   INTEGER NOT NULL,
-        reason BLOB    NOT NULL,
-        digest BLOB,
-        PRIMARY KEY (room, writer, first)
-    ) STRICT, WITHOUT ROWID;";
+use super::database::{Database, Fault, Format};
+use super::{files, rooms};
+use crate::store::{HubCommit, HubRoom, StorageError};
 
 const FORMAT: Format = Format {
     kind: "hub",
     application_id: i32::from_be_bytes(*b"SynH"),
-    version: 1,
-    schema: &[SCHEMA, cells::SCHEMA],
+    schema: "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;",
 };
 
 /// A hub's store, in `hub.sqlite`. Every method blocks on the disk.
@@ -62,83 +27,74 @@ impl SqliteHubStore {
 
     /// Reads a room.
     pub fn load(&mut self, room: &RoomName) -> Result<HubRoom, StorageError> {
-        self.0.read(|connection| load(connection, room))
+        self.0.read(|connection| rooms::load(connection, room))
     }
 
     /// Writes all of `commits` in one transaction.
     pub fn commit(&mut self, commits: &[HubCommit]) -> Result<(), StorageError> {
-        self.0.write(|connection| commits.iter().try_for_each(|commit| write(connection, commit)))
+        self.0.write(|connection| commits.iter().try_for_each(|one| rooms::commit(connection, one)))
+    }
+
+    /// Why writes are held, if they are.
+    pub fn hold(&mut self) -> Result<Option<String>, StorageError> {
+        self.0.read(hold)
+    }
+
+    /// Holds writes for this reason, or lifts the hold.
+    pub fn set_hold(&mut self, reason: Option<&str>) -> Result<(), StorageError> {
+        self.0.write(|connection| set_hold(connection, reason))
     }
 }
 
-fn load(connection: &Connection, name: &RoomName) -> Result<HubRoom, Fault> {
-    let found = connection
-        .prepare_cached("SELECT id, horizon_epoch, horizon_digest FROM rooms WHERE name = ?1")?
-        .query_one([name.as_str()], |row| Ok((row.get(0)?, cursor(row, 1)?)))
-        .optional()?;
-    let Some((room, horizon)) = found else { return Ok(HubRoom::default()) };
+/// A hub's store from the outside. It takes no lock, so the hub may be running.
+#[derive(Debug)]
+pub struct SqliteHubAdmin(Database);
 
-    let sql =
-        "SELECT base_epoch, epoch, digest, frame FROM log WHERE room = ?1 ORDER BY base_epoch";
-    let log = rows(connection, sql, room, |row| {
-        Ok(LogSegment {
-            base_epoch: Epoch::new(unsigned(row, 0)?),
-            cursor: cursor(row, 1)?,
-            frame: row.get::<_, Vec<u8>>(3)?.into(),
+impl SqliteHubAdmin {
+    /// Opens the store in `folder`, which must have one.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, StorageError> {
+        Database::inspect(FORMAT.path_in(folder.as_ref()), &FORMAT).map(Self)
+    }
+
+    /// Holds writes for this reason, or lifts the hold.
+    pub fn set_hold(&mut self, reason: Option<&str>) -> Result<(), StorageError> {
+        self.0.write(|connection| set_hold(connection, reason))
+    }
+
+    /// Copies the store, as it is at one moment, to a `folder` that has none. A hub can start on
+    /// the copy. It appears only once every room in it has been read back.
+    pub fn backup(&mut self, folder: impl AsRef<Path>) -> Result<(), StorageError> {
+        let (_lock, path) =
+            (files::lock(folder.as_ref(), FORMAT.kind)?, FORMAT.path_in(folder.as_ref()));
+        if path.exists() || path.with_extension("sqlite-wal").exists() {
+            return Err(files::failed(&path)(std::io::ErrorKind::AlreadyExists.into()));
+        }
+        files::create(&path, |copy| {
+            // Absolute, so that SQLite cannot take it for a URI.
+            let target = std::path::absolute(copy).map_err(files::failed(copy))?;
+            let target = target.as_os_str().as_encoded_bytes();
+            let sql = "VACUUM INTO CAST(?1 AS TEXT)";
+            self.0.configure(|connection| connection.execute(sql, [target]).map(drop))?;
+            Database::inspect(copy.to_owned(), &FORMAT)?.read(|connection| {
+                let mut entries = rooms::list(connection)?.into_iter();
+                entries
+                    .try_for_each(|entry| rooms::load::<HubRoom>(connection, &entry.name).map(drop))
+            })
         })
-    })?;
-    let sql = "SELECT writer, principal, through FROM marks WHERE room = ?1";
-    let marks = rows(connection, sql, room, |row| {
-        let principal = Principal::new(row.get::<_, String>(1)?);
-        Ok(WriterMark { writer: writer(row)?, principal, through: unsigned(row, 2)? })
-    })?;
-    let sql = "SELECT writer, first, last, reason, digest FROM unaccepted WHERE room = ?1";
-    let unaccepted = rows(connection, sql, room, |row| {
-        Ok(Unaccepted {
-            writer: writer(row)?,
-            span: Span { first: unsigned(row, 1)?, last: unsigned(row, 2)? },
-            reason: protobuf(row, 3)?,
-            digest: row.get::<_, Option<_>>(4)?.map(Digest),
-        })
-    })?;
-    Ok(HubRoom { horizon, log, cells: cells::load(connection, room)?, marks, unaccepted })
+    }
 }
 
-fn writer(row: &Row<'_>) -> Result<WriterId, Fault> {
-    unsigned(row, 0)?.try_into().map_err(damaged)
+fn hold(connection: &Connection) -> Result<Option<String>, Fault> {
+    let mut select = connection.prepare_cached("SELECT value FROM settings WHERE name = 'hold'")?;
+    Ok(select.query_one([], |row| row.get(0)).optional()?)
 }
 
-fn write(connection: &Connection, commit: &HubCommit) -> Result<(), Fault> {
-    let horizon = signed(commit.horizon.epoch.get());
-    let room: i64 = connection
-        .prepare_cached(
-            "INSERT INTO rooms (name, horizon_epoch, horizon_digest) VALUES (?1, ?2, ?3)
-             ON CONFLICT DO UPDATE SET horizon_epoch = ?2, horizon_digest = ?3 RETURNING id",
-        )?
-        .query_one(params![commit.room.as_str(), horizon, commit.horizon.digest.0], |row| {
-            row.get(0)
-        })?;
-
-    connection
-        .prepare_cached("DELETE FROM log WHERE room = ?1 AND base_epoch < ?2")?
-        .execute([room, horizon])?;
-    let mut insert = connection.prepare_cached("INSERT INTO log VALUES (?1, ?2, ?3, ?4, ?5)")?;
-    for LogSegment { base_epoch, cursor, frame } in &commit.log {
-        let (base_epoch, epoch) = (signed(base_epoch.get()), signed(cursor.epoch.get()));
-        insert.execute(params![room, base_epoch, epoch, cursor.digest.0, &frame[..]])?;
-    }
-
-    let mut set =
-        connection.prepare_cached("INSERT OR REPLACE INTO marks VALUES (?1, ?2, ?3, ?4)")?;
-    for WriterMark { writer, principal, through } in &commit.marks {
-        set.execute(params![room, signed(writer.get()), principal.as_str(), signed(*through)])?;
-    }
-    let mut insert =
-        connection.prepare_cached("INSERT INTO unaccepted VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
-    for Unaccepted { writer, span, reason, digest } in &commit.unaccepted {
-        let (writer, first, last) = (signed(writer.get()), signed(span.first), signed(span.last));
-        let digest = digest.map(|digest| digest.0);
-        insert.execute(params![room, writer, first, last, reason.to_protobuf(), digest])?;
-    }
-    cells::write(connection, room, &commit.cells)
+fn set_hold(connection: &Connection, reason: Option<&str>) -> Result<(), Fault> {
+    match reason {
+        Some(reason) => {
+            connection.execute("INSERT OR REPLACE INTO settings VALUES ('hold', ?1)", [reason])?
+        }
+        None => connection.execute("DELETE FROM settings WHERE name = 'hold'", [])?,
+    };
+    Ok(())
 }

@@ -7,7 +7,7 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use syncline::transport::TransportError;
 use syncline::transport::websocket::Url;
-use syncline::{Codec, Hub, Json, Key, RoomName, Ticket};
+use syncline::{Codec, Hub, IdempotencyKey, Json, Key, MutatorName, RoomName, Ticket};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -61,6 +61,25 @@ pub struct ClientOptions {
 pub enum Command {
     /// Run a hub
     Serve(ServeOptions),
+    /// Copy a hub's store, even while the hub runs; `serve --store` can start on the copy
+    Backup {
+        #[command(flatten)]
+        store: StoreOption,
+        /// The folder for the copy; it must not hold a store yet
+        #[arg(value_name = "DEST")]
+        destination: PathBuf,
+    },
+    /// Stop a hub deciding saves, until the hold is lifted; replicas keep their queues
+    Hold {
+        #[command(flatten)]
+        store: StoreOption,
+        /// What replicas are told
+        #[arg(long, default_value = "the hub is holding all writes")]
+        reason: String,
+        /// Lift the hold instead
+        #[arg(long, conflicts_with = "reason")]
+        lift: bool,
+    },
     #[command(flatten)]
     Client(ClientCommand),
     /// Convert one frame between codecs, from standard input to standard output
@@ -79,9 +98,39 @@ pub struct ServeOptions {
     /// A loopback address; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = Hub::DEFAULT_ADDRESS)]
     pub listen: String,
+    #[command(flatten)]
+    pub store: StoreOption,
+}
+
+#[derive(Debug, Args)]
+pub struct StoreOption {
     /// The hub's folder
     #[arg(long, value_name = "PATH", default_value = "./syncline-hub")]
-    pub store: PathBuf,
+    store: PathBuf,
+}
+
+impl StoreOption {
+    pub fn folder(self) -> anyhow::Result<PathBuf> {
+        anyhow::ensure!(
+            !self.store.to_string_lossy().contains("://"),
+            "--store takes a folder, not a URL"
+        );
+        Ok(self.store)
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Save options")]
+pub struct SaveOptions {
+    /// Do it once, however often and from whichever replica it is asked for with this key
+    #[arg(long, value_name = "KEY")]
+    pub idempotency_key: Option<IdempotencyKey>,
+    /// Have it handed back if the hub gets to it any later
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub expires_in: Option<Duration>,
+    /// Keep it as a draft, neither shown nor sent, and print the draft's id
+    #[arg(long, conflicts_with = "expires_in")]
+    pub draft: bool,
 }
 
 #[derive(Debug, Args)]
@@ -107,9 +156,16 @@ pub enum ClientCommand {
         /// Only if the hub has no such cell
         #[arg(long)]
         if_absent: bool,
+        #[command(flatten)]
+        terms: SaveOptions,
     },
     /// Delete a cell
-    Delete(CellArgs),
+    Delete {
+        #[command(flatten)]
+        cell: CellArgs,
+        #[command(flatten)]
+        terms: SaveOptions,
+    },
     /// Edit a text, creating it if need be
     Splice {
         #[command(flatten)]
@@ -119,6 +175,8 @@ pub enum ClientCommand {
         pos: usize,
         #[command(flatten)]
         replacement: Replacement,
+        #[command(flatten)]
+        terms: SaveOptions,
     },
     /// Add to a counter, creating it if need be
     Add {
@@ -127,6 +185,20 @@ pub enum ClientCommand {
         /// How much; it may be negative
         #[arg(value_name = "N", allow_negative_numbers = true)]
         amount: i64,
+        #[command(flatten)]
+        terms: SaveOptions,
+    },
+    /// Have the hub run one of its app's mutators, and print the result as JSON
+    Call {
+        /// The room
+        room: RoomName,
+        /// The mutator's name
+        mutator: MutatorName,
+        /// Its arguments, as one JSON value
+        #[arg(allow_hyphen_values = true, value_parser = json, default_value = "null")]
+        json: Json,
+        #[command(flatten)]
+        terms: SaveOptions,
     },
     /// Make one save for each line of JSON
     #[command(after_help = r#"A line is one edit, or an array of edits that form one atomic save:
@@ -165,13 +237,21 @@ pub enum ClientCommand {
         /// Only keys that start with this
         prefix: Option<String>,
     },
+    /// Print the part of a room's log that the hub still has, one JSON line for each save
+    Log {
+        /// The room
+        room: RoomName,
+        /// Only the saves after this epoch
+        #[arg(long, value_name = "EPOCH", default_value = "0")]
+        after: u64,
+    },
     /// Print where the replica stands, without connecting
     Status {
         /// As one JSON object
         #[arg(long)]
         json: bool,
     },
-    /// Print, retry or discard the saves that the hub handed back, without connecting
+    /// Print, retry or discard drafts, without connecting
     Drafts {
         /// The room
         room: RoomName,
@@ -179,6 +259,14 @@ pub enum ClientCommand {
         #[arg(long, value_name = "ID", conflicts_with = "discard")]
         retry: Option<Ticket>,
         /// Remove this draft for good
+        #[arg(long, value_name = "ID")]
+        discard: Option<Ticket>,
+    },
+    /// Print or discard the cells given up to follow a restored hub, without connecting
+    Archives {
+        /// The room
+        room: RoomName,
+        /// Remove this archive for good
         #[arg(long, value_name = "ID")]
         discard: Option<Ticket>,
     },

@@ -1,19 +1,23 @@
 //! The client commands.
 
-use std::{io, slice};
+use std::io;
 
 use anyhow::Context;
 use serde::Serialize;
-use syncline::{
-    Edit, Epoch, Expect, ReasonCode, Refusal, Room, RoomName, State, Status, Ticket, Value,
-};
+use syncline::{Edit, Epoch, Expect, RoomName, State, Status, Value};
 
 use crate::args::{CellArgs, ClientCommand, ClientOptions};
 use crate::session::Session;
-use crate::{Ending, apply, complain, print, watch};
+use crate::write::{self, Work};
+use crate::{Ending, apply, complain, drafts, log, print, watch};
 
 pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::Result<Ending> {
-    if matches!(command, ClientCommand::Status { .. } | ClientCommand::Drafts { .. }) {
+    if matches!(
+        command,
+        ClientCommand::Status { .. }
+            | ClientCommand::Drafts { .. }
+            | ClientCommand::Archives { .. }
+    ) {
         options.hub = None;
     }
     let mut session = Session::open(options).await?;
@@ -32,23 +36,35 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 
 async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Result<()> {
     match command {
-        ClientCommand::Put { cell: CellArgs { room, key }, json, if_revision, if_absent } => {
+        ClientCommand::Put {
+            cell: CellArgs { room, key },
+            json,
+            if_revision,
+            if_absent,
+            terms,
+        } => {
             let expect = if_revision
                 .map(Epoch::new)
                 .map(Expect::Revision)
                 .or(if_absent.then_some(Expect::Absent));
-            write(session, &room, Edit::Put { key, value: Value::Json(json), expect }).await
+            let edit = Edit::Put { key, value: Value::Json(json), expect };
+            write::run(session, &room, Work::Edit(edit), terms).await
         }
-        ClientCommand::Delete(CellArgs { room, key }) => {
-            write(session, &room, Edit::Delete { key }).await
+        ClientCommand::Delete { cell: CellArgs { room, key }, terms } => {
+            write::run(session, &room, Work::Edit(Edit::Delete { key }), terms).await
         }
-        ClientCommand::Splice { cell: CellArgs { room, key }, pos, replacement } => {
+        ClientCommand::Splice { cell: CellArgs { room, key }, pos, replacement, terms } => {
             let (delete, text) = replacement.parts();
-            write(session, &room, Edit::Splice { key, pos, delete, text }).await
+            write::run(session, &room, Work::Edit(Edit::Splice { key, pos, delete, text }), terms)
+                .await
         }
-        ClientCommand::Add { cell: CellArgs { room, key }, amount } => {
-            write(session, &room, Edit::Add { key, amount }).await
+        ClientCommand::Add { cell: CellArgs { room, key }, amount, terms } => {
+            write::run(session, &room, Work::Edit(Edit::Add { key, amount }), terms).await
         }
+        ClientCommand::Call { room, mutator, json, terms } => {
+            write::run(session, &room, Work::Call(mutator, json), terms).await
+        }
+        ClientCommand::Log { room, after } => log::run(session, &room, Epoch::new(after)).await,
         ClientCommand::Apply { room, file } => apply::run(session, &room, file).await,
         ClientCommand::Get { cell, revision } => get(session, cell, revision).await,
         ClientCommand::Dump { room } => print_json(&session.room(&room).await?.scan("")),
@@ -59,7 +75,10 @@ async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Resu
         ClientCommand::Status { json: true } => print_json(&session.client.status()),
         ClientCommand::Status { json: false } => Ok(print(describe(&session.client.status()))?),
         ClientCommand::Drafts { room, retry, discard } => {
-            drafts(&session.room(&room).await?, retry, discard)
+            drafts::drafts(&session.room(&room).await?, retry, discard)
+        }
+        ClientCommand::Archives { room, discard } => {
+            drafts::archives(&session.room(&room).await?, discard)
         }
     }
 }
@@ -68,21 +87,19 @@ pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(print(serde_json::to_string(value)?)?)
 }
 
-async fn write(session: &mut Session, room: &RoomName, edit: Edit) -> anyhow::Result<()> {
-    let room = session.room(room).await?;
-    room.edit(|tx| tx.apply(edit))?.stored().await?;
-    Ok(session.sync(slice::from_ref(&room)).await?)
-}
-
 async fn get(
     session: &mut Session,
     CellArgs { room, key }: CellArgs,
     revision: bool,
 ) -> anyhow::Result<()> {
     let room = session.room(&room).await?;
-    let value = room
-        .get(key.as_str())
-        .with_context(|| format!("room {} has no cell {key:?}", room.name()))?;
+    let value = room.get(key.as_str()).with_context(|| match room.is_ready() {
+        true => format!("room {} has no cell {key:?}", room.name()),
+        false => format!(
+            "this replica has no cell {key:?}, and has not loaded room {} from a hub yet",
+            room.name()
+        ),
+    })?;
     if !revision {
         return Ok(print(value)?);
     }
@@ -112,34 +129,6 @@ fn describe(status: &Status) -> String {
         State::Pending => "pending",
         _ => "not caught up with a hub",
     };
-    format!("state: {state}\nqueued saves: {}\ndrafts: {}", status.pending, status.drafts)
-}
-
-fn drafts(room: &Room, retry: Option<Ticket>, discard: Option<Ticket>) -> anyhow::Result<()> {
-    #[derive(Serialize)]
-    struct Line<'a> {
-        id: Ticket,
-        outcome: Refusal,
-        code: ReasonCode,
-        reason: String,
-        edits: &'a [Edit],
-    }
-
-    match (retry, discard) {
-        (Some(id), _) => _ = room.retry_draft(id)?,
-        (_, Some(id)) => _ = room.discard_draft(id)?,
-        (None, None) => {
-            for draft in room.drafts() {
-                let (code, reason) = (draft.reason().code, draft.reason().to_string());
-                print_json(&Line {
-                    id: draft.id(),
-                    outcome: code.refusal(),
-                    code,
-                    reason,
-                    edits: draft.edits(),
-                })?;
-            }
-        }
-    }
-    Ok(())
+    let Status { pending, drafts, archives, .. } = status;
+    format!("state: {state}\nqueued saves: {pending}\ndrafts: {drafts}\narchives: {archives}")
 }

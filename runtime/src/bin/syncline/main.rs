@@ -1,13 +1,16 @@
 //! The `syncline` command.
 
+mod admin;
 mod apply;
 mod args;
 mod commands;
+mod drafts;
 mod frame;
 mod lines;
-mod serve;
+mod log;
 mod session;
 mod watch;
+mod write;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -37,7 +40,9 @@ fn main() -> ExitCode {
 #[tokio::main]
 async fn run(cli: Cli) -> anyhow::Result<Ending> {
     match cli.command {
-        Command::Serve(options) => serve::run(options).await,
+        Command::Serve(options) => admin::serve(options).await,
+        Command::Backup { store, destination } => admin::backup(store, &destination),
+        Command::Hold { store, reason, lift } => admin::hold(store, (!lift).then_some(&reason)),
         Command::Frame { from, to } => frame::run(from, to),
         Command::Client(command) => commands::run(cli.client, command).await,
     }

@@ -22,6 +22,7 @@ pub struct Session {
     hub: Option<String>,
     timeout: Duration,
     returned: Returned,
+    archives_at_start: usize,
     /// Why the last wait for the hub gave up, if it did, and the rooms' progress by then.
     given_up: Option<(String, u64)>,
 }
@@ -54,6 +55,7 @@ impl Session {
         };
         Ok(Self {
             returned: client.returned(),
+            archives_at_start: client.status().archives,
             client,
             hub,
             timeout: options.timeout,
@@ -109,7 +111,7 @@ impl Session {
                 (seen, since) = (progress(), Instant::now());
             } else if since.elapsed() >= self.timeout {
                 let status = self.client.status();
-                let cause = status.unreachable.or(status.storage_failure);
+                let cause = status.unreachable.or(status.storage_failure).or(status.deferred);
                 self.given_up = Some((cause.unwrap_or_else(|| "it did not answer".into()), seen));
                 return Ok(());
             }
@@ -134,6 +136,11 @@ impl Session {
             complain(format_args!(
                 "{returned} saves were handed back in all; `syncline drafts ROOM` lists them"
             ));
+        }
+        if self.client.status().archives > self.archives_at_start {
+            complain(
+                "the hub lacks history that this replica had confirmed, so the replica has gone back to the hub's; `syncline archives ROOM` shows what it gave up",
+            );
         }
         if let (Some(hub), Some((cause, _))) = (&self.hub, &self.given_up) {
             let (waited, pending) = (self.timeout, self.client.status().pending);

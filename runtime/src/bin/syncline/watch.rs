@@ -1,11 +1,11 @@
 //! `syncline watch`.
 
 use serde::Serialize;
-use syncline::{CellValue, Key, RoomName};
+use syncline::{CellValue, Change, Key, RoomName};
 
 use crate::commands::print_json;
 use crate::session::Session;
-use crate::stop_requested;
+use crate::{complain, stop_requested};
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -30,12 +30,13 @@ pub async fn run(session: &mut Session, room: &RoomName, prefix: &str) -> anyhow
         std::process::exit(client.close().await.map_or(1, |()| 0));
     });
     let follow = async {
-        let mut changes = room.watch(prefix);
+        let mut changes = room.watch_whole(prefix);
         while let Some(change) = changes.next().await {
-            print_json(&match change.value {
-                Some(value) => Line::Value { key: change.key, value },
-                None => Line::Deleted { key: change.key, deleted: true },
-            })?;
+            match change {
+                Change::Set { key, value } => print_json(&Line::Value { key, value })?,
+                Change::Deleted { key } => print_json(&Line::Deleted { key, deleted: true })?,
+                _ => complain("the output fell behind, so some cells skip to their latest values"),
+            }
             tokio::task::coop::consume_budget().await;
         }
         Ok(())

@@ -1,0 +1,151 @@
+//! A hub that is restored from a backup.
+
+use serde_json::json;
+use syncline_conformance::Direction::{ToHub, ToReplica};
+use syncline_conformance::World;
+use syncline_replica::{Limits, Outcome};
+use syncline_wire::native::ReasonCode::{ConditionFailed, Lost, MissingBase};
+use syncline_wire::native::RoomFrame;
+
+use crate::script::*;
+
+/// `a` has confirmed three saves, and the hub is back at the first.
+fn restored(mut world: World) -> World {
+    world.publish("a", [put("k", "old"), insert("text", 0, "a")]);
+    let backup = world.hub_disk().clone();
+    world.publish("a", [put("k", "lost")]);
+    world.crash("a");
+    world.publish("a", [insert("text", 1, "b")]);
+    world.sync("reader");
+    world.restore_hub(backup);
+    world.events("a");
+    world
+}
+
+fn archived(world: &mut World, name: &str) -> serde_json::Value {
+    world.room(name).archives().map(|archive| json!(archive.cells().unwrap())).collect()
+}
+
+#[test]
+fn lost_saves_become_drafts_and_the_queue_goes_on() {
+    // The new history is shorter than the old, as long, longer, and compacted past it.
+    for later_saves in [0, 2, 5, 80] {
+        let mut world = restored(cramped_world());
+        (0..later_saves).for_each(|_| world.publish("b", [add("n", 1)]));
+        world.write("a", [insert("text", 2, "c")]);
+        world.write("a", [put("other", 1)]);
+        world.sync("a");
+
+        let returned = world
+            .answers("a")
+            .into_iter()
+            .filter(|answer| matches!(answer.outcome, Outcome::Returned(_)));
+        assert_eq!(returned.count(), 3);
+        world.crash("a");
+        assert_eq!(world.drafts("a"), [Lost, Lost, MissingBase]);
+        assert_eq!(
+            (&world.cells("a")["k"], &world.cells("a")["other"]),
+            (&json!("old"), &json!(1))
+        );
+        assert_eq!(archived(&mut world, "a"), json!([{"k": "lost", "text": "ab"}]));
+
+        let ids: Vec<_> = world.room("a").drafts().map(|draft| draft.id()).collect();
+        let (replica, room) = world.replica("a");
+        ids.into_iter().for_each(|id| _ = replica.retry_draft(&room, id).unwrap());
+        world.sync("a");
+        world.sync("reader");
+        assert_eq!(world.cells("reader"), world.cells("a"));
+        assert_eq!(
+            (&world.cells("a")["k"], &world.cells("a")["text"]),
+            (&json!("lost"), &json!("abc"))
+        );
+        assert_eq!(archived(&mut world, "reader"), json!([{"k": "lost", "text": "ab"}]));
+    }
+}
+
+#[test]
+fn a_rewind_is_one_commit_wherever_the_replica_dies() {
+    for steps in 0..12 {
+        let mut world = restored(cramped_world());
+        (0..9).for_each(|n| world.publish("b", [put(&format!("b/{n}"), n)]));
+        world.connect("a");
+        (0..steps).for_each(|_| _ = world.step("a"));
+        world.crash("a");
+        let state = (
+            world.cells("a")["k"].clone(),
+            world.drafts("a").len(),
+            world.room("a").archives().len(),
+        );
+        assert!(state == (json!("lost"), 0, 0) || state == (json!("old"), 2, 1), "{state:?}");
+        world.sync("a");
+        assert_eq!((world.drafts("a"), world.room("a").archives().len()), (vec![Lost, Lost], 1));
+        assert_eq!(world.cells("a"), world.cells("b"));
+    }
+}
+
+#[test]
+fn a_condition_on_a_lost_revision_does_not_hold_by_chance() {
+    let mut world = restored(world());
+    world.write("a", [at_revision("k", 2), put("k", "blind")]);
+    world.publish("b", [put("k", "also the second")]);
+    world.sync("a");
+    assert_eq!(world.cells("a")["k"], "also the second");
+    assert_eq!(world.drafts("a"), [Lost, Lost, ConditionFailed]);
+}
+
+#[test]
+fn a_new_history_is_never_applied_on_top_of_the_old() {
+    let mut world = restored(world());
+    (0..2).for_each(|_| world.publish("b", [add("n", 1)]));
+    world.connect("a");
+    while !matches!(world.step("a").unwrap(), Some(RoomFrame::Subscribe(request)) if request.rewind)
+    {
+    }
+    world.store_hub(None);
+    world.in_flight("a", ToReplica).unwrap().clear();
+    // This delta follows epoch 3, which is also where the replica is.
+    world.publish("b", [add("n", 1)]);
+    world.exchange("a");
+    assert_eq!(world.cells("a"), json!({"k": "lost", "text": "ab"}));
+    world.wait(std::time::Duration::from_secs(5));
+    world.exchange("a");
+    assert_eq!(world.cells("a"), json!({"k": "old", "text": "a", "n": 3}));
+}
+
+#[test]
+fn the_snapshot_that_rewound_a_replica_cannot_do_it_again() {
+    let mut world = restored(world());
+    world.connect("a");
+    let mut heard = Vec::new();
+    while !world.is_synced("a") {
+        while world.deliver("a", ToHub) {}
+        world.store_hub(None);
+        heard.extend(world.in_flight("a", ToReplica).unwrap().clone());
+        while world.deliver("a", ToReplica) {}
+        world.store("a");
+    }
+    world.write("a", [put("k", "new")]);
+    world.exchange("a");
+    world.in_flight("a", ToReplica).unwrap().extend(heard.into_iter().skip(1));
+    world.exchange("a");
+    assert!(world.is_synced("a"));
+    assert_eq!((&world.cells("a")["k"], world.room("a").archives().len()), (&json!("new"), 1));
+    assert_eq!(world.drafts("a"), [Lost, Lost]);
+}
+
+#[test]
+fn what_has_left_the_window_is_still_in_the_archive() {
+    let mut limits = Limits::default();
+    limits.kept_bytes = 1;
+    let mut world = restored(World::new(limits, 0));
+    world.sync("a");
+    assert_eq!(world.drafts("a"), [Lost]);
+    assert_eq!(archived(&mut world, "a")[0]["k"], "lost");
+
+    let id = world.room("a").archives().next().unwrap().id();
+    let (replica, room) = world.replica("a");
+    replica.discard_archive(&room, id).unwrap();
+    world.store("a");
+    world.crash("a");
+    assert_eq!(archived(&mut world, "a"), json!([]));
+}

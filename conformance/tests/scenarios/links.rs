@@ -1,0 +1,96 @@
+//! Links that lose things, linger or go silent, and clocks that are wrong.
+
+use std::time::Duration;
+
+use serde_json::json;
+use syncline_conformance::Direction::{ToHub, ToReplica};
+use syncline_replica::{State, Timing};
+
+use crate::script::*;
+
+#[test]
+fn saves_whose_outcomes_were_lost_count_once() {
+    let mut world = world();
+    (0..5).for_each(|_| _ = world.write("a", [add("n", 1)]));
+    world.visit("a", Some(ToReplica)).unwrap();
+    assert_eq!(world.room("a").pending(), 5);
+    world.sync("a");
+    assert_eq!((world.room("a").pending(), world.cells("a")), (0, json!({"n": 5})));
+    assert_eq!(world.room("a").epoch().get(), 5);
+}
+
+#[test]
+fn a_link_that_drops_everything_is_unreachable_by_the_deadline() {
+    let mut world = world();
+    world.frames("a");
+    for _ in 0..Timing::default().silence.as_secs() {
+        assert!(world.replica("a").0.status().connected);
+        world.in_flight("a", ToHub).unwrap().clear();
+        world.wait(Duration::from_secs(1));
+    }
+    let status = world.replica("a").0.status();
+    assert_eq!((status.state, status.connected), (State::Syncing, false));
+    assert!(status.unreachable.is_some());
+}
+
+#[test]
+fn reconnecting_beside_a_live_old_link_converges_and_falls_silent() {
+    for is_old_first in [true, false] {
+        let mut world = world();
+        world.frames("a");
+        world.write("a", [add("n", 1)]);
+        assert_eq!(world.in_flight("a", ToHub).unwrap().len(), 1);
+        let mut old = world.abandon("a").unwrap();
+        world.write("a", [add("n", 10)]);
+        if is_old_first {
+            world.deliver_late(&mut old);
+        }
+        world.frames("a");
+        world.deliver_late(&mut old);
+        for _ in 0..10 {
+            assert_eq!(world.frames("a"), [], "only heartbeats flow");
+            world.wait(Duration::from_secs(4));
+        }
+        assert!(world.is_synced("a"));
+        assert_eq!((world.cells("a"), world.room("a").epoch().get()), (json!({"n": 11}), 2));
+    }
+}
+
+#[test]
+fn a_replica_killed_at_any_step_syncs_both_ways_afterwards() {
+    for (steps, stores_last) in (0..14).flat_map(|steps| [(steps, false), (steps, true)]) {
+        let mut world = cramped_world();
+        (0..8).for_each(|n| world.publish("b", [put(&format!("b/{n}"), n)]));
+        world.write("a", [add("n", 1)]);
+        world.write("a", [absent("b/0"), put("late", 1)]);
+        world.connect("a");
+        (0..steps).for_each(|_| _ = world.step("a"));
+        if stores_last {
+            world.store("a");
+        }
+        world.crash("a");
+        world.publish("b", [add("n", 10)]);
+        world.publish("a", [add("n", 100)]);
+        world.sync("b");
+        assert_eq!(world.cells("a"), world.cells("b"), "after {steps} steps");
+        assert_eq!((&world.cells("a")["n"], world.drafts("a").len()), (&json!(111), 1));
+    }
+}
+
+#[test]
+fn a_clock_that_is_a_day_off_locks_nobody_out() {
+    for is_fast in [true, false] {
+        let mut world = world();
+        world.set_clock("odd", if is_fast { world.wall() + DAY } else { world.wall() - DAY });
+        for (name, word) in [("odd", "one"), ("right", "two"), ("odd", "three"), ("right", "four")]
+        {
+            let mut terms = syncline_replica::Terms::default();
+            terms.expires_in = Some(Duration::from_secs(60));
+            world.sync(name);
+            world.save_with(name, terms, vec![assign("title", word)]).unwrap();
+            world.sync(name);
+            world.sync("reader");
+            assert_eq!(world.cells("reader"), json!({"title": word}));
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! Deciding each save exactly once, in its queue's order.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use syncline_wire::RoomName;
+use syncline_wire::native::{
+    Change, Deferral, Op, Outcome, Reason, ReasonCode, Save, Submit, Target, Verdict,
+};
+
+use super::judge::Checked;
+use super::log::digest_of;
+use super::marks::Fate;
+use super::objection::{Objection, returned};
+use super::room::Room;
+use super::rules::Occasion;
+use super::{Principal, Rules};
+use crate::Limits;
+use crate::limits::{micros, micros_since_1970, save_size};
+use crate::store::{KeyedVerdict, StorageError};
+
+/// What holds for all the decisions of one commit in one room.
+pub(super) struct Batch<'a> {
+    pub(super) room: &'a RoomName,
+    pub(super) limits: &'a Limits,
+    pub(super) rules: &'a Rules,
+    /// Why writes are held, if they are.
+    pub(super) hold: Option<&'a str>,
+    pub(super) now: Instant,
+    pub(super) wall: SystemTime,
+}
+
+impl Batch<'_> {
+    pub(super) fn wall_micros(&self) -> u64 {
+        micros_since_1970(self.wall)
+    }
+}
+
+/// A frame of saves, as the hub got it.
+#[derive(Debug)]
+pub(super) struct Submission {
+    pub(super) principal: Principal,
+    pub(super) received: Instant,
+    pub(super) submit: Submit,
+}
+
+/// What the hub says to one frame of saves, once its commit is done.
+#[derive(Debug, Default)]
+pub(super) struct Answer {
+    pub(super) outcomes: Vec<Outcome>,
+    /// Why the rest of its saves have none.
+    pub(super) stop: Option<Stop>,
+}
+
+#[derive(Debug)]
+pub(super) enum Stop {
+    Deferred(Deferral),
+    Full,
+}
+
+/// Who sent a save, and what time it now is on their clock.
+struct Author<'a> {
+    principal: &'a Principal,
+    clock: u64,
+}
+
+impl Room {
+    /// Decides saves in memory. The answer may be sent only after the next commit.
+    pub(super) fn decide(
+        &mut self,
+        Submission { principal, received, submit }: Submission,
+        batch: &Batch<'_>,
+    ) -> Result<Answer, StorageError> {
+        let mut answer = Answer::default();
+        // A frame before this one was lost or deferred. Its author will send both again.
+        if submit.after.is_some_and(|after| matches!(self.marks.fate(after), Fate::Undecided)) {
+            return Ok(answer);
+        }
+        let waited = micros(batch.now.saturating_duration_since(received));
+        let clock = submit.sent_at.map_or(batch.wall_micros(), |at| at.saturating_add(waited));
+        for save in submit.saves {
+            let (id, deadline) = (save.id, save.deadline);
+            match self.answer(save, &Author { principal: &principal, clock }, batch) {
+                Ok(verdict) => answer.outcomes.push(Outcome { save: id, verdict }),
+                Err(Objection::Returned(reason)) => {
+                    answer.outcomes.push(Outcome { save: id, verdict: Verdict::Returned(reason) })
+                }
+                Err(Objection::Deferred { wait, detail }) => {
+                    // There is no point in waiting beyond the moment at which it expires.
+                    let left = deadline.map_or(u64::MAX, |at| at.saturating_sub(clock));
+                    let wait_micros = wait.map(|wait| micros(wait).min(left.saturating_add(1)));
+                    answer.stop = Some(Stop::Deferred(Deferral { save: id, wait_micros, detail }));
+                    break;
+                }
+                Err(Objection::Full) => return Ok(Answer { stop: Some(Stop::Full), ..answer }),
+                Err(Objection::Damaged(error)) => return Err(error),
+            }
+        }
+        Ok(answer)
+    }
+
+    /// An objection is not recorded: it is no outcome, or the id is not this save's to use up.
+    fn answer(
+        &mut self,
+        save: Save,
+        author: &Author<'_>,
+        batch: &Batch<'_>,
+    ) -> Result<Verdict, Objection> {
+        if save.id.sequence == 0 {
+            return Err(returned(ReasonCode::Invalid, "sequence numbers start at 1"));
+        }
+        if self.marks.principal(save.id.writer).is_some_and(|owner| owner != author.principal) {
+            return Err(returned(ReasonCode::WrongWriter, "its writer id belongs to someone else"));
+        }
+        let accepted = |epoch| Verdict::Accepted { epoch, result: None };
+        let (verdict, digest) = match self.marks.fate(save.id) {
+            Fate::Undecided => return self.decide_new(save, author, batch),
+            Fate::Recorded(decision) => (decision.verdict.clone(), decision.digest),
+            Fate::Accepted => match self.log.find(save.id)? {
+                // The log has what a mutator did, not what it was asked.
+                Some((epoch, digest)) => (accepted(epoch), save.call.is_none().then_some(digest)),
+                None => (accepted(self.log.horizon().epoch), None),
+            },
+        };
+        if digest.is_some_and(|recorded| recorded != digest_of(&save)) {
+            return Err(returned(ReasonCode::ReusedId, "a different save already has its id"));
+        }
+        Ok(verdict)
+    }
+
+    fn decide_new(
+        &mut self,
+        save: Save,
+        author: &Author<'_>,
+        batch: &Batch<'_>,
+    ) -> Result<Verdict, Objection> {
+        if let Some(reason) = batch.hold {
+            return Err(Objection::Deferred { wait: None, detail: reason.to_owned() });
+        }
+        let (id, principal) = (save.id, author.principal);
+        let replayed = save.once.as_ref().and_then(|once| self.keyed.replay(principal, once));
+        let once = save.once.clone().filter(|_| replayed.is_none());
+        let is_overfull = self.is_overfull(batch.limits);
+        let mut submitted = Some(save);
+        let verdict = match replayed.map_or_else(|| self.attempt(&mut submitted, author, batch), Ok)
+        {
+            Err(Objection::Returned(reason)) => Verdict::Returned(reason),
+            other => other?,
+        };
+        if is_overfull && !matches!(verdict, Verdict::Accepted { .. }) {
+            return Err(Objection::Full);
+        }
+        self.marks.advance(id, principal);
+        if let Some(save) = submitted {
+            self.marks.record(id, verdict.clone(), digest_of(&save));
+        }
+        if let Some(once) = once {
+            let (principal, verdict) = (principal.clone(), verdict.clone());
+            self.keyed.record(KeyedVerdict { principal, once: *once, verdict });
+        }
+        Ok(verdict)
+    }
+
+    /// Judges a save, and applies it if it passes. It takes the save if the log gets it as it is.
+    fn attempt(
+        &mut self,
+        submitted: &mut Option<Save>,
+        author: &Author<'_>,
+        batch: &Batch<'_>,
+    ) -> Result<Verdict, Objection> {
+        let save = submitted.as_ref().expect("the save is still to be judged");
+        self.admit(save, author, batch.limits)?;
+        let occasion = Occasion { room: batch.room, principal: author.principal, now: batch.wall };
+        let (mutated, checked) = match &save.call {
+            None => (None, self.judge.check(save, batch.limits)?),
+            Some(call) => {
+                let (changes, result, checked) =
+                    batch.rules.mutate(&mut self.judge, call, occasion, batch.limits)?;
+                if changes.is_empty() {
+                    let epoch = self.log.last_epoch();
+                    return Ok(Verdict::Satisfied { epoch, result: Some(result) });
+                }
+                let mut logged = Save { changes, ..save.clone() };
+                if let Some(call) = &mut logged.call {
+                    (call.arguments, call.result) = (None, Some(result));
+                }
+                check_size(&logged, batch.limits)?;
+                (Some(logged), checked)
+            }
+        };
+        let logged = mutated.as_ref().unwrap_or(save);
+        self.check_quota(logged, batch.limits)?;
+        batch.rules.review(&mut self.judge, logged, &checked, occasion)?;
+        let logged = mutated.or_else(|| submitted.take()).expect("one of them was just judged");
+        self.accept(logged, checked, batch)
+    }
+
+    fn accept(
+        &mut self,
+        save: Save,
+        checked: Vec<Checked>,
+        batch: &Batch<'_>,
+    ) -> Result<Verdict, Objection> {
+        let epoch = self.log.next_epoch()?;
+        self.judge.apply(&save.changes, checked, epoch)?;
+        let result = save.call.as_ref().and_then(|call| call.result.clone());
+        self.log.append(save, batch.wall_micros(), batch.limits);
+        Ok(Verdict::Accepted { epoch, result })
+    }
+
+    fn admit(
+        &mut self,
+        save: &Save,
+        author: &Author<'_>,
+        limits: &Limits,
+    ) -> Result<(), Objection> {
+        if let Some(deadline) = save.deadline.filter(|deadline| *deadline < author.clock) {
+            let late = Duration::from_micros(author.clock - deadline);
+            let detail = format!("the hub got to it {late:.1?} after its deadline");
+            return Err(returned(ReasonCode::Expired, detail));
+        }
+        check_size(save, limits)?;
+        if save.call.as_ref().is_some_and(|call| call.result.is_some() || !save.changes.is_empty())
+        {
+            return Err(returned(ReasonCode::Invalid, "a call brings no changes and no result"));
+        }
+        if !save.builds_on.iter().all(|id| self.marks.is_in_log(*id)) {
+            let detail = "it builds on a save that is not in the room's log";
+            return Err(returned(ReasonCode::Dependency, detail));
+        }
+        save.changes.iter().try_for_each(|change| self.check_target(change))?;
+        save.conditions.iter().try_for_each(|condition| self.judge.check_condition(condition))
+    }
+
+    fn check_target(&mut self, change: &Change) -> Result<(), Objection> {
+        let generation = self.judge.confirmed.get(change.key.as_str()).map(|cell| cell.generation);
+        let is_live = match (change.target, generation) {
+            (Target::Any, _) => true,
+            // There is nothing left to delete, which is no conflict.
+            (_, None) => change.recreate || change.op == Op::Delete,
+            (Target::Generation(named), Some(generation)) => named == generation,
+            (Target::SameAs(earlier), Some(generation)) => {
+                let found = self.log.find(earlier)?;
+                generation <= found.map_or(self.log.horizon().epoch, |(epoch, _)| epoch)
+            }
+        };
+        if is_live {
+            return Ok(());
+        }
+        Err(returned(ReasonCode::DeadGeneration, format!("{:?} was deleted meanwhile", change.key)))
+    }
+
+    /// Handing a save back takes space too. That has an eighth on top of the quota.
+    fn is_overfull(&self, limits: &Limits) -> bool {
+        self.bytes().saturating_sub(limits.room_bytes) > limits.room_bytes / 8
+    }
+
+    fn check_quota(&self, save: &Save, limits: &Limits) -> Result<(), Objection> {
+        // No save grows a room by more than its own size, so most need no closer look.
+        if self.bytes() + save_size(save) <= limits.room_bytes {
+            return Ok(());
+        }
+        let (before, after) = self.judge.footprints(&save.changes);
+        let fits = (self.bytes() + after).saturating_sub(before) <= limits.room_bytes;
+        if after < before || fits || (after == before && !self.is_overfull(limits)) {
+            return Ok(());
+        }
+        let detail = format!("the room is at its quota of {} bytes", limits.room_bytes);
+        Err(returned(ReasonCode::RoomFull, detail))
+    }
+}
+
+fn check_size(save: &Save, limits: &Limits) -> Result<(), Objection> {
+    match save_size(save) {
+        size if size <= limits.save_bytes => Ok(()),
+        size => Err(Objection::Returned(Reason::new(
+            ReasonCode::TooLarge,
+            format!("it has {size} bytes, and the hub's limit is {}", limits.save_bytes),
+        ))),
+    }
+}

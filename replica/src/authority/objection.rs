@@ -1,0 +1,29 @@
+//! Why a save is not applied.
+
+use std::time::Duration;
+
+use syncline_wire::native::{Reason, ReasonCode};
+
+use crate::store::StorageError;
+
+#[derive(Debug)]
+pub(super) enum Objection {
+    /// The save is at fault, and goes back to its author.
+    Returned(Reason),
+    /// It is too soon, or writes are held. The save and those behind it get no answer yet.
+    Deferred { wait: Option<Duration>, detail: String },
+    /// The room has no space even to record an answer.
+    Full,
+    /// The room is at fault, so the save gets no answer.
+    Damaged(StorageError),
+}
+
+impl From<StorageError> for Objection {
+    fn from(error: StorageError) -> Self {
+        Self::Damaged(error)
+    }
+}
+
+pub(super) fn returned(code: ReasonCode, detail: impl Into<String>) -> Objection {
+    Objection::Returned(Reason::new(code, detail))
+}

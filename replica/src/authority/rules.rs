@@ -1,0 +1,188 @@
+//! An app's own decisions on the hub.
+
+mod denial;
+mod mutation;
+mod pattern;
+mod review;
+mod scene;
+mod transitions;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use syncline_wire::RoomName;
+use syncline_wire::native::{Call, Change, Json, ReasonCode, Save};
+
+pub use self::denial::Denial;
+pub use self::mutation::Mutation;
+use self::mutation::Overlay;
+pub use self::review::Review;
+use self::scene::Scene;
+pub use self::transitions::Transitions;
+use super::Principal;
+use super::judge::{Checked, Judge};
+use super::objection::{Objection, returned};
+use crate::Limits;
+
+type Validator = dyn Fn(&Review<'_>) -> Result<(), Denial> + Send + Sync;
+type Mutator = dyn Fn(&mut Mutation<'_>, &Json) -> Result<Json, Denial> + Send + Sync;
+
+/// The validators, mutators and transitions that a hub applies to every room.
+///
+/// They run one at a time while the hub decides, so keep them quick. They may run again for a save
+/// whose commit failed, so keep them free of side effects. One that panics fails only that save.
+///
+/// ```
+/// use syncline_replica::{Denial, Rules, Transitions};
+///
+/// let rules = Rules::new()
+///     .validate(|save| match save.keys().find(|key| key.as_str().starts_with("admin/")) {
+///         Some(key) if save.principal().as_str() != "root" => {
+///             Err(Denial::reject(format!("only root may write {key}")))
+///         }
+///         _ => Ok(()),
+///     })
+///     .mutator("open_order", |room, item: String| {
+///         let id = room.get_as::<u64>("next_order")?.unwrap_or(1);
+///         room.put("next_order", &(id + 1))?;
+///         room.put(&format!("orders/{id}"), &serde_json::json!({"item": item, "state": "open"}))?;
+///         Ok(id)
+///     })
+///     .transitions(
+///         Transitions::of("orders/*")
+///             .field("state")
+///             .allow((), "open")
+///             .allow_if("open", "shipped", |who| who.as_str() == "warehouse"),
+///     );
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Rules {
+    validators: Vec<Arc<Validator>>,
+    mutators: HashMap<String, Arc<Mutator>>,
+    transitions: Vec<Transitions>,
+}
+
+/// Where, for whom and when a save is decided.
+#[derive(Clone, Copy)]
+pub(super) struct Occasion<'a> {
+    pub(super) room: &'a RoomName,
+    pub(super) principal: &'a Principal,
+    pub(super) now: SystemTime,
+}
+
+impl Rules {
+    /// No rules: every save that fits its room is accepted.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a check of every save, mutators' included, just before it would be accepted.
+    pub fn validate(
+        mut self,
+        check: impl Fn(&Review<'_>) -> Result<(), Denial> + Send + Sync + 'static,
+    ) -> Self {
+        self.validators.push(Arc::new(check));
+        self
+    }
+
+    /// Adds a function that clients call by name. It reads, decides and writes as one save, and its
+    /// result goes to the caller. Like its changes, the result is in the log for every reader.
+    pub fn mutator<A: DeserializeOwned, R: Serialize>(
+        mut self,
+        name: impl Into<String>,
+        run: impl Fn(&mut Mutation<'_>, A) -> Result<R, Denial> + Send + Sync + 'static,
+    ) -> Self {
+        let mutator = move |mutation: &mut Mutation<'_>, arguments: &Json| {
+            let bad = |error| Denial::new(ReasonCode::Invalid, format!("bad arguments: {error}"));
+            Ok(Json::new(&run(mutation, arguments.to().map_err(bad)?)?)?)
+        };
+        self.mutators.insert(name.into(), Arc::new(mutator));
+        self
+    }
+
+    /// Declares how a field may change. Any other change of it is rejected, whoever makes it.
+    pub fn transitions(mut self, transitions: Transitions) -> Self {
+        self.transitions.push(transitions);
+        self
+    }
+
+    /// Runs a mutator, and returns its changes and its result. The room is not changed yet.
+    pub(super) fn mutate(
+        &self,
+        judge: &mut Judge,
+        call: &Call,
+        occasion: Occasion<'_>,
+        limits: &Limits,
+    ) -> Result<(Vec<Change>, Json, Vec<Checked>), Objection> {
+        let name = &call.mutator;
+        let unknown =
+            || returned(ReasonCode::UnknownMutator, format!("no mutator is named {name:?}"));
+        let mutator = self.mutators.get(name.as_str()).ok_or_else(unknown)?;
+        let arguments = call.arguments.clone().unwrap_or_else(Json::null);
+        let mut overlay = Overlay::new(Scene::new(judge));
+        let made = guard(format_args!("the mutator {name:?}"), occasion, || {
+            let mut mutation = Mutation::new(&mut overlay, occasion);
+            let result = mutator(&mut mutation, &arguments)?;
+            Ok((mutation.finish(), result))
+        });
+        let mut edited = overlay.finish()?;
+        let ((changes, conditions), result) = made?;
+        if result.as_str().len() > limits.result_bytes {
+            let detail = format!("the result of {name:?} passes {} bytes", limits.result_bytes);
+            return Err(returned(ReasonCode::TooLarge, detail));
+        }
+        conditions.iter().try_for_each(|condition| judge.check_condition(condition))?;
+        let check = |change: &Change| judge.check_made(change, edited.remove(&change.key), limits);
+        let checked = changes.iter().map(check).collect::<Result<_, _>>()?;
+        Ok((changes, result, checked))
+    }
+
+    /// Holds a save that fits its room against the transitions and the validators.
+    pub(super) fn review(
+        &self,
+        judge: &mut Judge,
+        save: &Save,
+        checked: &[Checked],
+        occasion: Occasion<'_>,
+    ) -> Result<(), Objection> {
+        if self.validators.is_empty() && self.transitions.is_empty() {
+            return Ok(());
+        }
+        let review = Review::new(Scene::new(judge), save, checked, occasion);
+        let verdict = guard(format_args!("a validator"), occasion, || {
+            self.transitions.iter().try_for_each(|transitions| transitions.check(&review))?;
+            self.validators.iter().try_for_each(|validator| validator(&review))
+        });
+        review.finish()?;
+        verdict
+    }
+}
+
+/// Runs an app's code. What a panic says may be private, so it stays in the hub's own output.
+fn guard<T>(
+    hook: fmt::Arguments<'_>,
+    occasion: Occasion<'_>,
+    run: impl FnOnce() -> Result<T, Denial>,
+) -> Result<T, Objection> {
+    match catch_unwind(AssertUnwindSafe(run)) {
+        Ok(result) => result.map_err(|denial| denial.into_objection(occasion.now)),
+        Err(_) => Err(returned(ReasonCode::HookFailed, format!("{hook} panicked on the hub"))),
+    }
+}
+
+impl fmt::Debug for Rules {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Rules")
+            .field("validators", &self.validators.len())
+            .field("mutators", &self.mutators.keys())
+            .field("transitions", &self.transitions)
+            .finish()
+    }
+}

@@ -1,0 +1,158 @@
+//! What a mutator works on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Bound, Deref, DerefMut};
+use std::time::SystemTime;
+
+use syncline_crdt::PeerId;
+use syncline_wire::native::{Change, Condition, Target};
+use syncline_wire::{Epoch, Key, RoomName};
+
+use super::Occasion;
+use super::scene::Scene;
+use crate::cell::{Live, Visible};
+use crate::edit::Workspace;
+use crate::limits::micros_since_1970;
+use crate::store::StorageError;
+use crate::{CellKind, CellValue, Principal, Transaction};
+
+/// A [`Transaction`] on the hub's own copy of a room. Nothing else is decided while it runs.
+pub struct Mutation<'a> {
+    transaction: Transaction<'a>,
+    occasion: Occasion<'a>,
+    is_skipped: bool,
+}
+
+impl<'a> Mutation<'a> {
+    pub(super) fn new(workspace: &'a mut dyn Workspace, occasion: Occasion<'a>) -> Self {
+        let transaction = Transaction::new(workspace, micros_since_1970(occasion.now));
+        Self { transaction, occasion, is_skipped: false }
+    }
+
+    /// The room.
+    pub fn room(&self) -> &RoomName {
+        self.occasion.room
+    }
+
+    /// The caller.
+    pub fn principal(&self) -> &Principal {
+        self.occasion.principal
+    }
+
+    /// The time on the hub's clock.
+    pub fn now(&self) -> SystemTime {
+        self.occasion.now
+    }
+
+    /// Writes nothing, whatever edits are made, and lets the call succeed with its result. Making
+    /// no edit has the same effect.
+    pub fn skip(&mut self) {
+        self.is_skipped = true;
+    }
+
+    pub(super) fn finish(self) -> (Vec<Change>, Vec<Condition>) {
+        let changes = if self.is_skipped { Vec::new() } else { self.transaction.changes() };
+        let conditions = self.transaction.conditions().to_vec();
+        self.transaction.keep();
+        (changes, conditions)
+    }
+}
+
+impl<'a> Deref for Mutation<'a> {
+    type Target = Transaction<'a>;
+
+    fn deref(&self) -> &Transaction<'a> {
+        &self.transaction
+    }
+}
+
+impl DerefMut for Mutation<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.transaction
+    }
+}
+
+/// A mutator's writes, on top of a room that they leave as it is.
+pub(super) struct Overlay<'a> {
+    scene: Scene<'a>,
+    written: BTreeMap<Key, Option<Visible>>,
+}
+
+impl<'a> Overlay<'a> {
+    pub(super) fn new(scene: Scene<'a>) -> Self {
+        Self { scene, written: BTreeMap::new() }
+    }
+
+    /// The CRDTs as the mutator has left them.
+    pub(super) fn finish(self) -> Result<BTreeMap<Key, Live>, StorageError> {
+        self.scene.finish()?;
+        let edited = self.written.into_iter().filter_map(|(key, cell)| match cell? {
+            Visible::Crdt(live) => Some((key, live)),
+            Visible::Value(_) => None,
+        });
+        Ok(edited.collect())
+    }
+}
+
+impl Workspace for Overlay<'_> {
+    fn peer(&self) -> PeerId {
+        Live::HUB
+    }
+
+    fn get(&self, key: &str) -> Option<CellValue> {
+        match self.written.get(key) {
+            Some(cell) => cell.as_ref().map(Visible::value),
+            None => self.scene.get(key),
+        }
+    }
+
+    fn kind(&self, key: &Key) -> Option<CellKind> {
+        match self.written.get(key) {
+            Some(cell) => cell.as_ref().map(Visible::kind),
+            None => self.scene.confirmed.get(key.as_str()).map(|cell| CellKind::of(&cell.content)),
+        }
+    }
+
+    fn len(&self, key: &Key) -> usize {
+        match self.written.get(key) {
+            Some(cell) => cell.as_ref().map(Visible::len),
+            None => self.kind(key).and_then(|_| self.scene.read_crdt(key, Live::len)),
+        }
+        .unwrap_or(0)
+    }
+
+    fn keys(&self, prefix: &str) -> Vec<Key> {
+        let mut keys: BTreeSet<&Key> = self.scene.keys(prefix).collect();
+        let written = self.written.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        for (key, cell) in written.take_while(|(key, _)| key.as_str().starts_with(prefix)) {
+            _ = if cell.is_some() { keys.insert(key) } else { keys.remove(key) };
+        }
+        keys.into_iter().cloned().collect()
+    }
+
+    fn revision(&self, key: &str) -> Option<Epoch> {
+        self.scene.confirmed.get(key).map(|cell| cell.revision)
+    }
+
+    /// Nothing can come between a mutator and its changes.
+    fn target(&self, _: &Key) -> Target {
+        Target::Any
+    }
+
+    fn set(&mut self, key: &Key, cell: Option<Visible>) -> bool {
+        let existed = self.kind(key).is_some();
+        self.written.insert(key.clone(), cell);
+        existed
+    }
+
+    fn live(&mut self, key: &Key) -> Option<&mut Live> {
+        if !self.written.contains_key(key) {
+            self.written.insert(key.clone(), Some(Visible::Crdt(self.scene.take_crdt(key)?)));
+        }
+        self.written.get_mut(key)?.as_mut()?.live()
+    }
+
+    fn restore(&mut self, _: Vec<Key>) {
+        self.written.clear();
+    }
+}

@@ -1,0 +1,107 @@
+//! State machines for fields.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+use syncline_wire::native::{Json, JsonError, ReasonCode};
+
+use super::pattern::{matches_key, matches_room};
+use super::{Denial, Review};
+use crate::{CellValue, Principal};
+
+/// The ways in which one field of some cells may change.
+///
+/// A state is the field's JSON value, in a cell of any kind. An absent cell or field is in the state
+/// `null`, which `()` names: so creating and deleting are transitions too. A write that leaves the
+/// state as it is needs none.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Transitions {
+    rooms: String,
+    keys: String,
+    path: Vec<String>,
+    edges: Vec<Edge>,
+}
+
+#[derive(Clone)]
+struct Edge {
+    from: String,
+    to: String,
+    may: Arc<dyn Fn(&Principal) -> bool + Send + Sync>,
+}
+
+impl Transitions {
+    /// For the cells whose keys match a pattern, in which `*` stands for any one segment.
+    pub fn of(keys: impl Into<String>) -> Self {
+        Self { rooms: "*".into(), keys: keys.into(), path: Vec::new(), edges: Vec::new() }
+    }
+
+    /// Only in one room, or in those that start with a prefix that ends in `*`.
+    pub fn in_rooms(self, pattern: impl Into<String>) -> Self {
+        Self { rooms: pattern.into(), ..self }
+    }
+
+    /// Takes a member of the cell's object for its state. Call it again to go deeper.
+    pub fn field(mut self, name: impl Into<String>) -> Self {
+        self.path.push(name.into());
+        self
+    }
+
+    /// Lets anyone go from one state to another.
+    pub fn allow(
+        self,
+        from: impl Into<serde_json::Value>,
+        to: impl Into<serde_json::Value>,
+    ) -> Self {
+        self.allow_if(from, to, |_| true)
+    }
+
+    /// Lets those for whom `may` holds go from one state to another.
+    pub fn allow_if(
+        mut self,
+        from: impl Into<serde_json::Value>,
+        to: impl Into<serde_json::Value>,
+        may: impl Fn(&Principal) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let (from, to) = (from.into().to_string(), to.into().to_string());
+        self.edges.push(Edge { from, to, may: Arc::new(may) });
+        self
+    }
+
+    pub(super) fn check(&self, save: &Review<'_>) -> Result<(), Denial> {
+        if !matches_room(&self.rooms, save.room().as_str()) {
+            return Ok(());
+        }
+        for key in save.keys().filter(|key| matches_key(&self.keys, key.as_str())) {
+            let from = self.state(save.before(key.as_str()))?;
+            let to = self.state(save.after(key.as_str()))?;
+            let mut edges = self.edges.iter().filter(|edge| (&edge.from, &edge.to) == (&from, &to));
+            let who = match edges.clone().next() {
+                _ if from == to || edges.any(|edge| (edge.may)(save.principal())) => continue,
+                Some(_) => format!("{:?} may not", save.principal().as_str()),
+                None => "nobody may".into(),
+            };
+            let detail = format!("{who} take {key:?} from {from} to {to}");
+            return Err(Denial::new(ReasonCode::ForbiddenTransition, detail));
+        }
+        Ok(())
+    }
+
+    /// It stays text, so that no number is rounded into another state.
+    fn state(&self, cell: Option<CellValue>) -> Result<String, JsonError> {
+        let json = Json::new(&cell)?;
+        let field = self.path.iter().try_fold(json.as_str(), |json, name| {
+            let members: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+            Some(members.get(name)?.get())
+        });
+        Ok(field.unwrap_or("null").to_owned())
+    }
+}
+
+impl fmt::Debug for Edge {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} to {}", self.from, self.to)
+    }
+}

@@ -1,0 +1,91 @@
+//! What an app does to a replica's rooms.
+
+use syncline_wire::{Epoch, RoomName};
+
+use super::{Archive, Draft, Replica, Room, Terms, Ticket};
+use crate::{EditError, Transaction};
+
+impl Replica {
+    /// Makes one save. It is visible on return. If `edit` fails, nothing has happened.
+    pub fn edit<E: From<EditError>>(
+        &mut self,
+        name: &RoomName,
+        edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
+    ) -> Result<Ticket, E> {
+        self.edit_with(name, Terms::default(), edit)
+    }
+
+    /// The same on other terms. If the same work is queued under the same idempotency key, no save
+    /// is made, and the ticket is that one's.
+    pub fn edit_with<E: From<EditError>>(
+        &mut self,
+        name: &RoomName,
+        terms: Terms,
+        edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
+    ) -> Result<Ticket, E> {
+        let room = self.rooms.get_mut(name).ok_or_else(|| EditError::NotOpen(name.clone()))?;
+        let ticket = room.content.edit(terms, &self.config.limits, self.wall_micros, edit)?;
+        self.touch(name);
+        Ok(ticket)
+    }
+
+    /// Keeps edits as a draft, without showing or sending them. A draft has no deadline.
+    pub fn keep_draft<E: From<EditError>>(
+        &mut self,
+        name: &RoomName,
+        terms: Terms,
+        edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
+    ) -> Result<Draft, E> {
+        let room = self.rooms.get_mut(name).ok_or_else(|| EditError::NotOpen(name.clone()))?;
+        let draft = room.content.keep_draft(terms, &self.config.limits, self.wall_micros, edit)?;
+        self.touch(name);
+        Ok(draft)
+    }
+
+    /// Makes a draft's edits again as a new save, which replaces the draft in one commit.
+    pub fn retry_draft(&mut self, name: &RoomName, id: Ticket) -> Result<Ticket, EditError> {
+        let drafts = &mut self.open(name)?.content.drafts;
+        // Out of the way meanwhile, so that a room whose drafts are at the limit can retry them.
+        let draft = drafts.remove(id).ok_or(EditError::NoSuchDraft(id))?;
+        let retried = self.edit_with(name, draft.terms_of_retry(), |tx| {
+            draft.edits().iter().try_for_each(|edit| tx.apply(edit.clone()))
+        });
+        self.open(name)?.content.drafts.insert(draft);
+        retried.and_then(|ticket| self.discard_draft(name, id).map(|_| ticket))
+    }
+
+    /// Removes a draft, and returns it.
+    pub fn discard_draft(&mut self, name: &RoomName, id: Ticket) -> Result<Draft, EditError> {
+        self.open(name)?.content.discard(id).inspect(|_| self.touch(name))
+    }
+
+    /// Removes an archive, and returns it.
+    pub fn discard_archive(&mut self, name: &RoomName, id: Ticket) -> Result<Archive, EditError> {
+        self.open(name)?.content.discard_archive(id).inspect(|_| self.touch(name))
+    }
+
+    /// Asks the hub, until it answers, for a page of a room's log. It comes as an
+    /// [`Event::Log`](super::Event::Log).
+    pub fn read_log(&mut self, name: &RoomName, after: Epoch) -> Result<(), EditError> {
+        let room = self.open(name)?;
+        room.log_reads.want(after, room.epoch());
+        self.senders.insert(name.clone());
+        Ok(())
+    }
+
+    /// Whether a room's events give the changes to its texts as patches. At first they do not.
+    pub fn report_patches(&mut self, name: &RoomName, is_wanted: bool) {
+        if let Some(room) = self.rooms.get_mut(name) {
+            room.content.view.changes.wants_patches = is_wanted;
+        }
+    }
+
+    /// Makes every [`Observer`](crate::Observer) stale, so that those who wait on one look again.
+    pub fn wake_observers(&mut self) {
+        self.rooms.values_mut().for_each(|room| room.content.view.changes.observers.touch_all());
+    }
+
+    fn open(&mut self, name: &RoomName) -> Result<&mut Room, EditError> {
+        self.rooms.get_mut(name).ok_or_else(|| EditError::NotOpen(name.clone()))
+    }
+}

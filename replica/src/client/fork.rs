@@ -1,0 +1,124 @@
+//! Going back to a hub's history after it has lost part of ours.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use syncline_wire::native::{Cell, Condition, Mark, Reason, ReasonCode, SaveId, WriterId};
+use syncline_wire::{Epoch, Key};
+
+use super::content::Content;
+use super::{Draft, Ticket};
+use crate::CellValue;
+use crate::cell::Visible;
+use crate::store::StorageError;
+
+/// The confirmed cells that a replica gave up to follow a hub that no longer had them, as after a
+/// restore from a backup. It stays on the local disk until it is discarded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Archive {
+    pub(crate) id: Ticket,
+    pub(crate) epoch: Epoch,
+    pub(crate) cells: Arc<Vec<Cell>>,
+}
+
+impl Archive {
+    /// Names it within its room.
+    pub fn id(&self) -> Ticket {
+        self.id
+    }
+
+    /// The epoch that the replica had confirmed.
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// Each cell as it was then, unless the hub had it just so.
+    pub fn cells(&self) -> Result<BTreeMap<Key, CellValue>, StorageError> {
+        let read = |Cell { key, content, .. }: &Cell| match Visible::value_of(content) {
+            Ok(value) => Ok((key.clone(), value)),
+            Err(error) => Err(StorageError::damaged_cell(key, error)),
+        };
+        self.cells.iter().map(read).collect()
+    }
+}
+
+/// Each side folds a CRDT's deltas when it sees fit, so equal cells may differ in their bytes.
+fn is_same(ours: &Cell, theirs: &Cell) -> bool {
+    let value = |cell: &Cell| Visible::value_of(&cell.content).ok();
+    (ours.generation, ours.revision) == (theirs.generation, theirs.revision)
+        && (ours.content == theirs.content || value(ours) == value(theirs))
+}
+
+impl Content {
+    /// Each writer's first save that the hub may lack, answered or not.
+    pub(super) fn in_doubt(&self) -> Result<Vec<SaveId>, StorageError> {
+        let mut firsts: Vec<SaveId> = self.kept.read()?.into_iter().map(|(_, id, _)| id).collect();
+        firsts.extend(self.unanswered());
+        firsts.sort_unstable();
+        firsts.dedup_by_key(|first| first.writer);
+        Ok(firsts)
+    }
+
+    /// Saves what installing a snapshot of another history would lose. `epoch` is the one left.
+    pub(super) fn salvage(
+        &mut self,
+        snapshot: &BTreeMap<Key, Cell>,
+        marks: &[Mark],
+        epoch: Epoch,
+    ) -> Result<(), StorageError> {
+        let marks: BTreeMap<WriterId, &Mark> =
+            marks.iter().map(|mark| (mark.writer, mark)).collect();
+        let is_accepted =
+            |id: SaveId| marks.get(&id.writer).is_some_and(|mark| mark.accepts(id.sequence));
+        let (survivors, lost): (Vec<_>, Vec<_>) =
+            self.kept.read()?.into_iter().partition(|(_, id, _)| is_accepted(*id));
+        self.kept.replace(survivors);
+        for (ticket, id, intent) in lost {
+            let detail = "the hub accepted it, and was then restored to a time before that";
+            self.add_returned(Draft::new(
+                ticket,
+                Some(id),
+                Reason::new(ReasonCode::Lost, detail),
+                &intent,
+            )?);
+        }
+
+        let is_lost =
+            |ours: &&Cell| snapshot.get(&ours.key).is_none_or(|theirs| !is_same(ours, theirs));
+        let confirmed = self.confirmed.cells().values().map(|held| &*held.cell);
+        let cells: Vec<Cell> = confirmed.filter(is_lost).cloned().collect();
+        let is_decided =
+            |id: SaveId| marks.get(&id.writer).is_some_and(|mark| id.sequence <= mark.through);
+        self.return_misled(&cells, is_decided)?;
+        self.satisfied.clear();
+        if !cells.is_empty() {
+            let id = self.take_ticket();
+            self.add_archive(Archive { id, epoch, cells: cells.into() });
+        }
+        Ok(())
+    }
+
+    /// The new history uses the lost one's epochs again, so a condition on a lost revision could
+    /// hold by chance. The hub has just said that it has not decided these saves, and they are not
+    /// sent to it again, so the replica may return them itself.
+    fn return_misled(
+        &mut self,
+        lost: &[Cell],
+        is_decided: impl Fn(SaveId) -> bool,
+    ) -> Result<(), StorageError> {
+        let misled =
+            self.queue.iter().filter(|queued| !is_decided(queued.save.id)).filter_map(|queued| {
+                let is_misled = |condition: &&Condition| {
+                    matches!(condition, Condition::Revision { .. })
+                        && lost.binary_search_by(|cell| cell.key.cmp(condition.key())).is_ok()
+                };
+                Some((queued.save.id, queued.save.conditions.iter().find(is_misled)?.key().clone()))
+            });
+        for (id, key) in misled.collect::<Vec<_>>() {
+            let detail =
+                format!("the hub was restored, and no longer has that revision of {key:?}");
+            self.hand_back(id, Reason::new(ReasonCode::ConditionFailed, detail))?;
+        }
+        Ok(())
+    }
+}

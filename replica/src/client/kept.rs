@@ -1,0 +1,89 @@
+//! A replica's latest accepted saves, in case its hub loses them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+use syncline_wire::native::SaveId;
+
+use super::Ticket;
+use crate::store::{KeptSaves, QueuedSave, ReplicaCommit, StorageError};
+
+/// A save's ticket, its id, and what the app asked for.
+pub(super) type KeptSave = (Ticket, SaveId, Box<RawValue>);
+
+#[derive(Debug)]
+pub(super) struct Kept {
+    stored: VecDeque<KeptSaves>,
+    bytes: usize,
+    next_number: u64,
+    /// Whether the store has records before those in `stored`.
+    has_dropped: bool,
+    accepted: Vec<Arc<QueuedSave>>,
+    survivors: Vec<KeptSave>,
+}
+
+impl Kept {
+    pub(super) fn from_stored(stored: Vec<KeptSaves>) -> Self {
+        Self {
+            bytes: stored.iter().map(|record| record.saves.len()).sum(),
+            next_number: stored.last().map_or(0, |record| record.number + 1),
+            stored: stored.into(),
+            has_dropped: false,
+            accepted: Vec::new(),
+            survivors: Vec::new(),
+        }
+    }
+
+    pub(super) fn push(&mut self, accepted: Arc<QueuedSave>) {
+        self.accepted.push(accepted);
+    }
+
+    /// All of them, oldest first.
+    pub(super) fn read(&self) -> Result<Vec<KeptSave>, StorageError> {
+        let unreadable = |error| StorageError::Damaged(format!("the kept saves: {error}"));
+        let mut saves = Vec::new();
+        for record in &self.stored {
+            saves.extend(
+                serde_json::from_slice::<Vec<KeptSave>>(&record.saves).map_err(unreadable)?,
+            );
+        }
+        saves.extend(self.unstored().map(|(ticket, id, intent)| (ticket, id, intent.to_owned())));
+        Ok(saves)
+    }
+
+    /// Keeps only these.
+    pub(super) fn replace(&mut self, survivors: Vec<KeptSave>) {
+        let next_number = self.next_number;
+        *self = Self { next_number, has_dropped: true, survivors, ..Self::from_stored(Vec::new()) };
+    }
+
+    fn unstored(&self) -> impl Iterator<Item = (Ticket, SaveId, &RawValue)> {
+        let survivors = self.survivors.iter().map(|(ticket, id, intent)| (*ticket, *id, &**intent));
+        survivors.chain(self.accepted.iter().map(|save| (save.ticket, save.save.id, &*save.intent)))
+    }
+
+    /// Adds the new ones to a commit, which drops the oldest beyond `window` bytes.
+    pub(super) fn take_unstored(&mut self, commit: &mut ReplicaCommit, window: usize) {
+        let saves: Vec<_> = self.unstored().collect();
+        if !saves.is_empty() {
+            let saves =
+                serde_json::to_vec(&saves).expect("they are lists").into_boxed_slice().into();
+            let record = KeptSaves { number: self.next_number, saves };
+            (self.next_number, self.bytes) =
+                (self.next_number + 1, self.bytes + record.saves.len());
+            self.stored.push_back(commit.kept.insert(record).clone());
+            (self.survivors, self.accepted) = Default::default();
+        }
+        // A record goes only once those after it fill the window.
+        while let Some(oldest) =
+            self.stored.pop_front_if(|old| self.bytes - old.saves.len() > window)
+        {
+            (self.bytes, self.has_dropped) = (self.bytes - oldest.saves.len(), true);
+        }
+        if std::mem::take(&mut self.has_dropped) {
+            commit.kept_from =
+                Some(self.stored.front().map_or(self.next_number, |first| first.number));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What an app reads of an open room.
+
+use serde::de::DeserializeOwned;
+use syncline_wire::native::JsonError;
+use syncline_wire::{Epoch, Key};
+
+use super::{Archive, Draft, Room, RoomError, Ticket};
+use crate::CellValue;
+use crate::cell::Visible;
+use crate::derived::{Observers, Reader, Sealed, Source, Touch};
+
+impl Room {
+    /// A cell's visible content.
+    pub fn get(&self, key: &str) -> Option<CellValue> {
+        self.content.view.get(key).map(Visible::value)
+    }
+
+    /// The same through its JSON form.
+    pub fn get_as<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, JsonError> {
+        self.get(key).map(|value| value.to()).transpose()
+    }
+
+    /// The visible cells whose keys start with `prefix`, in key order.
+    pub fn scan<'a>(&'a self, prefix: &str) -> impl Iterator<Item = (&'a Key, CellValue)> {
+        self.scan_after(prefix, None)
+    }
+
+    /// Those of them that come after a key.
+    pub fn scan_after<'a>(
+        &'a self,
+        prefix: &str,
+        after: Option<&Key>,
+    ) -> impl Iterator<Item = (&'a Key, CellValue)> {
+        self.content.view.scan(prefix, after).map(|(key, cell)| (key, cell.value()))
+    }
+
+    /// The keys that start with `prefix`, in order.
+    pub fn keys<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Key> {
+        self.content.view.scan(prefix, None).map(|(key, _)| key)
+    }
+
+    /// The epoch of a cell's last confirmed change.
+    pub fn revision(&self, key: &str) -> Option<Epoch> {
+        self.content.confirmed.get(key).map(|cell| cell.revision)
+    }
+
+    /// How many of the hub's saves are confirmed here.
+    pub fn epoch(&self) -> Epoch {
+        self.follower.cursor().epoch
+    }
+
+    /// Whether a hub has ever said what the room holds. Until then it is loading, and a cell that is
+    /// not here may well exist.
+    pub fn is_ready(&self) -> bool {
+        self.follower.is_ready()
+    }
+
+    /// How many saves wait for their outcome.
+    pub fn pending(&self) -> usize {
+        self.content.queue.len()
+    }
+
+    /// The drafts, oldest first.
+    pub fn drafts(&self) -> impl ExactSizeIterator<Item = &Draft> {
+        self.content.drafts.iter()
+    }
+
+    /// What the replica has given up to follow a restored hub, oldest first.
+    pub fn archives(&self) -> impl ExactSizeIterator<Item = &Archive> {
+        self.content.archives.values()
+    }
+
+    /// Whether a save or a kept draft has reached the local disk.
+    pub fn is_stored(&self, ticket: Ticket) -> bool {
+        ticket < self.stored.head.next_ticket
+    }
+
+    /// What keeps the room from syncing, if anything does.
+    pub fn error(&self) -> Option<&RoomError> {
+        self.error.as_ref()
+    }
+
+    /// Why the hub has told the queue to wait, while it does.
+    pub fn deferred(&self) -> Option<&str> {
+        self.follower.parking().map(|parking| parking.detail.as_str())
+    }
+
+    /// Rises when a save is answered or the room catches up, but not for heartbeats or retries.
+    pub fn progress(&self) -> u64 {
+        self.progress
+    }
+}
+
+impl Source for Room {}
+
+impl Sealed for Room {
+    fn observers(&self) -> &Observers {
+        &self.content.view.changes.observers
+    }
+}
+
+impl<'a> Reader<'a, Room> {
+    /// A cell's visible content.
+    pub fn get(&self, key: &str) -> Option<CellValue> {
+        self.note(Touch::Key(key)).get(key)
+    }
+
+    /// The same through its JSON form.
+    pub fn get_as<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, JsonError> {
+        self.note(Touch::Key(key)).get_as(key)
+    }
+
+    /// The visible cells whose keys start with `prefix`, in key order.
+    pub fn scan(&self, prefix: &str) -> impl Iterator<Item = (&'a Key, CellValue)> {
+        self.note_prefix(prefix).scan(prefix)
+    }
+
+    /// Their keys.
+    pub fn keys(&self, prefix: &str) -> impl Iterator<Item = &'a Key> {
+        self.note_prefix(prefix).keys(prefix)
+    }
+}

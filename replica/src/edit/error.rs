@@ -1,0 +1,68 @@
+//! Why an edit is refused before it becomes a save.
+
+use syncline_wire::native::JsonError;
+use syncline_wire::{Key, NameError, RoomName};
+
+use crate::{CellKind, Ticket};
+
+/// Why an edit was not made. Nothing of its transaction is shown or stored.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum EditError {
+    /// A key or a name breaks the rules.
+    #[error("bad key: {0}")]
+    Key(#[from] NameError),
+    /// The value has no JSON form.
+    #[error("bad value: {0}")]
+    Value(#[from] JsonError),
+    /// The cell takes other edits.
+    #[error("{key:?} is a {actual} cell, not a {wanted} cell; delete it first to change its kind")]
+    WrongKind {
+        /// The cell.
+        key: Key,
+        /// Its kind.
+        actual: CellKind,
+        /// The kind that the edit needs.
+        wanted: CellKind,
+    },
+    /// The CRDT refused, as for a position past the end of a text.
+    #[error("cannot edit {key:?}: {cause}")]
+    Refused {
+        /// The cell.
+        key: Key,
+        /// Why.
+        cause: syncline_crdt::EditError,
+    },
+    /// The stored cell is damaged.
+    #[error("the stored form of {0:?} is unreadable")]
+    Unreadable(Key),
+    /// A prediction may only put and delete values. Later edits could build on a CRDT's predicted
+    /// operations, which the hub never gets.
+    #[error("a prediction cannot edit the CRDT {0:?}; it can only put and delete")]
+    Unpredictable(Key),
+    /// The save is over [`Limits::save_bytes`](crate::Limits::save_bytes).
+    #[error("the save has {bytes} bytes, and the limit is {limit}; split it")]
+    TooLarge {
+        /// Its size.
+        bytes: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// The queue and the drafts are at [`Limits::queue_bytes`](crate::Limits::queue_bytes).
+    #[error(
+        "the room's queue and drafts are at their limit of {limit} bytes; sync, or discard drafts"
+    )]
+    QueueFull {
+        /// The limit.
+        limit: usize,
+    },
+    /// The room has no draft with this id.
+    #[error("there is no draft {0}")]
+    NoSuchDraft(Ticket),
+    /// The room has no archive with this id.
+    #[error("there is no archive {0}")]
+    NoSuchArchive(Ticket),
+    /// The room has not been opened.
+    #[error("the room {0:?} is not open")]
+    NotOpen(RoomName),
+}

@@ -1,0 +1,107 @@
+//! The stored format. A room is a head and a set of rows, each with an address and a body, so a
+//! store needs no more than an ordered table and a transaction.
+
+mod cells;
+mod hub;
+mod replica;
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use syncline_wire::{Protobuf, RoomName};
+
+/// What a row holds. The numbers are stored.
+pub(super) mod kind {
+    pub const CELL: u8 = 1;
+    pub const QUEUED: u8 = 2;
+    pub const DRAFT: u8 = 3;
+    pub const KEPT: u8 = 4;
+    pub const PAGE: u8 = 5;
+    pub const ARCHIVE: u8 = 6;
+    pub const SEGMENT: u8 = 7;
+    pub const TERM: u8 = 8;
+    pub const MARK: u8 = 9;
+    pub const DECISION: u8 = 10;
+    pub const KEYED: u8 = 11;
+}
+
+/// The greatest part, which databases with signed integers can hold.
+const LAST_PART: u64 = i64::MAX as u64;
+
+/// A row as it is read. A store gives them in order of kind, key and part.
+pub(super) struct Row {
+    pub(super) kind: u8,
+    pub(super) part: u64,
+    pub(super) body: Bytes,
+}
+
+/// One room's rows, within a transaction.
+pub(super) trait Table {
+    type Error;
+
+    fn put(&mut self, kind: u8, key: &str, part: u64, body: &[u8]) -> Result<(), Self::Error>;
+
+    fn delete(
+        &mut self,
+        kind: u8,
+        key: &str,
+        parts: RangeInclusive<u64>,
+    ) -> Result<(), Self::Error>;
+}
+
+/// A commit of either side.
+pub(super) trait Encode {
+    fn room(&self) -> &RoomName;
+    fn head(&self) -> Vec<u8>;
+    fn write<T: Table>(&self, table: &mut T) -> Result<(), T::Error>;
+}
+
+/// A room of either side. The default is one that was never written.
+pub(super) trait Decode: Default {
+    fn from_head(head: &[u8]) -> Result<Self, Damage>;
+    fn add(&mut self, row: Row) -> Result<(), Damage>;
+}
+
+/// What is wrong with stored bytes.
+pub(super) struct Damage(pub(super) String);
+
+impl<E: Display> From<E> for Damage {
+    fn from(cause: E) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("stored records have only string keys")
+}
+
+/// A line of JSON, and then bytes.
+fn labelled(mut label: Vec<u8>, bytes: &[u8]) -> Vec<u8> {
+    label.reserve_exact(1 + bytes.len());
+    label.push(b'\n');
+    label.extend_from_slice(bytes);
+    label
+}
+
+impl Row {
+    fn json<T: DeserializeOwned>(&self) -> Result<T, Damage> {
+        Ok(serde_json::from_slice(&self.body)?)
+    }
+
+    fn protobuf<T: Protobuf>(self) -> Result<T, Damage> {
+        Ok(T::from_own_protobuf(self.body)?)
+    }
+
+    /// Takes the line of JSON off a [`labelled`] body.
+    fn take_label<T: DeserializeOwned>(&mut self) -> Result<T, Damage> {
+        let end = self.body.iter().position(|byte| *byte == b'\n').ok_or("a row has no label")?;
+        Ok(serde_json::from_slice(&self.body.split_to(end + 1))?)
+    }
+
+    fn unknown(&self) -> Damage {
+        format_args!("a row is of the unknown kind {}", self.kind).into()
+    }
+}

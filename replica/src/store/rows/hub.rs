@@ -1,0 +1,65 @@
+//! A hub's room as rows. Its head is the horizon of its log.
+
+use syncline_wire::{Epoch, RoomName};
+
+use super::kind::{CELL, DECISION, KEYED, MARK, SEGMENT, TERM};
+use super::{Damage, Decode, Encode, Row, Table, cells, labelled, to_json};
+use crate::store::{HubCommit, HubRoom, LogSegment};
+
+impl Encode for HubCommit {
+    fn room(&self) -> &RoomName {
+        &self.room
+    }
+
+    fn head(&self) -> Vec<u8> {
+        to_json(&self.horizon)
+    }
+
+    fn write<T: Table>(&self, table: &mut T) -> Result<(), T::Error> {
+        if let Some(compacted) = self.horizon.epoch.get().checked_sub(1) {
+            table.delete(SEGMENT, "", 0..=compacted)?;
+        }
+        for LogSegment { base_epoch, cursor, frame } in &self.log {
+            table.put(SEGMENT, "", base_epoch.get(), &labelled(to_json(cursor), frame))?;
+        }
+        if let Some(term) = &self.term {
+            table.put(TERM, "", term.base_epoch.get(), &to_json(term))?;
+        }
+        for mark in &self.marks {
+            table.put(MARK, "", mark.writer.get(), &to_json(mark))?;
+        }
+        for decision in &self.decisions {
+            table.put(DECISION, &decision.last().to_string(), 0, &to_json(decision))?;
+        }
+        for last in &self.forgotten {
+            table.delete(DECISION, &last.to_string(), 0..=0)?;
+        }
+        for keyed in &self.keyed {
+            let key = serde_json::json!([keyed.principal, keyed.once.key]).to_string();
+            table.put(KEYED, &key, 0, &to_json(keyed))?;
+        }
+        cells::write(table, &self.cells)
+    }
+}
+
+impl Decode for HubRoom {
+    fn from_head(head: &[u8]) -> Result<Self, Damage> {
+        Ok(Self { horizon: serde_json::from_slice(head)?, ..Self::default() })
+    }
+
+    fn add(&mut self, mut row: Row) -> Result<(), Damage> {
+        match row.kind {
+            CELL => cells::add(&mut self.cells, row)?,
+            SEGMENT => {
+                let (base_epoch, cursor) = (Epoch::new(row.part), row.take_label()?);
+                self.log.push(LogSegment { base_epoch, cursor, frame: row.body });
+            }
+            TERM => self.terms.push(row.json()?),
+            MARK => self.marks.push(row.json()?),
+            DECISION => self.decisions.push(row.json()?),
+            KEYED => self.keyed.push(row.json()?),
+            _ => return Err(row.unknown()),
+        }
+        Ok(())
+    }
+}

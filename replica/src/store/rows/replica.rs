@@ -1,0 +1,92 @@
+//! A replica's room as rows.
+
+use std::sync::Arc;
+
+use syncline_wire::{Protobuf, RoomName};
+
+use super::kind::{ARCHIVE, CELL, DRAFT, KEPT, PAGE, QUEUED};
+use super::{Damage, Decode, Encode, LAST_PART, Row, Table, cells, labelled, to_json};
+use crate::store::{KeptSaves, QueuedSave, ReplicaCommit, ReplicaRoom};
+use crate::{Archive, Ticket};
+
+impl Encode for ReplicaCommit {
+    fn room(&self) -> &RoomName {
+        &self.room
+    }
+
+    fn head(&self) -> Vec<u8> {
+        to_json(&self.head)
+    }
+
+    fn write<T: Table>(&self, table: &mut T) -> Result<(), T::Error> {
+        cells::write(table, &self.cells)?;
+        for QueuedSave { ticket, save, intent } in self.enqueued.iter().map(Arc::as_ref) {
+            let body = labelled(intent.get().into(), &save.to_protobuf());
+            table.put(QUEUED, "", ticket.get(), &body)?;
+        }
+        delete(table, QUEUED, &self.dequeued)?;
+        for draft in &self.drafted {
+            table.put(DRAFT, "", draft.id().get(), &to_json(draft))?;
+        }
+        delete(table, DRAFT, &self.discarded)?;
+
+        if let Some(forgotten) = self.kept_from.and_then(|first| first.checked_sub(1)) {
+            table.delete(KEPT, "", 0..=forgotten)?;
+        }
+        if let Some(KeptSaves { number, saves }) = &self.kept {
+            table.put(KEPT, "", *number, saves)?;
+        }
+        if let Some((first, pages)) = &self.pages {
+            table.delete(PAGE, "", *first as u64..=LAST_PART)?;
+            for (part, page) in (*first as u64..).zip(pages) {
+                table.put(PAGE, "", part, &page.to_protobuf())?;
+            }
+        }
+        self.archived.iter().try_for_each(|archive| put_archive(table, archive))?;
+        let mut unarchived = self.unarchived.iter();
+        unarchived.try_for_each(|id| table.delete(ARCHIVE, &id.to_string(), 0..=LAST_PART))
+    }
+}
+
+/// Deletes each stretch of consecutive tickets at once.
+fn delete<T: Table>(table: &mut T, kind: u8, tickets: &[Ticket]) -> Result<(), T::Error> {
+    let mut runs = tickets.chunk_by(|one, next| one.next() == *next);
+    runs.try_for_each(|run| table.delete(kind, "", run[0].get()..=run[run.len() - 1].get()))
+}
+
+/// Part 0 describes an archive, and each later part is one of its cells.
+fn put_archive<T: Table>(table: &mut T, archive: &Archive) -> Result<(), T::Error> {
+    let key = archive.id.to_string();
+    table.put(ARCHIVE, &key, 0, &to_json(&(archive.id, archive.epoch)))?;
+    let mut cells = (1..).zip(archive.cells.iter());
+    cells.try_for_each(|(part, cell)| table.put(ARCHIVE, &key, part, &cell.to_protobuf()))
+}
+
+impl Decode for ReplicaRoom {
+    fn from_head(head: &[u8]) -> Result<Self, Damage> {
+        Ok(Self { head: serde_json::from_slice(head)?, ..Self::default() })
+    }
+
+    fn add(&mut self, mut row: Row) -> Result<(), Damage> {
+        match row.kind {
+            CELL => cells::add(&mut self.cells, row)?,
+            QUEUED => {
+                let (ticket, intent) = (Ticket::new(row.part), row.take_label()?);
+                self.queue.push(QueuedSave { ticket, intent, save: row.protobuf()? });
+            }
+            DRAFT => self.drafts.push(row.json()?),
+            KEPT => self.kept.push(KeptSaves { number: row.part, saves: row.body }),
+            PAGE => self.pages.push(row.protobuf()?),
+            ARCHIVE if row.part == 0 => {
+                let (id, epoch) = row.json()?;
+                self.archives.push(Archive { id, epoch, cells: Arc::default() });
+            }
+            ARCHIVE => {
+                let archive = self.archives.last_mut().ok_or("an archived cell has no archive")?;
+                Arc::make_mut(&mut archive.cells).push(row.protobuf()?);
+            }
+            _ => return Err(row.unknown()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! A store's folder: its lock, and files that appear whole or not at all.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::Path;
+
+use crate::store::StorageError;
+
+pub(super) fn failed(path: &Path) -> impl Fn(io::Error) -> StorageError {
+    move |error| StorageError::Failed(format!("{}: {error}", path.display()))
+}
+
+/// Creates the folder if need be, and locks the store of this `kind` in it. The system releases
+/// the lock however the process ends.
+pub(super) fn lock(folder: &Path, kind: &str) -> Result<File, StorageError> {
+    create_durably(folder).map_err(failed(folder))?;
+    let file = File::create(folder.join(kind).with_extension("lock")).map_err(failed(folder))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(StorageError::InUse(folder.display().to_string())),
+        Err(TryLockError::Error(error)) => Err(failed(folder)(error)),
+    }
+}
+
+/// A new folder must be synced into its parent.
+fn create_durably(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|path| !path.exists()).count();
+    if missing == 0 && !folder.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    fs::create_dir_all(&folder)?;
+    folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)
+}
+
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// Has `write` make a file under another name, and then moves it to `path`. So a store that is
+/// there but empty is a damaged one, never a half-made one.
+pub(super) fn create(
+    path: &Path,
+    write: impl FnOnce(&Path) -> Result<(), StorageError>,
+) -> Result<(), StorageError> {
+    let unfinished = path.with_extension("new");
+    File::create(&unfinished).map_err(failed(&unfinished))?;
+    write(&unfinished).inspect_err(|_| _ = fs::remove_file(&unfinished))?;
+    let publish = || {
+        File::options().write(true).open(&unfinished)?.sync_all()?;
+        fs::rename(&unfinished, path)?;
+        std::path::absolute(path)?.parent().map_or(Ok(()), sync_folder)
+    };
+    publish().map_err(failed(path))
+}

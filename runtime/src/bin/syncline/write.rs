@@ -1,0 +1,49 @@
+//! The commands that make one save.
+
+use std::slice;
+
+use futures_util::FutureExt;
+use syncline::{Edit, Error, Json, MutatorName, RoomName, Transaction};
+
+use crate::args::SaveOptions;
+use crate::print;
+use crate::session::Session;
+
+pub enum Work {
+    Edit(Edit),
+    Call(MutatorName, Json),
+}
+
+pub async fn run(
+    session: &mut Session,
+    room: &RoomName,
+    work: Work,
+    options: SaveOptions,
+) -> anyhow::Result<()> {
+    let room = session.room(room).await?;
+    let mut save = room.save();
+    if let Some(key) = &options.idempotency_key {
+        save = save.idempotency_key(key.as_str());
+    }
+    if let Some(time) = options.expires_in {
+        save = save.expires_in(time);
+    }
+    let (save, edit) = match work {
+        Work::Edit(edit) => (save, Some(edit)),
+        Work::Call(mutator, arguments) => (save.calling(mutator.as_str(), &arguments), None),
+    };
+    let is_call = edit.is_none();
+    let edit = |tx: &mut Transaction<'_>| edit.map_or(Ok(()), |edit| tx.apply(edit));
+    if options.draft {
+        return Ok(print(save.keep(edit).await?.id())?);
+    }
+    let save = save.edit(edit)?;
+    save.stored().await?;
+    session.sync(slice::from_ref(&room)).await?;
+    // The session reports a save that came back or is still queued.
+    match tokio::task::coop::unconstrained(save.result::<Json>()).now_or_never() {
+        Some(Ok(result)) => Ok(print(result)?),
+        Some(Err(error @ Error::NoResult)) if is_call => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,129 @@
+//! Delivering a replica's events to those who asked for them.
+
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
+
+use futures_util::Stream;
+use parking_lot::Mutex;
+use syncline_replica::{Answer, Changed, Draft, Event, Outcome, Replica, Ticket};
+use syncline_wire::native::LogPage;
+use syncline_wire::{Epoch, RoomName};
+use tokio::sync::{mpsc, oneshot};
+
+use super::watch::Backlog;
+
+#[derive(Default)]
+pub(super) struct Audience {
+    rooms: HashMap<RoomName, RoomAudience>,
+    /// Each entry is also a draft, so these are bounded as drafts are.
+    returned: Vec<mpsc::UnboundedSender<(RoomName, Draft)>>,
+    pub(super) is_dismissed: bool,
+}
+
+#[derive(Default)]
+struct RoomAudience {
+    /// Saves with one idempotency key may share a ticket.
+    authors: HashMap<Ticket, Vec<oneshot::Sender<Answer>>>,
+    watchers: Vec<Weak<Mutex<Backlog>>>,
+    log_readers: Vec<(Epoch, oneshot::Sender<LogPage>)>,
+}
+
+impl Audience {
+    fn of(&mut self, room: &RoomName) -> &mut RoomAudience {
+        self.rooms.entry(room.clone()).or_default()
+    }
+
+    pub(super) fn answer(&mut self, room: &RoomName, ticket: Ticket) -> oneshot::Receiver<Answer> {
+        let (sender, receiver) = oneshot::channel();
+        self.of(room).authors.entry(ticket).or_default().push(sender);
+        receiver
+    }
+
+    pub(super) fn log_page(&mut self, room: &RoomName, after: Epoch) -> oneshot::Receiver<LogPage> {
+        let (sender, receiver) = oneshot::channel();
+        let readers = &mut self.of(room).log_readers;
+        readers.retain(|(_, reader)| !reader.is_closed());
+        readers.push((after, sender));
+        receiver
+    }
+
+    pub(super) fn add_watcher(&mut self, room: &RoomName, backlog: &Arc<Mutex<Backlog>>) {
+        let watchers = &mut self.of(room).watchers;
+        watchers.retain(|watcher| watcher.strong_count() > 0);
+        watchers.push(Arc::downgrade(backlog));
+    }
+
+    pub(super) fn returned(&mut self) -> Returned {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.returned.extend((!self.is_dismissed).then_some(sender));
+        Returned(receiver)
+    }
+
+    pub(super) fn tell(&mut self, event: Event, replica: &mut Replica) {
+        match event {
+            Event::Changed { room, cells } => self.tell_watchers(&room, &cells, replica),
+            Event::Answered { room, answers } => {
+                answers.into_iter().for_each(|answer| self.tell_authors(&room, answer))
+            }
+            Event::Log { room, page } => {
+                let readers =
+                    self.of(&room).log_readers.extract_if(.., |(after, _)| *after == page.after);
+                readers.for_each(|(_, reader)| _ = reader.send(page.clone()));
+            }
+            _ => {}
+        }
+    }
+
+    fn tell_watchers(&mut self, name: &RoomName, cells: &[Changed], replica: &mut Replica) {
+        let (Some(audience), Some(room)) = (self.rooms.get_mut(name), replica.room(name)) else {
+            return;
+        };
+        let mut wants_patches = false;
+        audience.watchers.retain(|watcher| {
+            let Some(backlog) = watcher.upgrade() else { return false };
+            let mut backlog = backlog.lock();
+            cells.iter().for_each(|cell| backlog.note(&cell.key, cell.patches.as_deref(), room));
+            wants_patches |= backlog.wants_patches;
+            true
+        });
+        replica.report_patches(name, wants_patches);
+    }
+
+    fn tell_authors(&mut self, room: &RoomName, answer: Answer) {
+        if let Outcome::Returned(draft) = &answer.outcome {
+            self.returned.retain(|listener| listener.send((room.clone(), draft.clone())).is_ok());
+        }
+        for author in self.of(room).authors.remove(&answer.ticket).unwrap_or_default() {
+            _ = author.send(answer.clone());
+        }
+    }
+
+    /// Ends every stream and wait.
+    pub(super) fn dismiss(&mut self) {
+        let watchers = self.rooms.values().flat_map(|room| &room.watchers);
+        watchers.filter_map(Weak::upgrade).for_each(|backlog| backlog.lock().wake());
+        *self = Self { is_dismissed: true, ..Self::default() };
+    }
+}
+
+/// A stream of saves that the hub handed back, with their rooms, from
+/// [`Client::returned`](super::Client::returned). It ends when the client closes.
+#[derive(Debug)]
+pub struct Returned(mpsc::UnboundedReceiver<(RoomName, Draft)>);
+
+impl Returned {
+    /// The next draft.
+    pub async fn next(&mut self) -> Option<(RoomName, Draft)> {
+        self.0.recv().await
+    }
+}
+
+impl Stream for Returned {
+    type Item = (RoomName, Draft);
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_recv(context)
+    }
+}

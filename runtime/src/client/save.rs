@@ -1,0 +1,140 @@
+//! Making a save, and following it to its outcome.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use syncline_replica::{Answer, Draft, EditError, Outcome, Replica, Terms, Ticket, Transaction};
+use syncline_wire::native::Json;
+use tokio::sync::oneshot;
+
+use super::Room;
+use crate::Error;
+
+/// The terms of a save, from [`Room::save`]. A bad one is reported when the save is made.
+#[derive(Debug)]
+#[must_use = "nothing is saved before `edit`, `submit` or `keep`"]
+pub struct SaveBuilder<'a> {
+    room: &'a Room,
+    terms: Result<Terms, EditError>,
+}
+
+impl<'a> SaveBuilder<'a> {
+    pub(super) fn new(room: &'a Room) -> Self {
+        Self { room, terms: Ok(Terms::default()) }
+    }
+
+    fn with(self, set: impl FnOnce(&mut Terms) -> Result<(), EditError>) -> Self {
+        Self { terms: self.terms.and_then(|mut terms| set(&mut terms).map(|()| terms)), ..self }
+    }
+
+    /// Does the work once, however often and from whichever process it is asked for with this key.
+    /// Later saves with the same edits, or the same call, get the first one's outcome and result.
+    /// Any other is handed back as conflicted.
+    pub fn idempotency_key(self, key: &str) -> Self {
+        self.with(|terms| {
+            terms.idempotency_key = Some(key.parse()?);
+            Ok(())
+        })
+    }
+
+    /// Has the save handed back as expired if the hub gets to it any later than this from now.
+    pub fn expires_in(self, time: Duration) -> Self {
+        self.with(|terms| {
+            terms.expires_in = Some(time);
+            Ok(())
+        })
+    }
+
+    /// Has the hub run one of its mutators. The edits are then only a prediction, which is shown
+    /// until the outcome. It may put and delete, and its conditions are sent with the call.
+    pub fn calling(self, mutator: &str, arguments: &(impl Serialize + ?Sized)) -> Self {
+        self.with(|terms| {
+            terms.call = Some((mutator.parse()?, Json::new(arguments)?));
+            Ok(())
+        })
+    }
+
+    /// Makes the save, as [`Room::edit`] does.
+    pub fn edit(
+        self,
+        edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), EditError>,
+    ) -> Result<Save, Error> {
+        let (room, terms) = (self.room, self.terms?);
+        Save::make(room, |replica| replica.edit_with(room.name(), terms, edit))
+    }
+
+    /// Makes it with no edits, as for a call without a prediction.
+    pub fn submit(self) -> Result<Save, Error> {
+        self.edit(|_| Ok(()))
+    }
+
+    /// Keeps the work as a draft, neither shown nor sent, and waits until that is on the local
+    /// disk. [`Room::retry_draft`] submits it, without a deadline.
+    pub async fn keep(
+        self,
+        edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), EditError>,
+    ) -> Result<Draft, Error> {
+        let (room, terms) = (self.room, self.terms?);
+        let draft =
+            room.shared().act(|state| state.replica.keep_draft(room.name(), terms, edit))?;
+        room.stored(draft.id()).await.map(|()| draft)
+    }
+}
+
+/// A save on its way. Dropping the handle does not stop it.
+#[derive(Debug)]
+pub struct Save {
+    room: Room,
+    ticket: Ticket,
+    answer: oneshot::Receiver<Answer>,
+}
+
+impl Save {
+    pub(super) fn make(
+        room: &Room,
+        make: impl FnOnce(&mut Replica) -> Result<Ticket, EditError>,
+    ) -> Result<Self, Error> {
+        room.shared().act(|state| {
+            let ticket = make(&mut state.replica)?;
+            Ok(Self {
+                room: room.clone(),
+                ticket,
+                answer: state.audience.answer(room.name(), ticket),
+            })
+        })
+    }
+
+    /// Its number in the room, which is also the id of its draft if it comes back.
+    pub fn ticket(&self) -> Ticket {
+        self.ticket
+    }
+
+    /// Waits until it is on the local disk, where it survives a crash.
+    ///
+    /// After a storage error the client keeps trying, so the save may yet be stored.
+    pub async fn stored(&self) -> Result<(), Error> {
+        self.room.stored(self.ticket).await
+    }
+
+    /// Waits until it is on the hub's disk or handed back, for as long as that takes.
+    pub async fn outcome(self) -> Result<Outcome, Error> {
+        Ok(self.answer().await?.outcome)
+    }
+
+    /// Waits in the same way for what its mutator returned. If the call was handed back, the error
+    /// is [`Error::Returned`].
+    pub async fn result<T: DeserializeOwned>(self) -> Result<T, Error> {
+        match self.answer().await? {
+            Answer { outcome: Outcome::Returned(draft), .. } => {
+                Err(Error::Returned(Box::new(draft)))
+            }
+            Answer { result, .. } => Ok(result.ok_or(Error::NoResult)?.to()?),
+        }
+    }
+
+    async fn answer(self) -> Result<Answer, Error> {
+        self.room.require_hub()?;
+        self.answer.await.map_err(|_| Error::Closed)
+    }
+}
