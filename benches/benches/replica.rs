@@ -130,7 +130,9 @@ impl Rig {
 
     fn other_saves(&mut self) {
         self.edit(OTHER);
-        self.round_trip(OTHER);
+        while self.shown(OTHER).pending() > 0 {
+            self.round_trip(OTHER);
+        }
     }
 
     /// One save joins the queue, and the oldest is confirmed.

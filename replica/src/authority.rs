@@ -209,7 +209,15 @@ impl Authority {
     pub fn poll_storage(&mut self, now: Instant, wall: SystemTime) -> Vec<HubTask> {
         let (limits, rules, hold) = (&self.limits, &self.rules, self.hold.as_deref());
         let advance = |room: RoomName| {
-            let batch = Batch { room: &room, limits, rules, hold, now, wall };
+            let batch = Batch {
+                room: &room,
+                limits,
+                rules,
+                key_retention: self.timing.key_retention,
+                hold,
+                now,
+                wall,
+            };
             self.rooms.get_mut(&room)?.advance(&mut self.links, &batch)
         };
         mem::take(&mut self.due).into_iter().filter_map(advance).collect()

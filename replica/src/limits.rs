@@ -84,6 +84,8 @@ pub struct Timing {
     pub longest_retry: Duration,
     /// A hub drops a room from memory after this long without a reader or a writer. Default: 60 s.
     pub idle_room: Duration,
+    /// A hub remembers an idempotency key for this long. Default: 90 days.
+    pub key_retention: Duration,
 }
 
 impl Default for Timing {
@@ -95,6 +97,7 @@ impl Default for Timing {
             first_retry: Duration::from_millis(100),
             longest_retry: Duration::from_secs(10),
             idle_room: Duration::from_secs(60),
+            key_retention: Duration::from_secs(90 * 24 * 3600),
         }
     }
 }

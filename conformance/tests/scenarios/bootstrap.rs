@@ -1,6 +1,7 @@
 //! Snapshots, and compaction on both sides.
 
 use serde_json::json;
+use syncline_conformance::Direction::ToReplica;
 use syncline_conformance::World;
 use syncline_replica::{Event, Limits};
 use syncline_wire::native::{ReasonCode, RoomFrame};
@@ -117,14 +118,17 @@ fn neither_store_grows_with_the_history() {
 #[test]
 fn a_full_room_returns_what_would_grow_it_and_takes_deletions() {
     let mut limits = Limits::default();
-    limits.room_bytes = 4000;
+    (limits.room_bytes, limits.detail_bytes) = (4000, 0);
     let mut world = World::new(limits, 0);
     let kilobyte = "x".repeat(1000);
     (0..4).for_each(|n| world.publish("a", [put(&format!("k/{n}"), &*kilobyte)]));
     assert_eq!(world.drafts("a"), [ReasonCode::RoomFull]);
 
     // Refusals are remembered too, so in the end there is no space for more of them.
-    (0..40).for_each(|_| _ = world.write("a", [put("more", &*kilobyte)]));
+    for _ in 0..40 {
+        world.crash("a");
+        world.write("a", [put("more", &*kilobyte)]);
+    }
     world.frames("a");
     let status = world.replica("a").0.status();
     assert!(status.pending > 0 && status.pending + status.drafts == 41, "{status:?}");
@@ -132,7 +136,24 @@ fn a_full_room_returns_what_would_grow_it_and_takes_deletions() {
 
     world.sync("b");
     world.publish("b", [delete("k/0"), delete("k/1"), delete("k/2")]);
-    world.disconnect("a");
-    world.frames("a");
-    assert!(world.room("a").get("more").is_some() && world.room("a").revision("more").is_some());
+    for _ in 0..2 {
+        world.wait(std::time::Duration::from_secs(1));
+        world.frames("a");
+    }
+    assert!(world.room("a").revision("more").is_some());
+}
+
+#[test]
+fn a_replica_that_has_missed_the_start_of_a_snapshot_does_not_call_itself_synced() {
+    let mut world = cramped_world();
+    world.frames("slow");
+    (0..60).for_each(|n| world.publish("writer", [put(&format!("k/{n}"), n)]));
+    world.in_flight("slow", ToReplica);
+    world.store_hub(None);
+    world.in_flight("slow", ToReplica).unwrap().pop_front().unwrap();
+    world.exchange("slow");
+    assert!(!world.is_synced("slow"));
+    world.wait(std::time::Duration::from_secs(5));
+    world.exchange("slow");
+    assert_eq!(world.cells("slow"), world.cells("writer"));
 }

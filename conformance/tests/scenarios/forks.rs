@@ -3,8 +3,8 @@
 use serde_json::json;
 use syncline_conformance::Direction::{ToHub, ToReplica};
 use syncline_conformance::World;
-use syncline_replica::{Limits, Outcome};
-use syncline_wire::native::ReasonCode::{ConditionFailed, Lost, MissingBase};
+use syncline_replica::{Limits, Outcome, Rules};
+use syncline_wire::native::ReasonCode::{Lost, MissingBase};
 use syncline_wire::native::RoomFrame;
 
 use crate::script::*;
@@ -90,7 +90,7 @@ fn a_condition_on_a_lost_revision_does_not_hold_by_chance() {
     world.publish("b", [put("k", "also the second")]);
     world.sync("a");
     assert_eq!(world.cells("a")["k"], "also the second");
-    assert_eq!(world.drafts("a"), [Lost, Lost, ConditionFailed]);
+    assert_eq!(world.drafts("a"), [Lost; 3]);
 }
 
 #[test]
@@ -148,4 +148,24 @@ fn what_has_left_the_window_is_still_in_the_archive() {
     world.store("a");
     world.crash("a");
     assert_eq!(archived(&mut world, "a"), json!([]));
+}
+
+#[test]
+fn queued_edits_of_what_was_lost_do_not_hit_what_took_its_place() {
+    let rules =
+        Rules::new().mutator("say", |room, word: String| Ok(room.text("text")?.push(&word)?));
+    let mut world = world().with_rules(rules);
+    world.publish("a", [insert("text", 0, "x")]);
+    let backup = world.hub_disk().clone();
+    for name in ["a", "b"] {
+        world.restore_hub(backup.clone());
+        world.wait(DAY);
+        world.save_with(name, calling("say", name), vec![]).unwrap();
+        world.publish(name, [put("k", name)]);
+    }
+    world.write("a", [erase("text", 1)]);
+    world.write("a", [delete("k")]);
+    world.sync("a");
+    assert_eq!(world.cells("a"), json!({"text": "xb", "k": "b"}));
+    assert_eq!(world.drafts("a"), [Lost, Lost, MissingBase, Lost]);
 }

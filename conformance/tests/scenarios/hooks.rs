@@ -196,9 +196,14 @@ fn transitions_bind_every_kind_of_write() {
     world.publish("a", [delete("orders/1")]);
     world.publish("a", [put("orders/1", "no object")]);
     world.publish("a", [delete("orders/1"), add("orders/1", 1)]);
+    world.publish("a", [put("orders/2", json!(["shipped"]))]);
+    world.publish(
+        "a",
+        [edit(r#"{"op":"put","key":"orders/2","value":{"state":"shipped","state":"open"}}"#)],
+    );
     world.save_with("a", calling("ship", ()), vec![]).unwrap();
     world.sync("a");
-    assert_eq!(world.drafts("a"), [ForbiddenTransition; 6]);
+    assert_eq!(world.drafts("a"), [ForbiddenTransition; 8]);
     assert_eq!(world.cells("a")["orders/1"], json!({"state": "open", "note": 1}));
     let reason = world.room("a").drafts().nth(1).unwrap().reason().to_string();
     assert_eq!(reason, r#"rejected: "a" may not take "orders/1" from "open" to "shipped""#);
@@ -246,4 +251,25 @@ fn the_retained_log_is_read_in_pages() {
         page = read_log(&mut world, last);
     }
     assert!(horizon > 2 && epochs.into_iter().eq(horizon + 1..=62));
+}
+
+#[test]
+fn calls_that_write_nothing_are_validated_and_use_up_no_quota() {
+    let mut limits = syncline_replica::Limits::default();
+    (limits.room_bytes, limits.detail_bytes) = (1000, 1000);
+    let rules =
+        Rules::new().mutator("peek", |_, _: u8| Ok("secret")).validate(|save| {
+            match json!(save.save().call)["arguments"].as_u64() {
+                Some(1) => Err(Denial::reject("not for you")),
+                _ => Ok(()),
+            }
+        });
+    let mut world = World::new(limits, 0).with_rules(rules);
+    for arguments in [0; 200].into_iter().chain([1]) {
+        world.save_with("a", calling("peek", arguments), vec![]).unwrap();
+        world.sync("a");
+    }
+    world.crash_hub();
+    world.publish("a", [put("k", 1)]);
+    assert_eq!((world.drafts("a"), world.room("a").epoch().get()), (vec![Denied], 1));
 }

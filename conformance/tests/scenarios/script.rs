@@ -20,7 +20,7 @@ pub fn cramped_world() -> World {
     World::new(limits, 0)
 }
 
-fn edit(json: Value) -> Edit {
+pub fn edit(json: impl ToString) -> Edit {
     serde_json::from_str(&json.to_string()).unwrap()
 }
 
@@ -50,6 +50,10 @@ pub fn assign(key: &str, value: &str) -> Edit {
 
 pub fn insert(key: &str, pos: usize, text: &str) -> Edit {
     edit(json!({"op": "splice", "key": key, "pos": pos, "text": text}))
+}
+
+pub fn erase(key: &str, pos: usize) -> Edit {
+    edit(json!({"op": "splice", "key": key, "pos": pos, "delete": 1}))
 }
 
 pub fn keyed(key: &str) -> Terms {

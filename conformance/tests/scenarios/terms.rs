@@ -7,7 +7,7 @@ use syncline_conformance::Direction::ToReplica;
 use syncline_conformance::World;
 use syncline_replica::{Denial, Limits, Outcome, Rules, State, Terms};
 use syncline_wire::Epoch;
-use syncline_wire::native::ReasonCode::{ConditionFailed, Expired, ReusedKey};
+use syncline_wire::native::ReasonCode::{ConditionFailed, Dependency, Expired, Invalid, ReusedKey};
 use syncline_wire::native::RoomFrame;
 
 use crate::script::*;
@@ -177,4 +177,43 @@ fn a_hold_parks_queues_in_silence_until_it_is_lifted() {
         assert!(world.is_synced("a"));
         assert_eq!((world.room("a").epoch().get(), &world.cells("a")["n"]), (32, &json!(31)));
     }
+}
+
+#[test]
+fn work_that_never_had_its_turn_keeps_its_key() {
+    let mut world = world();
+    world.save_with("job#first", keyed("1"), vec![add("n", 1)]).unwrap();
+    world.sync("job#first");
+    ["1", "2"]
+        .iter()
+        .for_each(|key| _ = world.save_with("job#second", keyed(key), vec![add("n", 1)]).unwrap());
+    world.sync("job#second");
+    assert_eq!(world.drafts("job#second"), [Dependency]);
+    world.save_with("job#third", keyed("2"), vec![add("n", 1)]).unwrap();
+    world.sync("job#third");
+
+    let id = world.room("job#second").drafts().next().unwrap().id();
+    let (replica, room) = world.replica("job#second");
+    replica.retry_draft(&room, id).unwrap();
+    world.sync("job#second");
+    assert_eq!((world.cells("job#second"), world.drafts("job#second")), (json!({"n": 2}), vec![]));
+}
+
+#[test]
+fn a_key_replays_edits_that_the_first_save_has_made_impossible_until_it_is_forgotten() {
+    let mut world = world();
+    world.publish("a", [insert("text", 0, "x")]);
+    world.events("a");
+    for days in [0, 89, 2] {
+        world.wait(DAY * days);
+        world.save_with("a", keyed("k"), vec![add("n", 1), erase("text", 0)]).unwrap();
+        assert_eq!(world.cells("a"), json!({"text": "", "n": 1}));
+        world.sync("a");
+        world.crash_hub();
+    }
+    assert_eq!(
+        outcomes(&mut world, "a")[..2],
+        [(); 2].map(|()| Outcome::Accepted { epoch: Epoch::new(2) })
+    );
+    assert_eq!(world.drafts("a"), [Invalid]);
 }

@@ -23,6 +23,7 @@ pub(super) struct Batch<'a> {
     pub(super) room: &'a RoomName,
     pub(super) limits: &'a Limits,
     pub(super) rules: &'a Rules,
+    pub(super) key_retention: Duration,
     /// Why writes are held, if they are.
     pub(super) hold: Option<&'a str>,
     pub(super) now: Instant,
@@ -75,6 +76,8 @@ impl Room {
         if submit.after.is_some_and(|after| matches!(self.marks.fate(after), Fate::Undecided)) {
             return Ok(answer);
         }
+        self.judge.decoded.choose_peer(self.log.head(), batch.wall_micros());
+        self.keyed.forget_before(batch.wall_micros().saturating_sub(micros(batch.key_retention)));
         let waited = micros(batch.now.saturating_duration_since(received));
         let clock = submit.sent_at.map_or(batch.wall_micros(), |at| at.saturating_add(waited));
         for save in submit.saves {
@@ -153,9 +156,11 @@ impl Room {
         if let Some(save) = submitted {
             self.marks.record(id, verdict.clone(), digest_of(&save));
         }
-        if let Some(once) = once {
-            let (principal, verdict) = (principal.clone(), verdict.clone());
-            self.keyed.record(KeyedVerdict { principal, once: *once, verdict });
+        let uses_key = !matches!(&verdict, Verdict::Returned(reason) if !reason.code.uses_key());
+        if let Some(once) = once.filter(|once| uses_key && !once.replay_only) {
+            let (principal, verdict, decided_at) =
+                (principal.clone(), verdict.clone(), batch.wall_micros());
+            self.keyed.record(KeyedVerdict { principal, once: *once, verdict, decided_at });
         }
         Ok(verdict)
     }
@@ -170,26 +175,34 @@ impl Room {
         let save = submitted.as_ref().expect("the save is still to be judged");
         self.admit(save, author, batch.limits)?;
         let occasion = Occasion { room: batch.room, principal: author.principal, now: batch.wall };
-        let (mutated, checked) = match &save.call {
+        let (mut mutated, checked) = match &save.call {
             None => (None, self.judge.check(save, batch.limits)?),
             Some(call) => {
                 let (changes, result, checked) =
                     batch.rules.mutate(&mut self.judge, call, occasion, batch.limits)?;
-                if changes.is_empty() {
-                    let epoch = self.log.last_epoch();
-                    return Ok(Verdict::Satisfied { epoch, result: Some(result) });
-                }
-                let mut logged = Save { changes, ..save.clone() };
-                if let Some(call) = &mut logged.call {
-                    (call.arguments, call.result) = (None, Some(result));
-                }
-                check_size(&logged, batch.limits)?;
-                (Some(logged), checked)
+                let mut mutated = Save { changes, ..save.clone() };
+                mutated.call.iter_mut().for_each(|call| call.result = Some(result.clone()));
+                (Some(mutated), checked)
             }
         };
+        batch.rules.review(
+            &mut self.judge,
+            mutated.as_ref().unwrap_or(save),
+            &checked,
+            occasion,
+        )?;
+        if let Some(Save { call: Some(call), changes, .. }) = &mut mutated {
+            if changes.is_empty() {
+                return Ok(Verdict::Satisfied {
+                    epoch: self.log.last_epoch(),
+                    result: call.result.take(),
+                });
+            }
+            call.arguments = None;
+        }
         let logged = mutated.as_ref().unwrap_or(save);
+        check_size(logged, batch.limits)?;
         self.check_quota(logged, batch.limits)?;
-        batch.rules.review(&mut self.judge, logged, &checked, occasion)?;
         let logged = mutated.or_else(|| submitted.take()).expect("one of them was just judged");
         self.accept(logged, checked, batch)
     }
@@ -222,6 +235,10 @@ impl Room {
         if save.call.as_ref().is_some_and(|call| call.result.is_some() || !save.changes.is_empty())
         {
             return Err(returned(ReasonCode::Invalid, "a call brings no changes and no result"));
+        }
+        if save.once.as_ref().is_some_and(|once| once.replay_only) {
+            let detail = "its edits did not fit its author's cells, and its idempotency key is new";
+            return Err(returned(ReasonCode::Invalid, detail));
         }
         if !save.builds_on.iter().all(|id| self.marks.is_in_log(*id)) {
             let detail = "it builds on a save that is not in the room's log";

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use syncline_crdt::ApplyError;
-use syncline_wire::native::{Change, Condition, Content, CrdtKind, Op, ReasonCode, Save, WriterId};
+use syncline_crdt::{ApplyError, PeerId};
+use syncline_wire::native::{
+    Change, Condition, Content, CrdtKind, Cursor, Op, ReasonCode, Save, WriterId,
+};
 use syncline_wire::{Epoch, Key};
 
 use super::objection::{Objection, returned};
@@ -21,7 +23,11 @@ pub(super) struct Judge {
 
 /// The CRDT cells that have been edited, or read by a hook, since the room was loaded.
 #[derive(Debug, Default)]
-pub(super) struct Decoded(HashMap<Key, Live>);
+pub(super) struct Decoded {
+    cells: HashMap<Key, Live>,
+    /// The author of what mutators do.
+    peer: Option<PeerId>,
+}
 
 /// A change that is known to apply.
 pub(super) enum Checked {
@@ -33,23 +39,39 @@ pub(super) enum Checked {
 }
 
 impl Decoded {
+    /// Each loading of a room has an author of its own, above every writer id, so that a restored
+    /// hub uses no operation id again.
+    pub(super) fn choose_peer(&mut self, head: Cursor, wall_micros: u64) {
+        self.peer.get_or_insert_with(|| {
+            let hash = blake3::Hasher::new()
+                .update(&head.digest.0)
+                .update(&wall_micros.to_le_bytes())
+                .finalize();
+            let bits = u64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at]));
+            PeerId::new(Live::READER.get() | WriterId::from_random(bits).get())
+        });
+    }
+
+    pub(super) fn peer(&self) -> PeerId {
+        self.peer.unwrap_or(Live::READER)
+    }
+
     pub(super) fn get(&mut self, key: &Key, cells: &Confirmed) -> Result<&mut Live, StorageError> {
-        Ok(match self.0.entry(key.clone()) {
+        let peer = self.peer();
+        Ok(match self.cells.entry(key.clone()) {
             Entry::Occupied(decoded) => decoded.into_mut(),
-            Entry::Vacant(vacant) => vacant.insert(decode(key, cells)?),
+            Entry::Vacant(vacant) => vacant.insert(decode(key, cells, peer)?),
         })
     }
 
     pub(super) fn take(&mut self, key: &Key, cells: &Confirmed) -> Result<Live, StorageError> {
-        self.0.remove(key).map_or_else(|| decode(key, cells), Ok)
+        self.cells.remove(key).map_or_else(|| decode(key, cells, self.peer()), Ok)
     }
 }
 
-fn decode(key: &Key, cells: &Confirmed) -> Result<Live, StorageError> {
+fn decode(key: &Key, cells: &Confirmed, peer: PeerId) -> Result<Live, StorageError> {
     match cells.get(key.as_str()).map(|cell| &cell.content) {
-        Some(Content::Crdt { kind, state, deltas }) => {
-            Live::restore(*kind, Live::HUB, state, deltas)
-        }
+        Some(Content::Crdt { kind, state, deltas }) => Live::restore(*kind, peer, state, deltas),
         _ => Err(CrdtError::WrongKind),
     }
     .map_err(|error| StorageError::damaged_cell(key, error))
@@ -95,8 +117,8 @@ impl Judge {
         for (change, checked) in changes.iter().zip(checked) {
             let key = &change.key;
             match checked {
-                Checked::Replacement => _ = self.decoded.0.remove(key),
-                Checked::Made(live) => _ = self.decoded.0.insert(key.clone(), live),
+                Checked::Replacement => _ = self.decoded.cells.remove(key),
+                Checked::Made(live) => _ = self.decoded.cells.insert(key.clone(), live),
                 Checked::Edit(delta) => {
                     let applied = self.decoded.get(key, &self.confirmed)?.apply(&delta);
                     applied.map_err(|error| StorageError::damaged_cell(key, error))?
@@ -170,7 +192,8 @@ impl Judge {
                     return Err(returned(ReasonCode::WrongWriter, detail));
                 }
                 if joined.is_none() {
-                    return create(*kind, &delta).map_err(|error| unusable(key, error));
+                    return create(*kind, &delta, self.decoded.peer())
+                        .map_err(|error| unusable(key, error));
                 }
                 self.check_space(key, encoded.len(), limits)?;
                 self.decoded
@@ -200,8 +223,8 @@ impl Judge {
     }
 }
 
-fn create(kind: CrdtKind, delta: &LiveDelta) -> Result<Checked, CrdtError> {
-    let mut live = Live::decode(kind, Live::HUB, &[])?;
+fn create(kind: CrdtKind, delta: &LiveDelta, peer: PeerId) -> Result<Checked, CrdtError> {
+    let mut live = Live::decode(kind, peer, &[])?;
     live.check(delta)?;
     live.apply(delta)?;
     Ok(Checked::Made(live))

@@ -39,7 +39,7 @@ impl Marks {
 
     /// What they count for against the room's quota. Details have a limit of their own.
     pub(super) fn bytes(&self) -> usize {
-        (self.writers.len() + self.decisions.len()) * OVERHEAD_BYTES
+        (self.writers.len() + self.decisions.len() - self.detailed.len()) * OVERHEAD_BYTES
     }
 
     pub(super) fn principal(&self, writer: WriterId) -> Option<&Principal> {
@@ -118,7 +118,28 @@ impl Marks {
                 Verdict::Satisfied { result, .. } => *result = None,
                 Verdict::Returned(reason) => reason.detail = String::new(),
             }
+            self.join_to_previous(last);
         }
+    }
+
+    /// Makes one span of a pruned decision and the one just before it, if they say the same.
+    fn join_to_previous(&mut self, last: SaveId) -> Option<()> {
+        let later = self.decisions.get(&last)?;
+        let before = SaveId { sequence: later.span.first.checked_sub(1)?, ..last };
+        let earlier = self.decisions.get(&before).filter(|earlier| earlier.serial.is_none())?;
+        let is_alike = match (&earlier.verdict, &later.verdict) {
+            // The later epoch includes the earlier.
+            (Verdict::Satisfied { epoch: one, .. }, Verdict::Satisfied { epoch: other, .. }) => {
+                one <= other
+            }
+            (one, other) => one == other,
+        };
+        let first = is_alike.then_some(earlier.span.first)?;
+        self.decisions.remove(&before);
+        self.unstored_decisions.insert(before);
+        let joined = self.decisions.get_mut(&last)?;
+        (joined.span.first, joined.digest) = (first, None);
+        Some(())
     }
 
     /// What has been decided of one writer's saves, from `first` on.

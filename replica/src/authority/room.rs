@@ -115,11 +115,13 @@ impl Room {
             marks: Vec::new(),
             decisions: Vec::new(),
             forgotten: Vec::new(),
-            keyed: self.keyed.take_unstored(),
+            forgotten_keys: Vec::new(),
+            keyed: Vec::new(),
             term,
         };
         self.marks.prune(batch.limits.detail_bytes);
         self.marks.take_unstored(&mut commit);
+        self.keyed.take_unstored(&mut commit);
         Ok(Some(commit))
     }
 }

@@ -82,7 +82,8 @@ impl Rules {
         Self::default()
     }
 
-    /// Adds a check of every save, mutators' included, just before it would be accepted.
+    /// Adds a check of every save, just before it would be accepted. A call is checked after its
+    /// mutator has run, even if that writes nothing.
     pub fn validate(
         mut self,
         check: impl Fn(&Review<'_>) -> Result<(), Denial> + Send + Sync + 'static,

@@ -178,7 +178,7 @@ impl Confirmed {
         if let Content::Crdt { kind, state, deltas } = &cell.content
             && !deltas.is_empty()
         {
-            let state = Live::restore(*kind, Live::HUB, state, deltas)?.encode().into();
+            let state = Live::restore(*kind, Live::READER, state, deltas)?.encode().into();
             let content = Content::Crdt { kind: *kind, state, deltas: Vec::new() };
             self.set(Cell { key: key.clone(), content, ..*cell });
         }

@@ -127,8 +127,8 @@ macro_rules! kinds {
 kinds!(Text, Counter, Set, Sequence, Register, Tree);
 
 impl Live {
-    /// The author of what mutators do. It is above every writer id.
-    pub(crate) const HUB: PeerId = PeerId::new(1 << 53);
+    /// The peer to decode with where nothing is edited. It is above every writer id.
+    pub(crate) const READER: PeerId = PeerId::new(1 << 53);
 
     /// Decodes a state and applies the deltas that follow it.
     pub(crate) fn restore(

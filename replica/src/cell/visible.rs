@@ -24,7 +24,7 @@ impl Visible {
 
     /// What a stored cell shows.
     pub(crate) fn value_of(content: &Content) -> Result<CellValue, CrdtError> {
-        Self::decode(content, Live::HUB).map(|cell| cell.value())
+        Self::decode(content, Live::READER).map(|cell| cell.value())
     }
 
     pub(crate) fn kind(&self) -> CellKind {

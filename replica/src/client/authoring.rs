@@ -30,7 +30,8 @@ pub struct Terms {
     pub call: Option<(MutatorName, Json)>,
     /// Makes the save one with every other by the same principal in the room that has this key.
     /// Those with the same edits, or the same call, get the first one's outcome and do nothing.
-    /// Any other is handed back as conflicted.
+    /// Any other is handed back as conflicted. Edits that do not fit the cells are no error here,
+    /// since the first save may be why: the hub hands them back if it does not know the key.
     pub idempotency_key: Option<IdempotencyKey>,
     /// Has the save handed back as expired if the hub gets to it any later.
     pub expires_in: Option<Duration>,
@@ -55,12 +56,20 @@ impl Content {
         let mut desk =
             Desk { view: &mut self.view, confirmed: &self.confirmed, queue: &self.queue };
         let mut transaction = Transaction::new(&mut desk, wall_micros);
+        transaction.may_be_done = terms.idempotency_key.is_some() && terms.call.is_none();
         edit(&mut transaction)?;
         let mut save = to_save(self.next_save, &transaction, &terms, wall_micros, limits)?;
         if let Some(twin) = save.once.as_ref().and_then(|once| self.queue.find_once(once)) {
             return Ok(twin);
         }
-        let intent = intent(&save, transaction.keep());
+        let edits = match save.once.as_mut().filter(|_| transaction.has_misfit) {
+            None => transaction.keep(),
+            Some(once) => {
+                (once.replay_only, save.changes) = (true, Vec::new());
+                transaction.abandon()
+            }
+        };
+        let intent = intent(&save, edits);
         if save.call.is_none() {
             save.builds_on = save.changes.iter().filter_map(|change| self.base(change)).collect();
             save.builds_on.sort_unstable();
@@ -88,8 +97,7 @@ impl Content {
         let mut transaction = Transaction::new(&mut desk, wall_micros);
         edit(&mut transaction)?;
         let save = to_save(self.next_save, &transaction, &terms, wall_micros, limits)?;
-        let intent = intent(&save, transaction.edits().to_vec()).encode();
-        drop(transaction);
+        let intent = intent(&save, transaction.abandon()).encode();
         let reason = Reason::new(ReasonCode::Kept, "it has not been submitted");
         let draft =
             Draft::new(self.take_ticket(), None, reason, &intent).expect("it was just encoded");
@@ -145,7 +153,7 @@ fn to_save(
             None => serde_json::to_vec(transaction.edits()),
         };
         let body = digest(blake3::hash(&body.expect("edits have only string keys")));
-        save.once = Some(Box::new(Once { key, body }));
+        save.once = Some(Box::new(Once { key, body, replay_only: false }));
     }
     // Each change may yet add a dependency.
     match save_size(&save) + save.changes.len() * OVERHEAD_BYTES {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use syncline_wire::native::{Call, Json, Reason, ReasonCode, SaveId};
+use syncline_wire::native::{Call, Json, Reason, SaveId};
 use syncline_wire::{IdempotencyKey, MutatorName};
 
 use super::{Terms, Ticket};
@@ -59,7 +59,7 @@ impl Draft {
         self.id
     }
 
-    /// Why it came back, or [`ReasonCode::Kept`].
+    /// Why it came back, or that it was kept.
     pub fn reason(&self) -> &Reason {
         &self.reason
     }
@@ -82,10 +82,12 @@ impl Draft {
 
     /// A retry has no deadline. Nor has it a key that the hub would only answer in the same way.
     pub(super) fn terms_of_retry(&self) -> Terms {
-        let is_unanswered = matches!(self.reason.code, ReasonCode::Kept | ReasonCode::Lost);
         Terms {
             call: self.call().map(|(mutator, arguments)| (mutator.clone(), arguments.clone())),
-            idempotency_key: self.idempotency_key().filter(|_| is_unanswered).cloned(),
+            idempotency_key: self
+                .idempotency_key()
+                .filter(|_| !self.reason.code.uses_key())
+                .cloned(),
             expires_in: None,
         }
     }

@@ -208,11 +208,6 @@ impl Follower {
             && (self.is_forked || page.cursor.epoch > self.cursor.epoch)
     }
 
-    pub(super) fn page_arrived(&mut self, cursor: Cursor) {
-        self.hear(cursor.epoch);
-        self.log_advanced();
-    }
-
     pub(super) fn installed(&mut self, cursor: Cursor) {
         self.rewinds += u64::from(std::mem::take(&mut self.is_forked));
         self.cursor = cursor;
@@ -222,7 +217,7 @@ impl Follower {
         }
     }
 
-    fn log_advanced(&mut self) {
+    pub(super) fn log_advanced(&mut self) {
         self.log_deadline = None;
     }
 

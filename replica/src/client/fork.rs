@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use syncline_wire::native::{Cell, Condition, Mark, Reason, ReasonCode, SaveId, WriterId};
+use syncline_wire::native::{
+    Cell, Condition, Mark, Op, Reason, ReasonCode, Save, SaveId, Target, WriterId,
+};
 use syncline_wire::{Epoch, Key};
 
 use super::content::Content;
@@ -98,27 +100,35 @@ impl Content {
         Ok(())
     }
 
-    /// The new history uses the lost one's epochs again, so a condition on a lost revision could
-    /// hold by chance. The hub has just said that it has not decided these saves, and they are not
+    /// The new history uses the lost one's epochs again, so a lost revision or generation could
+    /// match by chance. The hub has just said that it has not decided these saves, and they are not
     /// sent to it again, so the replica may return them itself.
     fn return_misled(
         &mut self,
         lost: &[Cell],
         is_decided: impl Fn(SaveId) -> bool,
     ) -> Result<(), StorageError> {
-        let misled =
-            self.queue.iter().filter(|queued| !is_decided(queued.save.id)).filter_map(|queued| {
-                let is_misled = |condition: &&Condition| {
-                    matches!(condition, Condition::Revision { .. })
-                        && lost.binary_search_by(|cell| cell.key.cmp(condition.key())).is_ok()
-                };
-                Some((queued.save.id, queued.save.conditions.iter().find(is_misled)?.key().clone()))
-            });
+        let is_lost = |key: &&Key| lost.binary_search_by(|cell| cell.key.cmp(key)).is_ok();
+        let undecided =
+            self.queue.iter().map(|queued| &queued.save).filter(|save| !is_decided(save.id));
+        let misled = undecided
+            .filter_map(|save| Some((save.id, named_by_epoch(save).find(is_lost)?.clone())));
         for (id, key) in misled.collect::<Vec<_>>() {
             let detail =
-                format!("the hub was restored, and no longer has that revision of {key:?}");
-            self.hand_back(id, Reason::new(ReasonCode::ConditionFailed, detail))?;
+                format!("the hub was restored, and no longer has {key:?} as this save saw it");
+            self.hand_back(id, Reason::new(ReasonCode::Lost, detail))?;
         }
         Ok(())
     }
+}
+
+/// The cells that a save knows only by an epoch. An edit names the operations that it builds on too.
+fn named_by_epoch(save: &Save) -> impl Iterator<Item = &Key> {
+    let guarded =
+        save.conditions.iter().filter(|condition| matches!(condition, Condition::Revision { .. }));
+    let deleted = save.changes.iter().filter(|change| {
+        matches!(change.target, Target::Generation(_))
+            && (change.recreate || change.op == Op::Delete)
+    });
+    guarded.map(Condition::key).chain(deleted.map(|change| &change.key))
 }

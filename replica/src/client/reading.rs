@@ -15,7 +15,12 @@ impl Room {
         self.content.view.get(key).map(Visible::value)
     }
 
-    /// The same through its JSON form.
+    /// Whether there is such a cell.
+    pub fn contains(&self, key: &str) -> bool {
+        self.content.view.get(key).is_some()
+    }
+
+    /// A cell's content through its JSON form.
     pub fn get_as<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, JsonError> {
         self.get(key).map(|value| value.to()).transpose()
     }

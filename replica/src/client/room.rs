@@ -180,12 +180,17 @@ impl Room {
     }
 
     fn take_page(&mut self, mut page: SnapshotPage, limits: &Limits) -> Result<(), StorageError> {
-        if !self.follower.wants(&page) || !self.staging.wants(&page) {
+        if !self.follower.wants(&page) {
+            return Ok(());
+        }
+        // Even a page that follows a lost one says that the hub is ahead.
+        self.follower.hear(page.cursor.epoch);
+        if !self.staging.wants(&page) {
             return Ok(());
         }
         let (cursor, marks) = (page.cursor, std::mem::take(&mut page.marks));
         self.progress += 1;
-        self.follower.page_arrived(cursor);
+        self.follower.log_advanced();
         let Some(cells) = self.staging.stage(page) else {
             let too_large = || format!("its snapshot passes {} bytes", limits.room_bytes);
             let fits = self.staging.bytes() <= limits.room_bytes;

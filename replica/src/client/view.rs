@@ -176,19 +176,15 @@ impl View {
         Some(was_shown)
     }
 
-    /// Shows another writer's accepted change.
+    /// Shows another writer's accepted change, unless a queued one hides it.
     pub(super) fn merge(&mut self, change: &Change) -> Result<(), StorageError> {
         let key = &change.key;
-        let commutes = self
-            .pending
-            .get(key)
-            .is_none_or(|pending| pending.overwrites.is_empty() && !pending.has_misfit);
+        if self.last_overwrite(key).is_some() {
+            return Ok(());
+        }
         match (&change.op, self.cells.get_mut(key)) {
             (Op::Edit { kind, delta }, Some(Visible::Crdt(live)))
-                if commutes
-                    && !change.recreate
-                    && live.kind() == *kind
-                    && !self.stale.contains(key) =>
+                if !change.recreate && live.kind() == *kind && !self.stale.contains(key) =>
             {
                 let patches = apply(live, delta, self.changes.wants_patches)
                     .map_err(|error| StorageError::damaged_cell(key, error))?;

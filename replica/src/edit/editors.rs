@@ -62,7 +62,10 @@ impl<'a> Transaction<'a> {
 
     fn key_of(&self, key: &str, kind: CrdtKind) -> Result<Key, EditError> {
         let key = key.parse()?;
-        self.check_kind(&key, CellKind::Crdt(kind)).map(|()| key)
+        if !self.may_be_done {
+            self.check_kind(&key, CellKind::Crdt(kind))?;
+        }
+        Ok(key)
     }
 }
 

@@ -42,6 +42,9 @@ pub struct Transaction<'a> {
     staged: BTreeMap<Key, Staged>,
     conditions: Vec<Condition>,
     edits: Vec<Edit>,
+    /// Work with an idempotency key may have been done already, after which it need not fit.
+    pub(crate) may_be_done: bool,
+    pub(crate) has_misfit: bool,
 }
 
 /// The net effect on one cell.
@@ -61,7 +64,15 @@ enum StagedOp {
 impl<'a> Transaction<'a> {
     pub(crate) fn new(workspace: &'a mut dyn Workspace, wall_micros: u64) -> Self {
         let (staged, conditions, edits) = Default::default();
-        Self { workspace, wall_micros, staged, conditions, edits }
+        Self {
+            workspace,
+            wall_micros,
+            staged,
+            conditions,
+            edits,
+            may_be_done: false,
+            has_misfit: false,
+        }
     }
 
     /// Reads a cell.
@@ -124,7 +135,18 @@ impl<'a> Transaction<'a> {
 
     /// Makes an edit that is given as data.
     pub fn apply(&mut self, edit: Edit) -> Result<(), EditError> {
-        match &edit {
+        match self.make(&edit) {
+            Err(EditError::WrongKind { .. } | EditError::Refused { .. }) if self.may_be_done => {
+                self.has_misfit = true
+            }
+            made => made?,
+        }
+        self.edits.push(edit);
+        Ok(())
+    }
+
+    fn make(&mut self, edit: &Edit) -> Result<(), EditError> {
+        match edit {
             Edit::Put { key, value, expect } => {
                 self.check_kind(key, CellKind::Value)?;
                 let existed = self.workspace.set(key, Some(Visible::Value(value.clone())));
@@ -142,7 +164,6 @@ impl<'a> Transaction<'a> {
                 self.edit_crdt(key, kind, |live| other.make(live, now))?;
             }
         }
-        self.edits.push(edit);
         Ok(())
     }
 
@@ -224,6 +245,11 @@ impl<'a> Transaction<'a> {
             recreate: *recreate,
             op,
         })
+    }
+
+    /// Takes the edits out of the workspace, and returns them.
+    pub(crate) fn abandon(mut self) -> Vec<Edit> {
+        mem::take(&mut self.edits)
     }
 
     /// Leaves the edits in the workspace, and returns them.

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use syncline_wire::native::{Cell, Cursor, Digest, Once, SaveId, Span, Verdict, WriterId};
-use syncline_wire::{Epoch, RoomName};
+use syncline_wire::{Epoch, IdempotencyKey, RoomName};
 
 use super::CellWrite;
 use crate::Principal;
@@ -53,7 +53,9 @@ pub struct HubCommit {
     pub decisions: Vec<Decision>,
     /// Decisions to forget, by their last saves.
     pub forgotten: Vec<SaveId>,
-    /// Answers to add.
+    /// Answers to forget.
+    pub forgotten_keys: Vec<(Principal, IdempotencyKey)>,
+    /// Answers to add after that.
     pub keyed: Vec<KeyedVerdict>,
     /// The term that `log` begins, if it does.
     pub term: Option<Term>,
@@ -112,6 +114,8 @@ pub struct KeyedVerdict {
     pub once: Once,
     /// The answer.
     pub verdict: Verdict,
+    /// When it was given, in microseconds since 1970.
+    pub decided_at: u64,
 }
 
 /// The part of a log that a hub wrote between loading a room and dropping it.

@@ -1,6 +1,7 @@
 //! Following a room's cells as they change.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::ops::Bound;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -50,8 +51,11 @@ pub(super) struct Backlog {
     step_bytes: usize,
     /// The cells that changed once `steps` was full. Each is read when its turn comes, so a slow
     /// consumer costs no more than an entry for each.
-    behind: VecDeque<Key>,
-    is_behind: HashSet<Key>,
+    behind: BTreeSet<Key>,
+    /// They take turns, so that a busy cell cannot hide the others.
+    last_read: Option<Key>,
+    /// The cells that the consumer has once it has read `steps`.
+    known: HashSet<Key>,
     lag: Lag,
     waker: Option<Waker>,
 }
@@ -62,13 +66,6 @@ enum Lag {
     None,
     Untold,
     Told,
-}
-
-fn whole(key: Key, room: &syncline_replica::Room) -> Change {
-    match room.get(key.as_str()) {
-        Some(value) => Change::Set { key, value },
-        None => Change::Deleted { key },
-    }
 }
 
 impl Backlog {
@@ -85,7 +82,7 @@ impl Backlog {
         if self.behind.is_empty() && self.step_bytes <= self.limit {
             let change = match patches.filter(|_| self.wants_patches) {
                 Some(patches) => Change::Text { key: key.clone(), patches: patches.to_vec() },
-                None => whole(key.clone(), room),
+                None => self.whole(key.clone(), room),
             };
             let size = size_of::<Change>()
                 + match &change {
@@ -98,11 +95,25 @@ impl Backlog {
                 };
             self.step_bytes += size;
             self.steps.push_back((change, size));
-        } else if self.is_behind.insert(key.clone()) {
-            self.behind.push_back(key.clone());
-        } else if self.lag == Lag::None {
+            return;
+        }
+        // A cell that came and went unseen needs no entry.
+        let is_skipped = match self.known.contains(key) || room.contains(key.as_str()) {
+            true => !self.behind.insert(key.clone()),
+            false => self.behind.remove(key),
+        };
+        if is_skipped && self.lag == Lag::None {
             self.lag = Lag::Untold;
         }
+    }
+
+    fn whole(&mut self, key: Key, room: &syncline_replica::Room) -> Change {
+        let Some(value) = room.get(key.as_str()) else {
+            self.known.remove(&key);
+            return Change::Deleted { key };
+        };
+        self.known.insert(key.clone());
+        Change::Set { key, value }
     }
 
     fn take(&mut self, room: &syncline_replica::Room) -> Option<Change> {
@@ -110,16 +121,24 @@ impl Backlog {
             self.step_bytes -= size;
             return Some(change);
         }
-        if self.lag == Lag::Untold {
+        let change = if self.lag == Lag::Untold {
             self.lag = Lag::Told;
-            return Some(Change::Lagged);
-        }
-        let key = self.behind.pop_front()?;
-        self.is_behind.remove(&key);
+            Change::Lagged
+        } else {
+            let after = self.last_read.take().map_or(Bound::Unbounded, Bound::Excluded);
+            let next = self
+                .behind
+                .range((after, Bound::Unbounded))
+                .next()
+                .or(self.behind.first())?
+                .clone();
+            self.last_read = self.behind.take(&next);
+            self.whole(next, room)
+        };
         if self.behind.is_empty() {
-            self.lag = Lag::None;
+            (self.lag, self.last_read) = (Lag::None, None);
         }
-        Some(whole(key, room))
+        Some(change)
     }
 
     pub(super) fn wake(&mut self) {

@@ -124,7 +124,7 @@ fn a_damaged_store_is_named_and_left_as_it_is() {
     let writer = world.replica("b").with(&["--hub", &hub.url, "--timeout", "2"]);
     writer.run(&["put", "r", "k", "0"]).expect(4, "gave up");
     let [store, copy] = ["hub", "copy"].map(|name| world.path(name).to_str().unwrap().to_owned());
-    a.run(&["backup", "--store", &store, &copy]).expect(1, "fails its checksum");
+    a.run(&["backup", "--store", &store, &copy]).expect(1, "hub.sqlite: room \"r\"");
     assert!(!world.path("copy/hub.sqlite").exists());
     hub.process.terminate().expect(0, "hub.sqlite: room \"r\"");
     assert!(damaged.iter().all(|(file, bytes)| fs::read(world.path(file)).unwrap() == *bytes));

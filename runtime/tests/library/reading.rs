@@ -117,6 +117,15 @@ async fn a_slow_watcher_is_told_that_it_lagged_and_then_catches_up() {
     );
     room.edit(|tx| tx.text("t")?.push("y")).unwrap();
     assert!(matches!(unread(&mut watch)[..], [Change::Text { .. }]));
+
+    for key in (0..1000).map(|n| format!("brief/{n}")) {
+        room.edit(|tx| tx.put(&key, &0)).and_then(|_| room.edit(|tx| tx.delete(&key))).unwrap();
+    }
+    let changes = unread(&mut watch);
+    assert!(
+        changes.len() < 30 && changes.contains(&Change::Lagged),
+        "cells that came and went are not kept"
+    );
 }
 
 #[tokio::test]

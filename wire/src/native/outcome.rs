@@ -111,7 +111,8 @@ pub enum ReasonCode {
     HookFailed,
     /// The room is at its quota.
     RoomFull,
-    /// A hub accepted it, and was then restored from a backup that lacks it. Only replicas say this.
+    /// The hub was restored from a backup that lacks it, or a cell that it relies on. Only replicas
+    /// say this.
     Lost,
     /// It was never submitted: the app kept it as a draft. Only replicas say this.
     Kept,
@@ -143,6 +144,16 @@ impl Reason {
 }
 
 impl ReasonCode {
+    /// Whether it is the answer to the work itself, which its idempotency key then stands for.
+    /// Otherwise the work never had its turn, and the key is still free.
+    pub fn uses_key(self) -> bool {
+        use ReasonCode::*;
+        !matches!(
+            self,
+            DeadGeneration | Dependency | MissingBase | Skipped | Expired | RoomFull | Lost | Kept
+        )
+    }
+
     /// The outcome that this cause leads to.
     pub fn refusal(self) -> Refusal {
         match self {

@@ -119,6 +119,9 @@ pub struct Once {
     pub key: IdempotencyKey,
     /// A digest of the work as the app expressed it, which is the same whichever writer does it.
     pub body: Digest,
+    /// Whether the save only asks for the first one's outcome, because its edits no longer fit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replay_only: bool,
 }
 
 /// A request that the hub run one of its app's functions.

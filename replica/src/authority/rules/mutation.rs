@@ -96,7 +96,7 @@ impl<'a> Overlay<'a> {
 
 impl Workspace for Overlay<'_> {
     fn peer(&self) -> PeerId {
-        Live::HUB
+        self.scene.peer()
     }
 
     fn get(&self, key: &str) -> Option<CellValue> {

@@ -54,7 +54,7 @@ impl<'a> Review<'a> {
         self.occasion.now
     }
 
-    /// The save, as the log would have it.
+    /// The save. If it calls a mutator, it has the arguments, the changes and the result.
     pub fn save(&self) -> &Save {
         self.save
     }

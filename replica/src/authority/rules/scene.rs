@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::ops::Bound;
 
+use syncline_crdt::PeerId;
 use syncline_wire::Key;
 use syncline_wire::native::Content;
 
@@ -23,6 +24,10 @@ impl<'a> Scene<'a> {
     pub(super) fn new(judge: &'a mut Judge) -> Self {
         let decoded = RefCell::new(&mut judge.decoded);
         Self { confirmed: &judge.confirmed, decoded, damage: OnceCell::new() }
+    }
+
+    pub(super) fn peer(&self) -> PeerId {
+        self.decoded.borrow().peer()
     }
 
     pub(super) fn get(&self, key: &str) -> Option<CellValue> {

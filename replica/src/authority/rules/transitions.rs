@@ -1,9 +1,9 @@
 //! State machines for fields.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use syncline_wire::native::{Json, JsonError, ReasonCode};
 
@@ -43,7 +43,8 @@ impl Transitions {
         Self { rooms: pattern.into(), ..self }
     }
 
-    /// Takes a member of the cell's object for its state. Call it again to go deeper.
+    /// Takes a member of the cell's object for its state. Call it again to go deeper. A write that
+    /// leaves no object there, or one with the member twice, is rejected.
     pub fn field(mut self, name: impl Into<String>) -> Self {
         self.path.push(name.into());
         self
@@ -75,8 +76,14 @@ impl Transitions {
             return Ok(());
         }
         for key in save.keys().filter(|key| matches_key(&self.keys, key.as_str())) {
-            let from = self.state(save.before(key.as_str()))?;
-            let to = self.state(save.after(key.as_str()))?;
+            // What was written before these were declared may be of any shape.
+            let from = self.state(save.before(key.as_str())).unwrap_or_else(|_| "null".into());
+            let to = self.state(save.after(key.as_str())).map_err(|error| {
+                Denial::new(
+                    ReasonCode::ForbiddenTransition,
+                    format!("{key:?} has no clear state: {error}"),
+                )
+            })?;
             let mut edges = self.edges.iter().filter(|edge| (&edge.from, &edge.to) == (&from, &to));
             let who = match edges.clone().next() {
                 _ if from == to || edges.any(|edge| (edge.may)(save.principal())) => continue,
@@ -93,10 +100,34 @@ impl Transitions {
     fn state(&self, cell: Option<CellValue>) -> Result<String, JsonError> {
         let json = Json::new(&cell)?;
         let field = self.path.iter().try_fold(json.as_str(), |json, name| {
-            let members: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
-            Some(members.get(name)?.get())
+            serde_json::Deserializer::from_str(json).deserialize_any(Member(name))
         });
-        Ok(field.unwrap_or("null").to_owned())
+        Ok(field?.to_owned())
+    }
+}
+
+/// Finds a member of an object. Readers differ on an array or a repeated name, so those are errors.
+struct Member<'a>(&'a str);
+
+impl<'de> Visitor<'de> for Member<'_> {
+    type Value = &'de str;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_unit<E>(self) -> Result<&'de str, E> {
+        Ok("null")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<&'de str, A::Error> {
+        let mut found = None;
+        while let Some((name, value)) = members.next_entry::<String, &RawValue>()? {
+            if name == self.0 && found.replace(value.get()).is_some() {
+                return Err(A::Error::custom(format_args!("it has {name:?} twice")));
+            }
+        }
+        Ok(found.unwrap_or("null"))
     }
 }
 

@@ -34,9 +34,12 @@ impl Encode for HubCommit {
         for last in &self.forgotten {
             table.delete(DECISION, &last.to_string(), 0..=0)?;
         }
+        let scoped = |principal, key| serde_json::json!([principal, key]).to_string();
+        for (principal, key) in &self.forgotten_keys {
+            table.delete(KEYED, &scoped(principal, key), 0..=0)?;
+        }
         for keyed in &self.keyed {
-            let key = serde_json::json!([keyed.principal, keyed.once.key]).to_string();
-            table.put(KEYED, &key, 0, &to_json(keyed))?;
+            table.put(KEYED, &scoped(&keyed.principal, &keyed.once.key), 0, &to_json(keyed))?;
         }
         cells::write(table, &self.cells)
     }

@@ -45,6 +45,8 @@ impl From<Damage> for Fault {
 pub(super) struct Database {
     connection: Connection,
     path: PathBuf,
+    /// Set once SQLite finds its own structure broken, which a write could make worse.
+    corruption: Option<StorageError>,
     /// The machines cache what they store, so only one may use a store at a time. Last, so that it
     /// outlives the connection.
     _lock: Option<File>,
@@ -103,7 +105,7 @@ impl Database {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(&path, flags)
             .map_err(|error| named(&path, error.into()))?;
-        let mut database = Self { connection, path, _lock: None };
+        let mut database = Self { connection, path, corruption: None, _lock: None };
         database.configure(|connection| {
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
             connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
@@ -148,6 +150,7 @@ impl Database {
         &mut self,
         work: impl FnOnce(&Connection) -> Result<(), Fault>,
     ) -> Result<(), StorageError> {
+        self.corruption.clone().map_or(Ok(()), Err)?;
         self.transact(TransactionBehavior::Immediate, work)
     }
 
@@ -163,8 +166,17 @@ impl Database {
             transaction.commit()?;
             Ok(result)
         };
-        attempt().map_err(|fault| named(&self.path, fault))
+        attempt().map_err(|fault| {
+            let is_corrupt = matches!(&fault, Fault::Sqlite(error) if is_corruption(error));
+            let error = named(&self.path, fault);
+            self.corruption = self.corruption.take().or(is_corrupt.then(|| error.clone()));
+            error
+        })
     }
+}
+
+fn is_corruption(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
 }
 
 fn named(path: &Path, fault: Fault) -> StorageError {
@@ -176,16 +188,14 @@ fn named(path: &Path, fault: Fault) -> StorageError {
         Fault::Damaged(cause) => return StorageError::Damaged(format!("{path}: {cause}")),
         Fault::Sqlite(error) => error,
     };
-    let is_damage = matches!(
-        error.sqlite_error_code(),
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
-    ) || matches!(
-        error,
-        FromSqlConversionFailure(..)
-            | IntegralValueOutOfRange(..)
-            | InvalidColumnType(..)
-            | Utf8Error(..)
-    );
+    let is_damage = is_corruption(&error)
+        || matches!(
+            error,
+            FromSqlConversionFailure(..)
+                | IntegralValueOutOfRange(..)
+                | InvalidColumnType(..)
+                | Utf8Error(..)
+        );
     let message = format!("{path}: {error}");
     if is_damage { StorageError::Damaged(message) } else { StorageError::Failed(message) }
 }

@@ -75,13 +75,16 @@ impl SqliteHubAdmin {
             let target = target.as_os_str().as_encoded_bytes();
             let sql = "VACUUM INTO CAST(?1 AS TEXT)";
             self.0.configure(|connection| connection.execute(sql, [target]).map(drop))?;
-            Database::inspect(copy.to_owned(), &FORMAT)?.read(|connection| {
-                let mut entries = rooms::list(connection)?.into_iter();
-                entries
-                    .try_for_each(|entry| rooms::load::<HubRoom>(connection, &entry.name).map(drop))
-            })
+            let checked = Database::inspect(copy.to_owned(), &FORMAT)?.read(check_rooms);
+            // If the original is at fault, it is the one to name.
+            checked.or_else(|error| self.0.read(check_rooms).and(Err(error)))
         })
     }
+}
+
+fn check_rooms(connection: &Connection) -> Result<(), Fault> {
+    let mut entries = rooms::list(connection)?.into_iter();
+    entries.try_for_each(|entry| rooms::load::<HubRoom>(connection, &entry.name).map(drop))
 }
 
 fn hold(connection: &Connection) -> Result<Option<String>, Fault> {

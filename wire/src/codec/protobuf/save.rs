@@ -52,11 +52,15 @@ impl Convert for Once {
     type Pb = pb::Once;
 
     fn to_pb(&self) -> pb::Once {
-        pb::Once { key: self.key.to_pb(), body: self.body.to_pb() }
+        pb::Once { key: self.key.to_pb(), body: self.body.to_pb(), replay_only: self.replay_only }
     }
 
     fn from_pb(once: pb::Once) -> Result<Self, DecodeError> {
-        Ok(Self { key: Convert::from_pb(once.key)?, body: Convert::from_pb(once.body)? })
+        Ok(Self {
+            key: Convert::from_pb(once.key)?,
+            body: Convert::from_pb(once.body)?,
+            replay_only: once.replay_only,
+        })
     }
 }
 
