@@ -1,12 +1,15 @@
 //! Checks Syncline from the outside, through the crates' public APIs.
 //!
 //! [`replay_folder`] runs JSON fixtures, whose format `docs/conformance.md` describes. [`World`]
-//! runs the shipped replica and hub machines on one thread, in virtual time.
+//! runs the shipped replica and hub machines on one thread, in virtual time, a step at a time. The
+//! [`simulation`] runs them under random faults.
 
 mod codecs;
 mod facts;
+pub mod journal;
 mod models;
 mod runner;
+pub mod simulation;
 mod world;
 
 pub use runner::{Report, Verdict, replay, replay_folder};

@@ -213,6 +213,12 @@ impl World {
         self.open(name, disk);
     }
 
+    /// Opens a copy of a replica's disk under another name.
+    pub fn copy(&mut self, name: &str, copy: &str) {
+        let disk = self.disk(name).clone();
+        self.open(copy, disk);
+    }
+
     /// Restarts the hub from its disk.
     pub fn crash_hub(&mut self) {
         for name in self.names() {

@@ -55,7 +55,7 @@ fn every_store_keeps_what_was_committed() {
 }
 
 #[test]
-fn a_journal_stays_bounded_and_forgives_only_its_last_commit() {
+fn a_journal_stays_bounded_and_forgives_only_a_commit_that_was_never_reported() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("j");
     let mut store = JournalStore::open(&path).unwrap();
@@ -74,7 +74,10 @@ fn a_journal_stays_bounded_and_forgives_only_its_last_commit() {
     };
     assert!(matches!(open_with_flip(8), Err(StoreError::NewerVersion { found: 3, .. })));
     assert!(matches!(open_with_flip(45), Err(StoreError::Damaged(_))));
-    let torn = open_with_flip(sound.iter().rposition(|byte| *byte != 0).unwrap()).unwrap();
+    let last = sound.iter().rposition(|byte| *byte != 0).unwrap();
+    assert!(matches!(open_with_flip(last), Err(StoreError::Damaged(_))));
+    fs::remove_file(path.with_extension("lock")).unwrap();
+    let torn = open_with_flip(last).unwrap();
     assert_eq!(torn.frames(Lane::Graph).next().unwrap().1.len(), 9);
 }
 
@@ -116,4 +119,27 @@ fn a_full_outbox_takes_frames_again_only_at_its_low_watermark_and_without_a_hole
     }
     assert_eq!(driver.send(pushes(5, 6)), Err(AppendError::Gap { head: Epoch::new(4) }));
     assert_eq!(driver.send(pushes(4, 5)), Ok(()));
+}
+
+#[test]
+fn a_journal_that_is_cut_or_flipped_anywhere_is_whole_or_refused_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("j");
+    let mut store = JournalStore::open(&path).unwrap();
+    for position in 1..=3 {
+        store
+            .commit(&[Write::Put { lane: Lane::Graph, position, frame: vec![7; 5].into() }])
+            .unwrap();
+    }
+    let (expected, mut sound) = (store.load().unwrap(), fs::read(&path).unwrap());
+    sound.truncate(sound.iter().rposition(|byte| *byte != 0).unwrap() + 4);
+    for (at, is_cut) in (0..sound.len()).flat_map(|at| [(at, true), (at, false)]) {
+        let mut damaged = sound[..if is_cut { at } else { sound.len() }].to_vec();
+        damaged.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 1 << (at % 8));
+        fs::write(&path, &damaged).unwrap();
+        match JournalStore::open(&path).and_then(|mut store| store.load()) {
+            Ok(found) => assert_eq!(found, expected, "byte {at}"),
+            Err(_) => assert_eq!(fs::read(&path).unwrap(), damaged, "byte {at}"),
+        }
+    }
 }

@@ -169,3 +169,33 @@ fn queued_edits_of_what_was_lost_do_not_hit_what_took_its_place() {
     assert_eq!(world.cells("a"), json!({"text": "xb", "k": "b"}));
     assert_eq!(world.drafts("a"), [Lost, Lost, MissingBase, Lost]);
 }
+
+#[test]
+fn an_edit_after_a_lost_deletion_is_not_taken_for_one_from_before_it() {
+    let mut world = world();
+    let element = |value| edit(json!({"op": "set_add", "key": "set", "value": value}));
+    world.publish("a", [element(1)]);
+    let backup = world.hub_disk().clone();
+    world.publish("a", [delete("set")]);
+    world.write("a", [element(2)]);
+    world.restore_hub(backup);
+    world.sync("a");
+    let has_landed = world.cells("a")["set"] == json!([1, 2]);
+    assert_eq!(world.drafts("a").len(), if has_landed { 1 } else { 2 });
+}
+
+#[test]
+fn an_addition_never_undoes_one_that_its_author_thought_returned() {
+    let mut world = world();
+    world.publish("b", [add("n", 100)]);
+    let backup = world.hub_disk().clone();
+    world.publish("b", [put("taken", 1)]);
+    world.write("a", [absent("taken"), add("n", 1)]);
+    world.copy("a", "a#copy");
+    world.sync("a");
+    world.write("a", [add("n", 10)]);
+    world.restore_hub(backup);
+    world.sync("a#copy");
+    world.sync("a");
+    assert_eq!((world.cells("a"), world.drafts("a").len()), (json!({"n": 101}), 2));
+}

@@ -94,3 +94,44 @@ fn a_clock_that_is_a_day_off_locks_nobody_out() {
         }
     }
 }
+
+#[test]
+fn a_copy_follows_a_writer_that_went_on_without_a_save_which_the_copy_still_shows() {
+    let mut world = world();
+    world.publish("a", [insert("text", 0, "a"), add("n", 1)]);
+    world.write("a", [absent("text"), insert("text", 1, "b"), add("n", 10)]);
+    world.copy("a", "a#copy");
+    world.sync("a");
+    world.publish("a", [insert("text", 1, "c"), add("n", 100)]);
+    world.sync("a#copy");
+    assert_eq!(
+        (world.cells("a#copy"), world.drafts("a#copy").len()),
+        (json!({"text": "ac", "n": 101}), 1)
+    );
+}
+
+#[test]
+fn a_frame_that_takes_minutes_to_arrive_is_neither_given_up_nor_sent_again() {
+    for (slow, free) in [(ToHub, ToReplica), (ToReplica, ToHub)] {
+        let mut world = world();
+        world.connect("a");
+        world.exchange("a");
+        world.write("a", [add("n", 1)]);
+        let submit = world.in_flight("a", ToHub).unwrap()[0].clone();
+        let mut submits = 0;
+        for _ in 0..120 {
+            world.wait(Duration::from_secs(1));
+            world.deliver_part("a", slow);
+            while let Some(frame) = world.in_flight("a", free).expect("the link is up").front() {
+                submits += usize::from(*frame == submit);
+                world.deliver("a", free);
+                world.store_hub(None);
+            }
+        }
+        let waiting = world.in_flight("a", ToHub).expect("the link is up");
+        assert_eq!(submits + waiting.iter().filter(|frame| **frame == submit).count(), 1);
+        assert!(waiting.iter().all(|frame| *frame == submit || frame.len() < 8), "only pings");
+        world.exchange("a");
+        assert!(world.is_synced("a"));
+    }
+}

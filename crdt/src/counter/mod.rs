@@ -71,6 +71,21 @@ impl Counter {
             self.advance_clock(share.last());
         }
     }
+
+    /// Whether each addition in a [recorded](Crdt::record) delta comes right after its author's
+    /// latest here. A delta carries its author's total, so one that was made without an addition
+    /// that is here would undo that addition.
+    pub fn check_in_order(&self, delta: &CounterDelta) -> Result<(), ApplyError> {
+        let mut reached = BTreeMap::new();
+        for &Update { author: peer, previous: counter, share } in &delta.updates {
+            let known =
+                reached.insert(peer, share.last()).unwrap_or_else(|| self.share(peer).last());
+            if counter < known {
+                return Err(ApplyError::Forked { peer, counter });
+            }
+        }
+        self.check(delta)
+    }
 }
 
 impl Crdt for Counter {

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Seek, SeekFrom, Write as _};
 use std::path::{self, Path, PathBuf};
 
-use self::format::{COMMIT_HEAD_BYTES, HEADER_BYTES, PUT_BYTES, Salt, is_blank};
+use self::format::{COMMIT_HEAD_BYTES, HEADER_BYTES, NOTE_BYTES, PUT_BYTES, Salt, is_blank};
 use super::{Contents, Lane, OutboxStore, StoreError, Write};
 
 /// The file grows by this many zeros at a time. Syncing bytes that are already allocated spares
@@ -18,13 +18,15 @@ const SLACK_BYTES: u64 = 1 << 20;
 
 /// A checksummed journal, with one sync for each commit.
 ///
-/// A torn last commit is dropped, and any other damage is refused. Handles in one process or
+/// A torn last commit is dropped, and damage is refused. Handles in one process or
 /// several may share the file: they take turns through `<path>.lock`. Each keeps a copy of the
 /// stored frames in memory.
 #[derive(Debug)]
 pub struct JournalStore {
     path: PathBuf,
-    /// A file of its own, because compaction replaces the journal.
+    /// A file of its own, because compaction replaces the journal. It notes where the last commit
+    /// ends, which tells damage there from a torn write. The note is made after the sync and is not
+    /// synced itself, so it may fall behind but is never ahead.
     lock: File,
     view: Option<View>,
     /// After a failed sync, the system may show bytes that it will never write.
@@ -46,7 +48,8 @@ impl JournalStore {
         let path = path::absolute(path)?;
         let lock = File::options()
             .create(true)
-            .append(true)
+            .truncate(false)
+            .write(true)
             .read(true)
             .open(path.with_added_extension("lock"));
         let lock =
@@ -88,6 +91,14 @@ impl JournalStore {
         let bytes = read(&mut file, view.end, len)?;
         let sound = salt.replay(view.end, &bytes, &mut view.contents)?;
         view.end += sound as u64;
+        if salt.noted_end(&read(&mut self.lock, 0, NOTE_BYTES)?).is_some_and(|end| end > view.end) {
+            let lock = self.path.with_added_extension("lock");
+            return Err(StoreError::Damaged(format!(
+                "the commits from byte {} on are lost; to go on without them, delete {}",
+                view.end,
+                lock.display()
+            )));
+        }
         if !is_blank(&bytes[sound..]) {
             file.set_len(view.end)?;
         }
@@ -107,6 +118,8 @@ impl JournalStore {
         } else {
             view.end = append(&mut file, view.end, view.salt.commit(view.end, writes))?;
         }
+        // The commit stands even if the note fails.
+        _ = self.lock.rewind().and_then(|()| self.lock.write_all(&view.salt.note(view.end)));
         (self.view, self.needs_rewrite) = (Some(view), false);
         Ok(())
     }

@@ -101,7 +101,12 @@ impl Marks {
             self.detailed.insert(serial, decision.last());
             self.detail_bytes += verdict_size(&decision.verdict);
         }
-        self.decisions.insert(decision.last(), decision);
+        // Only a store that has lost its marks can lead to a second decision.
+        if let Some(old) = self.decisions.insert(decision.last(), decision)
+            && old.serial.and_then(|serial| self.detailed.remove(&serial)).is_some()
+        {
+            self.detail_bytes -= verdict_size(&old.verdict);
+        }
     }
 
     /// Drops the oldest reasons and results. Which saves are in the log is never forgotten.

@@ -146,10 +146,12 @@ impl Live {
         self.apply(&LiveDelta::decode(self.kind(), delta)?)
     }
 
-    /// A tree would hold an early operation, but a room's log has none.
+    /// A tree would hold an early operation, and a counter take a total that skips one, but a room's
+    /// log has neither.
     fn check_order(&self, delta: &LiveDelta) -> Result<(), ApplyError> {
         match (self, delta) {
             (Self::Tree(tree), LiveDelta::Tree(delta)) => tree.check_in_order(delta),
+            (Self::Counter(counter), LiveDelta::Counter(delta)) => counter.check_in_order(delta),
             _ => Ok(()),
         }
     }

@@ -199,7 +199,7 @@ impl Workspace for Desk<'_> {
     }
 
     fn set(&mut self, key: &Key, cell: Option<Visible>) -> bool {
-        self.view.set(key, cell)
+        self.view.set(key, cell).is_some()
     }
 
     fn live(&mut self, key: &Key) -> Option<&mut Live> {

@@ -115,7 +115,7 @@ impl Content {
     }
 
     /// Takes the save at `epoch` of the hub's log. Call [`refresh`](Self::refresh) after a batch.
-    pub(super) fn confirm(&mut self, save: &Save, epoch: Epoch) -> Result<(), StorageError> {
+    pub(super) fn confirm(&mut self, save: &Save, epoch: Epoch) {
         let queued = self.queue.find(save.id).map(|queued| &queued.save);
         if let (Some(call), Some(Save { call: Some(_), .. })) = (&save.call, queued) {
             self.end_contained(save.id, epoch, call.result.clone());
@@ -125,13 +125,12 @@ impl Content {
             self.view.confirm(&queued);
             self.accept(queued, epoch, None);
             save.changes.iter().for_each(|change| self.confirmed.apply(change, epoch));
-            return Ok(());
+            return;
         }
         for change in &save.changes {
-            self.view.merge(change)?;
+            self.view.merge(change);
             self.confirmed.apply(change, epoch);
         }
-        Ok(())
     }
 
     /// Replaces the confirmed cells, and ends the queued saves that the new ones contain.

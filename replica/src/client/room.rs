@@ -175,8 +175,8 @@ impl Room {
         }
         self.progress += u64::from(was_behind);
         let epochs = (delta.base_epoch.get()..).map(|before| Epoch::new(before + 1));
-        let mut saves = delta.saves.iter().zip(epochs);
-        saves.try_for_each(|(save, epoch)| self.content.confirm(save, epoch))
+        delta.saves.iter().zip(epochs).for_each(|(save, epoch)| self.content.confirm(save, epoch));
+        Ok(())
     }
 
     fn take_page(&mut self, mut page: SnapshotPage, limits: &Limits) -> Result<(), StorageError> {

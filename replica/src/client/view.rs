@@ -24,7 +24,7 @@ pub(super) struct View {
     pending: HashMap<Key, Pending>,
     stale: BTreeSet<Key>,
     pub(super) changes: Changes,
-    /// The clocks of CRDTs that were rolled back, so that no operation id is used again.
+    /// The clocks of CRDTs that were rolled back or deleted, so that no operation id is used again.
     clock_floors: HashMap<Key, u64>,
 }
 
@@ -74,13 +74,17 @@ impl View {
         cells.take_while(move |(key, _)| key.as_str().starts_with(prefix))
     }
 
-    /// Writes a cell for a transaction, and returns whether there was one.
-    pub(super) fn set(&mut self, key: &Key, cell: Option<Visible>) -> bool {
+    /// Writes a cell, and returns what it held.
+    pub(super) fn set(&mut self, key: &Key, cell: Option<Visible>) -> Option<Visible> {
         let old = match cell {
             Some(cell) => self.cells.insert(key.clone(), cell),
             None => self.cells.remove(key),
         };
-        old.is_some()
+        if let Some(Visible::Crdt(old)) = &old {
+            let floor = self.clock_floors.entry(key.clone()).or_default();
+            *floor = old.clock().max(*floor);
+        }
+        old
     }
 
     /// A CRDT cell, for a transaction to edit.
@@ -177,22 +181,24 @@ impl View {
     }
 
     /// Shows another writer's accepted change, unless a queued one hides it.
-    pub(super) fn merge(&mut self, change: &Change) -> Result<(), StorageError> {
+    pub(super) fn merge(&mut self, change: &Change) {
         let key = &change.key;
         if self.last_overwrite(key).is_some() {
-            return Ok(());
+            return;
         }
         match (&change.op, self.cells.get_mut(key)) {
             (Op::Edit { kind, delta }, Some(Visible::Crdt(live)))
                 if !change.recreate && live.kind() == *kind && !self.stale.contains(key) =>
             {
-                let patches = apply(live, delta, self.changes.wants_patches)
-                    .map_err(|error| StorageError::damaged_cell(key, error))?;
-                self.changes.note(key, patches);
+                match apply(live, delta, self.changes.wants_patches) {
+                    Ok(patches) => self.changes.note(key, patches),
+                    // A copy of this replica may have gone on without a save that is still shown
+                    // here. If the delta is really bad, the rebuild says so.
+                    Err(_) => self.mark_stale(key),
+                }
             }
             _ => self.mark_stale(key),
         }
-        Ok(())
     }
 
     pub(super) fn mark_stale(&mut self, key: &Key) {
@@ -228,15 +234,8 @@ impl View {
     ) -> Result<Option<(Key, Option<Visible>)>, StorageError> {
         let Some(key) = self.stale.first().cloned() else { return Ok(None) };
         let new = self.rebuild(&key, confirmed, queue);
-        let old = match new.map_err(|error| StorageError::damaged_cell(&key, error))? {
-            Some(new) => self.cells.insert(key.clone(), new),
-            None => self.cells.remove(&key),
-        };
+        let old = self.set(&key, new.map_err(|error| StorageError::damaged_cell(&key, error))?);
         self.stale.pop_first();
-        if let Some(Visible::Crdt(old)) = &old {
-            let floor = self.clock_floors.entry(key.clone()).or_default();
-            *floor = old.clock().max(*floor);
-        }
         Ok(Some((key, old)))
     }
 
@@ -246,7 +245,7 @@ impl View {
         confirmed: &Confirmed,
         queue: &Queue,
     ) -> Result<Option<Visible>, CrdtError> {
-        let confirmed = confirmed.get(key.as_str());
+        let confirmed = confirmed.get(key.as_str()).filter(|_| self.last_overwrite(key).is_none());
         let mut cell =
             confirmed.map(|cell| Visible::decode(&cell.content, self.peer)).transpose()?;
         let Some(pending) = self.pending.get_mut(key) else { return Ok(cell) };

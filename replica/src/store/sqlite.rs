@@ -3,6 +3,7 @@
 mod database;
 mod files;
 mod hub;
+mod lock;
 mod replica;
 mod rooms;
 

@@ -23,6 +23,7 @@ pub struct Hub {
 pub struct Replica {
     folder: PathBuf,
     options: Vec<String>,
+    is_cramped: bool,
 }
 
 #[derive(Debug)]
@@ -32,8 +33,13 @@ pub struct Run {
     pub err: String,
 }
 
-fn syncline() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_syncline"));
+/// With `is_cramped`, no file can grow past a megabyte or so.
+fn syncline(is_cramped: bool) -> Command {
+    let binary = env!("CARGO_BIN_EXE_syncline");
+    let mut command = Command::new(if is_cramped { "/bin/sh" } else { binary });
+    if is_cramped {
+        command.args(["-c", r#"ulimit -f 2048 && exec "$0" "$@""#, binary]);
+    }
     command.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
@@ -52,7 +58,7 @@ impl World {
     }
 
     pub fn replica(&self, name: &str) -> Replica {
-        Replica { folder: self.path(name), options: Vec::new() }
+        Replica { folder: self.path(name), options: Vec::new(), is_cramped: false }
     }
 }
 
@@ -93,12 +99,25 @@ impl Process {
 
 impl Hub {
     pub fn start(store: &Path, address: &str) -> Self {
+        Self::launch(store, address, false).unwrap_or_else(|run| panic!("{run:?}"))
+    }
+
+    pub fn try_start(store: &Path) -> Result<Self, Run> {
+        Self::launch(store, "127.0.0.1:0", false)
+    }
+
+    /// A hub whose disk is nearly full.
+    pub fn cramped(store: &Path) -> Self {
+        Self::launch(store, "127.0.0.1:0", true).unwrap_or_else(|run| panic!("{run:?}"))
+    }
+
+    fn launch(store: &Path, address: &str, is_cramped: bool) -> Result<Self, Run> {
         let child =
-            syncline().args(["serve", "--listen", address, "--store"]).arg(store).spawn().unwrap();
-        let mut process = Process(child);
-        let Some(ready) = process.lines().next() else { panic!("{:?}", process.finish()) };
+            syncline(is_cramped).args(["serve", "--listen", address, "--store"]).arg(store).spawn();
+        let mut process = Process(child.unwrap());
+        let Some(ready) = process.lines().next() else { return Err(process.finish()) };
         let url = ready.strip_prefix("listening on ").expect(&ready).to_owned();
-        Self { process, url, store: store.to_owned() }
+        Ok(Self { process, url, store: store.to_owned() })
     }
 
     /// Kills it with SIGKILL, and starts it again on the same port.
@@ -115,15 +134,17 @@ impl Replica {
     }
 
     pub fn with(&self, options: &[&str]) -> Self {
-        Self {
-            folder: self.folder.clone(),
-            options: options.iter().map(|&option| option.to_owned()).collect(),
-        }
+        Self { options: options.iter().map(|&option| option.to_owned()).collect(), ..self.clone() }
+    }
+
+    /// The same replica, on a disk that is nearly full.
+    pub fn cramped(&self) -> Self {
+        Self { is_cramped: true, ..self.clone() }
     }
 
     pub fn spawn(&self, args: &[&str]) -> Process {
         Process(
-            syncline()
+            syncline(self.is_cramped)
                 .arg("--replica")
                 .arg(&self.folder)
                 .args(&self.options)

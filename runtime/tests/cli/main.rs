@@ -2,6 +2,7 @@
 
 mod commands;
 mod crashes;
+mod disks;
 mod frame;
 mod harness;
 mod input;

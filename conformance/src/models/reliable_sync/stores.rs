@@ -64,8 +64,7 @@ fn protocol<S: OutboxStore>(
 /// The records are logical. Each is written here as one commit, from the documented layout.
 pub fn replay_journals(fixture: &mut Object) -> Result<()> {
     fixture.each("scenarios", |scenario| {
-        let mut journal = [&b"SYNCLOBX"[..], &1_u32.to_le_bytes(), &SALT.to_le_bytes()].concat();
-        journal.extend(crc32fast::hash(&journal).to_le_bytes());
+        let mut journal = crate::journal::header();
         scenario.each("records", |record| append_commit(&mut journal, record))?;
         if let Some(mut fault) = scenario.optional::<Object>("tail_fault")? {
             let end = journal.len().saturating_add(fault.take("keep_bytes")?);
@@ -92,8 +91,6 @@ pub fn replay_journals(fixture: &mut Object) -> Result<()> {
     })
 }
 
-const SALT: u64 = 7;
-
 fn append_commit(journal: &mut Vec<u8>, record: &mut Object) -> Result<()> {
     let opcode = match record.take::<String>("op")?.as_str() {
         "put" => 1,
@@ -104,12 +101,6 @@ fn append_commit(journal: &mut Vec<u8>, record: &mut Object) -> Result<()> {
     if let Some(frame) = record.optional::<Vec<u8>>("frame")? {
         body.extend((frame.len() as u64).to_le_bytes().into_iter().chain(frame));
     }
-    let (len, sum) = (body.len() as u64, crc32fast::hash(&body));
-    let head_sum = crc32fast::hash(
-        [SALT, journal.len() as u64, len, sum.into()].map(u64::to_le_bytes).as_flattened(),
-    );
-    journal.extend(
-        [&len.to_le_bytes()[..], &sum.to_le_bytes(), &head_sum.to_le_bytes(), &body].concat(),
-    );
+    crate::journal::append_commit(journal, &body);
     Ok(())
 }

@@ -8,6 +8,7 @@ const MAGIC: [u8; 8] = *b"SYNCLOBX";
 const VERSION: u32 = 1;
 pub(super) const HEADER_BYTES: usize = 24;
 pub(super) const COMMIT_HEAD_BYTES: usize = 16;
+pub(super) const NOTE_BYTES: u64 = 12;
 /// What a put takes beside its frame.
 pub(super) const PUT_BYTES: usize = 18;
 
@@ -49,6 +50,16 @@ impl Salt {
         }
         let salt = rest.try_get_u64_le().ok().map(Self).filter(|salt| salt.header() == header);
         salt.ok_or_else(|| damaged("the journal's header does not match its checksum"))
+    }
+
+    /// Says that this file's commits reach `end`.
+    pub(super) fn note(self, end: u64) -> Vec<u8> {
+        [&end.to_le_bytes()[..], &self.head_sum(end, 0, 0).to_le_bytes()].concat()
+    }
+
+    /// What a note says, if it is sound and of this file.
+    pub(super) fn noted_end(self, note: &[u8]) -> Option<u64> {
+        Some(u64::from_le_bytes(*note.first_chunk()?)).filter(|end| self.note(*end) == note)
     }
 
     /// The commit of `writes` that can stand at `offset`.

@@ -1,14 +1,14 @@
 //! Opening a store's file, and naming it in errors.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
+use super::lock::Lock;
 use super::{files, rooms};
 use crate::store::StorageError;
-use crate::store::rows::Damage;
+use crate::store::rows::{Damage, Encode};
 
 /// SQLite's `user_version`.
 const VERSION: u32 = 1;
@@ -45,11 +45,13 @@ impl From<Damage> for Fault {
 pub(super) struct Database {
     connection: Connection,
     path: PathBuf,
+    /// The number of the latest commit.
+    commits: i64,
     /// Set once SQLite finds its own structure broken, which a write could make worse.
     corruption: Option<StorageError>,
     /// The machines cache what they store, so only one may use a store at a time. Last, so that it
     /// outlives the connection.
-    _lock: Option<File>,
+    lock: Option<Lock>,
 }
 
 impl Format {
@@ -79,11 +81,22 @@ impl Format {
 impl Database {
     /// Opens the store in `folder` for a machine, creating both if need be.
     pub(super) fn open(folder: &Path, format: &Format) -> Result<Self, StorageError> {
-        let (lock, path) = (files::lock(folder, format.kind)?, format.path_in(folder));
+        let (mut lock, path) = (Lock::take(folder, format.kind)?, format.path_in(folder));
+        let noted = lock.last_commit().filter(|_| path.with_extension("sqlite-wal").exists());
         if !path.try_exists().map_err(files::failed(&path))? {
             format.create(&path)?;
         }
-        let mut database = Self { _lock: Some(lock), ..Self::inspect(path, format)? };
+        let mut database = Self::inspect(path, format)?;
+        if let Some(noted) = noted.filter(|noted| *noted > database.commits) {
+            let cause = format!(
+                "its log ends at commit {} of {noted}; to go on without the rest, delete {}",
+                database.commits,
+                lock.path().display()
+            );
+            return Err(named(&database.path, Fault::Damaged(cause)));
+        }
+        lock.note_commit(database.commits).map_err(files::failed(folder))?;
+        database.lock = Some(lock);
         // A killed process may have left a commit written but not synced. The checkpoint syncs it
         // before anyone hears of it.
         database.configure(|connection| {
@@ -105,13 +118,13 @@ impl Database {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(&path, flags)
             .map_err(|error| named(&path, error.into()))?;
-        let mut database = Self { connection, path, corruption: None, _lock: None };
+        let mut database = Self { connection, path, commits: 0, corruption: None, lock: None };
         database.configure(|connection| {
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
             connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
         })?;
         database.check_format(format)?;
-        database.read(rooms::check_list)?;
+        database.commits = database.read(rooms::check_list)?;
         Ok(database)
     }
 
@@ -144,6 +157,16 @@ impl Database {
         work: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<T, StorageError> {
         self.transact(TransactionBehavior::Deferred, work)
+    }
+
+    /// Writes all of `commits` in one transaction.
+    pub(super) fn commit(&mut self, commits: &[impl Encode]) -> Result<(), StorageError> {
+        let number = self.commits.saturating_add(i64::from(!commits.is_empty()));
+        self.write(|file| commits.iter().try_for_each(|one| rooms::commit(file, one, number)))?;
+        self.commits = number;
+        // The commit stands even if the note fails.
+        self.lock.iter_mut().for_each(|lock| _ = lock.note_commit(number));
+        Ok(())
     }
 
     pub(super) fn write(

@@ -1,6 +1,6 @@
-//! A store's folder: its lock, and files that appear whole or not at all.
+//! Folders and files that appear durably, and whole or not at all.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
@@ -10,20 +10,8 @@ pub(super) fn failed(path: &Path) -> impl Fn(io::Error) -> StorageError {
     move |error| StorageError::Failed(format!("{}: {error}", path.display()))
 }
 
-/// Creates the folder if need be, and locks the store of this `kind` in it. The system releases
-/// the lock however the process ends.
-pub(super) fn lock(folder: &Path, kind: &str) -> Result<File, StorageError> {
-    create_durably(folder).map_err(failed(folder))?;
-    let file = File::create(folder.join(kind).with_extension("lock")).map_err(failed(folder))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(StorageError::InUse(folder.display().to_string())),
-        Err(TryLockError::Error(error)) => Err(failed(folder)(error)),
-    }
-}
-
 /// A new folder must be synced into its parent.
-fn create_durably(folder: &Path) -> io::Result<()> {
+pub(super) fn create_folder(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
     let missing = folder.ancestors().take_while(|path| !path.exists()).count();
     if missing == 0 && !folder.is_dir() {

@@ -6,6 +6,7 @@ use rusqlite::{Connection, OptionalExtension};
 use syncline_wire::RoomName;
 
 use super::database::{Database, Fault, Format};
+use super::lock::Lock;
 use super::{files, rooms};
 use crate::store::{HubCommit, HubRoom, StorageError};
 
@@ -32,7 +33,7 @@ impl SqliteHubStore {
 
     /// Writes all of `commits` in one transaction.
     pub fn commit(&mut self, commits: &[HubCommit]) -> Result<(), StorageError> {
-        self.0.write(|connection| commits.iter().try_for_each(|one| rooms::commit(connection, one)))
+        self.0.commit(commits)
     }
 
     /// Why writes are held, if they are.
@@ -65,7 +66,7 @@ impl SqliteHubAdmin {
     /// the copy. It appears only once every room in it has been read back.
     pub fn backup(&mut self, folder: impl AsRef<Path>) -> Result<(), StorageError> {
         let (_lock, path) =
-            (files::lock(folder.as_ref(), FORMAT.kind)?, FORMAT.path_in(folder.as_ref()));
+            (Lock::take(folder.as_ref(), FORMAT.kind)?, FORMAT.path_in(folder.as_ref()));
         if path.exists() || path.with_extension("sqlite-wal").exists() {
             return Err(files::failed(&path)(std::io::ErrorKind::AlreadyExists.into()));
         }

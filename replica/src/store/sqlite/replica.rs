@@ -37,6 +37,6 @@ impl SqliteReplicaStore {
 
     /// Writes all of `commits` in one transaction.
     pub fn commit(&mut self, commits: &[ReplicaCommit]) -> Result<(), StorageError> {
-        self.0.write(|connection| commits.iter().try_for_each(|one| rooms::commit(connection, one)))
+        self.0.commit(commits)
     }
 }

@@ -17,7 +17,8 @@ pub(super) const SCHEMA: &str = "
         name      TEXT    NOT NULL UNIQUE,
         row_count INTEGER NOT NULL,
         head      BLOB    NOT NULL,
-        checksum  INTEGER NOT NULL
+        checksum  INTEGER NOT NULL,
+        written   INTEGER NOT NULL
     ) STRICT;
     CREATE TABLE rows (
         room     INTEGER NOT NULL,
@@ -34,6 +35,8 @@ pub(super) struct Entry {
     id: i64,
     pub(super) name: RoomName,
     row_count: i64,
+    /// The number of the commit that wrote it.
+    written: i64,
     pub(super) head: Vec<u8>,
 }
 
@@ -47,12 +50,18 @@ fn checksum(numbers: [i64; 3], text: &str, bytes: &[u8]) -> u32 {
 
 impl Entry {
     fn checksum(&self) -> u32 {
-        checksum([self.id, self.row_count, 0], self.name.as_str(), &self.head)
+        checksum([self.id, self.row_count, self.written], self.name.as_str(), &self.head)
     }
 
     fn read(row: &rusqlite::Row<'_>) -> Result<Self, Fault> {
         let name = row.get::<_, String>(1)?.parse().map_err(Damage::from)?;
-        let entry = Self { id: row.get(0)?, name, row_count: row.get(2)?, head: row.get(3)? };
+        let entry = Self {
+            id: row.get(0)?,
+            name,
+            row_count: row.get(2)?,
+            written: row.get(5)?,
+            head: row.get(3)?,
+        };
         if entry.checksum() == row.get::<_, u32>(4)? {
             Ok(entry)
         } else {
@@ -75,11 +84,14 @@ pub(super) fn list(connection: &Connection) -> Result<Vec<Entry>, Fault> {
 }
 
 /// Damage to the list of rooms would make a room look new, so it is checked before any is read.
-pub(super) fn check_list(connection: &Connection) -> Result<(), Fault> {
+/// Returns the number of the latest commit.
+pub(super) fn check_list(connection: &Connection) -> Result<i64, Fault> {
     match connection
         .query_row("PRAGMA integrity_check(rooms)", [], |row| row.get::<_, String>(0))?
     {
-        verdict if verdict == "ok" => list(connection).map(drop),
+        verdict if verdict == "ok" => {
+            Ok(list(connection)?.iter().map(|entry| entry.written).max().unwrap_or(0))
+        }
         verdict => Err(Fault::Damaged(verdict)),
     }
 }
@@ -108,17 +120,21 @@ pub(super) fn load<R: Decode>(connection: &Connection, name: &RoomName) -> Resul
     Ok(room)
 }
 
-pub(super) fn commit(connection: &Connection, commit: &impl Encode) -> Result<(), Fault> {
+pub(super) fn commit(
+    connection: &Connection,
+    commit: &impl Encode,
+    written: i64,
+) -> Result<(), Fault> {
     let entry = match Entry::find(connection, commit.room())? {
         Some(entry) => entry,
         None => {
             let mut next = connection.prepare_cached("SELECT ifnull(max(id), 0) + 1 FROM rooms")?;
             let id = next.query_one([], |row| row.get(0))?;
-            Entry { id, name: commit.room().clone(), row_count: 0, head: Vec::new() }
+            Entry { id, name: commit.room().clone(), row_count: 0, written, head: Vec::new() }
         }
     };
     let mut writer = Writer {
-        entry: Entry { head: commit.head(), ..entry },
+        entry: Entry { head: commit.head(), written, ..entry },
         insert: connection
             .prepare_cached("INSERT INTO rows VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING")?,
         update: connection.prepare_cached(
@@ -133,15 +149,16 @@ pub(super) fn commit(connection: &Connection, commit: &impl Encode) -> Result<()
     let entry = &writer.entry;
     connection
         .prepare_cached(
-            "INSERT INTO rooms VALUES (?1, ?2, ?3, ?4, ?5)
-             ON CONFLICT DO UPDATE SET row_count = ?3, head = ?4, checksum = ?5",
+            "INSERT INTO rooms VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+             ON CONFLICT DO UPDATE SET row_count = ?3, head = ?4, checksum = ?5, written = ?6",
         )?
         .execute(params![
             entry.id,
             entry.name.as_str(),
             entry.row_count,
             entry.head,
-            entry.checksum()
+            entry.checksum(),
+            written
         ])?;
     Ok(())
 }

@@ -39,6 +39,9 @@ fn main() -> ExitCode {
 
 #[tokio::main]
 async fn run(cli: Cli) -> anyhow::Result<Ending> {
+    // With a handler, a write past the limit on file sizes is an error like a full disk's.
+    #[cfg(unix)]
+    let _handler = tokio::signal::unix::signal(libc::SIGXFSZ.into())?;
     match cli.command {
         Command::Serve(options) => admin::serve(options).await,
         Command::Backup { store, destination } => admin::backup(store, &destination),

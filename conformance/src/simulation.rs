@@ -1,0 +1,140 @@
+//! The shipped replica and hub machines under every fault at once, on one thread and in virtual
+//! time. A seed decides everything.
+
+mod agenda;
+mod device;
+mod disk;
+mod ending;
+mod faults;
+mod hub;
+mod model;
+mod network;
+mod plan;
+mod plant;
+mod referee;
+mod summary;
+mod tally;
+mod workload;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use self::agenda::{Agenda, Event};
+use self::device::Device;
+use self::hub::Hub;
+use self::network::Link;
+use self::plan::Plan;
+pub use self::plant::Plant;
+use self::referee::Referee;
+pub use self::referee::{Broken, Promise};
+pub use self::tally::Tally;
+
+/// A run that broke a promise.
+#[derive(Debug)]
+pub struct Failure {
+    /// Its seed.
+    pub seed: u64,
+    /// What went wrong.
+    pub broken: Broken,
+    /// Everything that happened until then, a line each.
+    pub trace: Vec<String>,
+}
+
+/// Runs one seed, with a bug planted or without, and says how much it exercised.
+pub fn simulate(seed: u64, plant: Option<Plant>) -> Result<Tally, Failure> {
+    // Tracing is slow, so only a run that failed is run again with it.
+    Simulation::new(seed, plant, false).run().map_err(|broken| {
+        let trace = trace(seed, plant).map_or_else(|failure| failure.trace, |(_, trace)| trace);
+        Failure { seed, broken, trace }
+    })
+}
+
+/// The same, with everything that happened.
+pub fn trace(seed: u64, plant: Option<Plant>) -> Result<(Tally, Vec<String>), Failure> {
+    let mut simulation = Simulation::new(seed, plant, true);
+    let (result, trace) = (simulation.run(), simulation.agenda.take_trace());
+    match result {
+        Ok(tally) => Ok((tally, trace)),
+        Err(broken) => Err(Failure { seed, broken, trace }),
+    }
+}
+
+struct Simulation {
+    plan: Plan,
+    plant: Option<Plant>,
+    random: Rng,
+    agenda: Agenda,
+    hub: Hub,
+    devices: Vec<Device>,
+    links: Vec<Link>,
+    referee: Referee,
+    /// When the last frame other than a ping or a heartbeat was sent.
+    last_traffic: Duration,
+}
+
+impl Simulation {
+    fn new(seed: u64, plant: Option<Plant>, is_traced: bool) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let (plan, agenda) = (Plan::draw(&mut random), Agenda::new(is_traced));
+        Self {
+            hub: Hub::new(&plan, agenda.instant()),
+            referee: Referee::new(plan.rooms.len()),
+            devices: Vec::new(),
+            links: Vec::new(),
+            last_traffic: Duration::ZERO,
+            plan,
+            plant,
+            random,
+            agenda,
+        }
+    }
+
+    fn run(&mut self) -> Result<Tally, Broken> {
+        catch_unwind(AssertUnwindSafe(|| self.run_to_the_end())).unwrap_or_else(|panic| {
+            let message = panic.downcast_ref::<String>().map(String::as_str);
+            let message = message.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+            Err(Promise::NoPanic.broken(message))
+        })
+    }
+
+    fn run_to_the_end(&mut self) -> Result<Tally, Broken> {
+        self.agenda.note(format_args!("{:?}", self.plan));
+        (0..self.plan.devices).try_for_each(|_| self.add_device(None))?;
+        self.schedule_storm();
+        self.agenda.at(Duration::ZERO, Event::HubTimer);
+        while !self.has_settled()? {
+            match self.agenda.next() {
+                Event::Act => self.act()?,
+                Event::Fault => self.inject_fault()?,
+                Event::Calm => self.calm()?,
+                Event::Arrival(arrival) => self.arrive(arrival)?,
+                Event::Hangup(link, end) => self.hang_up(link, end)?,
+                Event::DeviceTimer(device) => self.device_timer(device)?,
+                Event::DeviceDisk(device, opening) => self.device_disk(device, opening)?,
+                Event::HubTimer => self.hub_timer()?,
+                Event::HubDisk(life) => self.hub_disk(life)?,
+            }
+        }
+        self.check_ending().map(|()| self.referee.tally.clone())
+    }
+
+    /// Whether something that happens `per_mille` times in a thousand happens now. After the storm,
+    /// nothing does.
+    fn chance(&mut self, per_mille: u32) -> bool {
+        self.agenda.now() < self.plan.storm && self.random.u32(..1000) < per_mille
+    }
+
+    fn up_to(&mut self, millis: u64) -> Duration {
+        Duration::from_micros(self.random.u64(..=millis * 1000))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.trace.iter().try_for_each(|line| writeln!(formatter, "{line}"))?;
+        write!(formatter, "seed {} failed: {}", self.seed, self.broken)
+    }
+}

@@ -1,0 +1,168 @@
+//! A room as plain maps and sets. It follows the order of the hub's log, and takes what each save
+//! does from the work that the app did, never from the save.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use syncline_replica::{CellKind, CellValue, Room, Seed};
+use syncline_wire::Epoch;
+use syncline_wire::native::{CrdtKind, Json, SaveId};
+
+use super::workload::{Manner, Step, Work, WorkId, is_forbidden, is_transition, is_written, token};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct State(BTreeMap<String, Cell>);
+
+#[derive(Clone, Debug)]
+struct Cell {
+    revision: Epoch,
+    kind: CellKind,
+    /// A value, or a counter's sum.
+    number: i64,
+    /// What has been added to this generation, and whether it is still there.
+    tokens: BTreeMap<char, bool>,
+}
+
+/// The log on the hub's disk.
+#[derive(Clone, Debug, Default)]
+pub(super) struct History {
+    pub(super) state: State,
+    pub(super) epochs: BTreeMap<SaveId, Epoch>,
+    pub(super) works: BTreeSet<WorkId>,
+    /// Where each segment ends, and its size.
+    pub(super) segments: Vec<(Epoch, usize)>,
+}
+
+impl History {
+    pub(super) fn epoch(&self) -> Epoch {
+        Epoch::new(self.epochs.len() as u64)
+    }
+
+    pub(super) fn bytes_after(&self, horizon: Epoch) -> usize {
+        self.segments.iter().filter(|(end, _)| *end > horizon).map(|(_, bytes)| bytes).sum()
+    }
+}
+
+pub(super) fn kind_of(value: &CellValue) -> CellKind {
+    CellKind::Crdt(match value {
+        CellValue::Text(_) => CrdtKind::Text,
+        CellValue::Counter(_) => CrdtKind::Counter,
+        CellValue::Set(_) => CrdtKind::Set,
+        CellValue::Sequence(_) => CrdtKind::Sequence,
+        CellValue::Register(_) => CrdtKind::Register,
+        CellValue::Tree(_) => CrdtKind::Tree,
+        _ => return CellKind::Value,
+    })
+}
+
+/// The characters in a cell, in order, unless it holds a number.
+pub(super) fn tokens(value: &CellValue) -> Option<Vec<char>> {
+    let token = |json: &Json| json.to::<char>().ok();
+    match value {
+        CellValue::Text(text) => Some(text.chars().collect()),
+        CellValue::Set(elements) => elements.iter().map(token).collect(),
+        CellValue::Sequence(items) => items.iter().map(token).collect(),
+        CellValue::Register(value) => value.iter().map(token).collect(),
+        CellValue::Tree(nodes) => nodes
+            .iter()
+            .map(|node| match &node.content {
+                Seed::Leaf(_, text) => text.parse().ok(),
+                Seed::Element(_) => None,
+            })
+            .collect(),
+        _ => None,
+    }
+}
+
+impl State {
+    pub(super) fn number(&self, key: &str) -> Option<i64> {
+        self.0.get(key).map(|cell| cell.number)
+    }
+
+    /// Does a piece of work, or says why the hub should not have accepted it.
+    pub(super) fn accept(&mut self, id: WorkId, work: &Work, epoch: Epoch) -> Result<(), String> {
+        if work.manner == Manner::Call {
+            let number = self.number("created").unwrap_or(0) + 1;
+            self.step("created", Step::Add(1), epoch)?;
+            self.step(&format!("call/{id}"), Step::Put(number), epoch)?;
+            self.step("journal", Step::Insert(CrdtKind::Text, token(id)), epoch)?;
+            return if is_written(id) { Ok(()) } else { Err("its mutator did not agree".into()) };
+        }
+        for (key, step) in &work.steps {
+            let revision = self.0.get(key).map(|cell| cell.revision);
+            if matches!(step, Step::Expect(expected) if *expected != revision) {
+                return Err(format!("{key} is at {revision:?}, so {step:?} fails"));
+            }
+        }
+        let before = self.number("state");
+        work.steps.iter().try_for_each(|(key, step)| self.step(key, *step, epoch))?;
+        let after = self.number("state");
+        if before != after && !is_transition(before, after) {
+            return Err(format!("state goes from {before:?} to {after:?}"));
+        }
+        match self.number("guarded") {
+            Some(value) if is_forbidden(value) => Err(format!("the validator forbids {value}")),
+            _ => Ok(()),
+        }
+    }
+
+    fn step(&mut self, key: &str, step: Step, revision: Epoch) -> Result<(), String> {
+        let kind = match step {
+            Step::Expect(_) => return Ok(()),
+            Step::Delete => return Ok(drop(self.0.remove(key))),
+            Step::Put(_) => CellKind::Value,
+            Step::Add(_) => CellKind::Crdt(CrdtKind::Counter),
+            Step::Insert(kind, _) | Step::Remove(kind, _) | Step::Move(kind) => {
+                CellKind::Crdt(kind)
+            }
+        };
+        let fresh = Cell { revision, kind, number: 0, tokens: BTreeMap::new() };
+        let cell = self.0.entry(key.to_owned()).or_insert(fresh);
+        cell.revision = revision;
+        match step {
+            _ if cell.kind != kind => {
+                return Err(format!("{key} is a {}, so {step:?} fails", cell.kind));
+            }
+            Step::Put(value) => cell.number = value,
+            Step::Add(amount) => cell.number += amount,
+            Step::Insert(_, token) => _ = cell.tokens.insert(token, true),
+            Step::Remove(_, token) => {
+                cell.tokens.insert(token, false).ok_or(format!("this {key} never had {token}"))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Compares a replica that has nothing queued.
+    pub(super) fn compare(&self, room: &Room) -> Result<(), String> {
+        if !room.keys("").map(|key| key.as_str()).eq(self.0.keys()) {
+            return Err(format!(
+                "it has {:?}, not {:?}",
+                Vec::from_iter(room.keys("")),
+                self.0.keys()
+            ));
+        }
+        for ((key, value), cell) in room.scan("").zip(self.0.values()) {
+            let expected =
+                cell.tokens.iter().filter(|(_, is_there)| **is_there).map(|(token, _)| *token);
+            let agrees = match tokens(&value) {
+                None => value.to().ok() == Some(cell.number),
+                // Which of concurrent writes wins is the register's business.
+                Some(held) if cell.kind == CellKind::Crdt(CrdtKind::Register) => {
+                    held.len() == 1 && cell.tokens.contains_key(&held[0])
+                }
+                Some(held) => {
+                    held.len() == expected.clone().count()
+                        && BTreeSet::from_iter(held).into_iter().eq(expected)
+                }
+            };
+            if !agrees
+                || kind_of(&value) != cell.kind
+                || room.revision(key.as_str()) != Some(cell.revision)
+            {
+                return Err(format!("{key} is {value:?}, not {cell:?}"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! What one run is like. Each leaves some faults out, since one that is always on hides others.
+
+use std::fmt;
+use std::time::Duration;
+
+use fastrand::Rng;
+use syncline_replica::Limits;
+use syncline_wire::RoomName;
+
+use super::faults::Fault;
+
+pub(super) struct Plan {
+    pub(super) rooms: Vec<RoomName>,
+    pub(super) devices: usize,
+    pub(super) limits: Limits,
+    /// How long apps act and faults strike.
+    pub(super) storm: Duration,
+    pub(super) acts: usize,
+    pub(super) faults: Vec<Fault>,
+    pub(super) strikes: usize,
+    pub(super) rates: Rates,
+    /// How many frames the hub may have on their way to one replica.
+    pub(super) window: usize,
+    /// The longest step of a disk, in milliseconds.
+    pub(super) disk_millis: u64,
+}
+
+/// Each is per mille.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rates {
+    pub(super) dropped: u32,
+    pub(super) duplicated: u32,
+    pub(super) delayed: u32,
+    pub(super) reordered: u32,
+    /// A read or a write fails.
+    pub(super) disk_failure: u32,
+    /// A write is made, and reported as failed.
+    pub(super) unknown_result: u32,
+    /// The process dies at a step of its disk.
+    pub(super) crash: u32,
+}
+
+impl Plan {
+    pub(super) fn draw(random: &mut Rng) -> Self {
+        let mut rate = |most| if random.bool() { random.u32(..most) } else { 0 };
+        let rates = Rates {
+            dropped: rate(120),
+            duplicated: rate(120),
+            delayed: rate(120),
+            reordered: rate(120),
+            disk_failure: rate(150),
+            unknown_result: rate(150),
+            crash: rate(50),
+        };
+        let mut limits = Limits::default();
+        for (limit, small) in [
+            (&mut limits.log_bytes, 200..4000),
+            (&mut limits.batch_bytes, 1..1000),
+            (&mut limits.in_flight_bytes, 1..2000),
+            (&mut limits.backlog_bytes, 1..3000),
+            (&mut limits.queue_bytes, 3000..20_000),
+            (&mut limits.detail_bytes, 0..1000),
+        ] {
+            if random.bool() {
+                *limit = random.usize(small);
+            }
+        }
+        let room = |index| RoomName::new(&format!("room{index}")).expect("a valid name");
+        Self {
+            rooms: (0..random.usize(1..=3)).map(room).collect(),
+            devices: random.usize(2..=4),
+            limits,
+            storm: Duration::from_secs(random.u64(2..60)),
+            acts: random.usize(10..80),
+            faults: Fault::ALL.into_iter().filter(|_| random.bool()).collect(),
+            strikes: random.usize(..16),
+            rates,
+            window: [2, 64][random.usize(..2)],
+            disk_millis: [1, 20, 400][random.usize(..3)],
+        }
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { storm, faults, rates, limits, .. } = self;
+        write!(formatter, "for {storm:?}: {faults:?}, {rates:?}, {limits:?}")
+    }
+}

@@ -1,0 +1,77 @@
+//! Bugs to plant in the stores and the network, which show that the checks can fail.
+
+use syncline_replica::store::{HubCommit, ReplicaCommit};
+use syncline_wire::Epoch;
+use syncline_wire::native::{Cursor, Envelope, RoomFrame};
+
+/// A bug around the shipped machines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Plant {
+    /// The hub's store reports a commit before it has made it.
+    AckBeforeCommit,
+    /// The hub's store keeps no writers' marks, so a restarted hub takes a resent save for new.
+    NoDuplicateCheck,
+    /// The hub's store gives an empty room when a read fails.
+    FailedLoadIsEmpty,
+    /// The hub's store keeps no idempotency keys.
+    ForgottenKeys,
+    /// A replica's store reports a failed write as done.
+    SwallowedWriteError,
+    /// A replica's store moves the cursor without writing the cells.
+    TornCommit,
+    /// A replica's store drops drafts.
+    DroppedDrafts,
+    /// A replica's store keeps no accepted saves for a restore.
+    NothingKept,
+    /// A replica has the same writer id at each opening.
+    ReusedWriterId,
+    /// A frame of saves does not say which save it follows.
+    UnorderedSubmits,
+    /// A replica on a fork is told that it has resumed.
+    HiddenFork,
+    /// No heartbeat names a room, so replicas keep subscribing.
+    EmptyHeartbeats,
+    /// Heartbeats say epoch 0, so a lost last delta goes unnoticed.
+    StaleEpochs,
+    /// The hub's store never trims a log.
+    UntrimmedLog,
+}
+
+impl Plant {
+    pub(super) fn tamper_with_hub_commit(self, commit: &mut HubCommit) {
+        match self {
+            Self::NoDuplicateCheck => commit.marks.clear(),
+            Self::UntrimmedLog => commit.horizon = Cursor::default(),
+            Self::ForgottenKeys => commit.keyed.clear(),
+            _ => {}
+        }
+    }
+
+    pub(super) fn tamper_with_replica_commit(self, commit: &mut ReplicaCommit) {
+        match self {
+            Self::TornCommit => commit.cells.clear(),
+            Self::DroppedDrafts => commit.drafted.clear(),
+            Self::NothingKept => commit.kept = None,
+            _ => {}
+        }
+    }
+
+    /// Returns whether it did.
+    pub(super) fn tamper_with_frame(self, envelope: &mut Envelope) -> bool {
+        match (self, envelope) {
+            (Self::UnorderedSubmits, Envelope::Room { frame: RoomFrame::Submit(submit), .. }) => {
+                submit.after = None
+            }
+            (Self::HiddenFork, Envelope::Room { frame, .. }) => {
+                let RoomFrame::Forked { request } = *frame else { return false };
+                *frame = RoomFrame::Resumed { request, epoch: Epoch::ZERO };
+            }
+            (Self::EmptyHeartbeats, Envelope::Heartbeat { rooms, .. }) => rooms.clear(),
+            (Self::StaleEpochs, Envelope::Heartbeat { rooms, .. }) => {
+                rooms.iter_mut().for_each(|(_, epoch)| *epoch = Epoch::ZERO)
+            }
+            _ => return false,
+        }
+        true
+    }
+}

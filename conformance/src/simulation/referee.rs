@@ -1,0 +1,327 @@
+//! The promises, and the checks that run after every step.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
+
+use syncline_replica::store::{LogSegment, ReplicaCommit};
+use syncline_replica::{Answer, Event, Outcome, Room, State as Standing, Ticket};
+use syncline_wire::Protobuf;
+use syncline_wire::native::{Cursor, Digest, Envelope, RoomFrame, SaveId, Verdict};
+
+use super::model::{History, State, tokens};
+use super::network::epochs_told;
+use super::workload::{Manner, Work, WorkId, number};
+use super::{Simulation, Tally};
+
+/// The most that one save of the workload counts for against a limit.
+const LARGEST_SAVE: usize = 1000;
+/// The least.
+const SMALLEST_SAVE: usize = 128;
+
+/// What the simulator holds the machines to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promise {
+    /// Nothing is sent or reported ahead of its commit.
+    DiskFirst,
+    /// No work is in the log twice, or both in the log and a draft.
+    ExactlyOnce,
+    /// The log has each replica's saves in the order of its queue.
+    InOrder,
+    /// Each stored save is in the log or a draft, and the log only grows.
+    NothingLost,
+    /// A replica shows none of its work twice, and none is missing.
+    ShownOnce,
+    /// The hub accepts only what the model would, and replicas hold what the model does.
+    MatchesModel,
+    /// `synced` is true.
+    TruthfulStatus,
+    /// When the faults stop, all converge and the traffic stops.
+    Settles,
+    /// Queues, frames and logs stay within their limits.
+    Bounded,
+    /// Nothing panics.
+    NoPanic,
+}
+
+/// A promise, and how it was broken.
+#[derive(Debug, thiserror::Error)]
+#[error("{promise:?}: {detail}")]
+pub struct Broken {
+    /// The promise.
+    pub promise: Promise,
+    /// What was seen.
+    pub detail: String,
+}
+
+impl Promise {
+    pub(super) fn broken(self, detail: impl fmt::Display) -> Broken {
+        Broken { promise: self, detail: detail.to_string() }
+    }
+
+    pub(super) fn require(self, holds: bool, detail: fmt::Arguments<'_>) -> Result<(), Broken> {
+        if holds { Ok(()) } else { Err(self.broken(detail)) }
+    }
+}
+
+/// A save that has been on some replica's disk.
+pub(super) struct Attempt {
+    pub(super) work: WorkId,
+    /// The saves that were ahead of it in its queue.
+    pub(super) behind: Vec<SaveId>,
+    /// Whether the hub has said that it needs no entry in the log.
+    pub(super) is_satisfied: bool,
+}
+
+/// The saves that one replica has stored in one room.
+#[derive(Clone, Default)]
+pub(super) struct Ledger {
+    pub(super) entries: BTreeMap<Ticket, Entry>,
+    pub(super) queued: BTreeMap<Ticket, SaveId>,
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub(super) id: SaveId,
+    pub(super) work: WorkId,
+    /// Whether it was a draft that the app has retried or discarded.
+    pub(super) is_attended: bool,
+}
+
+pub(super) struct Referee {
+    pub(super) works: Vec<Work>,
+    /// These are by room.
+    pub(super) attempts: Vec<BTreeMap<SaveId, Attempt>>,
+    pub(super) histories: Vec<History>,
+    /// The room at each cursor of every history, lost ones too.
+    states: HashMap<(usize, Digest), State>,
+    /// The saves that any of those histories has.
+    ever_logged: BTreeSet<(usize, SaveId)>,
+    pub(super) tally: Tally,
+}
+
+impl Referee {
+    pub(super) fn new(rooms: usize) -> Self {
+        Self {
+            works: Vec::new(),
+            attempts: (0..rooms).map(|_| BTreeMap::new()).collect(),
+            histories: vec![History::default(); rooms],
+            states: (0..rooms).map(|room| ((room, Digest::default()), State::default())).collect(),
+            ever_logged: BTreeSet::new(),
+            tally: Tally::default(),
+        }
+    }
+
+    /// A segment has reached the hub's disk.
+    pub(super) fn logged(&mut self, room: usize, segment: &LogSegment) -> Result<(), Broken> {
+        let Ok(Envelope::Room { frame: RoomFrame::Delta(delta), .. }) =
+            Envelope::from_protobuf(segment.frame.clone())
+        else {
+            return Err(Promise::NothingLost.broken("a segment is no delta"));
+        };
+        let history = &mut self.histories[room];
+        let (base, end) = (delta.base_epoch, history.epoch());
+        Promise::NothingLost
+            .require(base == end, format_args!("the log goes on from {base}, not {end}"))?;
+        for id in delta.saves.iter().map(|save| save.id) {
+            let unknown = || Promise::DiskFirst.broken(format_args!("no replica has stored {id}"));
+            let work = self.attempts[room].get(&id).ok_or_else(unknown)?.work;
+            let epoch = history.epoch().checked_add(1).expect("logs are short");
+            let is_new = history.epochs.insert(id, epoch).is_none() && history.works.insert(work);
+            Promise::ExactlyOnce.require(is_new, format_args!("{id} does work {work} again"))?;
+            let accepted = history.state.accept(work, &self.works[work], epoch);
+            accepted.map_err(|why| {
+                Promise::MatchesModel.broken(format_args!("{id} is accepted, but {why}"))
+            })?;
+            self.ever_logged.insert((room, id));
+            self.tally.accepted += 1;
+        }
+        history.segments.push((delta.cursor.epoch, segment.frame.len()));
+        self.states.insert((room, delta.cursor.digest), history.state.clone());
+        Ok(())
+    }
+}
+
+impl Simulation {
+    pub(super) fn shown(&self, device: usize, room: usize) -> &Room {
+        self.devices[device].replica.room(&self.plan.rooms[room]).expect("every room is open")
+    }
+
+    /// A commit has reached a replica's disk, perhaps not for the first time.
+    pub(super) fn record_commit(
+        &mut self,
+        index: usize,
+        commit: &ReplicaCommit,
+    ) -> Result<(), Broken> {
+        let room = self.room_index(&commit.room);
+        let device = &mut self.devices[index];
+        let ledger = &mut device.ledgers[room];
+        for queued in &commit.enqueued {
+            let (ticket, id) = (queued.ticket, queued.save.id);
+            let work = device.made[&(room, ticket)];
+            let behind = ledger.queued.range(..ticket).map(|(_, id)| *id).collect();
+            let attempt = self.referee.attempts[room].entry(id).or_insert(Attempt {
+                work,
+                behind,
+                is_satisfied: false,
+            });
+            Promise::ExactlyOnce
+                .require(attempt.work == work, format_args!("two saves are both {id}"))?;
+            ledger.entries.insert(ticket, Entry { id, work, is_attended: false });
+            ledger.queued.insert(ticket, id);
+        }
+        commit.dequeued.iter().for_each(|ticket| _ = ledger.queued.remove(ticket));
+        for ticket in &commit.discarded {
+            ledger.entries.entry(*ticket).and_modify(|entry| entry.is_attended = true);
+        }
+        self.referee.tally.rewinds += commit.archived.len() as u64;
+        let queued = ledger.queued.len();
+        let fits = queued * SMALLEST_SAVE <= self.plan.limits.queue_bytes + LARGEST_SAVE;
+        Promise::Bounded.require(fits, format_args!("device{index} has {queued} saves queued"))
+    }
+
+    pub(super) fn check_frame(&mut self, device: usize, envelope: &Envelope) -> Result<(), Broken> {
+        self.referee.tally.frames += 1;
+        for (name, epoch) in epochs_told(envelope) {
+            let stored = self.referee.histories[self.room_index(&name)].epoch();
+            Promise::DiskFirst.require(
+                epoch <= stored,
+                format_args!("the hub speaks of {name} at {epoch}, and has stored {stored}"),
+            )?;
+        }
+        let Envelope::Room { room: name, frame } = envelope else { return Ok(()) };
+        let room = self.room_index(name);
+        match frame {
+            RoomFrame::Submit(submit) => {
+                let ledger = &self.devices[device].ledgers[room];
+                let is_stored = |id| ledger.entries.values().any(|entry| entry.id == id);
+                let unstored = submit.saves.iter().find(|save| !is_stored(save.id));
+                Promise::DiskFirst.require(
+                    unstored.is_none(),
+                    format_args!("device{device} sends a save that it has not stored"),
+                )?;
+                let fits = (submit.saves.len() - 1) * SMALLEST_SAVE <= self.plan.limits.batch_bytes;
+                Promise::Bounded
+                    .require(fits, format_args!("a frame has {} saves", submit.saves.len()))?;
+            }
+            RoomFrame::Outcomes(outcomes) => {
+                let satisfied = outcomes
+                    .iter()
+                    .filter(|outcome| matches!(outcome.verdict, Verdict::Satisfied { .. }));
+                for outcome in satisfied {
+                    self.referee.attempts[room]
+                        .entry(outcome.save)
+                        .and_modify(|attempt| attempt.is_satisfied = true);
+                }
+            }
+            RoomFrame::SnapshotPage(page) => {
+                self.referee.tally.resumed_snapshots += u64::from(page.continues && page.last)
+            }
+            RoomFrame::Deferred(_) => self.referee.tally.deferrals += 1,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_event(&mut self, device: usize, event: Event) -> Result<(), Broken> {
+        match event {
+            Event::Changed { room, .. } => self.check_view(device, self.room_index(&room)),
+            Event::Answered { room, answers } => {
+                let room = self.room_index(&room);
+                answers.into_iter().try_for_each(|answer| self.check_answer(device, room, answer))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_answer(&mut self, device: usize, room: usize, answer: Answer) -> Result<(), Broken> {
+        let (ledger, ticket) = (&self.devices[device].ledgers[room], answer.ticket);
+        let is_stored =
+            ledger.entries.contains_key(&ticket) && !ledger.queued.contains_key(&ticket);
+        Promise::DiskFirst.require(
+            is_stored,
+            format_args!("device{device} reports the end of {ticket} before storing it"),
+        )?;
+        let Entry { id, work, .. } = ledger.entries[&ticket];
+        let referee = &mut self.referee;
+        if let Outcome::Returned(draft) = &answer.outcome {
+            self.agenda.note(format_args!("device{device} has {id} back: {}", draft.reason()));
+            referee.tally.returned += 1;
+            let has_cause =
+                referee.works[work].manner != Manner::Calm || referee.tally.restores > 0;
+            return Promise::MatchesModel
+                .require(has_cause, format_args!("{id} came back for nothing"));
+        }
+        let is_done =
+            referee.ever_logged.contains(&(room, id)) || referee.attempts[room][&id].is_satisfied;
+        Promise::DiskFirst
+            .require(is_done, format_args!("{id} is confirmed, and not on the hub's disk"))?;
+        let given = referee.histories[room].state.number(&format!("call/{work}"));
+        let result = answer.result.and_then(|result| result.to::<i64>().ok());
+        let agrees = referee.tally.restores > 0
+            || given.zip(result).is_none_or(|(given, result)| given == result);
+        Promise::MatchesModel.require(agrees, format_args!("{id} got {result:?}, not {given:?}"))
+    }
+
+    /// What must hold of a room at any moment, whatever is queued.
+    pub(super) fn check_view(&self, device: usize, room: usize) -> Result<(), Broken> {
+        let (shown, is_restored) = (self.shown(device, room), self.referee.tally.restores > 0);
+        let (receipts, tally) =
+            (shown.keys("calm/").count() as i64, number(shown.get("tally")).unwrap_or(0));
+        // After a restore, an addition whose base was lost is not shown while it waits to come back.
+        let agrees = tally == receipts || (is_restored && tally < receipts);
+        Promise::ShownOnce.require(
+            agrees,
+            format_args!("device{device} counts {tally} for {receipts} saves in room{room}"),
+        )?;
+
+        let journal = shown.get("journal").as_ref().and_then(tokens).unwrap_or_default();
+        let guessed = shown.keys("guess/").map(|guess| guess.as_str().replace("guess", "call"));
+        let is_once = BTreeSet::from_iter(&journal).len() == journal.len()
+            && guessed.into_iter().all(|real| shown.get(&real).is_none());
+        Promise::ShownOnce.require(is_once, format_args!("device{device} shows a save twice"))?;
+
+        let stored = self.devices[device].ledgers[room].entries.values().map(|entry| entry.work);
+        let mut calm =
+            stored.map(|work| &self.referee.works[work]).filter(|work| work.manner == Manner::Calm);
+        let is_whole = is_restored || calm.all(|work| shown.get(&work.steps[0].0).is_some());
+        Promise::ShownOnce
+            .require(is_whole, format_args!("device{device} is missing a save of its own"))
+    }
+
+    /// A room with nothing queued and nothing unstored must be the model's at its cursor.
+    pub(super) fn check_confirmed(&self, device: usize, room: usize) -> Result<(), Broken> {
+        let (shown, Cursor { epoch, digest }) =
+            (self.shown(device, room), self.devices[device].cursors[room]);
+        if shown.pending() > 0 || !self.devices[device].replica.is_stored() {
+            return Ok(());
+        }
+        let state = self
+            .referee
+            .states
+            .get(&(room, digest))
+            .ok_or_else(|| "no history has that".to_owned());
+        let compared = state.and_then(|state| state.compare(shown));
+        compared.map_err(|why| {
+            Promise::MatchesModel.broken(format_args!("device{device} at {epoch}: {why}"))
+        })
+    }
+
+    pub(super) fn check_status(&self, index: usize) -> Result<(), Broken> {
+        let device = &self.devices[index];
+        if device.replica.status().state != Standing::Synced {
+            return Ok(());
+        }
+        let is_current = |link: usize| {
+            let mut heard = self.links[link].heard.iter();
+            heard.all(|(room, epoch)| device.cursors[self.room_index(room)].epoch >= *epoch)
+        };
+        let is_answered = device.ledgers.iter().all(|ledger| ledger.queued.is_empty())
+            && device
+                .made
+                .keys()
+                .all(|(room, ticket)| device.ledgers[*room].entries.contains_key(ticket));
+        let is_true = is_answered && device.link.is_some_and(is_current);
+        Promise::TruthfulStatus
+            .require(is_true, format_args!("device{index} says that it is synced"))
+    }
+}

@@ -1,0 +1,51 @@
+//! How much a run exercised.
+
+use std::fmt;
+use std::ops::AddAssign;
+
+macro_rules! tally {
+    ($($field:ident: $words:literal,)*) => {
+        /// How often each thing happened.
+        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        pub struct Tally {
+            $(pub(super) $field: u64,)*
+        }
+
+        impl Tally {
+            /// Each count, with what it counts.
+            pub fn counts(&self) -> impl Iterator<Item = (u64, &'static str)> {
+                [$((self.$field, $words),)*].into_iter()
+            }
+        }
+
+        impl AddAssign for Tally {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$field += other.$field;)*
+            }
+        }
+    };
+}
+
+tally! {
+    frames: "frames",
+    accepted: "saves accepted",
+    returned: "returned",
+    retries: "retried",
+    deferrals: "deferrals",
+    full_queues: "edits refused by a full queue",
+    openings: "openings of a replica",
+    crashes: "crashes",
+    disk_failures: "disk failures",
+    resumed_snapshots: "snapshots carried on",
+    copies: "copied replicas",
+    restores: "restores",
+    rewinds: "rewinds",
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts: Vec<_> =
+            self.counts().map(|(count, words)| format!("{count} {words}")).collect();
+        formatter.write_str(&counts.join(", "))
+    }
+}

@@ -1,0 +1,45 @@
+//! The fault simulator: a fixed set of seeds, and proof that it can fail.
+
+use clap::ValueEnum;
+use syncline_conformance::simulation::{Plant, Promise, Tally, simulate, trace};
+
+#[test]
+fn the_promise_holds_and_the_runs_exercise_everything() {
+    let mut tally = Tally::default();
+    for seed in 0..200 {
+        tally += simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));
+    }
+    assert!(tally.counts().all(|(count, _)| count > 0), "{tally}");
+}
+
+#[test]
+fn a_seed_reproduces_its_run() {
+    for seed in 0..5 {
+        let [(tally, lines), again] = [(); 2].map(|()| trace(seed, None).unwrap());
+        assert_eq!(simulate(seed, None).unwrap(), tally);
+        assert!((tally, lines) == again, "seed {seed}");
+    }
+}
+
+#[test]
+fn each_planted_bug_is_caught_for_what_it_is() {
+    for &plant in Plant::value_variants() {
+        let expected = match plant {
+            Plant::AckBeforeCommit | Plant::SwallowedWriteError => Promise::DiskFirst,
+            Plant::NoDuplicateCheck | Plant::ForgottenKeys | Plant::ReusedWriterId => {
+                Promise::ExactlyOnce
+            }
+            Plant::FailedLoadIsEmpty | Plant::DroppedDrafts | Plant::NothingKept => {
+                Promise::NothingLost
+            }
+            Plant::TornCommit => Promise::ShownOnce,
+            Plant::UnorderedSubmits => Promise::InOrder,
+            Plant::HiddenFork => Promise::MatchesModel,
+            Plant::EmptyHeartbeats => Promise::Settles,
+            Plant::StaleEpochs => Promise::TruthfulStatus,
+            Plant::UntrimmedLog => Promise::Bounded,
+        };
+        let mut failures = (0..500).filter_map(|seed| simulate(seed, Some(plant)).err());
+        assert!(failures.any(|failure| failure.broken.promise == expected), "{plant:?}");
+    }
+}

@@ -1,0 +1,62 @@
+//! A store's lock file, which also says how far its holder got.
+//!
+//! SQLite reads a damaged log as a shorter one, and says nothing. So the number of each commit is
+//! noted here once it is on disk. The note is not synced: it may fall behind, but is never ahead.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use super::files::{create_folder, failed};
+use crate::store::StorageError;
+
+/// The system releases it however the process ends.
+#[derive(Debug)]
+pub(super) struct Lock {
+    file: File,
+    path: PathBuf,
+    /// Whether the note is this holder's own.
+    has_noted: bool,
+}
+
+impl Lock {
+    /// Creates the folder if need be, and locks the store of this `kind` in it.
+    pub(super) fn take(folder: &Path, kind: &str) -> Result<Self, StorageError> {
+        create_folder(folder).map_err(failed(folder))?;
+        let path = folder.join(kind).with_extension("lock");
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(&path);
+        let file = file.map_err(failed(folder))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Self { file, path, has_noted: false }),
+            Err(TryLockError::WouldBlock) => Err(StorageError::InUse(folder.display().to_string())),
+            Err(TryLockError::Error(error)) => Err(failed(folder)(error)),
+        }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The last commit of a holder that was killed.
+    pub(super) fn last_commit(&mut self) -> Option<i64> {
+        let mut note = [[0; 8]; 2];
+        self.file.read_exact(note.as_flattened_mut()).ok()?;
+        let [number, complement] = note.map(i64::from_le_bytes);
+        (number == !complement).then_some(number)
+    }
+
+    pub(super) fn note_commit(&mut self, number: i64) -> io::Result<()> {
+        self.has_noted = true;
+        self.file.rewind()?;
+        self.file.write_all([number, !number].map(i64::to_le_bytes).as_flattened())
+    }
+}
+
+/// A store that was closed has no log, and may be swapped for a backup.
+impl Drop for Lock {
+    fn drop(&mut self) {
+        if self.has_noted {
+            _ = self.file.set_len(0);
+        }
+    }
+}
