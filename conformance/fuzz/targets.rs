@@ -35,11 +35,12 @@ impl Target {
     }
 }
 
-/// Cuts an input into parts, each of which follows a byte that holds its length.
+/// Cuts an input into parts, each of which follows a byte that holds its length, or 255 for all
+/// the rest.
 fn parts(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let length = usize::from(*input.split_off_first()?);
-        input.split_off(..length.min(input.len()))
+        input.split_off(..if length == 255 { input.len() } else { length.min(input.len()) })
     })
 }
 

@@ -14,6 +14,7 @@ mod plant;
 mod referee;
 mod summary;
 mod tally;
+mod verdicts;
 mod workload;
 
 use std::fmt;

@@ -34,12 +34,16 @@ fn each_planted_bug_is_caught_for_what_it_is() {
             }
             Plant::TornCommit => Promise::ShownOnce,
             Plant::UnorderedSubmits => Promise::InOrder,
-            Plant::HiddenFork => Promise::MatchesModel,
-            Plant::EmptyHeartbeats => Promise::Settles,
+            Plant::HiddenFork | Plant::EmptyHeartbeats => Promise::Settles,
             Plant::StaleEpochs => Promise::TruthfulStatus,
-            Plant::UntrimmedLog => Promise::Bounded,
+            Plant::UntrimmedLog | Plant::EndlessQueue => Promise::Bounded,
+            Plant::AddedCondition => Promise::MatchesModel,
         };
-        let mut failures = (0..500).filter_map(|seed| simulate(seed, Some(plant)).err());
-        assert!(failures.any(|failure| failure.broken.promise == expected), "{plant:?}");
+        assert!(is_caught(plant, expected), "{plant:?}");
     }
+}
+
+fn is_caught(plant: Plant, promise: Promise) -> bool {
+    let mut failures = (0..500).filter_map(|seed| simulate(seed, Some(plant)).err());
+    failures.any(|failure| failure.broken.promise == promise)
 }

@@ -139,7 +139,11 @@ fn a_journal_that_is_cut_or_flipped_anywhere_is_whole_or_refused_untouched() {
         fs::write(&path, &damaged).unwrap();
         match JournalStore::open(&path).and_then(|mut store| store.load()) {
             Ok(found) => assert_eq!(found, expected, "byte {at}"),
-            Err(_) => assert_eq!(fs::read(&path).unwrap(), damaged, "byte {at}"),
+            Err(error) => {
+                let is_named = error.to_string().contains(path.to_str().unwrap());
+                assert!(is_named || matches!(error, StoreError::NewerVersion { .. }), "{error}");
+                assert_eq!(fs::read(&path).unwrap(), damaged, "byte {at}");
+            }
         }
     }
 }

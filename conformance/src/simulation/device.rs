@@ -89,6 +89,9 @@ impl Simulation {
     ) -> Result<(Replica, Vec<Cursor>), Broken> {
         let mut config = ReplicaConfig::default();
         (config.codec, config.limits) = (codec, self.plan.limits.clone());
+        if self.plant == Some(Plant::EndlessQueue) {
+            config.limits.queue_bytes = usize::MAX;
+        }
         // Short writer ids keep a trace readable. They come in no particular order.
         self.referee.tally.openings += 1;
         let writer = match self.plant {

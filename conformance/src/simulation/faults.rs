@@ -76,11 +76,13 @@ impl Simulation {
                 let direction = [Direction::ToHub, Direction::ToReplica][self.random.usize(..2)];
                 self.agenda
                     .note(format_args!("device{device} loses all {direction:?} until {until:?}"));
+                self.referee.tally.partitions += 1;
                 self.devices[device].blocked_until[direction as usize] = until;
             }
             Fault::ClockSkew => {
                 let skew = self.random.i32(-2..=2);
                 self.agenda.note(format_args!("the clock of device{device} is {skew} days off"));
+                self.referee.tally.skews += 1;
                 self.devices[device].skew = i64::from(skew) * DAY.as_secs().cast_signed();
             }
             Fault::WriteHold => return self.set_hold(!self.hub.is_holding),

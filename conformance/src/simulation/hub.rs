@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use syncline_replica::store::{HubCommit, HubRoom, HubTask, MemoryStore};
+use syncline_replica::store::{HubCommit, HubRoom, HubTask, LogSegment, MemoryStore};
 use syncline_replica::{Authority, Timing, Transmit};
 use syncline_wire::RoomName;
 
@@ -22,7 +22,13 @@ pub(super) struct Hub {
     /// Counts its starts.
     life: u64,
     pub(super) is_holding: bool,
+    /// The most log that one commit has added.
+    largest_commit: usize,
     backup: Option<(MemoryStore, Vec<History>)>,
+}
+
+fn bytes(log: &[LogSegment]) -> usize {
+    log.iter().map(|segment| segment.frame.len()).sum()
 }
 
 fn start(plan: &Plan, now: Instant) -> Authority {
@@ -35,7 +41,15 @@ fn start(plan: &Plan, now: Instant) -> Authority {
 impl Hub {
     pub(super) fn new(plan: &Plan, now: Instant) -> Self {
         let (store, jobs) = Default::default();
-        Self { authority: start(plan, now), store, jobs, life: 0, is_holding: false, backup: None }
+        Self {
+            authority: start(plan, now),
+            store,
+            jobs,
+            life: 0,
+            is_holding: false,
+            largest_commit: 0,
+            backup: None,
+        }
     }
 }
 
@@ -98,7 +112,7 @@ impl Simulation {
         let Job { task, result } = self.hub.jobs.pop_front().expect("a step is due for a job");
         let is_hasty = self.plant == Some(Plant::AckBeforeCommit);
         match (task, result) {
-            (HubTask::Load(room), _) => self.load_room(&room),
+            (HubTask::Load(room), _) => self.load_room(&room)?,
             (HubTask::Commit(commit), None) => {
                 let (is_made, result) = if is_hasty { (false, Ok(())) } else { self.write_luck() };
                 if is_made {
@@ -124,26 +138,27 @@ impl Simulation {
         self.run_hub()
     }
 
-    fn load_room(&mut self, room: &RoomName) {
+    fn load_room(&mut self, room: &RoomName) -> Result<(), Broken> {
         let result = match (self.write_luck().1, self.plant) {
             (Err(_), Some(Plant::FailedLoadIsEmpty)) => Ok(HubRoom::default()),
             (luck, _) => luck.and_then(|()| self.hub.store.load_hub(room)),
         };
         self.agenda.note(format_args!("the hub loads {room}: {:?}", result.as_ref().map(drop)));
+        // A log is trimmed by the commit after the one that fills it.
+        let kept = result.as_ref().map_or(0, |stored| bytes(&stored.log));
         self.hub.authority.loaded(room, result);
+        let fits = kept <= self.plan.limits.log_bytes + self.hub.largest_commit;
+        Promise::Bounded.require(fits, format_args!("the hub keeps {kept} bytes of log"))
     }
 
     fn write_room(&mut self, mut commit: HubCommit) -> Result<(), Broken> {
         self.agenda.note(format_args!("the hub's disk takes a commit of {}", commit.room));
         let room = self.room_index(&commit.room);
+        let before = self.referee.histories[room].state.clone();
         commit.log.iter().try_for_each(|segment| self.referee.logged(room, segment))?;
+        self.check_decisions(room, &commit, &before)?;
+        self.hub.largest_commit = self.hub.largest_commit.max(bytes(&commit.log));
         self.plant.inspect(|plant| plant.tamper_with_hub_commit(&mut commit));
-        // A log is trimmed by the commit after the one that fills it.
-        let kept = self.referee.histories[room].bytes_after(commit.horizon.epoch);
-        let limit = self.plan.limits.log_bytes
-            + commit.log.iter().map(|new| new.frame.len()).sum::<usize>();
-        Promise::Bounded
-            .require(kept <= limit, format_args!("the hub keeps {kept} bytes of log"))?;
         self.hub.store.commit_hub(&commit);
         Ok(())
     }

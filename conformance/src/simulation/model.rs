@@ -10,7 +10,11 @@ use syncline_wire::native::{CrdtKind, Json, SaveId};
 use super::workload::{Manner, Step, Work, WorkId, is_forbidden, is_transition, is_written, token};
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct State(BTreeMap<String, Cell>);
+pub(super) struct State {
+    pub(super) epoch: Epoch,
+    cells: BTreeMap<String, Cell>,
+    deleted: BTreeSet<String>,
+}
 
 #[derive(Clone, Debug)]
 struct Cell {
@@ -28,17 +32,13 @@ pub(super) struct History {
     pub(super) state: State,
     pub(super) epochs: BTreeMap<SaveId, Epoch>,
     pub(super) works: BTreeSet<WorkId>,
-    /// Where each segment ends, and its size.
-    pub(super) segments: Vec<(Epoch, usize)>,
+    /// The saves of which the disk has a decision.
+    pub(super) decided: BTreeSet<SaveId>,
 }
 
 impl History {
     pub(super) fn epoch(&self) -> Epoch {
         Epoch::new(self.epochs.len() as u64)
-    }
-
-    pub(super) fn bytes_after(&self, horizon: Epoch) -> usize {
-        self.segments.iter().filter(|(end, _)| *end > horizon).map(|(_, bytes)| bytes).sum()
     }
 }
 
@@ -75,11 +75,25 @@ pub(super) fn tokens(value: &CellValue) -> Option<Vec<char>> {
 
 impl State {
     pub(super) fn number(&self, key: &str) -> Option<i64> {
-        self.0.get(key).map(|cell| cell.number)
+        self.cells.get(key).map(|cell| cell.number)
+    }
+
+    pub(super) fn revision(&self, key: &str) -> Option<Epoch> {
+        self.cells.get(key).map(|cell| cell.revision)
+    }
+
+    pub(super) fn was_deleted(&self, key: &str) -> bool {
+        self.deleted.contains(key)
+    }
+
+    /// Whether a step suits the kind of a cell.
+    pub(super) fn fits(&self, key: &str, step: Step) -> bool {
+        self.cells.get(key).zip(step.kind()).is_none_or(|(cell, kind)| cell.kind == kind)
     }
 
     /// Does a piece of work, or says why the hub should not have accepted it.
     pub(super) fn accept(&mut self, id: WorkId, work: &Work, epoch: Epoch) -> Result<(), String> {
+        self.epoch = epoch;
         if work.manner == Manner::Call {
             let number = self.number("created").unwrap_or(0) + 1;
             self.step("created", Step::Add(1), epoch)?;
@@ -88,7 +102,7 @@ impl State {
             return if is_written(id) { Ok(()) } else { Err("its mutator did not agree".into()) };
         }
         for (key, step) in &work.steps {
-            let revision = self.0.get(key).map(|cell| cell.revision);
+            let revision = self.revision(key);
             if matches!(step, Step::Expect(expected) if *expected != revision) {
                 return Err(format!("{key} is at {revision:?}, so {step:?} fails"));
             }
@@ -106,17 +120,13 @@ impl State {
     }
 
     fn step(&mut self, key: &str, step: Step, revision: Epoch) -> Result<(), String> {
-        let kind = match step {
-            Step::Expect(_) => return Ok(()),
-            Step::Delete => return Ok(drop(self.0.remove(key))),
-            Step::Put(_) => CellKind::Value,
-            Step::Add(_) => CellKind::Crdt(CrdtKind::Counter),
-            Step::Insert(kind, _) | Step::Remove(kind, _) | Step::Move(kind) => {
-                CellKind::Crdt(kind)
-            }
-        };
+        if step == Step::Delete {
+            self.cells.remove(key);
+            self.deleted.insert(key.to_owned());
+        }
+        let Some(kind) = step.kind() else { return Ok(()) };
         let fresh = Cell { revision, kind, number: 0, tokens: BTreeMap::new() };
-        let cell = self.0.entry(key.to_owned()).or_insert(fresh);
+        let cell = self.cells.entry(key.to_owned()).or_insert(fresh);
         cell.revision = revision;
         match step {
             _ if cell.kind != kind => {
@@ -135,14 +145,14 @@ impl State {
 
     /// Compares a replica that has nothing queued.
     pub(super) fn compare(&self, room: &Room) -> Result<(), String> {
-        if !room.keys("").map(|key| key.as_str()).eq(self.0.keys()) {
+        if !room.keys("").map(|key| key.as_str()).eq(self.cells.keys()) {
             return Err(format!(
                 "it has {:?}, not {:?}",
                 Vec::from_iter(room.keys("")),
-                self.0.keys()
+                self.cells.keys()
             ));
         }
-        for ((key, value), cell) in room.scan("").zip(self.0.values()) {
+        for ((key, value), cell) in room.scan("").zip(self.cells.values()) {
             let expected =
                 cell.tokens.iter().filter(|(_, is_there)| **is_there).map(|(token, _)| *token);
             let agrees = match tokens(&value) {

@@ -116,14 +116,19 @@ impl Simulation {
             Summary(&envelope)
         ));
         let frame = Some((bytes, told));
+        self.referee.tally.lost += u64::from(copies == 0);
+        self.referee.tally.duplicated += u64::from(copies == 2);
         for copy in 0..copies {
-            let slowest = if self.chance(rates.delayed) { 7000 } else { 5 };
+            let is_delayed = self.chance(rates.delayed);
+            self.referee.tally.delayed += u64::from(is_delayed);
+            let slowest = if is_delayed { 7000 } else { 5 };
             let (is_astray, delay) =
                 (copy > 0 || self.chance(rates.reordered), self.up_to(slowest));
             let mut time = self.agenda.now() + delay;
             if is_astray {
                 time += self.up_to(300);
-                self.links[link].is_in_order = false;
+                self.referee.tally.reordered += 1;
+                self.links[link].is_in_order &= direction == ToHub;
             } else {
                 let last = &mut self.links[link].last_arrival[direction as usize];
                 time = time.max(*last);

@@ -58,7 +58,7 @@ impl Plan {
             (&mut limits.batch_bytes, 1..1000),
             (&mut limits.in_flight_bytes, 1..2000),
             (&mut limits.backlog_bytes, 1..3000),
-            (&mut limits.queue_bytes, 3000..20_000),
+            (&mut limits.queue_bytes, 1000..8000),
             (&mut limits.detail_bytes, 0..1000),
         ] {
             if random.bool() {

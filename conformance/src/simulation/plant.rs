@@ -2,7 +2,7 @@
 
 use syncline_replica::store::{HubCommit, ReplicaCommit};
 use syncline_wire::Epoch;
-use syncline_wire::native::{Cursor, Envelope, RoomFrame};
+use syncline_wire::native::{Change, Condition, Cursor, Envelope, RoomFrame};
 
 /// A bug around the shipped machines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -35,6 +35,10 @@ pub enum Plant {
     StaleEpochs,
     /// The hub's store never trims a log.
     UntrimmedLog,
+    /// A replica is opened without its limit on the queue.
+    EndlessQueue,
+    /// Saves gain a condition on their way.
+    AddedCondition,
 }
 
 impl Plant {
@@ -61,6 +65,14 @@ impl Plant {
         match (self, envelope) {
             (Self::UnorderedSubmits, Envelope::Room { frame: RoomFrame::Submit(submit), .. }) => {
                 submit.after = None
+            }
+            (Self::AddedCondition, Envelope::Room { frame: RoomFrame::Submit(submit), .. }) => {
+                let absent = |change: &Change| Condition::Absent { key: change.key.clone() };
+                for save in &mut submit.saves {
+                    save.conditions.extend(
+                        save.changes.iter().filter(|change| change.key.as_str() == "x").map(absent),
+                    );
+                }
             }
             (Self::HiddenFork, Envelope::Room { frame, .. }) => {
                 let RoomFrame::Forked { request } = *frame else { return false };

@@ -6,17 +6,24 @@ use std::fmt;
 use syncline_replica::store::{LogSegment, ReplicaCommit};
 use syncline_replica::{Answer, Event, Outcome, Room, State as Standing, Ticket};
 use syncline_wire::Protobuf;
-use syncline_wire::native::{Cursor, Digest, Envelope, RoomFrame, SaveId, Verdict};
+use syncline_wire::native::{Change, Cursor, Digest, Envelope, Op, RoomFrame, Save, SaveId};
 
 use super::model::{History, State, tokens};
 use super::network::epochs_told;
 use super::workload::{Manner, Work, WorkId, number};
 use super::{Simulation, Tally};
 
-/// The most that one save of the workload counts for against a limit.
-const LARGEST_SAVE: usize = 1000;
-/// The least.
-const SMALLEST_SAVE: usize = 128;
+/// The size of a save, as the documented limits count it, but for its key and its call.
+fn size(save: &Save) -> usize {
+    let content = |change: &Change| match &change.op {
+        Op::Put(value) => value.size(),
+        Op::Delete => 0,
+        Op::Edit { delta, .. } => delta.len(),
+    };
+    let changes = save.changes.iter().map(|change| change.key.as_str().len() + content(change));
+    64 * (1 + save.builds_on.len() + save.conditions.len() + save.changes.len())
+        + changes.sum::<usize>()
+}
 
 /// What the simulator holds the machines to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +38,7 @@ pub enum Promise {
     NothingLost,
     /// A replica shows none of its work twice, and none is missing.
     ShownOnce,
-    /// The hub accepts only what the model would, and replicas hold what the model does.
+    /// The hub decides as the model would, and replicas hold what the model does.
     MatchesModel,
     /// `synced` is true.
     TruthfulStatus,
@@ -76,7 +83,8 @@ pub(super) struct Attempt {
 #[derive(Clone, Default)]
 pub(super) struct Ledger {
     pub(super) entries: BTreeMap<Ticket, Entry>,
-    pub(super) queued: BTreeMap<Ticket, SaveId>,
+    /// With the size of each.
+    pub(super) queued: BTreeMap<Ticket, (SaveId, usize)>,
 }
 
 #[derive(Clone)]
@@ -135,7 +143,6 @@ impl Referee {
             self.ever_logged.insert((room, id));
             self.tally.accepted += 1;
         }
-        history.segments.push((delta.cursor.epoch, segment.frame.len()));
         self.states.insert((room, delta.cursor.digest), history.state.clone());
         Ok(())
     }
@@ -158,7 +165,7 @@ impl Simulation {
         for queued in &commit.enqueued {
             let (ticket, id) = (queued.ticket, queued.save.id);
             let work = device.made[&(room, ticket)];
-            let behind = ledger.queued.range(..ticket).map(|(_, id)| *id).collect();
+            let behind = ledger.queued.range(..ticket).map(|(_, (id, _))| *id).collect();
             let attempt = self.referee.attempts[room].entry(id).or_insert(Attempt {
                 work,
                 behind,
@@ -167,16 +174,19 @@ impl Simulation {
             Promise::ExactlyOnce
                 .require(attempt.work == work, format_args!("two saves are both {id}"))?;
             ledger.entries.insert(ticket, Entry { id, work, is_attended: false });
-            ledger.queued.insert(ticket, id);
+            ledger.queued.insert(ticket, (id, size(&queued.save)));
         }
         commit.dequeued.iter().for_each(|ticket| _ = ledger.queued.remove(ticket));
         for ticket in &commit.discarded {
             ledger.entries.entry(*ticket).and_modify(|entry| entry.is_attended = true);
         }
         self.referee.tally.rewinds += commit.archived.len() as u64;
-        let queued = ledger.queued.len();
-        let fits = queued * SMALLEST_SAVE <= self.plan.limits.queue_bytes + LARGEST_SAVE;
-        Promise::Bounded.require(fits, format_args!("device{index} has {queued} saves queued"))
+        // The save that reaches the limit is the last to be let in.
+        let bytes: usize = ledger.queued.values().rev().skip(1).map(|(_, size)| size).sum();
+        Promise::Bounded.require(
+            bytes < self.plan.limits.queue_bytes,
+            format_args!("device{index} queues {bytes} bytes and more"),
+        )
     }
 
     pub(super) fn check_frame(&mut self, device: usize, envelope: &Envelope) -> Result<(), Broken> {
@@ -199,19 +209,13 @@ impl Simulation {
                     unstored.is_none(),
                     format_args!("device{device} sends a save that it has not stored"),
                 )?;
-                let fits = (submit.saves.len() - 1) * SMALLEST_SAVE <= self.plan.limits.batch_bytes;
+                let bytes: usize = submit.saves.iter().map(size).sum();
+                let fits = submit.saves.len() == 1 || bytes <= self.plan.limits.batch_bytes;
                 Promise::Bounded
-                    .require(fits, format_args!("a frame has {} saves", submit.saves.len()))?;
+                    .require(fits, format_args!("a frame has {bytes} bytes of saves"))?;
             }
             RoomFrame::Outcomes(outcomes) => {
-                let satisfied = outcomes
-                    .iter()
-                    .filter(|outcome| matches!(outcome.verdict, Verdict::Satisfied { .. }));
-                for outcome in satisfied {
-                    self.referee.attempts[room]
-                        .entry(outcome.save)
-                        .and_modify(|attempt| attempt.is_satisfied = true);
-                }
+                outcomes.iter().try_for_each(|outcome| self.check_outcome(room, outcome))?
             }
             RoomFrame::SnapshotPage(page) => {
                 self.referee.tally.resumed_snapshots += u64::from(page.continues && page.last)

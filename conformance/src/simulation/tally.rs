@@ -28,6 +28,12 @@ macro_rules! tally {
 
 tally! {
     frames: "frames",
+    lost: "lost",
+    duplicated: "duplicated",
+    delayed: "delayed",
+    reordered: "out of order",
+    partitions: "partitions",
+    skews: "changes of a clock",
     accepted: "saves accepted",
     returned: "returned",
     retries: "retried",

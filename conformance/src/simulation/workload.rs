@@ -23,6 +23,7 @@ pub(super) type WorkId = usize;
 pub(super) struct Work {
     pub(super) manner: Manner,
     pub(super) steps: Vec<(String, Step)>,
+    pub(super) expires_at: Option<Duration>,
     /// The room and the principal, within which an idempotency key holds.
     scope: (usize, String),
 }
@@ -50,6 +51,20 @@ pub(super) enum Step {
     Remove(CrdtKind, char),
     /// Reorders a sequence or a tree.
     Move(CrdtKind),
+}
+
+impl Step {
+    /// The kind of cell that it edits, or creates.
+    pub(super) fn kind(self) -> Option<CellKind> {
+        match self {
+            Self::Expect(_) | Self::Delete => None,
+            Self::Put(_) => Some(CellKind::Value),
+            Self::Add(_) => Some(CellKind::Crdt(CrdtKind::Counter)),
+            Self::Insert(kind, _) | Self::Remove(kind, _) | Self::Move(kind) => {
+                Some(CellKind::Crdt(kind))
+            }
+        }
+    }
 }
 
 const KINDS: [CrdtKind; 6] = [
@@ -218,7 +233,7 @@ impl Simulation {
             }
             Manner::Call => vec![(format!("guess/{id}"), Step::Put(0))],
         };
-        works.push(Work { manner, steps, scope });
+        works.push(Work { manner, steps, expires_at: None, scope });
         id
     }
 
@@ -232,6 +247,7 @@ impl Simulation {
             }
             _ => {}
         }
+        self.referee.works[id].expires_at = terms.expires_in.map(|time| self.agenda.now() + time);
         let (steps, random, name) =
             (&mut self.referee.works[id].steps, &mut self.random, &self.plan.rooms[room]);
         let made = self.devices[device].replica.edit_with(name, terms, |tx| {
@@ -268,7 +284,9 @@ impl Simulation {
         let drafts = device.replica.room(name).expect("it is open").drafts();
         let drafts: Vec<_> = drafts.map(|draft| (draft.id(), draft.reason().code)).collect();
         let Some((ticket, code)) = self.random.choice(drafts) else { return Ok(()) };
-        let work = device.ledgers[room].entries[&ticket].work;
+        // A rewind can return a save that is not stored yet.
+        let made = device.made.get(&(room, ticket)).copied();
+        let work = made.unwrap_or_else(|| device.ledgers[room].entries[&ticket].work);
         let is_retried = self.referee.tally.copies == 0
             && match self.referee.works[work].manner {
                 Manner::Calm | Manner::Call => true,

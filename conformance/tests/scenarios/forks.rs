@@ -5,7 +5,8 @@ use syncline_conformance::Direction::{ToHub, ToReplica};
 use syncline_conformance::World;
 use syncline_replica::{Limits, Outcome, Rules};
 use syncline_wire::native::ReasonCode::{Lost, MissingBase};
-use syncline_wire::native::RoomFrame;
+use syncline_wire::native::{Cursor, Delta, Digest, Envelope, RoomFrame};
+use syncline_wire::{Codec, Epoch};
 
 use crate::script::*;
 
@@ -198,4 +199,39 @@ fn an_addition_never_undoes_one_that_its_author_thought_returned() {
     world.sync("a#copy");
     world.sync("a");
     assert_eq!((world.cells("a"), world.drafts("a").len()), (json!({"n": 101}), 2));
+}
+
+#[test]
+fn a_hub_that_builds_on_an_unconfirmed_edit_cannot_make_the_room_unreadable() {
+    let mut world = world();
+    world.publish("a", [insert("text", 0, "a")]);
+    world.frames("a");
+    world.write("a", [insert("text", 1, "b")]);
+    world.write("a", [insert("text", 2, "c")]);
+    let submit = world.in_flight("a", ToHub).unwrap().pop_front().unwrap();
+    let Ok(Envelope::Room { room, frame: RoomFrame::Submit(mut submit) }) =
+        Codec::Protobuf.decode(submit)
+    else {
+        panic!("no saves")
+    };
+    let mut forged = submit.saves.pop().unwrap();
+    forged.id.sequence = 99;
+    let cursor = Cursor { epoch: Epoch::new(2), digest: Digest([7; 16]) };
+    let frame = RoomFrame::Delta(Delta {
+        base_epoch: Epoch::new(1),
+        cursor,
+        accepted_at: 0,
+        saves: vec![forged],
+    });
+    world
+        .in_flight("a", ToReplica)
+        .unwrap()
+        .push_back(Codec::Protobuf.encode(&Envelope::Room { room, frame }));
+    world.deliver("a", ToReplica);
+    world.store("a");
+
+    world.crash("a");
+    assert_eq!((world.cells("a"), world.room("a").pending()), (json!({}), 2));
+    world.sync("a");
+    assert_eq!(world.cells("a"), json!({"text": "abc"}));
 }

@@ -72,7 +72,12 @@ impl JournalStore {
         self.lock.lock()?;
         let result = work(self);
         self.lock.unlock()?;
-        result
+        result.map_err(|error| match error {
+            StoreError::Damaged(cause) => {
+                StoreError::Damaged(format!("{}: {cause}", self.path.display()))
+            }
+            other => other,
+        })
     }
 
     /// Takes the view out, with all that other handles have written. The caller puts it back on
@@ -94,7 +99,7 @@ impl JournalStore {
         if salt.noted_end(&read(&mut self.lock, 0, NOTE_BYTES)?).is_some_and(|end| end > view.end) {
             let lock = self.path.with_added_extension("lock");
             return Err(StoreError::Damaged(format!(
-                "the commits from byte {} on are lost; to go on without them, delete {}",
+                "the commits from byte {} on are lost; to go on without them, close every handle and delete {}",
                 view.end,
                 lock.display()
             )));

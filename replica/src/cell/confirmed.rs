@@ -151,7 +151,7 @@ impl Confirmed {
         self.bytes -= old.as_ref().map_or(0, Held::footprint);
     }
 
-    fn remove(&mut self, key: &Key) {
+    pub(crate) fn remove(&mut self, key: &Key) {
         if let Some(old) = self.cells.remove(key) {
             self.bytes -= old.footprint();
             self.unstored.insert(key.clone(), Unstored::Whole);

@@ -13,7 +13,7 @@ use super::kept::Kept;
 use super::queue::Queue;
 use super::view::View;
 use super::{Answer, Archive, Draft, Outcome, Ticket};
-use crate::cell::Confirmed;
+use crate::cell::{Confirmed, CrdtError, Visible};
 use crate::store::{QueuedSave, ReplicaCommit, ReplicaRoom, StorageError};
 use crate::{EditError, Limits};
 
@@ -44,7 +44,7 @@ struct LocalWrites {
 }
 
 impl Content {
-    pub(super) fn from_stored(stored: ReplicaRoom, writer: WriterId) -> Result<Self, StorageError> {
+    pub(super) fn from_stored(stored: ReplicaRoom, writer: WriterId) -> Self {
         let confirmed = Confirmed::from_stored(stored.cells);
         let mut content = Self {
             view: View::new(writer, &confirmed),
@@ -68,9 +68,22 @@ impl Content {
             draft.save.into_iter().for_each(|id| content.withdraw_dependents(id));
             content.drafts.insert(draft);
         }
-        content.view.restore(Vec::new(), &content.confirmed, &content.queue);
-        content.refresh()?;
-        Ok(content)
+        content
+    }
+
+    /// Builds the view, and returns whether every confirmed cell made sense. A hub can build on
+    /// operations that it never confirmed, which goes unnoticed while those are shown. Such a cell is
+    /// dropped, so that the hub cannot lock the app out of its queue.
+    pub(super) fn show(&mut self) -> Result<bool, StorageError> {
+        let mut is_whole = true;
+        while let Some(key) = self.view.restore(Vec::new(), &self.confirmed, &self.queue)
+            && let Some(cell) = self.confirmed.get(key.as_str())
+            && let Err(CrdtError::Apply(_)) = Visible::value_of(&cell.content)
+        {
+            self.confirmed.remove(&key);
+            is_whole = false;
+        }
+        self.refresh().map(|()| is_whole)
     }
 
     pub(super) fn take_ticket(&mut self) -> Ticket {

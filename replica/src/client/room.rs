@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use syncline_wire::Epoch;
 use syncline_wire::RoomName;
 use syncline_wire::native::{
-    self, Deferral, Delta, LogPage, Obstacle, RoomFrame, SnapshotPage, Subscribe, Verdict, WriterId,
+    self, Deferral, Delta, Digest, LogPage, Obstacle, RoomFrame, SnapshotPage, Subscribe, Verdict,
+    WriterId,
 };
 
 use super::content::Content;
@@ -87,11 +88,15 @@ impl Room {
         seed: u64,
     ) -> Result<Self, StorageError> {
         let (head, pages) = (stored.head, std::mem::take(&mut stored.pages));
-        let content = Content::from_stored(stored, writer)?;
+        let (mut content, mut followed) = (Content::from_stored(stored, writer), head);
+        if !content.show()? {
+            // No hub knows this cursor, so the next one rewinds the room.
+            followed.cursor.digest = Digest::default();
+        }
         Ok(Self {
             stored: Stored::of(&content, head, 0),
             content,
-            follower: Follower::new(head, timing, seed),
+            follower: Follower::new(followed, timing, seed),
             staging: Staging::from_stored(pages),
             log_reads: LogReads::default(),
             error: None,

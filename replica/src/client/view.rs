@@ -220,10 +220,16 @@ impl View {
     }
 
     /// Rebuilds these and the stale cells, where nobody has seen what they hold. One that cannot be
-    /// rebuilt stays stale, so the next refresh reports it.
-    pub(super) fn restore(&mut self, keys: Vec<Key>, confirmed: &Confirmed, queue: &Queue) {
+    /// rebuilt is returned, and stays stale, so the next refresh reports it.
+    pub(super) fn restore(
+        &mut self,
+        keys: Vec<Key>,
+        confirmed: &Confirmed,
+        queue: &Queue,
+    ) -> Option<Key> {
         self.stale.extend(keys);
         while let Ok(Some(_)) = self.refresh_one(confirmed, queue) {}
+        self.stale.first().cloned()
     }
 
     /// Rebuilds a stale cell, and returns what it held.

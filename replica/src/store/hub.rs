@@ -10,6 +10,7 @@ use crate::Principal;
 
 /// Work for a hub's store. A room has at most one task at a time.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every task is a commit")]
 pub enum HubTask {
     /// Read a room, and pass it to [`Authority::loaded`](crate::Authority::loaded).
     Load(RoomName),

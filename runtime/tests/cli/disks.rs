@@ -33,12 +33,15 @@ fn receipts(dump: &str) -> Vec<usize> {
 fn killing_the_hub_and_the_client_at_random_moments_loses_and_doubles_nothing() {
     let (world, mut random) = (World::new(), Rng::with_seed(1));
     let (mut hub, a, mut stored) = (world.hub(), world.replica("a"), 0);
-    for _ in 0..12 {
+    for round in 1.. {
+        if round > 12 && stored > 500 {
+            break;
+        }
         let mut apply = a.via(&hub).spawn(&["apply", "r"]);
         // The pause only picks the moment: every moment must do.
         for chunk in 0..random.usize(1..8) {
             apply.write(lines(stored + chunk * 50..stored + chunk * 50 + 50, 10).as_bytes());
-            std::thread::sleep(std::time::Duration::from_micros(random.u64(..40_000)));
+            std::thread::sleep(std::time::Duration::from_micros(random.u64(..round * 6000)));
             if random.u8(..6) == 0 {
                 hub = hub.crash();
             }
@@ -69,8 +72,14 @@ fn a_full_disk_on_either_side_is_an_error_and_all_that_was_stored_arrives_later(
     assert!((10..3000).contains(&stored));
     a.apply("r", lines(stored..3000, 1000)).expect(0, "");
 
-    let full = Hub::cramped(&world.path("hub"));
-    a.with(&["--hub", &full.url, "--timeout", "2"]).run(&["sync"]).expect(4, "gave up");
+    let mut full = Hub::cramped(&world.path("hub"));
+    let sync = a.via(&full).spawn(&["sync"]);
+    assert!(
+        full.process
+            .complaints()
+            .any(|line| line.contains("cannot commit") && line.contains("hub.sqlite"))
+    );
+    drop(sync);
     assert!(a.status()["pending"].as_u64() > Some(0) && a.status()["drafts"] == 0);
     let hub = full.crash();
     a.via(&hub).ok(&["sync"]);
@@ -157,4 +166,22 @@ fn a_store_that_is_cut_short_or_bit_flipped_recovers_in_full_or_is_named() {
         endings.push(is_whole(&run, "hub.sqlite", &what));
     }
     assert!(endings.contains(&true) && endings.contains(&false));
+}
+
+#[test]
+fn a_killed_hub_whose_log_is_cut_or_gone_is_neither_served_nor_backed_up_until_that_is_accepted() {
+    let world = World::new();
+    kill_after_writes(&world);
+    let (store, log, copy) =
+        (world.path("hub"), world.path("hub/hub.sqlite-wal"), world.path("copy"));
+    let sound = fs::read(&log).unwrap();
+    for kept in [Some(sound.len() / 2), None] {
+        kept.map_or_else(|| fs::remove_file(&log), |kept| fs::write(&log, &sound[..kept])).unwrap();
+        Hub::try_start(&store).err().unwrap().expect(1, "hub.lock");
+        let backup = ["backup", "--store", store.to_str().unwrap(), copy.to_str().unwrap()];
+        world.replica("unused").run(&backup).expect(1, "hub.lock");
+    }
+    fs::remove_file(store.join("hub.lock")).unwrap();
+    let hub = world.hub();
+    assert_eq!(receipts(&world.replica("b").via(&hub).ok(&["dump", "r"])).len(), 40);
 }

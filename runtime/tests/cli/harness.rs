@@ -74,6 +74,10 @@ impl Process {
         BufReader::new(self.0.stdout.take().unwrap()).lines().map(Result::unwrap)
     }
 
+    pub fn complaints(&mut self) -> impl Iterator<Item = String> {
+        BufReader::new(self.0.stderr.as_mut().unwrap()).lines().map(Result::unwrap)
+    }
+
     pub fn write(&mut self, input: &[u8]) {
         self.0.stdin.as_mut().unwrap().write_all(input).unwrap();
     }

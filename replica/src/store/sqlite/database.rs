@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
-use super::lock::Lock;
+use super::lock::{Lock, noted_commit};
 use super::{files, rooms};
 use crate::store::StorageError;
 use crate::store::rows::{Damage, Encode};
@@ -82,19 +82,11 @@ impl Database {
     /// Opens the store in `folder` for a machine, creating both if need be.
     pub(super) fn open(folder: &Path, format: &Format) -> Result<Self, StorageError> {
         let (mut lock, path) = (Lock::take(folder, format.kind)?, format.path_in(folder));
-        let noted = lock.last_commit().filter(|_| path.with_extension("sqlite-wal").exists());
         if !path.try_exists().map_err(files::failed(&path))? {
+            check_note(&path, noted_commit(&path.with_extension("lock")), 0)?;
             format.create(&path)?;
         }
-        let mut database = Self::inspect(path, format)?;
-        if let Some(noted) = noted.filter(|noted| *noted > database.commits) {
-            let cause = format!(
-                "its log ends at commit {} of {noted}; to go on without the rest, delete {}",
-                database.commits,
-                lock.path().display()
-            );
-            return Err(named(&database.path, Fault::Damaged(cause)));
-        }
+        let mut database = Self::inspect_whole(path, format)?;
         lock.note_commit(database.commits).map_err(files::failed(folder))?;
         database.lock = Some(lock);
         // A killed process may have left a commit written but not synced. The checkpoint syncs it
@@ -107,6 +99,14 @@ impl Database {
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false).map(drop)
         })?;
         Ok(database)
+    }
+
+    /// Like [`inspect`](Self::inspect), for a file that must have every commit that its lock file notes.
+    pub(super) fn inspect_whole(path: PathBuf, format: &Format) -> Result<Self, StorageError> {
+        // The note is read first, so that a running hub cannot get it ahead of what is read next.
+        let noted = noted_commit(&path.with_extension("lock"));
+        let database = Self::inspect(path, format)?;
+        check_note(&database.path, noted, database.commits).map(|()| database)
     }
 
     /// Opens a file without its lock, and checks it without writing.
@@ -196,6 +196,16 @@ impl Database {
             error
         })
     }
+}
+
+fn check_note(path: &Path, noted: Option<i64>, found: i64) -> Result<(), StorageError> {
+    let Some(noted) = noted.filter(|noted| *noted > found) else { return Ok(()) };
+    let lock = path.with_extension("lock");
+    let cause = format!(
+        "it ends at commit {found} of {noted}; to go on without the rest, delete {}",
+        lock.display()
+    );
+    Err(named(path, Fault::Damaged(cause)))
 }
 
 fn is_corruption(error: &rusqlite::Error) -> bool {

@@ -43,7 +43,7 @@ impl SqliteHubStore {
 
     /// Holds writes for this reason, or lifts the hold.
     pub fn set_hold(&mut self, reason: Option<&str>) -> Result<(), StorageError> {
-        self.0.write(|connection| set_hold(connection, reason))
+        set_hold(&mut self.0, reason)
     }
 }
 
@@ -54,12 +54,12 @@ pub struct SqliteHubAdmin(Database);
 impl SqliteHubAdmin {
     /// Opens the store in `folder`, which must have one.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, StorageError> {
-        Database::inspect(FORMAT.path_in(folder.as_ref()), &FORMAT).map(Self)
+        Database::inspect_whole(FORMAT.path_in(folder.as_ref()), &FORMAT).map(Self)
     }
 
     /// Holds writes for this reason, or lifts the hold.
     pub fn set_hold(&mut self, reason: Option<&str>) -> Result<(), StorageError> {
-        self.0.write(|connection| set_hold(connection, reason))
+        set_hold(&mut self.0, reason)
     }
 
     /// Copies the store, as it is at one moment, to a `folder` that has none. A hub can start on
@@ -93,12 +93,12 @@ fn hold(connection: &Connection) -> Result<Option<String>, Fault> {
     Ok(select.query_one([], |row| row.get(0)).optional()?)
 }
 
-fn set_hold(connection: &Connection, reason: Option<&str>) -> Result<(), Fault> {
-    match reason {
-        Some(reason) => {
-            connection.execute("INSERT OR REPLACE INTO settings VALUES ('hold', ?1)", [reason])?
-        }
-        None => connection.execute("DELETE FROM settings WHERE name = 'hold'", [])?,
-    };
-    Ok(())
+fn set_hold(database: &mut Database, reason: Option<&str>) -> Result<(), StorageError> {
+    database.write(|connection| {
+        connection.execute("DELETE FROM settings WHERE name = 'hold'", [])?;
+        let mut set = connection.prepare("INSERT INTO settings VALUES ('hold', ?1)")?;
+        Ok(reason.into_iter().try_for_each(|reason| set.execute([reason]).map(drop))?)
+    })?;
+    // The lock file notes no such commit, so it should not stay in the log.
+    database.configure(|connection| connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))
 }

@@ -3,8 +3,8 @@
 //! SQLite reads a damaged log as a shorter one, and says nothing. So the number of each commit is
 //! noted here once it is on disk. The note is not synced: it may fall behind, but is never ahead.
 
-use std::fs::{File, TryLockError};
-use std::io::{self, Read, Seek, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use super::files::{create_folder, failed};
@@ -17,6 +17,14 @@ pub(super) struct Lock {
     path: PathBuf,
     /// Whether the note is this holder's own.
     has_noted: bool,
+}
+
+/// The last commit that the lock file at `path` has a note of.
+pub(super) fn noted_commit(path: &Path) -> Option<i64> {
+    let note = fs::read(path).ok()?;
+    let [number, complement] =
+        [note.first_chunk()?, note.last_chunk()?].map(|bytes| i64::from_le_bytes(*bytes));
+    (number == !complement).then_some(number)
 }
 
 impl Lock {
@@ -33,18 +41,6 @@ impl Lock {
         }
     }
 
-    pub(super) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The last commit of a holder that was killed.
-    pub(super) fn last_commit(&mut self) -> Option<i64> {
-        let mut note = [[0; 8]; 2];
-        self.file.read_exact(note.as_flattened_mut()).ok()?;
-        let [number, complement] = note.map(i64::from_le_bytes);
-        (number == !complement).then_some(number)
-    }
-
     pub(super) fn note_commit(&mut self, number: i64) -> io::Result<()> {
         self.has_noted = true;
         self.file.rewind()?;
@@ -52,10 +48,10 @@ impl Lock {
     }
 }
 
-/// A store that was closed has no log, and may be swapped for a backup.
+/// A store that was closed, and has no log left, may be swapped for a backup.
 impl Drop for Lock {
     fn drop(&mut self) {
-        if self.has_noted {
+        if self.has_noted && !self.path.with_extension("sqlite-wal").exists() {
             _ = self.file.set_len(0);
         }
     }
