@@ -235,3 +235,22 @@ fn a_hub_that_builds_on_an_unconfirmed_edit_cannot_make_the_room_unreadable() {
     world.sync("a");
     assert_eq!(world.cells("a"), json!({"text": "abc"}));
 }
+
+#[test]
+fn nothing_is_submitted_until_a_rewind_is_stored() {
+    let mut world = restored(world());
+    world.write("a", [put("later", 1)]);
+    world.connect("a");
+    // The hub's disk works, and the replica's does not.
+    for _ in 0..20 {
+        world.deliver("a", ToHub);
+        world.store_hub(None);
+        world.deliver("a", ToReplica);
+    }
+    assert_eq!(world.cells("a")["k"], "old");
+    world.sync("reader");
+    assert_eq!(world.cells("reader"), json!({"k": "old", "text": "a"}));
+    world.exchange("a");
+    world.sync("reader");
+    assert_eq!(world.cells("reader")["later"], 1);
+}

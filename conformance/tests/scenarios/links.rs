@@ -135,3 +135,25 @@ fn a_frame_that_takes_minutes_to_arrive_is_neither_given_up_nor_sent_again() {
         assert!(world.is_synced("a"));
     }
 }
+
+#[test]
+fn the_answer_to_a_repeated_subscription_counts_as_news_of_the_hub() {
+    let mut world = world();
+    world.publish("a", [put("k", 1)]);
+    world.sync("b");
+    world.disconnect("b");
+    world.connect("b");
+    assert!(world.deliver("b", ToHub) && world.deliver("b", ToReplica));
+    let subscription = world.in_flight("b", ToHub).unwrap()[0].clone();
+    world.exchange("b");
+    assert!(world.is_synced("b"));
+
+    world.publish("a", [put("k", 2)]);
+    world.in_flight("b", ToHub).unwrap().push_back(subscription);
+    world.deliver("b", ToHub);
+    world.store_hub(None);
+    // The hub says where it is, and the delta behind that is lost.
+    world.in_flight("b", ToReplica).unwrap().truncate(1);
+    world.exchange("b");
+    assert_eq!((world.cells("b")["k"].as_u64(), world.is_synced("b")), (Some(1), false));
+}

@@ -188,7 +188,6 @@ impl Follower {
         if !self.is_following() {
             return false;
         }
-        self.hear(delta.cursor.epoch);
         match self.coordinator.delta(delta.base_epoch, delta.cursor.epoch) {
             Action::Apply => {
                 self.cursor = delta.cursor;

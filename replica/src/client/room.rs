@@ -80,6 +80,21 @@ fn printable(detail: &str) -> String {
     detail.replace(char::is_control, " ")
 }
 
+/// The latest epoch that a frame shows the hub to have reached.
+fn epoch_told(frame: &RoomFrame) -> Option<Epoch> {
+    let accepted_at = |outcome: &native::Outcome| match outcome.verdict {
+        Verdict::Accepted { epoch, .. } | Verdict::Satisfied { epoch, .. } => Some(epoch),
+        Verdict::Returned(_) => None,
+    };
+    match frame {
+        RoomFrame::Resumed { epoch, .. } => Some(*epoch),
+        RoomFrame::Delta(delta) => Some(delta.cursor.epoch),
+        RoomFrame::SnapshotPage(page) => Some(page.cursor.epoch),
+        RoomFrame::Outcomes(outcomes) => outcomes.iter().filter_map(accepted_at).max(),
+        _ => None,
+    }
+}
+
 impl Room {
     pub(super) fn open(
         mut stored: ReplicaRoom,
@@ -110,6 +125,10 @@ impl Room {
         matches!(self.error, Some(RoomError::BadData(_)))
     }
 
+    fn has_unstored_rewind(&self) -> bool {
+        self.stored.rewinds != self.follower.rewinds()
+    }
+
     /// Takes a frame, and returns it if it is a page of the log that the app wants.
     pub(super) fn receive(
         &mut self,
@@ -119,6 +138,10 @@ impl Room {
     ) -> Result<Option<LogPage>, LinkError> {
         let (pending, progress) = (self.pending(), self.progress);
         let mut applied = Ok(());
+        // Even a frame that is of no other use, such as a repeated answer, says that the hub is ahead.
+        if let Some(epoch) = epoch_told(&frame).filter(|_| self.follower.is_following()) {
+            self.follower.hear(epoch);
+        }
         match frame {
             _ if self.is_halted() => return Ok(None),
             RoomFrame::Resumed { request, epoch } => {
@@ -188,7 +211,7 @@ impl Room {
         if !self.follower.wants(&page) {
             return Ok(());
         }
-        // Even a page that follows a lost one says that the hub is ahead.
+        // The first answer to a subscription may be a page that follows a lost one.
         self.follower.hear(page.cursor.epoch);
         if !self.staging.wants(&page) {
             return Ok(());
@@ -224,9 +247,8 @@ impl Room {
                 self.content.end_contained(save, epoch, result)
             }
             // It leaves the queue only as the cursor moves over it, so it is never missing from view.
-            Verdict::Accepted { epoch, .. } => self.follower.hear(epoch),
+            Verdict::Accepted { .. } => {}
             Verdict::Satisfied { epoch, result } => {
-                self.follower.hear(epoch);
                 self.content.satisfied.insert(save, (epoch, result));
             }
         }
@@ -254,7 +276,9 @@ impl Room {
         {
             return Some(RoomFrame::ReadLog { after });
         }
-        let unstored = self.follower.may_submit().then_some(self.stored.head.next_ticket)?;
+        // After a crash, saves that an unstored rewind returned would be sent behind later ones.
+        let may_submit = self.follower.may_submit() && !self.has_unstored_rewind();
+        let unstored = may_submit.then_some(self.stored.head.next_ticket)?;
         self.content.queue.next_submit(unstored, limits, wall_micros).map(RoomFrame::Submit)
     }
 
@@ -285,6 +309,7 @@ impl Room {
     pub(super) fn take_commit(&mut self, name: &RoomName, limits: &Limits) -> Option<Committing> {
         let RoomHead { cursor, is_ready, .. } = self.stored.head;
         let has_news = (self.follower.cursor(), self.is_ready()) != (cursor, is_ready)
+            || self.has_unstored_rewind()
             || self.content.has_answers()
             || self.staging.has_unstored();
         if !(self.content.has_local_writes() || (has_news && !self.is_halted())) {
