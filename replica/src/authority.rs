@@ -1,7 +1,12 @@
 //! The hub's side: ordering saves into each room's log, and serving that log.
 
+mod access;
+mod admission;
+mod counts;
 mod decide;
 mod feed;
+mod gate;
+mod identity;
 mod judge;
 mod keyed;
 mod link;
@@ -9,6 +14,7 @@ mod links;
 mod log;
 mod marks;
 mod objection;
+mod pace;
 mod plain;
 mod room;
 mod rules;
@@ -16,25 +22,38 @@ mod slot;
 mod snapshot;
 mod terms;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use syncline_wire::RoomName;
-use syncline_wire::native::{Envelope, Obstacle, RoomFrame};
+use syncline_wire::native::{Deferral, Envelope, Obstacle, RoomFrame, Save};
 
-use self::decide::Batch;
+use self::access::Caller;
+pub use self::access::{Access, Principal};
+pub(crate) use self::admission::ADMISSIONS_ROOM;
+use self::admission::Registry;
+pub use self::admission::close_admissions;
+pub use self::counts::Counts;
+use self::decide::{Batch, Submission};
 use self::feed::Feed;
+pub use self::identity::Credential;
+pub use self::link::Transmit;
 use self::link::{Link, Served};
-pub use self::link::{Principal, Transmit};
 pub use self::links::LinkId;
 use self::links::Links;
+use self::pace::Pace;
 pub use self::plain::PlainTerms;
 pub use self::rules::{Denial, Mutation, Review, Rules, Transitions};
 use self::slot::Slot;
+use crate::limits::micros;
 use crate::store::{HubRoom, HubTask, StorageError};
 use crate::{Limits, LinkError, Timing};
+
+/// Tokens that expire close together are dealt with together, at most this late.
+const EXPIRY_GRAIN: Duration = Duration::from_millis(20);
 
 /// A hub, without sockets, clock or disk.
 ///
@@ -54,12 +73,23 @@ pub struct Authority {
     /// The rooms that have requests waiting and no task running.
     due: BTreeSet<RoomName>,
     next_sweep: Instant,
+    registry: Registry,
+    uses_registry: bool,
+    saves: RefCell<Pace>,
+    refusals: Pace,
+    /// The last moment for which it was told the time of day.
+    clock: Option<(Instant, SystemTime)>,
 }
 
 impl Authority {
     /// A hub with no links, and no rooms in memory.
     pub fn new(limits: Limits, timing: Timing, now: Instant) -> Self {
         Self {
+            registry: Registry::default(),
+            uses_registry: false,
+            saves: RefCell::new(Pace::new(limits.saves_per_second, Duration::from_secs(1))),
+            refusals: Pace::new(limits.refusals_per_hour, Duration::from_secs(3600)),
+            clock: None,
             limits,
             timing: timing.clamped(),
             rules: Rules::new(),
@@ -86,21 +116,26 @@ impl Authority {
     }
 
     /// Adds a link. Its first frame must be a handshake.
-    pub fn connected(&mut self, principal: Principal, now: Instant) -> LinkId {
-        self.links.add(Link::new(principal, now))
+    pub fn connected(&mut self, credential: impl Into<Credential>, now: Instant) -> LinkId {
+        self.add(Link::new(credential.into(), now))
     }
 
     /// Adds a plain lazily-ipc link, which mirrors one room and cannot write.
     pub fn connected_plain(
         &mut self,
-        principal: Principal,
+        credential: impl Into<Credential>,
         terms: PlainTerms,
         now: Instant,
     ) -> LinkId {
-        let name = terms.room.clone();
-        let id = self.links.add(Link::plain(principal, terms, &self.limits, now));
-        self.rooms.entry(name.clone()).or_default().start(id);
-        self.note_if_due(&name);
+        self.add(Link::plain(credential.into(), terms, &self.limits, now))
+    }
+
+    fn add(&mut self, link: Link) -> LinkId {
+        if link.identity.needs_token() {
+            self.want_registry();
+        }
+        let id = self.links.add(link, &self.limits);
+        self.apply_rights(id);
         id
     }
 
@@ -142,23 +177,59 @@ impl Authority {
     fn try_receive(&mut self, id: LinkId, frame: Bytes, now: Instant) -> Result<(), LinkError> {
         let Some(link) = self.links.wake(id) else { return Ok(()) };
         let frame_bytes = frame.len();
-        let (name, frame) = match link.read(frame, &self.limits, now)? {
-            None => return Ok(()),
-            Some(Envelope::Room { room, frame }) => (room, frame),
-            Some(_) => return Err(LinkError::WrongDirection),
-        };
+        let Some(envelope) = link.read(frame, &self.limits, now)? else { return Ok(()) };
+        let caller = link.identity.caller()?.clone();
+        match envelope {
+            Envelope::Room { room, frame } => {
+                self.receive_for_room(id, caller, (room, frame), frame_bytes, now)
+            }
+            Envelope::Ask { nonce, question } => {
+                self.ask(id, caller, (nonce, *question), frame_bytes, now)
+            }
+            _ => Err(LinkError::WrongDirection),
+        }
+    }
+
+    fn receive_for_room(
+        &mut self,
+        id: LinkId,
+        caller: Caller,
+        (name, frame): (RoomName, RoomFrame),
+        frame_bytes: usize,
+        now: Instant,
+    ) -> Result<(), LinkError> {
+        let Some(link) = self.links.get_mut(id) else { return Ok(()) };
         if !link.has_space_for(&name, &self.limits) {
             let detail = format!("a link may follow {} rooms", self.limits.rooms_per_link);
             link.refuse(&name, Obstacle::TooManyRooms, detail);
             return Ok(());
         }
-        let slot = self.rooms.entry(name.clone()).or_default();
         match frame {
+            RoomFrame::Subscribe(_) if !self.registry.may_read(&caller, &name) => link.hide(&name),
             RoomFrame::Subscribe(request) => {
                 link.set_feed(&name, Feed::new(request));
-                slot.start(id);
+                self.rooms.entry(name.clone()).or_default().start(id);
             }
-            RoomFrame::Submit(request) => slot.submit(id, link, request, frame_bytes, now),
+            RoomFrame::Submit(submit) => {
+                let Some(first) = submit.saves.first() else { return Ok(()) };
+                if (submit.settle || !self.registry.may_write(&caller, &name))
+                    && let Err(wait) =
+                        self.refusals.take(caller.principal(), runs(&submit.saves), now)
+                {
+                    let detail = "too many of this principal's saves have been forbidden".into();
+                    let deferral =
+                        Deferral { save: first.id, wait_micros: Some(micros(wait)), detail };
+                    link.reply(&name, RoomFrame::Deferred(deferral));
+                    return Ok(());
+                }
+                let submission = Submission { caller, received: now, submit };
+                self.rooms.entry(name.clone()).or_default().submit(
+                    id,
+                    link,
+                    submission,
+                    frame_bytes,
+                )
+            }
             RoomFrame::ReadLog { after } => {
                 if let Some(feed) = link.feed(&name) {
                     feed.log_wanted = Some(after);
@@ -167,9 +238,7 @@ impl Authority {
             }
             _ => return Err(LinkError::WrongDirection),
         }
-        if slot.is_due() {
-            self.due.insert(name);
-        }
+        self.note_if_due(&name);
         Ok(())
     }
 
@@ -179,8 +248,12 @@ impl Authority {
         let link = self.links.get_mut(id)?;
         let mut fallen_behind = Vec::new();
         let was_held_back = !link.wants_input(&self.limits);
-        let hub =
-            Served { rooms: &self.rooms, limits: &self.limits, is_holding: self.hold.is_some() };
+        let hub = Served {
+            rooms: &self.rooms,
+            limits: &self.limits,
+            registry: &self.registry,
+            is_holding: self.hold.is_some(),
+        };
         let transmit = link.poll_transmit(&hub, &mut fallen_behind);
         if was_held_back && link.wants_input(&self.limits) {
             self.links.wake(id);
@@ -207,13 +280,16 @@ impl Authority {
     /// Decides the waiting saves, and returns the reads and writes that this takes. `wall` is
     /// recorded in the log and shown to hooks; whether a replica's save is valid never depends on it.
     pub fn poll_storage(&mut self, now: Instant, wall: SystemTime) -> Vec<HubTask> {
+        self.clock = Some((now, wall));
         let (limits, rules, hold) = (&self.limits, &self.rules, self.hold.as_deref());
         let advance = |room: RoomName| {
             let batch = Batch {
                 room: &room,
                 limits,
                 rules,
-                key_retention: self.timing.key_retention,
+                timing: &self.timing,
+                registry: &self.registry,
+                pace: &self.saves,
                 hold,
                 now,
                 wall,
@@ -227,7 +303,7 @@ impl Authority {
     pub fn loaded(&mut self, name: &RoomName, result: Result<HubRoom, StorageError>) {
         if let Some(slot) = self.rooms.get_mut(name) {
             slot.loaded(name, result, &mut self.links);
-            self.note_if_due(name);
+            self.after_storage(name);
         }
     }
 
@@ -236,21 +312,41 @@ impl Authority {
     pub fn committed(&mut self, name: &RoomName, result: Result<(), StorageError>) {
         if let Some(slot) = self.rooms.get_mut(name) {
             slot.committed(name, result, &mut self.links, &self.limits);
-            self.note_if_due(name);
+            self.after_storage(name);
         }
     }
 
-    /// When to call [`handle_timeout`](Self::handle_timeout).
+    fn after_storage(&mut self, name: &RoomName) {
+        if *name == *ADMISSIONS_ROOM {
+            self.follow_registry();
+        }
+        self.note_if_due(name);
+    }
+
+    /// Its figures now.
+    pub fn counts(&self) -> Counts {
+        Counts { rooms: self.rooms.len() as u64, ..self.links.counts() }
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout). Only [`checked`](Self::checked) moves it up.
     pub fn next_deadline(&self) -> Instant {
         self.next_sweep
     }
 
-    /// Closes silent links, and drops idle rooms from memory.
+    /// Closes silent, slow and expired links, and drops idle rooms from memory.
     pub fn handle_timeout(&mut self, now: Instant) {
-        self.links.handle_timeout(now, &self.timing);
-        self.rooms
-            .retain(|_, slot| slot.idle_time(now).is_none_or(|idle| idle < self.timing.idle_room));
-        self.next_sweep = now + self.timing.silence.min(self.timing.idle_room) / 8;
+        let Timing { silence, idle_room, handshake, .. } = self.timing;
+        let next_expiry = self.links.handle_timeout(now, &self.timing);
+        self.rooms.retain(|name, slot| {
+            *name == *ADMISSIONS_ROOM || slot.idle_time(now).is_none_or(|idle| idle < idle_room)
+        });
+        if self.uses_registry {
+            self.want_registry();
+        }
+        self.saves.get_mut().forget_full(now);
+        self.refusals.forget_full(now);
+        let routine = now + silence.min(idle_room).min(handshake) / 8;
+        self.next_sweep = next_expiry.map_or(routine, |at| at.max(now + EXPIRY_GRAIN).min(routine));
     }
 
     /// Stops reading from every link. Each is closed once its waiting saves have been answered.
@@ -263,4 +359,12 @@ impl Authority {
             self.due.insert(name.clone());
         }
     }
+}
+
+/// How many stretches of consecutive saves by one writer there are. Each takes a record of its own.
+fn runs(saves: &[Save]) -> usize {
+    let follows = |one: &Save, next: &Save| {
+        one.id.writer == next.id.writer && one.id.sequence.checked_add(1) == Some(next.id.sequence)
+    };
+    saves.chunk_by(follows).count()
 }

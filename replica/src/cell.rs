@@ -6,7 +6,7 @@ mod live;
 mod value;
 mod visible;
 
-pub(crate) use self::confirmed::{CellMap, Confirmed, footprint};
+pub(crate) use self::confirmed::{CellMap, Confirmed, Held, footprint};
 pub(crate) use self::item::Item;
 pub(crate) use self::live::{CrdtError, Live, LiveDelta, MAX_CLOCK_JUMP};
 pub use self::value::{CellKind, CellValue, TreeNode};

@@ -1,9 +1,11 @@
 //! The replica's side: showing edits at once, storing them, and seeing each to its outcome.
 
 mod app;
+mod asks;
 mod authoring;
 mod changes;
 mod content;
+mod credentials;
 mod disk;
 mod draft;
 mod follower;
@@ -24,10 +26,14 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
-use syncline_wire::native::{Envelope, WriterId};
-use syncline_wire::{Codec, Epoch, PeerId, RoomName};
+use syncline_wire::native::{Envelope, Token, WriterId};
+use syncline_wire::{Codec, Epoch, PeerId, RoomName, feature};
 
+pub use self::asks::AskId;
+use self::asks::Asks;
 pub use self::authoring::Terms;
+use self::credentials::Credentials;
+pub use self::credentials::{TokenNeed, Unauthorized};
 use self::disk::{Committed, Disk};
 pub use self::draft::Draft;
 pub use self::fork::Archive;
@@ -47,6 +53,12 @@ pub struct ReplicaConfig {
     pub has_hub: bool,
     /// The codec to ask the hub for. Default: protobuf.
     pub codec: Codec,
+    /// The token to present to a hub that asks for one. Default: none.
+    pub token: Option<Token>,
+    /// Whether anyone will answer [`Replica::poll_token_need`]. Default: `false`.
+    pub can_renew: bool,
+    /// One writer id for every room, in place of random ones, so that a test reads the same each time.
+    pub writer: Option<WriterId>,
     /// Its bounds.
     pub limits: Limits,
     /// Its deadlines.
@@ -58,6 +70,9 @@ impl Default for ReplicaConfig {
         Self {
             has_hub: true,
             codec: Codec::Protobuf,
+            token: None,
+            can_renew: false,
+            writer: None,
             limits: Limits::default(),
             timing: Timing::default(),
         }
@@ -72,11 +87,13 @@ impl Default for ReplicaConfig {
 #[derive(Debug)]
 pub struct Replica {
     config: ReplicaConfig,
-    writer: WriterId,
+    secret: u64,
+    writers_drawn: u64,
     wall_micros: u64,
     rooms: BTreeMap<RoomName, Room>,
     closed_rooms: BTreeMap<RoomName, RoomHead>,
     uplink: Uplink,
+    asks: Asks,
     disk: Disk,
     /// The rooms that may have a frame to send, and the last that sent one.
     senders: BTreeSet<RoomName>,
@@ -90,18 +107,23 @@ pub struct Replica {
 impl Replica {
     /// A replica whose store holds `held`, with no room open yet.
     ///
-    /// `random` must be fresh random bits each time. They become the writer id, and a new one for
-    /// each opening is what makes a copied or restored replica safe to use.
+    /// `random` must be fresh random bits each time. The writer ids come from them, and new ones for
+    /// each opening are what makes a copied or restored replica safe to use.
     pub fn new(mut config: ReplicaConfig, random: u64, held: Vec<HeldRoom>) -> Self {
         config.timing = config.timing.clamped();
-        let writer = WriterId::from_random(random);
-        let handshake = link::handshake(PeerId::new(writer.get()), config.codec, &config.limits);
+        let peer = PeerId::new(derive_writer(random, 0).get());
+        let handshake =
+            link::handshake(peer, config.codec, &config.limits).with_feature(feature::TOKENS);
+        let credentials =
+            Credentials::new(config.token.take(), config.can_renew, config.timing.renewal);
         Self {
-            writer,
+            secret: random,
+            writers_drawn: 0,
+            asks: Asks::default(),
             wall_micros: 0,
             rooms: BTreeMap::new(),
             closed_rooms: held.into_iter().map(|room| (room.name, room.head)).collect(),
-            uplink: Uplink::new(handshake, config.timing.clone(), random),
+            uplink: Uplink::new(handshake, credentials, config.timing.clone(), random),
             disk: Disk::new(&config.timing, !random),
             senders: BTreeSet::new(),
             last_sender: None,
@@ -115,9 +137,10 @@ impl Replica {
     /// Opens a room from what the store has of it, unless it is open already. From now on it syncs.
     pub fn open_room(&mut self, name: &RoomName, stored: ReplicaRoom) -> Result<(), StorageError> {
         if !self.rooms.contains_key(name) {
-            let seed = self.writer.get().wrapping_add(self.rooms.len() as u64);
-            self.rooms
-                .insert(name.clone(), Room::open(stored, self.writer, &self.config.timing, seed)?);
+            self.writers_drawn += 1;
+            let drawn = derive_writer(self.secret, self.writers_drawn);
+            let (writer, seed) = (self.config.writer.unwrap_or(drawn), drawn.get());
+            self.rooms.insert(name.clone(), Room::open(stored, writer, &self.config.timing, seed)?);
             self.closed_rooms.remove(name);
             self.senders.insert(name.clone());
         }
@@ -129,9 +152,18 @@ impl Replica {
         self.rooms.get(name)
     }
 
-    /// The rooms that are open or stored, in no particular order.
+    /// The rooms that are open or stored, in no particular order. One that the hub has taken away counts
+    /// only while it has saves, drafts or archives.
     pub fn room_names(&self) -> impl Iterator<Item = &RoomName> {
-        self.rooms.keys().chain(self.closed_rooms.keys())
+        let is_held = |head: &RoomHead| {
+            head.cursor != follower::REMOVED || head.pending + head.drafts + head.archives > 0
+        };
+        let open = self.rooms.iter().filter(|(_, room)| {
+            !room.follower.is_barred()
+                || room.pending() + room.drafts().len() + room.archives().len() > 0
+        });
+        let closed = self.closed_rooms.iter().filter(move |(_, head)| is_held(head));
+        open.map(|(name, _)| name).chain(closed.map(|(name, _)| name))
     }
 
     /// Sets the time of day. Call it before each edit and each [`poll_transmit`](Self::poll_transmit).
@@ -189,7 +221,7 @@ impl Replica {
         self.disk.is_settled()
     }
 
-    /// When to dial the hub, after a link or an attempt has failed.
+    /// When to dial the hub, after a link or an attempt has failed, unless it [is paused](Self::is_paused).
     pub fn redial_at(&self) -> Option<Instant> {
         self.uplink.redial_at()
     }
@@ -204,6 +236,7 @@ impl Replica {
     pub fn disconnected(&mut self, cause: String, now: Instant) {
         self.uplink.closed(cause, now);
         self.rooms.values_mut().for_each(|room| room.follower.disconnected());
+        self.asks.disconnected();
         self.room_deadline = None;
     }
 
@@ -227,16 +260,19 @@ impl Replica {
             Some(Envelope::Heartbeat { nonce, rooms, holding }) => {
                 self.take_heartbeat(nonce, rooms, holding, now)
             }
+            Some(Envelope::Reply { nonce, reply }) => {
+                let answered = self.asks.take(nonce, *reply, &self.config.timing, now);
+                self.events.extend(answered.map(|(id, reply)| Event::Replied { id, reply }));
+            }
             Some(Envelope::Room { room: name, frame }) => {
                 let Some(room) = self.rooms.get_mut(&name) else { return Ok(()) };
-                let (progress, was_following) = (room.progress(), room.follower.is_following());
+                let (progress, was_answered) = (room.progress(), room.follower.is_answered());
                 let page = room.receive(frame, &self.config, now)?;
                 self.events.extend(page.map(|page| Event::Log { room: name.clone(), page }));
                 if room.progress() > progress {
                     self.uplink.proved_useful();
                 }
-                if !was_following && room.follower.is_following() && room.probed < room.probe_wanted
-                {
+                if !was_answered && room.follower.is_answered() && room.probed < room.probe_wanted {
                     self.uplink.ping_now();
                 }
                 self.room_deadline = earliest(self.room_deadline, room.arm(now));
@@ -258,14 +294,16 @@ impl Replica {
     ) {
         self.uplink.proved_useful();
         let mut epochs: BTreeMap<RoomName, Epoch> = epochs.into_iter().collect();
-        for (name, room) in self.rooms.iter_mut().filter(|(_, room)| room.follower.is_following()) {
-            match epochs.remove(name) {
-                Some(epoch) => {
+        for (name, room) in self.rooms.iter_mut().filter(|(_, room)| room.follower.is_answered()) {
+            match (epochs.remove(name), room.follower.is_barred()) {
+                (Some(epoch), false) => {
                     room.follower.hear(epoch);
                     room.probed = room.probed.max(nonce);
                 }
-                // The hub has ended the subscription, and the frame that said so was lost.
-                None => room.follower.start_over(),
+                (None, true) => room.probed = room.probed.max(nonce),
+                // The room has become readable. Or the hub has ended the subscription, and the
+                // frame that said so was lost.
+                _ => room.follower.start_over(),
             }
             if !is_holding {
                 room.follower.hold_lifted();
@@ -282,6 +320,9 @@ impl Replica {
             return Ok(Some(frame));
         }
         let Some(session) = self.uplink.session() else { return Ok(None) };
+        if let Some(question) = self.asks.poll_frame(&self.config.timing, now) {
+            return Ok(Some(session.encode(&question)?));
+        }
         while let Some(name) = next_in_turn(&self.senders, self.last_sender.as_ref()) {
             if let Some(room) = self.rooms.get_mut(&name)
                 && let Some(frame) = room.poll_frame(&self.config.limits, self.wall_micros)
@@ -297,7 +338,7 @@ impl Replica {
 
     /// When to call [`handle_timeout`](Self::handle_timeout). There is always one while a link is open.
     pub fn next_deadline(&self) -> Option<Instant> {
-        earliest(self.uplink.deadline(), self.room_deadline)
+        earliest(self.uplink.deadline(), earliest(self.room_deadline, self.asks.deadline()))
     }
 
     /// Pings, asks again for what is overdue, or gives up a silent link. After an error, close it.
@@ -309,8 +350,15 @@ impl Replica {
                 self.senders.insert(name.clone());
             }
         }
+        self.asks.handle_timeout(now);
         self.uplink.handle_timeout(now)
     }
+}
+
+/// Each room has a writer id of its own. Whoever reads one room then cannot guess the replica's id in
+/// another, and bind it there first.
+fn derive_writer(secret: u64, number: u64) -> WriterId {
+    link::writer_of(blake3::hash([secret, number].map(u64::to_le_bytes).as_flattened()))
 }
 
 fn earliest(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {

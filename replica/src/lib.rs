@@ -42,13 +42,13 @@ mod plane;
 pub mod store;
 
 pub use authority::{
-    Authority, Denial, LinkId, Mutation, PlainTerms, Principal, Review, Rules, Transitions,
-    Transmit,
+    Access, Authority, Counts, Credential, Denial, LinkId, Mutation, PlainTerms, Principal, Review,
+    Rules, Transitions, Transmit,
 };
 pub use cell::{CellKind, CellValue, TreeNode};
 pub use client::{
-    Answer, Archive, Barrier, Changed, Draft, Event, Outcome, Replica, ReplicaConfig, Room,
-    RoomError, State, Status, Terms, Ticket,
+    Answer, Archive, AskId, Barrier, Changed, Draft, Event, Outcome, Replica, ReplicaConfig, Room,
+    RoomError, State, Status, Terms, Ticket, TokenNeed, Unauthorized,
 };
 pub use derived::{Derived, Observer, Reader, Source};
 pub use edit::{

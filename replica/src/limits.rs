@@ -44,6 +44,21 @@ pub struct Limits {
     pub watch_bytes: usize,
     /// The most rooms that one link to a hub may follow. Default: 4,096.
     pub rooms_per_link: usize,
+    /// The most links that a hub serves at once. Default: 16,384.
+    pub links: usize,
+    /// How many saves a hub decides each second for one principal. The rest are deferred.
+    /// Default: 100,000.
+    pub saves_per_second: u32,
+    /// How often each hour a principal may make the hub record something without the right to
+    /// write: a run of forbidden saves, or a request for admission. The rest are deferred.
+    /// Default: 1,000.
+    pub refusals_per_hour: u32,
+    /// The most requests for admission that may be pending on a hub. Default: 256.
+    pub pending_admissions: usize,
+    /// The most of them from one principal. Default: 32.
+    pub pending_admissions_per_principal: usize,
+    /// The largest such request, as JSON. Default: 256 KiB.
+    pub admission_bytes: usize,
 }
 
 impl Default for Limits {
@@ -63,6 +78,12 @@ impl Default for Limits {
             kept_bytes: 8 << 20,
             watch_bytes: 1 << 20,
             rooms_per_link: 4096,
+            links: 16_384,
+            saves_per_second: 100_000,
+            refusals_per_hour: 1000,
+            pending_admissions: 256,
+            pending_admissions_per_principal: 32,
+            admission_bytes: 256 << 10,
         }
     }
 }
@@ -86,6 +107,12 @@ pub struct Timing {
     pub idle_room: Duration,
     /// A hub remembers an idempotency key for this long. Default: 90 days.
     pub key_retention: Duration,
+    /// A hub closes a link that has not sent its handshake and its token by then. Default: 10 s.
+    pub handshake: Duration,
+    /// The least time between a replica's renewals of its token. Default: 60 s.
+    pub renewal: Duration,
+    /// A request for admission expires after this long without a decision. Default: 24 h.
+    pub admission: Duration,
 }
 
 impl Default for Timing {
@@ -98,6 +125,9 @@ impl Default for Timing {
             longest_retry: Duration::from_secs(10),
             idle_room: Duration::from_secs(60),
             key_retention: Duration::from_secs(90 * 24 * 3600),
+            handshake: Duration::from_secs(10),
+            renewal: Duration::from_secs(60),
+            admission: Duration::from_secs(24 * 3600),
         }
     }
 }
@@ -107,8 +137,8 @@ pub(crate) const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 impl Timing {
     pub(crate) fn clamped(mut self) -> Self {
-        for wait in [&mut self.heartbeat, &mut self.silence, &mut self.request, &mut self.idle_room]
-        {
+        let Self { heartbeat, silence, request, idle_room, handshake, renewal, .. } = &mut self;
+        for wait in [heartbeat, silence, request, idle_room, handshake, renewal] {
             *wait = (*wait).min(FOREVER);
         }
         self

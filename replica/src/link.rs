@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use syncline_wire::native::{Digest, SESSION_ID};
+use syncline_wire::native::{Digest, SESSION_ID, TokenFault, WriterId};
 use syncline_wire::{
     Codec, DecodeError, EncodeError, Handshake, HandshakeError, PeerId, Session, feature,
 };
@@ -37,6 +37,21 @@ pub enum LinkError {
     /// The hub is stopping.
     #[error("the hub is shutting down")]
     Draining,
+    /// The hub does not take the link's token.
+    #[error(transparent)]
+    Unauthorized(#[from] TokenFault),
+    /// The peer has not introduced itself in time.
+    #[error("the handshake and the token did not come within {0:?}")]
+    Slow(Duration),
+    /// The peer is sending far more than a handshake or a token.
+    #[error("a long frame came before the handshake and the token")]
+    Premature,
+    /// The hub has as many links as it may.
+    #[error("the hub is at its limit of {0} connections")]
+    TooManyLinks(usize),
+    /// A renewed token names someone else.
+    #[error("the new token is another principal's")]
+    OtherPrincipal,
 }
 
 pub(crate) fn handshake(peer: PeerId, codec: Codec, limits: &Limits) -> Handshake {
@@ -51,4 +66,8 @@ pub(crate) fn negotiate(ours: &Handshake, theirs: &Handshake) -> Result<Session,
 
 pub(crate) fn digest(hash: blake3::Hash) -> Digest {
     Digest(std::array::from_fn(|at| hash.as_bytes()[at]))
+}
+
+pub(crate) fn writer_of(hash: blake3::Hash) -> WriterId {
+    WriterId::from_random(u64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at])))
 }

@@ -20,6 +20,7 @@ pub use self::hub::{
 };
 pub use self::memory::MemoryStore;
 pub use self::replica::{HeldRoom, KeptSaves, QueuedSave, ReplicaCommit, ReplicaRoom, RoomHead};
+pub use crate::authority::close_admissions;
 
 /// A change to the stored cells of a room.
 #[derive(Clone, Debug)]

@@ -26,7 +26,8 @@ fn submit(hub: &mut Authority, principal: &str, save: Save) -> Option<ReasonCode
     let hello = Handshake::new(syncline_wire::PeerId::new(1), SESSION_ID, Codec::Json)
         .with_feature(feature::ROOMS);
     hub.receive(link, hello.encode(), now);
-    let frame = RoomFrame::Submit(Submit { after: None, saves: vec![save], sent_at: None });
+    let frame =
+        RoomFrame::Submit(Submit { after: None, saves: vec![save], sent_at: None, settle: false });
     hub.receive(link, Codec::Json.encode(&Envelope::Room { room, frame }), now);
     hub.poll_transmit(link).expect("the handshake");
     while let Some(task) = hub.poll_storage(now, SystemTime::UNIX_EPOCH).pop() {

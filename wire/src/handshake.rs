@@ -15,6 +15,8 @@ const MAJOR_VERSION: u32 = 1;
 pub mod feature {
     /// The link carries [`native`](crate::native) envelopes instead of plain frames.
     pub const ROOMS: &str = "syncline-rooms-v1";
+    /// A native link starts with a token. Replicas offer it, and so do hubs that check tokens.
+    pub const TOKENS: &str = "syncline-tokens-v1";
     /// Plain JSON frames write byte strings in base64, not as arrays.
     pub const JSON_BASE64: &str = "json-base64";
     /// The link may carry commands.

@@ -35,5 +35,5 @@ pub mod signaling;
 pub use codec::{Codec, DecodeError, EncodeError, Message, Protobuf, UnknownCodec};
 pub use handshake::{DEFAULT_MAX_FRAME_BYTES, Handshake, HandshakeError, feature};
 pub use id::{Epoch, NodeId, PeerId};
-pub use name::{IdempotencyKey, Key, MutatorName, NameError, RoomName};
+pub use name::{AdmissionId, IdempotencyKey, Key, MutatorName, NameError, RoomName, RoomPattern};
 pub use session::Session;

@@ -30,8 +30,8 @@ pub enum NameError {
     /// It starts or ends with `/`, or holds `//`.
     #[error("a name cannot start or end with \"/\", or contain \"//\"")]
     EmptySegment,
-    /// It holds a character that room names exclude.
-    #[error("a room name cannot contain {0:?}")]
+    /// It holds a character that such names exclude.
+    #[error("the name cannot contain {0:?}")]
     Forbidden(char),
 }
 
@@ -41,6 +41,10 @@ fn check_length(name: &str, limit: usize) -> Result<(), NameError> {
         bytes if bytes > limit => Err(NameError::TooLong { bytes, limit }),
         _ => Ok(()),
     }
+}
+
+fn check_characters(name: &str, is_forbidden: impl Fn(&char) -> bool) -> Result<(), NameError> {
+    name.chars().find(is_forbidden).map_or(Ok(()), |found| Err(NameError::Forbidden(found)))
 }
 
 fn check_path(path: &str, limit: usize) -> Result<(), NameError> {
@@ -161,10 +165,7 @@ impl RoomName {
 
     fn check(name: &str) -> Result<(), NameError> {
         check_path(name, Self::MAX_BYTES)?;
-        match name.chars().find(|c| c.is_control() || *c == '*') {
-            Some(forbidden) => Err(NameError::Forbidden(forbidden)),
-            None => Ok(()),
-        }
+        check_characters(name, |c| c.is_control() || *c == '*')
     }
 }
 
@@ -187,6 +188,49 @@ name! {
 impl MutatorName {
     fn check(name: &str) -> Result<(), NameError> {
         check_length(name, 255)
+    }
+}
+
+name! {
+    /// A room's name, or the start of one followed by `*`.
+    RoomPattern
+}
+
+impl RoomPattern {
+    fn check(pattern: &str) -> Result<(), NameError> {
+        // A prefix is sound if some name starts with it.
+        match pattern.strip_suffix('*') {
+            Some(prefix) => RoomName::check(&format!("{prefix}x")),
+            None => RoomName::check(pattern),
+        }
+    }
+
+    /// What comes before the `*`, if there is one.
+    pub fn prefix(&self) -> Option<&str> {
+        self.0.strip_suffix('*')
+    }
+
+    /// Whether it matches a room's name.
+    pub fn matches(&self, room: &str) -> bool {
+        self.prefix().map_or(*self.0 == *room, |prefix| room.starts_with(prefix))
+    }
+}
+
+impl From<RoomName> for RoomPattern {
+    fn from(room: RoomName) -> Self {
+        Self(room.0)
+    }
+}
+
+name! {
+    /// A hub's name for one request for access: up to 64 ASCII letters and digits.
+    AdmissionId
+}
+
+impl AdmissionId {
+    fn check(id: &str) -> Result<(), NameError> {
+        check_length(id, 64)?;
+        check_characters(id, |c| !c.is_ascii_alphanumeric())
     }
 }
 

@@ -4,20 +4,24 @@
 //! of [`SnapshotPage`]s, and from then on sends each new stretch of the room's log as a [`Delta`].
 //! The replica sends its saves in [`Submit`] frames, and gets an [`Outcome`] for each.
 
+mod access;
 mod cell;
 mod history;
 mod json;
 mod log;
 mod outcome;
+mod question;
 mod save;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::access::{BadToken, Rights, RoomSet, Token, TokenFault};
 pub use self::cell::{Cell, Content, CrdtKind, Value};
 pub use self::history::{Bookmark, Cursor, Delta, Digest, Mark, SnapshotPage, Span, Subscribe};
 pub use self::json::{Json, JsonError};
 pub use self::log::{LogEntry, LogPage};
 pub use self::outcome::{Deferral, Outcome, Reason, ReasonCode, Refusal, Verdict};
+pub use self::question::{Admission, AdmissionState, Operation, Question, Reply};
 pub use self::save::{
     Call, Change, Condition, Once, Op, Save, SaveId, Submit, Target, WriterId, WriterIdError,
 };
@@ -48,11 +52,48 @@ pub enum Envelope {
     Heartbeat {
         /// The nonce of the latest ping.
         nonce: u64,
-        /// The epoch of each subscribed room.
+        /// The epoch of each subscribed room. A room that was [not found](Obstacle::NotFound), and
+        /// has since become readable, is listed too.
         rooms: Vec<(RoomName, Epoch)>,
         /// Whether the hub is holding all writes. It sends a heartbeat unasked when that ends.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         holding: bool,
+    },
+    /// To the hub: this is who I am. A later one renews the link.
+    Authenticate {
+        /// Tells the answers about this token from those about earlier ones.
+        request: u64,
+        /// The token.
+        token: Token,
+    },
+    /// From the hub: the token holds.
+    Authenticated {
+        /// The request that presented it.
+        request: u64,
+        /// For how much longer, in microseconds.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lasts_micros: Option<u64>,
+    },
+    /// From the hub: a token does not hold, or no longer does. The link closes.
+    Unauthorized {
+        /// The request that presented it, or 0.
+        request: u64,
+        /// Why.
+        fault: TokenFault,
+    },
+    /// To the hub: a question.
+    Ask {
+        /// Names it.
+        nonce: u64,
+        /// The question.
+        question: Box<Question>,
+    },
+    /// From the hub: the answer to one.
+    Reply {
+        /// The question's.
+        nonce: u64,
+        /// The answer.
+        reply: Box<Reply>,
     },
 }
 
@@ -118,6 +159,8 @@ pub enum Obstacle {
     Full,
     /// The link has as many rooms as it may.
     TooManyRooms,
+    /// There is no such room for this link. Whether there is one for others is not told.
+    NotFound,
     /// A cause that this version does not know.
     #[serde(other)]
     Other,

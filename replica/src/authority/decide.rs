@@ -1,5 +1,6 @@
 //! Deciding each save exactly once, in its queue's order.
 
+use std::cell::RefCell;
 use std::time::{Duration, Instant, SystemTime};
 
 use syncline_wire::RoomName;
@@ -7,23 +8,31 @@ use syncline_wire::native::{
     Change, Deferral, Op, Outcome, Reason, ReasonCode, Save, Submit, Target, Verdict,
 };
 
+use super::access::Caller;
+use super::admission::Registry;
 use super::judge::Checked;
 use super::log::digest_of;
 use super::marks::Fate;
 use super::objection::{Objection, returned};
+use super::pace::Pace;
 use super::room::Room;
 use super::rules::Occasion;
 use super::{Principal, Rules};
-use crate::Limits;
 use crate::limits::{micros, micros_since_1970, save_size};
 use crate::store::{KeyedVerdict, StorageError};
+use crate::{Limits, Timing};
+
+const FORBIDDEN: &str = "there is no such room that its author may write";
 
 /// What holds for all the decisions of one commit in one room.
 pub(super) struct Batch<'a> {
     pub(super) room: &'a RoomName,
     pub(super) limits: &'a Limits,
     pub(super) rules: &'a Rules,
-    pub(super) key_retention: Duration,
+    pub(super) timing: &'a Timing,
+    pub(super) registry: &'a Registry,
+    /// Each principal's allowance of saves.
+    pub(super) pace: &'a RefCell<Pace>,
     /// Why writes are held, if they are.
     pub(super) hold: Option<&'a str>,
     pub(super) now: Instant,
@@ -39,7 +48,7 @@ impl Batch<'_> {
 /// A frame of saves, as the hub got it.
 #[derive(Debug)]
 pub(super) struct Submission {
-    pub(super) principal: Principal,
+    pub(super) caller: Caller,
     pub(super) received: Instant,
     pub(super) submit: Submit,
 }
@@ -61,6 +70,7 @@ pub(super) enum Stop {
 /// Who sent a save, and what time it now is on their clock.
 struct Author<'a> {
     principal: &'a Principal,
+    may_write: bool,
     clock: u64,
 }
 
@@ -68,7 +78,8 @@ impl Room {
     /// Decides saves in memory. The answer may be sent only after the next commit.
     pub(super) fn decide(
         &mut self,
-        Submission { principal, received, submit }: Submission,
+        Submission { caller, received, submit }: Submission,
+        may_write: bool,
         batch: &Batch<'_>,
     ) -> Result<Answer, StorageError> {
         let mut answer = Answer::default();
@@ -76,13 +87,19 @@ impl Room {
         if submit.after.is_some_and(|after| matches!(self.marks.fate(after), Fate::Undecided)) {
             return Ok(answer);
         }
+        // Its link is closed by now. A refused token is no outcome.
+        if batch.registry.is_fenced(&caller) {
+            return Ok(answer);
+        }
         self.judge.decoded.choose_peer(self.log.head(), batch.wall_micros());
-        self.keyed.forget_before(batch.wall_micros().saturating_sub(micros(batch.key_retention)));
+        let retention = micros(batch.timing.key_retention);
+        self.keyed.forget_before(batch.wall_micros().saturating_sub(retention));
         let waited = micros(batch.now.saturating_duration_since(received));
         let clock = submit.sent_at.map_or(batch.wall_micros(), |at| at.saturating_add(waited));
+        let author = Author { principal: caller.principal(), may_write, clock };
         for save in submit.saves {
             let (id, deadline) = (save.id, save.deadline);
-            match self.answer(save, &Author { principal: &principal, clock }, batch) {
+            match self.answer(save, &author, batch) {
                 Ok(verdict) => answer.outcomes.push(Outcome { save: id, verdict }),
                 Err(Objection::Returned(reason)) => {
                     answer.outcomes.push(Outcome { save: id, verdict: Verdict::Returned(reason) })
@@ -140,6 +157,17 @@ impl Room {
             return Err(Objection::Deferred { wait: None, detail: reason.to_owned() });
         }
         let (id, principal) = (save.id, author.principal);
+        if !author.may_write {
+            // It is recorded, so that a copy still on its way under a wider token gets the same.
+            let verdict = Verdict::Returned(Reason::new(ReasonCode::Forbidden, FORBIDDEN));
+            self.marks.advance(id, principal);
+            self.marks.record_in_run(id, verdict.clone());
+            return Ok(verdict);
+        }
+        if let Err(wait) = batch.pace.borrow_mut().take(principal, 1, batch.now) {
+            let detail = format!("the hub takes {} saves a second", batch.limits.saves_per_second);
+            return Err(Objection::Deferred { wait: Some(wait), detail });
+        }
         let replayed = save.once.as_ref().and_then(|once| self.keyed.replay(principal, once));
         let once = save.once.clone().filter(|_| replayed.is_none());
         let is_overfull = self.is_overfull(batch.limits);

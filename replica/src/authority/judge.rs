@@ -13,6 +13,7 @@ use super::objection::{Objection, returned};
 use crate::Limits;
 use crate::cell::{CellKind, Confirmed, CrdtError, Live, LiveDelta};
 use crate::limits::OVERHEAD_BYTES;
+use crate::link::writer_of;
 use crate::store::StorageError;
 
 #[derive(Debug)]
@@ -47,8 +48,7 @@ impl Decoded {
                 .update(&head.digest.0)
                 .update(&wall_micros.to_le_bytes())
                 .finalize();
-            let bits = u64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at]));
-            PeerId::new(Live::READER.get() | WriterId::from_random(bits).get())
+            PeerId::new(Live::READER.get() | writer_of(hash).get())
         });
     }
 

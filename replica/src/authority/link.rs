@@ -1,16 +1,16 @@
 //! The hub's end of each link.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-use syncline_wire::native::{Envelope, Obstacle, RoomFrame, Unavailable};
-use syncline_wire::{Codec, PeerId, RoomName, Session};
+use syncline_wire::native::{Envelope, Obstacle, RoomFrame, TokenFault, Unavailable};
+use syncline_wire::{Codec, Epoch, PeerId, RoomName, Session, feature};
 
+use super::admission::Registry;
 use super::feed::{Feed, Next};
+use super::identity::{Credential, Identity};
 use super::plain::{PlainFeed, PlainTerms};
 use super::room::Room;
 use super::slot::Slot;
@@ -19,24 +19,6 @@ use crate::{Limits, LinkError, Timing, link};
 
 /// How often a peer hears that its long frame is still arriving.
 const REASSURANCE_INTERVAL: Duration = Duration::from_millis(250);
-
-/// Who is on a link. A writer id belongs to the first principal that uses it in a room.
-///
-/// The default is the one principal of a hub that does not authenticate.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Principal(Arc<str>);
-
-impl Principal {
-    /// A principal with this name.
-    pub fn new(name: impl Into<Arc<str>>) -> Self {
-        Self(name.into())
-    }
-
-    /// Its name.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
 
 /// What to do on a link.
 #[derive(Debug)]
@@ -51,6 +33,7 @@ pub enum Transmit {
 pub(super) struct Served<'a> {
     pub(super) rooms: &'a BTreeMap<RoomName, Slot>,
     pub(super) limits: &'a Limits,
+    pub(super) registry: &'a Registry,
     pub(super) is_holding: bool,
 }
 
@@ -62,10 +45,12 @@ impl Served<'_> {
 
 #[derive(Debug)]
 pub(super) struct Link {
-    pub(super) principal: Principal,
+    pub(super) identity: Identity,
     /// `None` until the handshake.
     session: Option<Session>,
     feeds: BTreeMap<RoomName, Feed>,
+    /// The rooms that it has asked for and may not read.
+    hidden: BTreeSet<RoomName>,
     /// The feeds that may have a frame. They take turns, so that no room waits for another.
     turns: VecDeque<RoomName>,
     replies: VecDeque<(Bytes, Codec)>,
@@ -84,9 +69,10 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(principal: Principal, now: Instant) -> Self {
+    pub(super) fn new(credential: Credential, now: Instant) -> Self {
         Self {
-            principal,
+            identity: Identity::new(credential, now),
+            hidden: BTreeSet::new(),
             session: None,
             feeds: BTreeMap::new(),
             turns: VecDeque::new(),
@@ -104,17 +90,40 @@ impl Link {
 
     /// A link that mirrors one room. The hub speaks first.
     pub(super) fn plain(
-        principal: Principal,
+        credential: Credential,
         terms: PlainTerms,
         limits: &Limits,
         now: Instant,
     ) -> Self {
-        let mut link = Self::new(principal, now);
+        let mut link = Self::new(credential, now);
         match terms.handshake(limits) {
             Some(ours) => link.push_reply(ours.encode(), Codec::Json),
             None => link.session = Some(Session::preconfigured(terms.codec, limits.frame_bytes)),
         }
+        if link.identity.caller.is_none() && link.identity.check.is_none() {
+            link.closing = Some(TokenFault::Missing.into());
+        }
         Self { plain: Some(Box::new(PlainFeed::new(terms))), ..link }
+    }
+
+    /// The room of a plain link, unless that is closing.
+    pub(super) fn start_plain(&self) -> Option<RoomName> {
+        self.plain.as_ref().filter(|_| !self.is_closing()).map(|plain| plain.terms.room.clone())
+    }
+
+    fn is_introduced(&self) -> bool {
+        self.session.is_some() && self.identity.caller.is_some()
+    }
+
+    /// Sends no more than the answers already given. The first reason stands, but for a drain.
+    pub(super) fn close(&mut self, reason: LinkError) {
+        if !matches!(self.closing, None | Some(LinkError::Draining)) {
+            return;
+        }
+        if let LinkError::Unauthorized(fault) = reason {
+            self.send(&Envelope::Unauthorized { request: self.identity.request, fault });
+        }
+        self.closing = Some(reason);
     }
 
     pub(super) fn plain_feed(&mut self) -> Option<&mut PlainFeed> {
@@ -123,13 +132,19 @@ impl Link {
 
     /// Returns whether the link now has something to send.
     pub(super) fn handle_timeout(&mut self, now: Instant, timing: &Timing) -> bool {
+        if self.identity.has_expired(now) {
+            self.close(TokenFault::Expired.into());
+        } else if !self.is_introduced() {
+            self.identity.check_deadline(now, timing).unwrap_or_else(|error| self.close(error));
+        }
         match &mut self.plain {
+            _ if self.closing.as_ref().is_some_and(|why| !matches!(why, LinkError::Draining)) => {}
             // A plain link has no heartbeat, so its silence says nothing.
             Some(plain) if self.session.is_some() => {
                 return plain.handle_timeout(now, timing.request);
             }
             // A link that waits for our disk is not being read, so its silence is not its own.
-            _ if self.waiting_bytes > 0 => self.last_heard = now,
+            _ if self.waiting_bytes > 0 || self.identity.check.is_some() => self.last_heard = now,
             _ if now.saturating_duration_since(self.last_heard) >= timing.silence => {
                 self.closing = Some(LinkError::Silent(timing.silence))
             }
@@ -143,7 +158,9 @@ impl Link {
     }
 
     pub(super) fn has_space_for(&self, room: &RoomName, limits: &Limits) -> bool {
-        self.feeds.len() < limits.rooms_per_link || self.feeds.contains_key(room)
+        self.feeds.len() + self.hidden.len() < limits.rooms_per_link
+            || self.feeds.contains_key(room)
+            || self.hidden.contains(room)
     }
 
     pub(super) fn is_closing(&self) -> bool {
@@ -151,7 +168,9 @@ impl Link {
     }
 
     pub(super) fn wants_input(&self, limits: &Limits) -> bool {
-        self.closing.is_none() && self.waiting_bytes + self.reply_bytes <= limits.backlog_bytes
+        self.closing.is_none()
+            && self.identity.check.is_none()
+            && self.waiting_bytes + self.reply_bytes <= limits.backlog_bytes
     }
 
     pub(super) fn send_heartbeat(&mut self) {
@@ -159,7 +178,9 @@ impl Link {
     }
 
     pub(super) fn hear_part(&mut self, now: Instant) {
-        if now.saturating_duration_since(self.last_heard) >= REASSURANCE_INTERVAL {
+        if !self.is_introduced() {
+            self.identity.count_part().unwrap_or_else(|error| self.close(error));
+        } else if now.saturating_duration_since(self.last_heard) >= REASSURANCE_INTERVAL {
             (self.last_heard, self.owes_reassurance) = (now, true);
         }
     }
@@ -175,6 +196,9 @@ impl Link {
             return Ok(None);
         }
         self.last_heard = now;
+        if self.identity.has_expired(now) {
+            return Err(TokenFault::Expired.into());
+        }
         if let Some(plain) = &mut self.plain {
             match &self.session {
                 Some(session) => plain.receive(session.decode(frame)?)?,
@@ -186,17 +210,25 @@ impl Link {
             let theirs = syncline_wire::Handshake::decode(&frame)?;
             // The replica picks the codec. An unknown one fails the negotiation, which names it.
             let codec = theirs.codec.parse().unwrap_or(Codec::Protobuf);
-            let ours = link::handshake(PeerId::new(0), codec, limits);
+            let mut ours = link::handshake(PeerId::new(0), codec, limits);
+            ours.features.extend(self.identity.needs_token().then(|| feature::TOKENS.to_owned()));
             self.push_reply(ours.encode(), Codec::Json);
             self.session = Some(link::negotiate(&ours, &theirs)?);
             return Ok(None);
         };
-        match session.decode(frame)? {
-            Envelope::Ping { nonce } => {
+        // What is wrong with a stranger's frame is not said, since that could quote a token.
+        let is_stranger = self.identity.caller.is_none();
+        match session.decode(frame) {
+            Ok(Envelope::Authenticate { request, token }) => {
+                self.identity.present(request, token);
+                Ok(None)
+            }
+            _ if is_stranger => Err(TokenFault::Missing.into()),
+            Ok(Envelope::Ping { nonce }) => {
                 (self.last_ping, self.owes_heartbeat) = (nonce, true);
                 Ok(None)
             }
-            envelope => Ok(Some(envelope)),
+            envelope => Ok(Some(envelope?)),
         }
     }
 
@@ -205,6 +237,7 @@ impl Link {
     }
 
     pub(super) fn set_feed(&mut self, room: &RoomName, feed: Feed) {
+        self.hidden.remove(room);
         self.feeds.insert(room.clone(), feed);
         self.turns.retain(|waiting| waiting != room);
     }
@@ -220,21 +253,34 @@ impl Link {
         }
     }
 
-    /// Sends a frame ahead of the feeds.
-    pub(super) fn reply(&mut self, room: &RoomName, frame: RoomFrame) {
-        let Some(session) = &self.session else { return };
-        match session.encode(&Envelope::Room { room: room.clone(), frame }) {
+    /// Sends a frame ahead of the feeds, unless the link is a plain one.
+    pub(super) fn send(&mut self, envelope: &Envelope) {
+        let Some(session) = self.session.as_ref().filter(|_| self.plain.is_none()) else { return };
+        match session.encode(envelope) {
             Ok(bytes) => self.push_reply(bytes, session.codec()),
             Err(error) => self.closing = Some(error.into()),
         }
+    }
+
+    pub(super) fn reply(&mut self, room: &RoomName, frame: RoomFrame) {
+        self.send(&Envelope::Room { room: room.clone(), frame });
+    }
+
+    /// Refuses a room in the same words whether or not it exists.
+    pub(super) fn hide(&mut self, room: &RoomName) {
+        self.hidden.insert(room.clone());
+        self.refuse(room, Obstacle::NotFound, "there is no such room for this token".into());
+    }
+
+    pub(super) fn hidden(&self) -> impl Iterator<Item = &RoomName> {
+        self.hidden.iter()
     }
 
     /// Ends the subscription to a room, and says why.
     pub(super) fn refuse(&mut self, room: &RoomName, cause: Obstacle, detail: String) {
         self.end_feed(room);
         if self.plain.is_some() {
-            self.closing = Some(LinkError::Unavailable(detail));
-            return;
+            return self.close(LinkError::Unavailable(detail));
         }
         self.reply(room, RoomFrame::Unavailable(Unavailable { cause, detail }));
     }
@@ -280,7 +326,15 @@ impl Link {
         }
         if mem::take(&mut self.owes_heartbeat) {
             let epoch = |name: &RoomName| Some((name.clone(), hub.room(name)?.log.published()));
-            let (nonce, rooms) = (self.last_ping, self.feeds.keys().filter_map(epoch).collect());
+            let may_read = |name: &&RoomName| {
+                self.identity
+                    .caller
+                    .as_ref()
+                    .is_some_and(|caller| hub.registry.may_read(caller, name))
+            };
+            let found = self.hidden.iter().filter(may_read).map(|name| (name.clone(), Epoch::ZERO));
+            let (nonce, rooms) =
+                (self.last_ping, self.feeds.keys().filter_map(epoch).chain(found).collect());
             let heartbeat = Envelope::Heartbeat { nonce, rooms, holding: hub.is_holding };
             return frame(session.encode(&heartbeat)?);
         }

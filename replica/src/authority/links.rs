@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::Instant;
 
+use super::counts::Counts;
 use super::link::Link;
-use crate::{LinkError, Timing};
+use crate::{Limits, LinkError, Timing};
 
 /// Names a link to an [`Authority`](super::Authority). It is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,18 +18,36 @@ pub(super) struct Links {
     woken: BTreeSet<LinkId>,
     added: u64,
     draining: bool,
+    pub(super) counts: Counts,
 }
 
 impl Links {
-    pub(super) fn add(&mut self, mut link: Link) -> LinkId {
-        link.closing = self.draining.then_some(LinkError::Draining);
+    pub(super) fn add(&mut self, mut link: Link, limits: &Limits) -> LinkId {
+        if self.draining {
+            link.close(LinkError::Draining);
+        } else if self.links.len() >= limits.links {
+            link.close(LinkError::TooManyLinks(limits.links));
+            self.counts.turned_away += 1;
+        }
         self.added += 1;
         self.links.insert(LinkId(self.added), link);
         LinkId(self.added)
     }
 
     pub(super) fn remove(&mut self, id: LinkId) -> Option<Link> {
-        self.links.remove(&id)
+        let link = self.links.remove(&id)?;
+        self.counts.unauthorized +=
+            u64::from(matches!(link.closing, Some(LinkError::Unauthorized(_))));
+        Some(link)
+    }
+
+    pub(super) fn select(&self, is_wanted: impl Fn(&Link) -> bool) -> Vec<LinkId> {
+        self.links.iter().filter(|(_, link)| is_wanted(link)).map(|(id, _)| *id).collect()
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        let waiting_bytes = self.links.values().map(|link| link.waiting_bytes as u64).sum();
+        Counts { links: self.links.len() as u64, waiting_bytes, ..self.counts }
     }
 
     pub(super) fn get(&self, id: LinkId) -> Option<&Link> {
@@ -52,16 +71,18 @@ impl Links {
 
     pub(super) fn close(&mut self, id: LinkId, reason: LinkError) {
         if let Some(link) = self.wake(id) {
-            link.closing = Some(reason);
+            link.close(reason);
         }
     }
 
-    pub(super) fn handle_timeout(&mut self, now: Instant, timing: &Timing) {
+    /// Returns when the next token expires.
+    pub(super) fn handle_timeout(&mut self, now: Instant, timing: &Timing) -> Option<Instant> {
         for (id, link) in &mut self.links {
             if link.handle_timeout(now, timing) {
                 self.woken.insert(*id);
             }
         }
+        self.links.values().filter_map(|link| link.identity.expires).filter(|at| *at > now).min()
     }
 
     pub(super) fn send_heartbeats(&mut self) {

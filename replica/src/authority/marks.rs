@@ -50,6 +50,11 @@ impl Marks {
         self.writers.get(&writer).map_or(0, |mark| mark.through)
     }
 
+    /// The id of a writer's next save.
+    pub(super) fn next(&self, writer: WriterId) -> SaveId {
+        SaveId { writer, sequence: self.through(writer).saturating_add(1) }
+    }
+
     fn decisions_from(&self, id: SaveId) -> impl Iterator<Item = &Decision> {
         self.decisions.range(id..=SaveId { sequence: u64::MAX, ..id }).map(|(_, record)| record)
     }
@@ -87,6 +92,14 @@ impl Marks {
 
     pub(super) fn record(&mut self, id: SaveId, verdict: Verdict, digest: Digest) {
         self.add(id.writer, Span { first: id.sequence, last: id.sequence }, verdict, Some(digest));
+    }
+
+    /// Records a verdict that a whole run of saves may get, at the cost of one.
+    pub(super) fn record_in_run(&mut self, id: SaveId, verdict: Verdict) {
+        let span = Span { first: id.sequence, last: id.sequence };
+        self.unstored_decisions.insert(id);
+        self.index(Decision { writer: id.writer, span, verdict, digest: None, serial: None });
+        self.join_to_previous(id);
     }
 
     fn add(&mut self, writer: WriterId, span: Span, verdict: Verdict, digest: Option<Digest>) {

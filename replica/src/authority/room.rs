@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use syncline_wire::native::{Bookmark, LogEntry, LogPage, SaveId};
+use syncline_wire::native::{Bookmark, Cursor, LogEntry, LogPage, SaveId};
 use syncline_wire::{Epoch, Key, RoomName};
 
 use super::decide::Batch;
@@ -46,7 +46,7 @@ impl Room {
     /// must be on disk.
     pub(super) fn place(&self, start: &Start, unanswered: &[SaveId]) -> Option<Place> {
         let head = self.log.head();
-        let is_new = start.cursor.epoch == Epoch::ZERO && head.epoch > Epoch::ZERO;
+        let is_new = start.cursor == Cursor::default() && head.epoch > Epoch::ZERO;
         match self.log.locate(start.cursor) {
             _ if is_new || start.rewind => {}
             Position::InLog => return Some(Place::Log(start.cursor.epoch)),

@@ -5,10 +5,12 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use syncline_wire::RoomName;
-use syncline_wire::native::{Obstacle, Outcome, RoomFrame, Submit};
+use syncline_wire::native::{Envelope, Obstacle, Outcome, RoomFrame};
 
+use super::admission::Petition;
 use super::decide::{Answer, Batch, Stop, Submission};
 use super::feed::Place;
+use super::gate::later;
 use super::link::Link;
 use super::links::{LinkId, Links};
 use super::room::Room;
@@ -24,7 +26,9 @@ pub(super) struct Slot {
     subscribers: BTreeSet<LinkId>,
     /// The subscribers whose feeds are at [`Place::Starting`].
     starting: BTreeSet<LinkId>,
-    inbox: VecDeque<(Sender, Submission)>,
+    inbox: VecDeque<(Sender, Work)>,
+    /// Whether to load the room though no link waits for it.
+    is_wanted: bool,
     /// Answers that wait for their commit.
     withheld: Vec<(Sender, Answer)>,
     idle_since: Option<Instant>,
@@ -35,7 +39,18 @@ pub(super) struct Slot {
 struct Sender {
     link: LinkId,
     bytes: usize,
+    /// Set if the frame was a question.
+    nonce: Option<u64>,
 }
+
+#[derive(Debug)]
+enum Work {
+    Saves(Submission),
+    Petition(Box<Petition>),
+}
+
+/// How long a peer waits before it asks a hub with failing storage again.
+const STORAGE_PAUSE: Duration = Duration::from_secs(1);
 
 impl Sender {
     fn release(self, links: &mut Links) -> Option<&mut Link> {
@@ -52,7 +67,11 @@ impl Slot {
 
     pub(super) fn is_due(&self) -> bool {
         let has_requests = !self.inbox.is_empty() || !self.starting.is_empty();
-        has_requests && !self.busy
+        (has_requests || self.is_wanted) && !self.busy
+    }
+
+    pub(super) fn want_loaded(&mut self) {
+        self.is_wanted = self.room.is_none() && !self.busy;
     }
 
     /// How long the room has been seen unused.
@@ -78,23 +97,36 @@ impl Slot {
         &mut self,
         id: LinkId,
         link: &mut Link,
-        submit: Submit,
+        submission: Submission,
         frame_bytes: usize,
-        received: Instant,
     ) {
-        let sender =
-            Sender { link: id, bytes: frame_bytes + OVERHEAD_BYTES * (1 + submit.saves.len()) };
+        let bytes = frame_bytes + OVERHEAD_BYTES * (1 + submission.submit.saves.len());
+        self.enqueue(link, Sender { link: id, bytes, nonce: None }, Work::Saves(submission));
+    }
+
+    pub(super) fn petition(
+        &mut self,
+        id: LinkId,
+        link: &mut Link,
+        nonce: u64,
+        petition: Petition,
+        frame_bytes: usize,
+    ) {
+        let sender = Sender { link: id, bytes: frame_bytes + OVERHEAD_BYTES, nonce: Some(nonce) };
+        self.enqueue(link, sender, Work::Petition(Box::new(petition)));
+    }
+
+    fn enqueue(&mut self, link: &mut Link, sender: Sender, work: Work) {
         link.waiting_bytes += sender.bytes;
         self.idle_since = None;
-        let principal = link.principal.clone();
-        self.inbox.push_back((sender, Submission { principal, received, submit }));
+        self.inbox.push_back((sender, work));
     }
 
     /// Serves what waits, and returns the task that must finish before anything else can.
     pub(super) fn advance(&mut self, links: &mut Links, batch: &Batch<'_>) -> Option<HubTask> {
         let name = batch.room;
         let Some(mut room) = self.room.take() else {
-            self.busy = true;
+            (self.busy, self.is_wanted) = (true, false);
             return Some(HubTask::Load(name.clone()));
         };
         // Before any decision, while memory and disk agree.
@@ -141,8 +173,16 @@ impl Slot {
         room: &mut Room,
         batch: &Batch<'_>,
     ) -> Result<Option<HubCommit>, StorageError> {
-        while let Some((sender, submission)) = self.inbox.pop_front() {
-            let answer = room.decide(submission, batch);
+        while let Some((sender, work)) = self.inbox.pop_front() {
+            let answer = match work {
+                Work::Saves(saves) => {
+                    // Asked only now, so that no save outlives a revocation by waiting here.
+                    let may_write = batch.registry.may_write(&saves.caller, batch.room);
+                    let may_write = may_write && !saves.submit.settle;
+                    room.decide(saves, may_write, batch)
+                }
+                Work::Petition(petition) => room.decide_petition(*petition, batch),
+            };
             let answer = answer.inspect_err(|_| self.withheld.push((sender, Answer::default())))?;
             self.withheld.push((sender, answer));
         }
@@ -186,8 +226,18 @@ impl Slot {
     }
 
     fn answer(&mut self, name: &RoomName, links: &mut Links, limits: &Limits) {
-        for (sender, Answer { outcomes, stop }) in self.withheld.drain(..) {
+        for (sender, answer) in self.withheld.drain(..) {
+            if sender.nonce.is_none() {
+                links.counts.add_outcomes(&answer.outcomes);
+                links.counts.deferrals += u64::from(matches!(answer.stop, Some(Stop::Deferred(_))));
+            }
             let Some(link) = sender.release(links) else { continue };
+            if let Some(nonce) = sender.nonce {
+                let reply = answer.into_reply().map(Box::new);
+                reply.into_iter().for_each(|reply| link.send(&Envelope::Reply { nonce, reply }));
+                continue;
+            }
+            let Answer { outcomes, stop } = answer;
             in_frames(outcomes, limits).for_each(|frame| link.reply(name, frame));
             match stop {
                 Some(Stop::Deferred(deferral)) => link.reply(name, RoomFrame::Deferred(deferral)),
@@ -206,8 +256,13 @@ impl Slot {
         let Self { mut subscribers, inbox, withheld, .. } = mem::take(self);
         let waiting = inbox.iter().map(|(sender, _)| *sender);
         for sender in waiting.chain(withheld.iter().map(|(sender, _)| *sender)) {
-            sender.release(links);
-            subscribers.insert(sender.link);
+            match (sender.release(links), sender.nonce) {
+                (Some(link), Some(nonce)) => {
+                    let reply = Box::new(later(STORAGE_PAUSE, error.to_string()));
+                    link.send(&Envelope::Reply { nonce, reply })
+                }
+                _ => _ = subscribers.insert(sender.link),
+            }
         }
         for id in subscribers {
             if let Some(link) = links.wake(id) {

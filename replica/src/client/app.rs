@@ -1,8 +1,11 @@
-//! What an app does to a replica's rooms.
+//! What an app does to a replica.
 
+use std::time::Instant;
+
+use syncline_wire::native::{Question, Token};
 use syncline_wire::{Epoch, RoomName};
 
-use super::{Archive, Draft, Replica, Room, Terms, Ticket};
+use super::{Archive, AskId, Draft, Replica, Room, Terms, Ticket, TokenNeed, Unauthorized};
 use crate::{EditError, Transaction};
 
 impl Replica {
@@ -71,6 +74,44 @@ impl Replica {
         room.log_reads.want(after, room.epoch());
         self.senders.insert(name.clone());
         Ok(())
+    }
+
+    /// Asks the hub, until it answers with an [`Event::Replied`](super::Event::Replied). Questions are
+    /// not stored.
+    pub fn ask(&mut self, question: Question) -> AskId {
+        self.asks.add(question)
+    }
+
+    /// Stops asking. The hub may have heard all the same.
+    pub fn drop_question(&mut self, id: AskId) {
+        self.asks.remove(id);
+    }
+
+    /// Whether to get a token now. If so, pass it to [`token_provided`](Self::token_provided).
+    pub fn poll_token_need(&mut self, now: Instant) -> Option<TokenNeed> {
+        self.uplink.poll_token_need(now)
+    }
+
+    /// Takes that token, or why there is none.
+    pub fn token_provided(&mut self, token: Result<Token, String>) {
+        self.uplink.credentials.provided(token);
+    }
+
+    /// Why the replica has no token that the hub takes, until it has one again.
+    pub fn unauthorized(&self) -> Option<&Unauthorized> {
+        self.uplink.credentials.trouble()
+    }
+
+    /// Whether it has given up on its tokens. Do not dial until it has been reauthorized.
+    pub fn is_paused(&self) -> bool {
+        self.uplink.credentials.is_paused()
+    }
+
+    /// Ends such a pause, and goes on with this token. Without one it asks for a new one if it can
+    /// renew, and otherwise tries the last again.
+    pub fn reauthorize(&mut self, token: Option<Token>, now: Instant) {
+        self.uplink.credentials.reauthorize(token);
+        self.uplink.redial_now(now);
     }
 
     /// Whether a room's events give the changes to its texts as patches. At first they do not.

@@ -7,10 +7,14 @@ use std::time::Instant;
 
 use syncline_reliable_sync::{Action, Backoff, Coordinator};
 use syncline_wire::Epoch;
-use syncline_wire::native::{Cursor, Delta, SnapshotPage};
+use syncline_wire::native::{Cursor, Delta, Digest, SnapshotPage};
 
 use crate::Timing;
 use crate::store::RoomHead;
+
+/// The cursor of a room that was taken from the replica. No hub knows it, so if the room comes back,
+/// it comes by a rewind, which finds any of the replica's saves that the hub has lost meanwhile.
+pub(super) const REMOVED: Cursor = Cursor { epoch: Epoch::ZERO, digest: Digest([0xff; 16]) };
 
 #[derive(Debug)]
 pub(super) struct Follower {
@@ -41,6 +45,8 @@ enum Phase {
         until: Instant,
     },
     Subscribed,
+    /// The hub has no such room for this replica. The queue is sent only to be settled.
+    Barred,
     /// Saves are sent once the cursor reaches `resumed_at`, by when the log has named those that
     /// the hub already has.
     Following {
@@ -87,6 +93,26 @@ impl Follower {
         matches!(self.phase, Phase::Following { .. })
     }
 
+    pub(super) fn is_barred(&self) -> bool {
+        self.phase == Phase::Barred
+    }
+
+    /// Whether the hub has said where the room stands.
+    pub(super) fn is_answered(&self) -> bool {
+        self.is_following() || self.is_barred()
+    }
+
+    /// Forgets how far it had got. `has_past` says whether the hub may have any of its saves.
+    pub(super) fn bar(&mut self, has_past: bool) {
+        if has_past || self.is_ready {
+            self.cursor = REMOVED;
+        }
+        self.coordinator = Coordinator::new(Epoch::ZERO);
+        (self.heard, self.is_ready, self.is_forked) = (Epoch::ZERO, false, false);
+        self.phase = Phase::Barred;
+        self.clear_deadlines();
+    }
+
     pub(super) fn is_behind(&self) -> bool {
         self.cursor.epoch < self.heard
     }
@@ -106,8 +132,8 @@ impl Follower {
     }
 
     pub(super) fn may_submit(&self) -> bool {
-        self.parking.is_none()
-            && matches!(self.phase, Phase::Following { resumed_at } if resumed_at <= self.cursor.epoch)
+        let has_caught_up = matches!(self.phase, Phase::Following { resumed_at } if resumed_at <= self.cursor.epoch);
+        self.parking.is_none() && (has_caught_up || self.is_barred())
     }
 
     pub(super) fn hear(&mut self, epoch: Epoch) {
@@ -234,7 +260,7 @@ impl Follower {
     pub(super) fn arm(&mut self, has_in_flight: bool, now: Instant) {
         let awaits_log =
             self.phase == Phase::Subscribed || (self.is_following() && self.is_behind());
-        let awaits_answer = self.is_following() && has_in_flight;
+        let awaits_answer = self.is_answered() && has_in_flight;
         for (is_awaited, deadline) in
             [(awaits_log, &mut self.log_deadline), (awaits_answer, &mut self.answer_deadline)]
         {

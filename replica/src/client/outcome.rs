@@ -6,10 +6,10 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use syncline_crdt::TextPatch;
-use syncline_wire::native::{Json, LogPage};
+use syncline_wire::native::{Json, LogPage, Reply};
 use syncline_wire::{Epoch, Key, RoomName};
 
-use super::Draft;
+use super::{AskId, Draft};
 
 /// A replica's number for one of its saves in a room. Tickets rise in the order of the saves,
 /// across restarts, and a returned save keeps its ticket as the id of its draft.
@@ -107,6 +107,13 @@ pub enum Event {
         room: RoomName,
         /// How each ended.
         answers: Vec<Answer>,
+    },
+    /// The hub has answered [`Replica::ask`](super::Replica::ask).
+    Replied {
+        /// The question.
+        id: AskId,
+        /// The answer, which is never [`Reply::Later`].
+        reply: Reply,
     },
     /// The hub has sent what [`Replica::read_log`](super::Replica::read_log) asked for.
     Log {

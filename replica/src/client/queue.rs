@@ -162,6 +162,6 @@ impl Queue {
         }
         self.in_flight_bytes += bytes;
         let sent_at = saves.iter().any(|save| save.deadline.is_some()).then_some(wall_micros);
-        (!saves.is_empty()).then_some(Submit { after, saves, sent_at })
+        (!saves.is_empty()).then_some(Submit { after, saves, sent_at, settle: false })
     }
 }

@@ -82,7 +82,7 @@ impl Room {
 
     /// What keeps the room from syncing, if anything does.
     pub fn error(&self) -> Option<&RoomError> {
-        self.error.as_ref()
+        self.error.as_ref().or(self.follower.is_barred().then_some(&RoomError::NotFound))
     }
 
     /// Why the hub has told the queue to wait, while it does.

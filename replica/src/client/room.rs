@@ -1,12 +1,13 @@
 //! One open room of a replica: its content, its subscription, and how much of both is on disk.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use syncline_wire::Epoch;
 use syncline_wire::RoomName;
 use syncline_wire::native::{
-    self, Deferral, Delta, Digest, LogPage, Obstacle, RoomFrame, SnapshotPage, Subscribe, Verdict,
-    WriterId,
+    self, Deferral, Delta, Digest, LogPage, Obstacle, RoomFrame, SnapshotPage, Submit, Subscribe,
+    Verdict, WriterId,
 };
 
 use super::content::Content;
@@ -18,11 +19,11 @@ use crate::limits::FOREVER;
 use crate::store::{ReplicaCommit, ReplicaRoom, RoomHead, StorageError};
 use crate::{Limits, LinkError, Timing};
 
-/// Why a room is not syncing. Its saves stay queued, and it can still be read and edited.
+/// Why a room is not syncing. It can still be read and edited.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RoomError {
-    /// The hub cannot serve it. The replica keeps asking.
+    /// The hub cannot serve it. Its saves stay queued, and the replica keeps asking.
     #[error("the hub cannot serve the room: {detail}")]
     Unavailable {
         /// The kind of trouble.
@@ -30,6 +31,10 @@ pub enum RoomError {
         /// The hub's words, without control characters.
         detail: String,
     },
+    /// The hub has no such room for this token, so the replica has dropped its cells. Its queued saves
+    /// come back as drafts, but for those that the hub had accepted. It returns if access does.
+    #[error("there is no such room for this token")]
+    NotFound,
     /// The hub sent data that does not apply. None of it is stored, and the room waits until the
     /// replica is opened again.
     #[error("the hub sent unusable data: {0}")]
@@ -76,7 +81,7 @@ pub(super) struct Committing {
 }
 
 /// A hub's words end up on terminals.
-fn printable(detail: &str) -> String {
+pub(super) fn printable(detail: &str) -> String {
     detail.replace(char::is_control, " ")
 }
 
@@ -159,13 +164,16 @@ impl Room {
             RoomFrame::LogPage(page) => {
                 return Ok(self.log_reads.take(&page, self.epoch()).then_some(page));
             }
+            RoomFrame::Unavailable(native::Unavailable { cause: Obstacle::NotFound, .. }) => {
+                self.remove()
+            }
             RoomFrame::Unavailable(native::Unavailable { cause, detail }) => {
                 self.error = Some(RoomError::Unavailable { cause, detail: printable(&detail) });
                 self.follower.pause(now);
             }
             _ => return Err(LinkError::WrongDirection),
         }
-        self.content.end_satisfied(self.epoch());
+        self.content.end_satisfied(self.reach());
         if let Err(error) = applied.and_then(|()| self.content.refresh()) {
             self.halt(&error);
             return Ok(None);
@@ -182,6 +190,19 @@ impl Room {
             self.follower.recovered();
         }
         Ok(None)
+    }
+
+    /// The epoch up to which an accepted save has nothing more to wait for.
+    fn reach(&self) -> Epoch {
+        if self.follower.is_barred() { Epoch::new(u64::MAX) } else { self.epoch() }
+    }
+
+    fn remove(&mut self) {
+        self.follower.bar(self.pending() > 0);
+        self.content.install(BTreeMap::new(), &[], Epoch::ZERO);
+        self.content.queue.rewind();
+        self.staging.clear();
+        self.error = None;
     }
 
     fn halt(&mut self, error: &StorageError) {
@@ -235,7 +256,7 @@ impl Room {
     fn take_outcome(&mut self, outcome: native::Outcome) -> Result<(), StorageError> {
         let native::Outcome { save, verdict } = outcome;
         // Until the hub has vouched for the cursor, its epochs may be another history's.
-        if !self.follower.is_following() || self.content.queue.find(save).is_none() {
+        if !self.follower.is_answered() || self.content.queue.find(save).is_none() {
             return Ok(());
         }
         match verdict {
@@ -243,7 +264,7 @@ impl Room {
                 reason.detail = printable(&reason.detail);
                 self.content.hand_back(save, reason)?;
             }
-            Verdict::Accepted { epoch, result } if epoch <= self.epoch() => {
+            Verdict::Accepted { epoch, result } if epoch <= self.reach() => {
                 self.content.end_contained(save, epoch, result)
             }
             // It leaves the queue only as the cursor moves over it, so it is never missing from view.
@@ -256,7 +277,7 @@ impl Room {
     }
 
     fn park(&mut self, deferral: Deferral, timing: &Timing, now: Instant) {
-        if self.follower.is_following() && self.content.queue.find(deferral.save).is_some() {
+        if self.follower.is_answered() && self.content.queue.find(deferral.save).is_some() {
             let wait = |micros| Duration::from_micros(micros).max(timing.first_retry).min(FOREVER);
             let until = deferral.wait_micros.map(|micros| now + wait(micros));
             self.follower.park(Parking { until, detail: printable(&deferral.detail) });
@@ -279,7 +300,8 @@ impl Room {
         // After a crash, saves that an unstored rewind returned would be sent behind later ones.
         let may_submit = self.follower.may_submit() && !self.has_unstored_rewind();
         let unstored = may_submit.then_some(self.stored.head.next_ticket)?;
-        self.content.queue.next_submit(unstored, limits, wall_micros).map(RoomFrame::Submit)
+        let submit = self.content.queue.next_submit(unstored, limits, wall_micros)?;
+        Some(RoomFrame::Submit(Submit { settle: self.follower.is_barred(), ..submit }))
     }
 
     fn subscribe(&mut self, request: u64) -> Option<Subscribe> {

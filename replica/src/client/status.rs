@@ -3,7 +3,7 @@
 use serde::Serialize;
 use syncline_wire::{Epoch, RoomName};
 
-use super::{Replica, Room, Ticket};
+use super::{Replica, Room, Ticket, Unauthorized};
 
 /// A replica's standing, over all the rooms that it holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -21,9 +21,11 @@ pub struct Status {
     pub connected: bool,
     /// Why the last attempt to reach the hub, or the last link, failed; while there is no link.
     pub unreachable: Option<String>,
+    /// Why the replica has no token that the hub takes, until it has one again.
+    pub unauthorized: Option<Unauthorized>,
     /// Why the hub has told a queue to wait: it has deferred a save, or is holding all writes.
     pub deferred: Option<String>,
-    /// Whether there are drafts or archives, or a room that will not sync without help.
+    /// Whether there are drafts or archives, or sync is paused, or a room will not sync without help.
     pub needs_attention: bool,
     /// Why the local store, or the hub's, is failing.
     pub storage_failure: Option<String>,
@@ -83,8 +85,14 @@ impl Replica {
             archives,
             connected: self.uplink.session().is_some(),
             unreachable: self.uplink.failure().map(str::to_owned),
-            deferred: open.clone().find_map(Room::deferred).map(str::to_owned),
+            unauthorized: self.unauthorized().cloned(),
+            deferred: open
+                .clone()
+                .find_map(Room::deferred)
+                .or(self.asks.deferred())
+                .map(str::to_owned),
             needs_attention: drafts + archives > 0
+                || self.is_paused()
                 || errors.clone().any(|error| !error.is_transient()),
             storage_failure: self.disk.error().map(ToString::to_string).or(hub_failure),
         }
@@ -95,7 +103,7 @@ impl Replica {
         let is_current = |room: &Room| {
             room.stored.head.cursor == room.follower.cursor()
                 && !room.follower.is_behind()
-                && (!has_hub || room.follower.is_following())
+                && (!has_hub || room.follower.is_answered())
         };
         let has_heard = match has_hub {
             true => self.uplink.session().is_some(),
@@ -114,7 +122,7 @@ impl Replica {
     pub fn barrier(&mut self, name: &RoomName) -> Option<Barrier> {
         let (room, nonce) = (self.rooms.get_mut(name)?, self.uplink.next_nonce());
         room.probe_wanted = nonce;
-        if room.follower.is_following() {
+        if room.follower.is_answered() {
             self.uplink.ping_now();
         }
         Some(Barrier {

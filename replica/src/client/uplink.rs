@@ -1,12 +1,13 @@
-//! A replica's link to its hub: when to dial, the handshake, and the heartbeat.
+//! A replica's link to its hub: when to dial, the handshake, the token, and the heartbeat.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use syncline_reliable_sync::Backoff;
-use syncline_wire::native::Envelope;
-use syncline_wire::{Handshake, Session};
+use syncline_wire::native::{Envelope, TokenFault};
+use syncline_wire::{Handshake, Session, feature};
 
+use super::credentials::{Credentials, TokenNeed};
 use crate::{LinkError, Timing, link};
 
 #[derive(Debug)]
@@ -16,6 +17,7 @@ pub(super) struct Uplink {
     state: State,
     redial: Backoff,
     pings_sent: u64,
+    pub(super) credentials: Credentials,
 }
 
 #[derive(Debug)]
@@ -34,20 +36,39 @@ struct Open {
     has_greeted: bool,
     /// `None` until the hub's handshake.
     session: Option<Session>,
+    /// The last token sent on this link, and whether the hub has taken any.
+    presented: u64,
+    is_authenticated: bool,
     last_heard: Instant,
     /// `None` when a ping is due.
     next_ping: Option<Instant>,
 }
 
-impl Uplink {
-    pub(super) fn new(handshake: Handshake, timing: Timing, seed: u64) -> Self {
-        let redial = Backoff::new(timing.first_retry, timing.longest_retry, seed);
-        Self { handshake, timing, state: State::Unused, redial, pings_sent: 0 }
+impl Open {
+    fn checks_tokens(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.has(feature::TOKENS))
     }
 
+    fn usable_session(&self) -> Option<&Session> {
+        self.session.as_ref().filter(|_| self.is_authenticated || !self.checks_tokens())
+    }
+}
+
+impl Uplink {
+    pub(super) fn new(
+        handshake: Handshake,
+        credentials: Credentials,
+        timing: Timing,
+        seed: u64,
+    ) -> Self {
+        let redial = Backoff::new(timing.first_retry, timing.longest_retry, seed);
+        Self { handshake, timing, state: State::Unused, redial, pings_sent: 0, credentials }
+    }
+
+    /// The terms of the link, once the hub has let the replica in.
     pub(super) fn session(&self) -> Option<&Session> {
         match &self.state {
-            State::Open(open) => open.session.as_ref(),
+            State::Open(open) => open.usable_session(),
             _ => None,
         }
     }
@@ -61,9 +82,21 @@ impl Uplink {
 
     pub(super) fn redial_at(&self) -> Option<Instant> {
         match self.state {
-            State::Down { redial_at, .. } => Some(redial_at),
+            State::Down { redial_at, .. } => Some(redial_at).max(self.credentials.blocked_until()),
             _ => None,
         }
+    }
+
+    pub(super) fn redial_now(&mut self, now: Instant) {
+        self.redial.succeeded();
+        if let State::Down { redial_at, .. } = &mut self.state {
+            *redial_at = now;
+        }
+    }
+
+    pub(super) fn poll_token_need(&mut self, now: Instant) -> Option<TokenNeed> {
+        let is_asked = matches!(&self.state, State::Open(open) if open.checks_tokens());
+        is_asked.then(|| self.credentials.poll_need(now))?
     }
 
     pub(super) fn opened(&mut self, now: Instant) {
@@ -71,6 +104,8 @@ impl Uplink {
         self.state = State::Open(Box::new(Open {
             has_greeted: false,
             session: None,
+            presented: 0,
+            is_authenticated: false,
             last_heard: now,
             next_ping,
         }));
@@ -93,7 +128,7 @@ impl Uplink {
         }
     }
 
-    /// Decodes a frame, unless it is the handshake.
+    /// Decodes a frame, unless it is the handshake or about the token.
     pub(super) fn read(
         &mut self,
         frame: Bytes,
@@ -102,7 +137,22 @@ impl Uplink {
         let State::Open(open) = &mut self.state else { return Ok(None) };
         open.last_heard = now;
         match &open.session {
-            Some(session) => Ok(Some(session.decode(frame)?)),
+            Some(session) => match session.decode(frame)? {
+                Envelope::Authenticated { request, lasts_micros } => {
+                    open.is_authenticated = true;
+                    self.credentials.accepted(
+                        request,
+                        lasts_micros.map(Duration::from_micros),
+                        now,
+                    );
+                    Ok(None)
+                }
+                Envelope::Unauthorized { request, fault } => {
+                    self.credentials.refused(request, fault);
+                    Err(fault.into())
+                }
+                envelope => Ok(Some(envelope)),
+            },
             None => {
                 open.session = Some(link::negotiate(&self.handshake, &Handshake::decode(&frame)?)?);
                 Ok(None)
@@ -121,21 +171,39 @@ impl Uplink {
         }
     }
 
-    /// The handshake or a ping, if one is due.
+    /// The handshake, a token or a ping, if one is due.
     pub(super) fn poll_transmit(&mut self, now: Instant) -> Result<Option<Bytes>, LinkError> {
         let State::Open(open) = &mut self.state else { return Ok(None) };
         if !std::mem::replace(&mut open.has_greeted, true) {
             return Ok(Some(self.handshake.encode()));
         }
-        let (Some(session), None) = (&open.session, open.next_ping) else { return Ok(None) };
-        open.next_ping = Some(now + self.timing.heartbeat);
+        if let Some(session) = open.session.as_ref().filter(|_| open.checks_tokens()) {
+            if !open.is_authenticated && !self.credentials.can_serve(now) {
+                return Err(TokenFault::Missing.into());
+            }
+            if let Some((request, token)) = self.credentials.current()
+                && std::mem::replace(&mut open.presented, request) != request
+            {
+                let token = token.clone();
+                return Ok(Some(session.encode(&Envelope::Authenticate { request, token })?));
+            }
+        }
+        let (Some(session), None) = (open.usable_session(), open.next_ping) else {
+            return Ok(None);
+        };
         self.pings_sent += 1;
-        Ok(Some(session.encode(&Envelope::Ping { nonce: self.pings_sent })?))
+        let ping = session.encode(&Envelope::Ping { nonce: self.pings_sent })?;
+        open.next_ping = Some(now + self.timing.heartbeat);
+        Ok(Some(ping))
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         let State::Open(open) = &self.state else { return None };
-        open.next_ping.into_iter().chain([open.last_heard + self.timing.silence]).min()
+        let renewal = self.credentials.renew_at().filter(|_| open.checks_tokens());
+        [open.next_ping, renewal, Some(open.last_heard + self.timing.silence)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub(super) fn handle_timeout(&mut self, now: Instant) -> Result<(), LinkError> {

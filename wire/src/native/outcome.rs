@@ -111,6 +111,10 @@ pub enum ReasonCode {
     HookFailed,
     /// The room is at its quota.
     RoomFull,
+    /// Its author may not write the room.
+    Forbidden,
+    /// The hub was restored, and admits nobody until an operator reopens it.
+    Closed,
     /// The hub was restored from a backup that lacks it, or a cell that it relies on. Only replicas
     /// say this.
     Lost,
@@ -150,7 +154,16 @@ impl ReasonCode {
         use ReasonCode::*;
         !matches!(
             self,
-            DeadGeneration | Dependency | MissingBase | Skipped | Expired | RoomFull | Lost | Kept
+            DeadGeneration
+                | Dependency
+                | MissingBase
+                | Skipped
+                | Expired
+                | RoomFull
+                | Forbidden
+                | Closed
+                | Lost
+                | Kept
         )
     }
 

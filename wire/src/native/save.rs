@@ -77,6 +77,10 @@ pub struct Submit {
     /// deadlines by this, so it does not matter how wrong either clock is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sent_at: Option<u64>,
+    /// Set by a replica that was told that the room is not found. It gets the recorded outcomes,
+    /// and every other save is rejected, whatever its rights are by then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub settle: bool,
 }
 
 /// Changes to one room that happen together or not at all.

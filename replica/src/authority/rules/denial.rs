@@ -41,7 +41,7 @@ impl Denial {
         Self { kind: Kind::Defer(until), detail: reason.into() }
     }
 
-    pub(super) fn new(code: ReasonCode, detail: impl Into<String>) -> Self {
+    pub(in crate::authority) fn new(code: ReasonCode, detail: impl Into<String>) -> Self {
         Self { kind: Kind::Return(code), detail: detail.into() }
     }
 

@@ -1,6 +1,7 @@
 //! A hub's store, and what an operator can do to it while the hub runs.
 
 use std::path::Path;
+use std::time::{Instant, SystemTime};
 
 use rusqlite::{Connection, OptionalExtension};
 use syncline_wire::RoomName;
@@ -8,6 +9,7 @@ use syncline_wire::RoomName;
 use super::database::{Database, Fault, Format};
 use super::lock::Lock;
 use super::{files, rooms};
+use crate::authority::{ADMISSIONS_ROOM, close_admissions};
 use crate::store::{HubCommit, HubRoom, StorageError};
 
 const FORMAT: Format = Format {
@@ -65,6 +67,23 @@ impl SqliteHubAdmin {
     /// Copies the store, as it is at one moment, to a `folder` that has none. A hub can start on
     /// the copy. It appears only once every room in it has been read back.
     pub fn backup(&mut self, folder: impl AsRef<Path>) -> Result<(), StorageError> {
+        self.copy(folder, |_| Ok(()))
+    }
+
+    /// Makes such a copy of a backup, closed to admissions until an operator reopens it. The backup
+    /// may hold admissions that have been revoked since.
+    pub fn restore(&mut self, folder: impl AsRef<Path>) -> Result<(), StorageError> {
+        self.copy(folder, |copy| {
+            let admissions = copy.read(|connection| rooms::load(connection, &ADMISSIONS_ROOM))?;
+            copy.commit(&[close_admissions(admissions, Instant::now(), SystemTime::now())?])
+        })
+    }
+
+    fn copy(
+        &mut self,
+        folder: impl AsRef<Path>,
+        finish: impl FnOnce(&mut Database) -> Result<(), StorageError>,
+    ) -> Result<(), StorageError> {
         let (_lock, path) =
             (Lock::take(folder.as_ref(), FORMAT.kind)?, FORMAT.path_in(folder.as_ref()));
         if path.exists() || path.with_extension("sqlite-wal").exists() {
@@ -76,9 +95,10 @@ impl SqliteHubAdmin {
             let target = target.as_os_str().as_encoded_bytes();
             let sql = "VACUUM INTO CAST(?1 AS TEXT)";
             self.0.configure(|connection| connection.execute(sql, [target]).map(drop))?;
-            let checked = Database::inspect(copy.to_owned(), &FORMAT)?.read(check_rooms);
+            let mut copy = Database::inspect(copy.to_owned(), &FORMAT)?;
             // If the original is at fault, it is the one to name.
-            checked.or_else(|error| self.0.read(check_rooms).and(Err(error)))
+            copy.read(check_rooms).or_else(|error| self.0.read(check_rooms).and(Err(error)))?;
+            finish(&mut copy)
         })
     }
 }

@@ -1,11 +1,15 @@
 //! Native envelopes.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::pb::envelope::Frame;
-use super::{Convert, enumeration, missing, pb, required};
-use crate::native::{Deferral, Envelope, Obstacle, RoomFrame, Submit, Unavailable};
+use super::{Convert, enumeration, malformed, missing, pb, required};
+use crate::native::{Deferral, Envelope, Obstacle, RoomFrame, Submit, TokenFault, Unavailable};
 use crate::{DecodeError, Epoch, RoomName};
 
-enumeration!(Obstacle { Storage, Full, TooManyRooms, Other } else Ok(Self::Other));
+enumeration!(Obstacle { Storage, Full, TooManyRooms, NotFound, Other } else Ok(Self::Other));
+enumeration!(TokenFault { Missing, Expired, Revoked, Unchecked, Invalid } else Ok(Self::Invalid));
 
 impl Convert for Envelope {
     type Pb = pb::Envelope;
@@ -18,6 +22,18 @@ impl Convert for Envelope {
             Self::Heartbeat { nonce, ref rooms, holding } => {
                 ("", Frame::Heartbeat(pb::Heartbeat { nonce, rooms: rooms.to_pb(), holding }))
             }
+            Self::Authenticate { request, ref token } => (
+                "",
+                Frame::Authenticate(pb::Authenticate { request, token: token.expose().into() }),
+            ),
+            Self::Authenticated { request, lasts_micros } => {
+                ("", Frame::Authenticated(pb::Authenticated { request, lasts_micros }))
+            }
+            Self::Unauthorized { request, fault } => {
+                ("", Frame::Unauthorized(pb::Unauthorized { request, fault: fault.to_pb() }))
+            }
+            Self::Ask { nonce, ref question } => ("", Frame::Ask(exchange(nonce, question))),
+            Self::Reply { nonce, ref reply } => ("", Frame::Reply(exchange(nonce, reply))),
         };
         pb::Envelope { room: room.into(), frame: Some(frame) }
     }
@@ -29,11 +45,28 @@ impl Convert for Envelope {
             Frame::Heartbeat(pb::Heartbeat { nonce, rooms, holding }) => {
                 return Ok(Self::Heartbeat { nonce, rooms: Vec::from_pb(rooms)?, holding });
             }
+            Frame::Authenticate(pb::Authenticate { request, token }) => {
+                return Ok(Self::Authenticate {
+                    request,
+                    token: token.parse().map_err(malformed)?,
+                });
+            }
+            Frame::Authenticated(pb::Authenticated { request, lasts_micros }) => {
+                return Ok(Self::Authenticated { request, lasts_micros });
+            }
+            Frame::Unauthorized(pb::Unauthorized { request, fault }) => {
+                return Ok(Self::Unauthorized { request, fault: TokenFault::from_pb(fault)? });
+            }
+            Frame::Ask(ask) => return Ok(Self::Ask { nonce: ask.nonce, question: content(&ask)? }),
+            Frame::Reply(reply) => {
+                return Ok(Self::Reply { nonce: reply.nonce, reply: content(&reply)? });
+            }
             Frame::Subscribe(subscribe) => RoomFrame::Subscribe(Convert::from_pb(subscribe)?),
             Frame::Submit(submit) => RoomFrame::Submit(Submit {
                 after: Option::from_pb(submit.after)?,
                 saves: Vec::from_pb(submit.saves)?,
                 sent_at: submit.sent_at,
+                settle: submit.settle,
             }),
             Frame::Resumed(pb::Resumed { request, epoch }) => {
                 RoomFrame::Resumed { request, epoch: Epoch::new(epoch) }
@@ -58,6 +91,14 @@ impl Convert for Envelope {
     }
 }
 
+fn exchange(nonce: u64, content: &impl Serialize) -> pb::Exchange {
+    pb::Exchange { nonce, json: serde_json::to_string(content).expect("it has only string keys") }
+}
+
+fn content<T: DeserializeOwned>(exchange: &pb::Exchange) -> Result<T, DecodeError> {
+    serde_json::from_str(&exchange.json).map_err(malformed)
+}
+
 fn room_frame_to_pb(frame: &RoomFrame) -> Frame {
     match frame {
         RoomFrame::Subscribe(subscribe) => Frame::Subscribe(subscribe.to_pb()),
@@ -65,6 +106,7 @@ fn room_frame_to_pb(frame: &RoomFrame) -> Frame {
             after: submit.after.to_pb(),
             saves: submit.saves.to_pb(),
             sent_at: submit.sent_at,
+            settle: submit.settle,
         }),
         &RoomFrame::Resumed { request, epoch } => {
             Frame::Resumed(pb::Resumed { request, epoch: epoch.get() })

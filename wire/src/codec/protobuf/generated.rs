@@ -5,7 +5,7 @@ pub struct Envelope {
     pub room: ::prost::alloc::string::String,
     #[prost(
         oneof = "envelope::Frame",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20"
     )]
     pub frame: ::core::option::Option<envelope::Frame>,
 }
@@ -41,6 +41,16 @@ pub mod envelope {
         ReadLog(super::ReadLog),
         #[prost(message, tag = "15")]
         LogPage(super::LogPage),
+        #[prost(message, tag = "16")]
+        Authenticate(super::Authenticate),
+        #[prost(message, tag = "17")]
+        Authenticated(super::Authenticated),
+        #[prost(message, tag = "18")]
+        Unauthorized(super::Unauthorized),
+        #[prost(message, tag = "19")]
+        Ask(super::Exchange),
+        #[prost(message, tag = "20")]
+        Reply(super::Exchange),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -58,6 +68,34 @@ pub struct Heartbeat {
     pub rooms: ::prost::alloc::vec::Vec<RoomEpoch>,
     #[prost(bool, tag = "3")]
     pub holding: bool,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Authenticate {
+    #[prost(uint64, tag = "1")]
+    pub request: u64,
+    #[prost(string, tag = "2")]
+    pub token: ::prost::alloc::string::String,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Authenticated {
+    #[prost(uint64, tag = "1")]
+    pub request: u64,
+    #[prost(uint64, optional, tag = "2")]
+    pub lasts_micros: ::core::option::Option<u64>,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Unauthorized {
+    #[prost(uint64, tag = "1")]
+    pub request: u64,
+    #[prost(enumeration = "TokenFault", tag = "2")]
+    pub fault: i32,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Exchange {
+    #[prost(uint64, tag = "1")]
+    pub nonce: u64,
+    #[prost(string, tag = "2")]
+    pub json: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct RoomEpoch {
@@ -156,6 +194,8 @@ pub struct Submit {
     pub saves: ::prost::alloc::vec::Vec<Save>,
     #[prost(uint64, optional, tag = "3")]
     pub sent_at: ::core::option::Option<u64>,
+    #[prost(bool, tag = "4")]
+    pub settle: bool,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct SaveId {
@@ -676,11 +716,47 @@ pub struct CommandState {
 }
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
+pub enum TokenFault {
+    Invalid = 0,
+    Missing = 1,
+    Expired = 2,
+    Revoked = 3,
+    Unchecked = 4,
+}
+impl TokenFault {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Invalid => "TOKEN_FAULT_INVALID",
+            Self::Missing => "TOKEN_FAULT_MISSING",
+            Self::Expired => "TOKEN_FAULT_EXPIRED",
+            Self::Revoked => "TOKEN_FAULT_REVOKED",
+            Self::Unchecked => "TOKEN_FAULT_UNCHECKED",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "TOKEN_FAULT_INVALID" => Some(Self::Invalid),
+            "TOKEN_FAULT_MISSING" => Some(Self::Missing),
+            "TOKEN_FAULT_EXPIRED" => Some(Self::Expired),
+            "TOKEN_FAULT_REVOKED" => Some(Self::Revoked),
+            "TOKEN_FAULT_UNCHECKED" => Some(Self::Unchecked),
+            _ => None,
+        }
+    }
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
 pub enum Obstacle {
     Other = 0,
     Storage = 1,
     Full = 2,
     TooManyRooms = 3,
+    NotFound = 4,
 }
 impl Obstacle {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -693,6 +769,7 @@ impl Obstacle {
             Self::Storage => "OBSTACLE_STORAGE",
             Self::Full => "OBSTACLE_FULL",
             Self::TooManyRooms => "OBSTACLE_TOO_MANY_ROOMS",
+            Self::NotFound => "OBSTACLE_NOT_FOUND",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -702,6 +779,7 @@ impl Obstacle {
             "OBSTACLE_STORAGE" => Some(Self::Storage),
             "OBSTACLE_FULL" => Some(Self::Full),
             "OBSTACLE_TOO_MANY_ROOMS" => Some(Self::TooManyRooms),
+            "OBSTACLE_NOT_FOUND" => Some(Self::NotFound),
             _ => None,
         }
     }
@@ -771,6 +849,8 @@ pub enum ReasonCode {
     RoomFull = 18,
     Lost = 19,
     Kept = 20,
+    Forbidden = 21,
+    Closed = 22,
 }
 impl ReasonCode {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -800,6 +880,8 @@ impl ReasonCode {
             Self::RoomFull => "REASON_CODE_ROOM_FULL",
             Self::Lost => "REASON_CODE_LOST",
             Self::Kept => "REASON_CODE_KEPT",
+            Self::Forbidden => "REASON_CODE_FORBIDDEN",
+            Self::Closed => "REASON_CODE_CLOSED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -826,6 +908,8 @@ impl ReasonCode {
             "REASON_CODE_ROOM_FULL" => Some(Self::RoomFull),
             "REASON_CODE_LOST" => Some(Self::Lost),
             "REASON_CODE_KEPT" => Some(Self::Kept),
+            "REASON_CODE_FORBIDDEN" => Some(Self::Forbidden),
+            "REASON_CODE_CLOSED" => Some(Self::Closed),
             _ => None,
         }
     }
@@ -1016,10 +1100,14 @@ impl CommandStatus {
 }
 pub mod layout {
     use super::super::census::{Field, Layout};
-    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE))]);
+    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE))]);
     pub const EMPTY: Layout = Layout(&[]);
     pub const PING: Layout = Layout(&[]);
     pub const HEARTBEAT: Layout = Layout(&[Field(2, true, Some(&ROOMEPOCH))]);
+    pub const AUTHENTICATE: Layout = Layout(&[]);
+    pub const AUTHENTICATED: Layout = Layout(&[]);
+    pub const UNAUTHORIZED: Layout = Layout(&[]);
+    pub const EXCHANGE: Layout = Layout(&[]);
     pub const ROOMEPOCH: Layout = Layout(&[]);
     pub const CURSOR: Layout = Layout(&[]);
     pub const SUBSCRIBE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(2, true, Some(&SAVEID)), Field(5, false, Some(&BOOKMARK))]);

@@ -1,0 +1,124 @@
+//! Who is on a link, and what they may do.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use syncline_wire::RoomPattern;
+use syncline_wire::native::{Rights, RoomSet};
+
+/// Who is on a link. A writer id belongs to the first principal that uses it in a room.
+///
+/// The default is the one principal of a hub that does not authenticate.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Principal(Arc<str>);
+
+impl Principal {
+    /// A principal with this name.
+    pub fn new(name: impl Into<Arc<str>>) -> Self {
+        Self(name.into())
+    }
+
+    /// Its name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Principal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// What a token stands for. The admissions that its principal holds add to it.
+///
+/// ```
+/// use syncline_replica::{Access, Principal};
+///
+/// let access = Access::new(Principal::new("laptop")).write("team/*".parse()?).read("news".parse()?);
+/// assert!(access.rights.may_read(&"team/notes".parse()?));
+/// assert!(!access.rights.may_write(&"news".parse()?));
+/// # Ok::<(), syncline_wire::NameError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Access {
+    /// Its holder.
+    pub principal: Principal,
+    /// The rooms that it may read and write.
+    pub rights: Rights,
+    /// The rooms to which it may admit others, whoever has claimed them. Owning `*` makes an operator.
+    pub owns: RoomSet,
+    /// When it was issued. Without this, revoking the principal's tokens shuts it out for good.
+    pub issued_at: Option<SystemTime>,
+    /// When its links are closed, unless they are renewed.
+    pub expires_at: Option<SystemTime>,
+}
+
+impl Access {
+    /// A principal that may do nothing but ask for admission.
+    pub fn new(principal: Principal) -> Self {
+        let (rights, owns) = Default::default();
+        Self { principal, rights, owns, issued_at: None, expires_at: None }
+    }
+
+    /// Adds rooms to read.
+    #[must_use]
+    pub fn read(self, rooms: RoomPattern) -> Self {
+        Self { rights: self.rights.read(rooms), ..self }
+    }
+
+    /// Adds rooms to read and write.
+    #[must_use]
+    pub fn write(self, rooms: RoomPattern) -> Self {
+        Self { rights: self.rights.write(rooms), ..self }
+    }
+
+    /// Adds rooms to read, write and admit others to.
+    #[must_use]
+    pub fn own(mut self, rooms: RoomPattern) -> Self {
+        self.owns.extend([rooms.clone()]);
+        self.write(rooms)
+    }
+
+    /// Sets when it was issued, and when it ends.
+    #[must_use]
+    pub fn valid(self, from: SystemTime, until: SystemTime) -> Self {
+        Self { issued_at: Some(from), expires_at: Some(until), ..self }
+    }
+}
+
+/// The other end of a link, as far as the hub knows it.
+#[derive(Clone, Debug)]
+pub(super) enum Caller {
+    /// It may do anything, and nothing can be revoked from it.
+    Trusted(Principal),
+    Bearer(Arc<Access>),
+}
+
+impl Caller {
+    pub(super) fn principal(&self) -> &Principal {
+        match self {
+            Self::Trusted(principal) => principal,
+            Self::Bearer(access) => &access.principal,
+        }
+    }
+
+    pub(super) fn owns(&self, rooms: &RoomPattern) -> bool {
+        self.token_has(|access| access.owns.covers(rooms))
+    }
+
+    pub(super) fn is_operator(&self) -> bool {
+        self.token_has(|access| access.owns.iter().any(|owned| owned.prefix() == Some("")))
+    }
+
+    /// Whether its token allows something, without any admission.
+    pub(super) fn token_has(&self, check: impl FnOnce(&Access) -> bool) -> bool {
+        match self {
+            Self::Trusted(_) => true,
+            Self::Bearer(access) => check(access),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Admissions. They are the cells of one room that no link can name, so they are ordered, stored,
+//! deduplicated and backed up as any save is.
+//!
+//! | Key | Holds |
+//! |---|---|
+//! | `admissions/ID` | An [`Admission`], but for its revision |
+//! | `pending/ID` | Who is waiting, and until when |
+//! | `ended/TIME/ID` | Nothing. It lets refused and expired requests be forgotten in their order |
+//! | `claims/ROOM` | The room's owner |
+//! | `fences/PRINCIPAL` | The principal, and the time up to which its tokens are revoked |
+//! | `closed` | Nothing. A restore puts it there |
+//!
+//! `ROOM` and `PRINCIPAL` are hashed, since they may not fit a key.
+
+mod operations;
+mod registry;
+mod saves;
+
+use std::sync::LazyLock;
+use std::time::{Instant, SystemTime};
+
+use syncline_wire::RoomName;
+use syncline_wire::native::{Admission, AdmissionState};
+
+pub(super) use self::operations::Petition;
+pub(super) use self::registry::Registry;
+use super::room::Room;
+use crate::limits::{micros, micros_since_1970};
+use crate::store::{HubCommit, HubRoom, StorageError};
+use crate::{Principal, Timing};
+
+const ADMISSIONS: &str = "admissions/";
+const PENDING: &str = "pending/";
+const ENDED: &str = "ended/";
+const FENCES: &str = "fences/";
+const CLOSED: &str = "closed";
+
+/// The room that holds a hub's admissions.
+pub(crate) static ADMISSIONS_ROOM: LazyLock<RoomName> =
+    LazyLock::new(|| RoomName::new("$admissions").expect("a valid name"));
+
+/// Names that start with `$` are the hub's own.
+pub(super) fn is_reserved(room: &RoomName) -> bool {
+    room.as_str().starts_with('$')
+}
+
+fn hashed(parts: &[&str]) -> String {
+    let json = serde_json::to_vec(parts).expect("they are strings");
+    blake3::hash(&json).to_hex()[..32].to_owned()
+}
+
+fn claim_key(room: &str) -> String {
+    format!("claims/{}", hashed(&[room]))
+}
+
+fn fence_key(principal: &Principal) -> String {
+    format!("{FENCES}{}", hashed(&[principal.as_str()]))
+}
+
+/// A request expires by the clock, whether or not that has been written down.
+fn state_at(admission: &Admission, timing: &Timing, now: SystemTime) -> AdmissionState {
+    let end = admission.requested_at.saturating_add(micros(timing.admission));
+    match admission.state {
+        AdmissionState::Pending if end <= micros_since_1970(now) => AdmissionState::Expired,
+        state => state,
+    }
+}
+
+/// The commit that closes a restored hub to admissions, given its room `$admissions`.
+pub fn close_admissions(
+    stored: HubRoom,
+    now: Instant,
+    wall: SystemTime,
+) -> Result<HubCommit, StorageError> {
+    Room::from_stored(&ADMISSIONS_ROOM, stored)?.close_admissions(now, wall)
+}

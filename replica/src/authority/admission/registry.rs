@@ -1,0 +1,156 @@
+//! The admissions as they are on disk, indexed for the checks that every frame needs.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
+use std::time::SystemTime;
+
+use imbl::ordmap::DiffItem;
+use serde::de::DeserializeOwned;
+use syncline_wire::native::{Admission, AdmissionState, Content, Reply, Rights, Value};
+use syncline_wire::{AdmissionId, RoomName};
+
+use super::operations::is_owner;
+use super::{ADMISSIONS, CLOSED, FENCES, is_reserved, state_at};
+use crate::authority::access::Caller;
+use crate::cell::{CellMap, Held};
+use crate::limits::micros_since_1970;
+use crate::{Limits, Principal, Timing};
+
+#[derive(Debug, Default)]
+pub(in crate::authority) struct Registry {
+    /// `None` until the room has been read.
+    cells: Option<CellMap>,
+    grants: HashMap<Principal, Grants>,
+    /// Each principal's tokens are revoked if they were issued by then.
+    fences: HashMap<Principal, u64>,
+}
+
+#[derive(Debug, Default)]
+struct Grants {
+    each: BTreeMap<AdmissionId, Rights>,
+    all: Rights,
+}
+
+/// Whose rights an update has changed.
+#[derive(Default)]
+pub(in crate::authority) struct Shift {
+    pub(in crate::authority) changed: BTreeSet<Principal>,
+    /// Those of them who have lost a grant.
+    pub(in crate::authority) revoked: BTreeSet<Principal>,
+}
+
+fn read<T: DeserializeOwned>(held: &Held) -> Option<T> {
+    match &held.cell.content {
+        Content::Value(Value::Json(json)) => json.to().ok(),
+        _ => None,
+    }
+}
+
+impl Registry {
+    pub(in crate::authority) fn is_loaded(&self) -> bool {
+        self.cells.is_some()
+    }
+
+    /// Takes on the stored cells, at the cost of those that differ.
+    pub(in crate::authority) fn update(&mut self, cells: &CellMap) -> Shift {
+        let (old, mut shift) =
+            (self.cells.replace(cells.clone()).unwrap_or_default(), Shift::default());
+        for difference in old.diff(cells) {
+            let (DiffItem::Add(key, held) | DiffItem::Update { new: (key, held), .. }) = difference
+            else {
+                continue;
+            };
+            if key.as_str().starts_with(FENCES)
+                && let Some((principal, time)) = read::<(Principal, u64)>(held)
+            {
+                self.fences.insert(principal.clone(), time);
+                shift.changed.insert(principal);
+            } else if key.as_str().starts_with(ADMISSIONS)
+                && let Some(admission) = read(held)
+            {
+                self.note(admission, &mut shift);
+            }
+        }
+        for principal in &shift.revoked {
+            if let Some(Grants { each, all }) = self.grants.get_mut(principal) {
+                *all = Rights::default();
+                each.values().for_each(|rights| add(all, rights));
+            }
+        }
+        shift
+    }
+
+    fn note(&mut self, admission: Admission, shift: &mut Shift) {
+        let principal = Principal::new(admission.principal);
+        if admission.state == AdmissionState::Approved {
+            let grants = self.grants.entry(principal.clone()).or_default();
+            add(&mut grants.all, &admission.rights);
+            grants.each.insert(admission.id, admission.rights);
+            shift.changed.insert(principal);
+        } else if let Some(grants) = self.grants.get_mut(&principal)
+            && grants.each.remove(&admission.id).is_some()
+        {
+            shift.revoked.insert(principal.clone());
+            shift.changed.insert(principal);
+        }
+    }
+
+    pub(in crate::authority) fn is_fenced(&self, caller: &Caller) -> bool {
+        let Caller::Bearer(access) = caller else { return false };
+        let issued_at = access.issued_at.map_or(0, micros_since_1970);
+        self.fences.get(&access.principal).is_some_and(|fence| issued_at <= *fence)
+    }
+
+    pub(in crate::authority) fn may_read(&self, caller: &Caller, room: &RoomName) -> bool {
+        self.allows(caller, room, Rights::may_read)
+    }
+
+    pub(in crate::authority) fn may_write(&self, caller: &Caller, room: &RoomName) -> bool {
+        self.allows(caller, room, Rights::may_write)
+    }
+
+    fn allows(
+        &self,
+        caller: &Caller,
+        room: &RoomName,
+        may: fn(&Rights, &RoomName) -> bool,
+    ) -> bool {
+        let is_granted =
+            || self.grants.get(caller.principal()).is_some_and(|grants| may(&grants.all, room));
+        !is_reserved(room) && (caller.token_has(|access| may(&access.rights, room)) || is_granted())
+    }
+
+    /// A page of the admissions that `caller` has requested or may decide.
+    pub(in crate::authority) fn list(
+        &self,
+        caller: &Caller,
+        after: Option<&AdmissionId>,
+        (limits, timing): (&Limits, &Timing),
+        now: SystemTime,
+    ) -> Reply {
+        let cells = self.cells.clone().unwrap_or_default();
+        let start = format!("{ADMISSIONS}{}", after.map_or("", AdmissionId::as_str));
+        let rest = cells.range::<_, str>((Bound::Excluded(&*start), Bound::Unbounded));
+        let mut rest = rest.take_while(|(key, _)| key.as_str().starts_with(ADMISSIONS)).peekable();
+        let is_visible = |admission: &Admission| {
+            admission.principal == caller.principal().as_str()
+                || is_owner(caller, &admission.rights, |key| read(cells.get(key)?))
+        };
+        // What the caller may not see counts too, so that no page is more work than another.
+        let (mut admissions, mut bytes, mut last) = (Vec::new(), 0, None);
+        while let Some((_, held)) = rest.next_if(|_| bytes <= limits.batch_bytes) {
+            bytes += held.size;
+            let Some(admission) = read::<Admission>(held) else { continue };
+            last = Some(admission.id.clone());
+            let (revision, state) = (held.cell.revision, state_at(&admission, timing, now));
+            admissions.extend(Some(Admission { revision, state, ..admission }).filter(is_visible));
+        }
+        let closed = cells.get(CLOSED).map(|held| held.cell.revision);
+        Reply::Admissions { admissions, next: rest.peek().and(last), closed }
+    }
+}
+
+fn add(all: &mut Rights, more: &Rights) {
+    all.read.extend(more.read.iter().cloned());
+    all.write.extend(more.write.iter().cloned());
+}

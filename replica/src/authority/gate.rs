@@ -1,0 +1,176 @@
+//! Letting links in by their tokens, and holding them to their rights as those change.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use syncline_wire::native::{Envelope, Question, Reply, Token, TokenFault};
+
+use super::access::Caller;
+use super::admission::{ADMISSIONS_ROOM, Petition};
+use super::{Access, Authority, LinkId};
+use crate::LinkError;
+use crate::limits::{FOREVER, micros};
+
+impl Authority {
+    /// A token that a link has presented. Check it, and call [`checked`](Self::checked).
+    pub fn poll_token(&mut self, id: LinkId) -> Option<Token> {
+        // Nobody is let in before the revocations are known.
+        let link = self.links.get_mut(id).filter(|_| self.registry.is_loaded())?;
+        link.identity.check.as_mut()?.1.take()
+    }
+
+    /// Takes the verdict on a token. A refusal closes the link.
+    pub fn checked(
+        &mut self,
+        id: LinkId,
+        verdict: Result<Access, TokenFault>,
+        now: Instant,
+        wall: SystemTime,
+    ) {
+        let Some(link) = self.links.wake(id) else { return };
+        let Some((request, _)) = link.identity.check.take() else { return };
+        link.identity.request = request;
+        let entered =
+            verdict.map_err(LinkError::from).and_then(|access| self.enter(id, access, now, wall));
+        match entered {
+            Ok(()) => self.apply_rights(id),
+            Err(error) => self.links.close(id, error),
+        }
+    }
+
+    fn enter(
+        &mut self,
+        id: LinkId,
+        access: Access,
+        now: Instant,
+        wall: SystemTime,
+    ) -> Result<(), LinkError> {
+        let Some(link) = self.links.get_mut(id).filter(|link| !link.is_closing()) else {
+            return Ok(());
+        };
+        let left = |end: SystemTime| end.duration_since(wall).unwrap_or_default().min(FOREVER);
+        let (lasts, caller) = (access.expires_at.map(left), Caller::Bearer(Arc::new(access)));
+        if self.registry.is_fenced(&caller) {
+            return Err(TokenFault::Revoked.into());
+        }
+        if lasts == Some(Duration::ZERO) {
+            return Err(TokenFault::Expired.into());
+        }
+        if link.identity.caller.as_ref().is_some_and(|old| old.principal() != caller.principal()) {
+            return Err(LinkError::OtherPrincipal);
+        }
+        (link.identity.caller, link.identity.expires) =
+            (Some(caller), lasts.map(|time| now + time));
+        let request = link.identity.request;
+        link.send(&Envelope::Authenticated { request, lasts_micros: lasts.map(micros) });
+        self.next_sweep =
+            link.identity.expires.map_or(self.next_sweep, |at| at.min(self.next_sweep));
+        Ok(())
+    }
+
+    /// Ends a link's feeds of rooms that it may no longer read, and tells it of those that it now may.
+    pub(super) fn apply_rights(&mut self, id: LinkId) {
+        let Some(link) = self.links.wake(id) else { return };
+        let Some(caller) = link.identity.caller.clone() else { return };
+        let may_read = |room: &_| self.registry.may_read(&caller, room);
+        for room in link.rooms().filter(|room| !may_read(room)).cloned().collect::<Vec<_>>() {
+            link.hide(&room);
+            self.rooms.get_mut(&room).into_iter().for_each(|slot| slot.unsubscribe(id));
+        }
+        if link.hidden().any(may_read) {
+            link.send_heartbeat();
+        }
+        if let Some(room) = link.start_plain() {
+            self.rooms.entry(room.clone()).or_default().start(id);
+            self.note_if_due(&room);
+        }
+    }
+
+    /// Has the admissions read, unless they are in memory. From then on they stay there.
+    pub(super) fn want_registry(&mut self) {
+        self.uses_registry = true;
+        self.rooms.entry(ADMISSIONS_ROOM.clone()).or_default().want_loaded();
+        self.note_if_due(&ADMISSIONS_ROOM);
+    }
+
+    /// Puts the admissions in force, just after the store has read or written them.
+    pub(super) fn follow_registry(&mut self) {
+        let was_loaded = self.registry.is_loaded();
+        let room = self.rooms.get(&*ADMISSIONS_ROOM).and_then(|slot| slot.room());
+        let shift = room.map(|room| self.registry.update(room.judge.confirmed.cells()));
+        if !was_loaded {
+            for id in self.links.select(|link| link.identity.check.is_some()) {
+                match shift {
+                    Some(_) => _ = self.links.wake(id),
+                    None => self.links.close(id, TokenFault::Unchecked.into()),
+                }
+            }
+        }
+        let Some(shift) = shift.filter(|shift| !shift.changed.is_empty()) else { return };
+        let is_shifted = |caller: &Caller| {
+            matches!(caller, Caller::Bearer(_)) && shift.changed.contains(caller.principal())
+        };
+        for id in self.links.select(|link| link.identity.caller.as_ref().is_some_and(is_shifted)) {
+            self.apply_rights(id);
+            let caller = self.links.get(id).and_then(|link| link.identity.caller.as_ref());
+            if caller.is_some_and(|caller| {
+                shift.revoked.contains(caller.principal()) || self.registry.is_fenced(caller)
+            }) {
+                self.links.close(id, TokenFault::Revoked.into());
+            }
+        }
+    }
+
+    pub(super) fn ask(
+        &mut self,
+        id: LinkId,
+        caller: Caller,
+        (nonce, question): (u64, Question),
+        frame_bytes: usize,
+        now: Instant,
+    ) -> Result<(), LinkError> {
+        self.want_registry();
+        let Some(link) = self.links.get_mut(id) else { return Ok(()) };
+        let reply = match question {
+            Question::Admissions { after } => {
+                match self.clock.filter(|_| self.registry.is_loaded()) {
+                    Some((then, wall)) => {
+                        let wall = wall + now.saturating_duration_since(then);
+                        self.registry.list(
+                            &caller,
+                            after.as_ref(),
+                            (&self.limits, &self.timing),
+                            wall,
+                        )
+                    }
+                    None => later(self.timing.first_retry, "the hub is reading its admissions"),
+                }
+            }
+            Question::Operate { request_id, operation } => {
+                let petition = Petition { caller, request_id, operation: Some(operation) };
+                let is_writer = petition.caller.token_has(|access| !access.rights.write.is_empty());
+                let paced = match is_writer {
+                    true => Ok(()),
+                    false => self.refusals.take(petition.caller.principal(), 1, now),
+                };
+                match (petition.check_size(&self.limits), paced) {
+                    (Err(reason), _) => Reply::Refused(reason),
+                    (_, Err(wait)) => later(wait, "this principal has asked too often"),
+                    _ => {
+                        let slot = self.rooms.entry(ADMISSIONS_ROOM.clone()).or_default();
+                        slot.petition(id, link, nonce, petition, frame_bytes);
+                        self.note_if_due(&ADMISSIONS_ROOM);
+                        return Ok(());
+                    }
+                }
+            }
+            _ => return Err(LinkError::WrongDirection),
+        };
+        link.send(&Envelope::Reply { nonce, reply: Box::new(reply) });
+        Ok(())
+    }
+}
+
+pub(super) fn later(wait: Duration, detail: impl Into<String>) -> Reply {
+    Reply::Later { wait_micros: micros(wait), detail: detail.into() }
+}

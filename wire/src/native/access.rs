@@ -1,0 +1,206 @@
+//! Who may do what: tokens, and the rooms that they cover.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{RoomName, RoomPattern};
+
+/// A credential for a hub. It prints as `Token(..)`, so that no log or error can show it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Token(Arc<str>);
+
+/// Why a string is not a [`Token`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a token is 1 to {} visible ASCII characters, without spaces", Token::MAX_BYTES)]
+#[non_exhaustive]
+pub struct BadToken;
+
+impl Token {
+    /// The longest token.
+    pub const MAX_BYTES: usize = 16 << 10;
+
+    /// The secret itself.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Takes a token as it comes from a file: a byte-order mark and surrounding space are dropped.
+impl FromStr for Token {
+    type Err = BadToken;
+
+    fn from_str(text: &str) -> Result<Self, BadToken> {
+        let token = text.trim_start_matches('\u{feff}').trim();
+        let is_sound = (1..=Self::MAX_BYTES).contains(&token.len())
+            && token.bytes().all(|byte| byte.is_ascii_graphic());
+        is_sound.then(|| Self(token.into())).ok_or(BadToken)
+    }
+}
+
+impl TryFrom<String> for Token {
+    type Error = BadToken;
+
+    fn try_from(text: String) -> Result<Self, BadToken> {
+        text.parse()
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Token(..)")
+    }
+}
+
+/// Why a hub does not take a token. It is not an outcome: queued saves stay queued.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TokenFault {
+    /// None was presented.
+    #[error("the hub needs a token")]
+    Missing,
+    /// Its time is over.
+    #[error("the token has expired")]
+    Expired,
+    /// It, or an admission that the link had, has been revoked.
+    #[error("access has been revoked")]
+    Revoked,
+    /// The hub cannot check it now. The same token may do later.
+    #[error("the hub cannot check tokens now")]
+    Unchecked,
+    /// It is altered, or not for this hub, or the cause is one that this version does not know.
+    #[error("the token is not valid on this hub")]
+    #[serde(other)]
+    Invalid,
+}
+
+/// The rooms that someone may read and write. The default is none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Rights {
+    /// The rooms to read.
+    #[serde(skip_serializing_if = "RoomSet::is_empty")]
+    pub read: RoomSet,
+    /// The rooms to read and write.
+    #[serde(skip_serializing_if = "RoomSet::is_empty")]
+    pub write: RoomSet,
+}
+
+impl Rights {
+    /// Adds rooms to read.
+    #[must_use]
+    pub fn read(mut self, rooms: RoomPattern) -> Self {
+        self.read.extend([rooms]);
+        self
+    }
+
+    /// Adds rooms to read and write.
+    #[must_use]
+    pub fn write(mut self, rooms: RoomPattern) -> Self {
+        self.write.extend([rooms]);
+        self
+    }
+
+    /// Whether they allow reading a room.
+    pub fn may_read(&self, room: &RoomName) -> bool {
+        self.read.contains(room) || self.may_write(room)
+    }
+
+    /// Whether they allow writing it.
+    pub fn may_write(&self, room: &RoomName) -> bool {
+        self.write.contains(room)
+    }
+
+    /// The patterns of both kinds.
+    pub fn patterns(&self) -> impl Iterator<Item = &RoomPattern> {
+        self.read.iter().chain(self.write.iter())
+    }
+}
+
+/// The rooms that any of some patterns match. Single names are looked up, so many stay cheap.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<RoomPattern>", into = "Vec<RoomPattern>")]
+pub struct RoomSet {
+    names: BTreeSet<RoomPattern>,
+    prefixes: BTreeSet<RoomPattern>,
+}
+
+impl RoomSet {
+    /// Whether a pattern matches the room.
+    pub fn contains(&self, room: &RoomName) -> bool {
+        self.has(room.as_str())
+    }
+
+    /// Whether it has every room that `pattern` matches.
+    pub fn covers(&self, pattern: &RoomPattern) -> bool {
+        self.has(pattern.as_str())
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.names.contains(name) || self.prefixes.iter().any(|prefix| prefix.matches(name))
+    }
+
+    /// Whether it has no pattern.
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.prefixes.is_empty()
+    }
+
+    /// The patterns.
+    pub fn iter(&self) -> impl Iterator<Item = &RoomPattern> {
+        self.names.iter().chain(&self.prefixes)
+    }
+}
+
+impl Extend<RoomPattern> for RoomSet {
+    fn extend<I: IntoIterator<Item = RoomPattern>>(&mut self, patterns: I) {
+        for pattern in patterns {
+            let set = if pattern.prefix().is_some() { &mut self.prefixes } else { &mut self.names };
+            set.insert(pattern);
+        }
+    }
+}
+
+impl From<Vec<RoomPattern>> for RoomSet {
+    fn from(patterns: Vec<RoomPattern>) -> Self {
+        let mut set = Self::default();
+        set.extend(patterns);
+        set
+    }
+}
+
+impl From<RoomSet> for Vec<RoomPattern> {
+    fn from(set: RoomSet) -> Self {
+        set.names.into_iter().chain(set.prefixes).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_covers_only_what_lies_within_its_patterns() {
+        let set = RoomSet::from(["team/*", "solo"].map(|text| text.parse().unwrap()).to_vec());
+        for within in ["team/a", "team/a/b", "team/*", "team/a*", "solo"] {
+            assert!(set.covers(&within.parse().unwrap()), "{within}");
+        }
+        for beyond in ["team", "team*", "teams/a", "solo*", "solo/a", "*"] {
+            assert!(!set.covers(&beyond.parse().unwrap()), "{beyond}");
+        }
+    }
+
+    #[test]
+    fn a_token_is_read_as_files_hold_it_and_never_printed() {
+        let token: Token = "\u{feff}s3cret\r\n".parse().unwrap();
+        assert_eq!((token.expose(), &*format!("{token:?}")), ("s3cret", "Token(..)"));
+        for bad in ["", "two words", "a\nb", "é", &"x".repeat(Token::MAX_BYTES + 1)] {
+            assert_eq!(bad.parse::<Token>(), Err(BadToken));
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! What a peer asks of a hub outside any room. Asking again is always harmless.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Reason, Rights};
+use crate::{AdmissionId, Epoch, IdempotencyKey, RoomName};
+
+/// A request that gets one [`Reply`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Question {
+    /// The admissions that the asker has requested or may decide.
+    Admissions {
+        /// Only those after this one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        after: Option<AdmissionId>,
+    },
+    /// Changes who is admitted.
+    Operate {
+        /// The asker's name for this operation. Repeating it gets the first reply.
+        request_id: IdempotencyKey,
+        /// What to do.
+        operation: Operation,
+    },
+}
+
+/// A change to who is admitted. Each `revision` is the one that the asker last saw.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Operation {
+    /// Makes the asker the owner of a room that nobody has claimed.
+    Claim {
+        /// The room, which the asker's token must let it write.
+        room: RoomName,
+    },
+    /// Asks the owner of some rooms for access.
+    Request {
+        /// The access.
+        rights: Rights,
+        /// For the owner, such as a device's name or public key.
+        #[serde(default)]
+        note: String,
+    },
+    /// Grants a pending request.
+    Approve {
+        /// The admission.
+        id: AdmissionId,
+        /// Its revision.
+        revision: Epoch,
+    },
+    /// Turns one down.
+    Refuse {
+        /// The admission.
+        id: AdmissionId,
+        /// Its revision.
+        revision: Epoch,
+    },
+    /// Ends an approved one for good.
+    Revoke {
+        /// The admission.
+        id: AdmissionId,
+        /// Its revision.
+        revision: Epoch,
+    },
+    /// Refuses, for good, every token that a principal has been issued so far.
+    RevokeTokens {
+        /// The principal.
+        principal: String,
+    },
+    /// Opens a restored hub to admissions again.
+    Reopen {
+        /// The revision at which it was closed.
+        revision: Epoch,
+    },
+}
+
+/// The answer to a [`Question`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reply {
+    /// Some admissions, in the order of their ids.
+    Admissions {
+        /// The admissions.
+        admissions: Vec<Admission>,
+        /// What to ask `after` for the next page, unless this is the last. A page may be empty.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        next: Option<AdmissionId>,
+        /// The revision at which a restore closed the hub to admissions, while it is closed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        closed: Option<Epoch>,
+    },
+    /// The operation is on the hub's disk.
+    Done {
+        /// The revision of what it changed.
+        revision: Epoch,
+        /// The admission that it made or changed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<AdmissionId>,
+    },
+    /// The operation changed nothing.
+    Refused(Reason),
+    /// The hub cannot answer now. Ask again.
+    Later {
+        /// How long to wait first, in microseconds.
+        wait_micros: u64,
+        /// For people.
+        detail: String,
+    },
+}
+
+/// A request for access, and what became of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Admission {
+    /// Its name on the hub.
+    pub id: AdmissionId,
+    /// What an operation on it must expect.
+    pub revision: Epoch,
+    /// Where it stands.
+    pub state: AdmissionState,
+    /// Who asked.
+    pub principal: String,
+    /// For what.
+    pub rights: Rights,
+    /// The asker's words. They are kept only while it is pending or approved.
+    pub note: String,
+    /// When, in microseconds since 1970.
+    pub requested_at: u64,
+    /// Who last decided on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided_by: Option<String>,
+}
+
+/// Where an [`Admission`] stands. Only a pending or an approved one ever changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AdmissionState {
+    /// It waits for an owner.
+    Pending,
+    /// Its principal has the rights.
+    Approved,
+    /// It was turned down.
+    Refused,
+    /// Nobody decided in time.
+    Expired,
+    /// It was approved, and no longer counts.
+    Revoked,
+}
+
+impl std::fmt::Display for AdmissionState {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
