@@ -1,6 +1,7 @@
 //! The shipped replica and hub machines under every fault at once, on one thread and in virtual
 //! time. A seed decides everything.
 
+mod access;
 mod agenda;
 mod device;
 mod disk;
@@ -23,6 +24,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use self::access::Operator;
 use self::agenda::{Agenda, Event};
 use self::device::Device;
 use self::hub::Hub;
@@ -69,6 +71,7 @@ struct Simulation {
     random: Rng,
     agenda: Agenda,
     hub: Hub,
+    operator: Operator,
     devices: Vec<Device>,
     links: Vec<Link>,
     referee: Referee,
@@ -83,6 +86,7 @@ impl Simulation {
         Self {
             hub: Hub::new(&plan, agenda.instant()),
             referee: Referee::new(plan.rooms.len()),
+            operator: Operator::default(),
             devices: Vec::new(),
             links: Vec::new(),
             last_traffic: Duration::ZERO,

@@ -10,7 +10,7 @@ use syncline_replica::{
     Authority, Edit, EditError, Event, Limits, LinkId, Principal, Replica, ReplicaConfig, Room,
     Rules, State, Terms, Ticket, Timing, Transmit,
 };
-use syncline_wire::native::{Envelope, RoomFrame};
+use syncline_wire::native::{Envelope, RoomFrame, WriterId};
 use syncline_wire::{Codec, RoomName};
 
 /// Which way a frame travels.
@@ -132,6 +132,7 @@ impl World {
         let mut config = ReplicaConfig::default();
         config.limits = self.limits.clone();
         self.openings += 1;
+        config.writer = Some(WriterId::from_random(self.openings));
         let mut replica = Replica::new(config, self.openings, Vec::new());
         let opened =
             disk.load_replica(&self.room).and_then(|room| replica.open_room(&self.room, room));

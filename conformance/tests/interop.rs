@@ -185,7 +185,7 @@ async fn its_driver_mirrors_a_room_over_a_websocket_across_a_reconnect() {
             .unwrap();
         assert_eq!(mirror.at(2).await, [r#"body="Hé!""#, "likes=2"]);
 
-        let address = hub.address().to_string();
+        let address = hub.url();
         hub.shutdown().await;
         while mirror.driver.tick().is_ok() {
             tokio::task::yield_now().await;

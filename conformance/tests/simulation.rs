@@ -37,6 +37,9 @@ fn each_planted_bug_is_caught_for_what_it_is() {
             Plant::HiddenFork | Plant::EmptyHeartbeats => Promise::Settles,
             Plant::StaleEpochs => Promise::TruthfulStatus,
             Plant::UntrimmedLog | Plant::EndlessQueue => Promise::Bounded,
+            Plant::EndlessTokens | Plant::WideTokens | Plant::ForgottenRevocations => {
+                Promise::DefaultDeny
+            }
             Plant::AddedCondition => Promise::MatchesModel,
         };
         assert!(is_caught(plant, expected), "{plant:?}");

@@ -90,7 +90,7 @@ impl Authority {
             saves: RefCell::new(Pace::new(limits.saves_per_second, Duration::from_secs(1))),
             refusals: Pace::new(limits.refusals_per_hour, Duration::from_secs(3600)),
             clock: None,
-            limits,
+            limits: limits.clone().within(limits.frame_bytes),
             timing: timing.clamped(),
             rules: Rules::new(),
             hold: None,

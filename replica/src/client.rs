@@ -20,6 +20,7 @@ mod staging;
 mod status;
 mod uplink;
 mod view;
+mod writers;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -41,6 +42,7 @@ pub use self::outcome::{Answer, Changed, Event, Outcome, Ticket};
 pub use self::room::{Room, RoomError};
 pub use self::status::{Barrier, State, Status};
 use self::uplink::Uplink;
+use self::writers::Writers;
 use crate::limits::micros_since_1970;
 use crate::store::{HeldRoom, ReplicaCommit, ReplicaRoom, RoomHead, StorageError};
 use crate::{Limits, LinkError, Timing, link};
@@ -57,7 +59,7 @@ pub struct ReplicaConfig {
     pub token: Option<Token>,
     /// Whether anyone will answer [`Replica::poll_token_need`]. Default: `false`.
     pub can_renew: bool,
-    /// One writer id for every room, in place of random ones, so that a test reads the same each time.
+    /// The first writer id in every room, in place of random ones, so that a test reads the same each time.
     pub writer: Option<WriterId>,
     /// Its bounds.
     pub limits: Limits,
@@ -87,8 +89,7 @@ impl Default for ReplicaConfig {
 #[derive(Debug)]
 pub struct Replica {
     config: ReplicaConfig,
-    secret: u64,
-    writers_drawn: u64,
+    writers: Writers,
     wall_micros: u64,
     rooms: BTreeMap<RoomName, Room>,
     closed_rooms: BTreeMap<RoomName, RoomHead>,
@@ -111,14 +112,15 @@ impl Replica {
     /// each opening are what makes a copied or restored replica safe to use.
     pub fn new(mut config: ReplicaConfig, random: u64, held: Vec<HeldRoom>) -> Self {
         config.timing = config.timing.clamped();
-        let peer = PeerId::new(derive_writer(random, 0).get());
+        config.limits = config.limits.clone().within(config.limits.frame_bytes);
+        let mut writers = Writers::new(random);
+        let peer = PeerId::new(writers.draw().get());
         let handshake =
             link::handshake(peer, config.codec, &config.limits).with_feature(feature::TOKENS);
         let credentials =
             Credentials::new(config.token.take(), config.can_renew, config.timing.renewal);
         Self {
-            secret: random,
-            writers_drawn: 0,
+            writers,
             asks: Asks::default(),
             wall_micros: 0,
             rooms: BTreeMap::new(),
@@ -137,10 +139,8 @@ impl Replica {
     /// Opens a room from what the store has of it, unless it is open already. From now on it syncs.
     pub fn open_room(&mut self, name: &RoomName, stored: ReplicaRoom) -> Result<(), StorageError> {
         if !self.rooms.contains_key(name) {
-            self.writers_drawn += 1;
-            let drawn = derive_writer(self.secret, self.writers_drawn);
-            let (writer, seed) = (self.config.writer.unwrap_or(drawn), drawn.get());
-            self.rooms.insert(name.clone(), Room::open(stored, writer, &self.config.timing, seed)?);
+            self.rooms
+                .insert(name.clone(), Room::open(stored, self.writers.split(), &self.config)?);
             self.closed_rooms.remove(name);
             self.senders.insert(name.clone());
         }
@@ -323,9 +323,12 @@ impl Replica {
         if let Some(question) = self.asks.poll_frame(&self.config.timing, now) {
             return Ok(Some(session.encode(&question)?));
         }
+        // A queued save may be from a time with other limits. Only the link's can stop it.
+        let limits = Limits { save_bytes: usize::MAX, ..self.config.limits.clone() };
+        let limits = limits.within(session.max_frame_bytes());
         while let Some(name) = next_in_turn(&self.senders, self.last_sender.as_ref()) {
             if let Some(room) = self.rooms.get_mut(&name)
-                && let Some(frame) = room.poll_frame(&self.config.limits, self.wall_micros)
+                && let Some(frame) = room.poll_frame(&limits, self.wall_micros)
             {
                 self.room_deadline = earliest(self.room_deadline, room.arm(now));
                 self.last_sender = Some(name.clone());
@@ -353,12 +356,6 @@ impl Replica {
         self.asks.handle_timeout(now);
         self.uplink.handle_timeout(now)
     }
-}
-
-/// Each room has a writer id of its own. Whoever reads one room then cannot guess the replica's id in
-/// another, and bind it there first.
-fn derive_writer(secret: u64, number: u64) -> WriterId {
-    link::writer_of(blake3::hash([secret, number].map(u64::to_le_bytes).as_flattened()))
 }
 
 fn earliest(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {

@@ -10,8 +10,8 @@ use syncline_wire::native::{Op, Save, Value, Verdict};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The largest frame. Keep it half again above `cell_bytes` and `save_bytes`, which travel
-    /// whole, and grow by a third in JSON. Default: 16 MiB.
+    /// The largest frame. A save may take half of it, and a cell five eighths, whatever their own
+    /// limits are. Default: 16 MiB.
     pub frame_bytes: usize,
     /// The largest save. Default: 8 MiB.
     pub save_bytes: usize,
@@ -85,6 +85,22 @@ impl Default for Limits {
             pending_admissions_per_principal: 32,
             admission_bytes: 256 << 10,
         }
+    }
+}
+
+impl Limits {
+    /// Lowers what travels whole, so that it fits a frame of this size in any codec.
+    pub(crate) fn within(mut self, frame_bytes: usize) -> Self {
+        for (limit, sixteenths) in [
+            (&mut self.cell_bytes, 10),
+            (&mut self.save_bytes, 8),
+            (&mut self.admission_bytes, 4),
+            (&mut self.result_bytes, 2),
+            (&mut self.batch_bytes, 1),
+        ] {
+            *limit = (*limit).min(frame_bytes / 16 * sixteenths);
+        }
+        self
     }
 }
 

@@ -1,5 +1,7 @@
 //! The app's handle on a replica.
 
+mod admissions;
+mod ask;
 mod audience;
 mod builder;
 mod disk;
@@ -8,17 +10,19 @@ mod room;
 mod save;
 mod shared;
 mod statuses;
+mod tokens;
 mod view;
 mod watch;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use syncline_replica::Status;
 use syncline_wire::RoomName;
 use tokio::task::JoinHandle;
 
+pub use self::admissions::{AdmissionList, Admissions, Decided};
 pub use self::audience::Returned;
 pub use self::builder::ClientBuilder;
 pub use self::room::{Page, Room};
@@ -98,6 +102,24 @@ impl Client {
         self.shared().lock().audience.returned()
     }
 
+    /// Requests for access, and their decisions.
+    pub fn admissions(&self) -> Admissions {
+        Admissions(self.clone())
+    }
+
+    /// Resumes sync after a revocation, a refused token or fruitless renewals. It asks the token
+    /// provider afresh, or without one tries the same token again.
+    pub fn reauthorize(&self) {
+        self.shared().update(|replica| replica.reauthorize(None, Instant::now()));
+    }
+
+    /// The same with this token, which also replaces one that still works.
+    pub fn reauthorize_with(&self, token: impl AsRef<str>) -> Result<(), Error> {
+        let token = token.as_ref().parse()?;
+        self.shared().update(|replica| replica.reauthorize(Some(token), Instant::now()));
+        Ok(())
+    }
+
     /// Gives the queued saves up to `timeout` to get their outcomes, and then [closes](Self::close).
     /// It does not wait without a hub. The last status says how many are left for the next opening.
     pub async fn shutdown(&self, timeout: Duration) -> Result<Status, Error> {
@@ -123,6 +145,10 @@ impl Client {
             .replica
             .storage_error()
             .map_or(Ok(()), |error| Err(error.clone().into()))
+    }
+
+    fn require_hub(&self) -> Result<(), Error> {
+        if self.0.has_hub { Ok(()) } else { Err(Error::NoHub) }
     }
 
     fn shared(&self) -> &Arc<Shared> {

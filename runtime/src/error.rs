@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use syncline_replica::store::StorageError;
-use syncline_replica::{Draft, EditError, RoomError};
+use syncline_replica::{Draft, EditError, Replica, RoomError, Unauthorized};
 use syncline_transport::TransportError;
 use syncline_wire::NameError;
-use syncline_wire::native::JsonError;
+use syncline_wire::native::{BadToken, JsonError, Reason};
 
 /// Why a client or a hub could not do something.
 #[derive(Debug, thiserror::Error)]
@@ -38,9 +38,21 @@ pub enum Error {
     /// The hub's address is unusable.
     #[error(transparent)]
     Address(#[from] TransportError),
-    /// The token cannot be sent in a header.
-    #[error("a token holds only visible ASCII, without spaces or line breaks")]
-    BadToken,
+    /// The text given as a token cannot be one.
+    #[error(transparent)]
+    BadToken(#[from] BadToken),
+    /// Sync is paused until [`Client::reauthorize`](crate::Client::reauthorize). Saves stay queued.
+    #[error(transparent)]
+    Unauthorized(Unauthorized),
+    /// The hub did not carry out an operation.
+    #[error("{}", .0.detail.replace(char::is_control, " "))]
+    Refused(Reason),
+    /// The hub's reply does not fit the question.
+    #[error("the hub's reply does not fit the question")]
+    BadReply,
+    /// A request's id breaks the rules.
+    #[error("bad request id: {0}")]
+    RequestId(NameError),
     /// A room's name breaks the rules.
     #[error("bad room name: {0}")]
     RoomName(#[from] NameError),
@@ -66,4 +78,10 @@ pub enum Error {
         "{0} is not a loopback address, and a hub that checks no tokens serves only this machine"
     )]
     NotLoopback(SocketAddr),
+}
+
+impl Error {
+    pub(crate) fn pause_of(replica: &Replica) -> Option<Self> {
+        replica.unauthorized().filter(|trouble| trouble.is_paused).cloned().map(Self::Unauthorized)
+    }
 }

@@ -2,33 +2,36 @@
 
 mod disk;
 mod hold;
+mod http;
 mod link;
 mod listener;
+mod metrics;
 mod shared;
 
 use std::fmt;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
 
-use syncline_replica::{Authority, Limits, PlainTerms, Principal, Rules, Timing};
-use syncline_transport::Transport;
+use syncline_replica::{Limits, PlainTerms, Principal, Rules, Timing};
+use syncline_transport::tls::ServerTls;
+use syncline_transport::{Transport, Url};
+use syncline_wire::native::Token;
 use tokio::task::JoinHandle;
 
 use self::hold::Hold;
+use self::listener::{Door, Purpose};
 use self::shared::{Peer, Shared};
-use crate::Error;
 use crate::store::{Choice, HubStore, Sqlite};
+use crate::{Authenticator, Error};
 
 /// The server that orders each room's saves, stores them and passes them on.
 ///
 /// Dropping it starts a [`shutdown`](Self::shutdown) without waiting for it.
 pub struct Hub {
     shared: Arc<Shared>,
-    address: SocketAddr,
+    urls: Vec<Url>,
     hold: Arc<Hold>,
-    listener: JoinHandle<()>,
+    listeners: Vec<JoinHandle<()>>,
     tasks: [JoinHandle<()>; 2],
 }
 
@@ -36,7 +39,9 @@ pub struct Hub {
 #[must_use]
 pub struct HubBuilder {
     store: Choice<dyn HubStore>,
-    address: String,
+    addresses: Vec<String>,
+    tls: Option<ServerTls>,
+    authenticator: Option<Box<dyn Authenticator>>,
     limits: Limits,
     timing: Timing,
     rules: Rules,
@@ -56,37 +61,36 @@ impl Hub {
         HubBuilder::new(Choice::Given(Arc::new(store)))
     }
 
-    /// The address that it listens on.
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// The same, as clients take it.
+    /// The first address that it listens on, as clients take it.
     pub fn url(&self) -> String {
-        format!("ws://{}", self.address)
+        self.urls[0].to_string()
     }
 
-    /// Serves a link that the caller has opened, such as one end of a memory pair.
+    /// All of them, in the order in which they were given.
+    pub fn urls(&self) -> &[Url] {
+        &self.urls
+    }
+
+    /// Serves a link that the caller has opened, such as one end of a memory pair. If the hub checks
+    /// tokens, the peer needs one.
     pub fn attach(&self, transport: impl Transport) {
-        self.attach_as(Principal::default(), transport);
+        self.serve(transport, self.shared.peer(Purpose::default()));
     }
 
-    /// The same for a peer that the caller has identified. [`Rules`] and the log see its name.
+    /// The same for a peer that the caller vouches for. It needs no token and may do anything.
+    /// [`Rules`] and the log see its name.
     pub fn attach_as(&self, principal: Principal, transport: impl Transport) {
-        tokio::spawn(link::serve(
-            Arc::clone(&self.shared),
-            transport,
-            Peer { principal, plain: None },
-        ));
+        self.serve(transport, Peer { credential: principal.into(), plain: None });
     }
 
-    /// Serves such a link as plain lazily-ipc: a read-only mirror of one room.
-    pub fn attach_plain(&self, transport: impl Transport, terms: PlainTerms) {
-        tokio::spawn(link::serve(
-            Arc::clone(&self.shared),
-            transport,
-            Peer { plain: Some(terms), ..Peer::default() },
-        ));
+    /// Serves such a link as plain lazily-ipc: a read-only mirror of one room. If the hub checks
+    /// tokens, it lasts as long as this one.
+    pub fn attach_plain(&self, transport: impl Transport, terms: PlainTerms, token: Option<Token>) {
+        self.serve(transport, self.shared.peer(Purpose { plain: Some(terms), token }));
+    }
+
+    fn serve(&self, transport: impl Transport, peer: Peer) {
+        tokio::spawn(link::serve(Arc::clone(&self.shared), transport, peer));
     }
 
     /// Decides no more saves, in any room, until [`lift_hold`](Self::lift_hold), even after a
@@ -103,7 +107,7 @@ impl Hub {
     /// Stops reading, answers the saves already received, closes every link and releases the store.
     pub async fn shutdown(mut self) {
         self.begin_shutdown();
-        for task in std::iter::once(&mut self.listener).chain(&mut self.tasks) {
+        for task in self.listeners.iter_mut().chain(&mut self.tasks) {
             if let Err(Ok(panic)) = task.await.map_err(|error| error.try_into_panic()) {
                 std::panic::resume_unwind(panic);
             }
@@ -111,7 +115,7 @@ impl Hub {
     }
 
     fn begin_shutdown(&self) {
-        self.listener.abort();
+        self.listeners.iter().for_each(JoinHandle::abort);
         self.shared.drain();
     }
 }
@@ -126,16 +130,38 @@ impl HubBuilder {
     fn new(store: Choice<dyn HubStore>) -> Self {
         Self {
             store,
-            address: Hub::DEFAULT_ADDRESS.to_owned(),
+            addresses: vec![Hub::DEFAULT_ADDRESS.to_owned()],
+            tls: None,
+            authenticator: None,
             limits: Limits::default(),
             timing: Timing::default(),
             rules: Rules::new(),
         }
     }
 
-    /// Listens on another loopback `HOST:PORT`. Port 0 picks a free one.
+    /// Listens on another `HOST:PORT` for WebSockets, or on a [`Url`]. Port 0 picks a free one.
+    /// Without an [authenticator](Self::authenticator), only loopback addresses are allowed.
     pub fn listen(mut self, address: impl ToString) -> Self {
-        self.address = address.to_string();
+        self.addresses[0] = address.to_string();
+        self
+    }
+
+    /// Listens on this one too. With `?plain=ROOM`, a TCP or Unix address serves plain mirrors of
+    /// that room, and takes the options `codec`, `handshake` and `token`.
+    pub fn also_listen(mut self, address: impl ToString) -> Self {
+        self.addresses.push(address.to_string());
+        self
+    }
+
+    /// Lets in only the holders of tokens that this accepts, such as [`Keys`](crate::Keys).
+    pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
+        self.authenticator = Some(Box::new(authenticator));
+        self
+    }
+
+    /// Serves TLS on each `HOST:PORT`, and on each URL whose scheme asks for it.
+    pub fn tls(mut self, tls: ServerTls) -> Self {
+        self.tls = Some(tls);
         self
     }
 
@@ -160,42 +186,42 @@ impl HubBuilder {
 
     /// Opens the store and the port. On return, clients can connect.
     pub async fn start(self) -> Result<Hub, Error> {
-        let (socket, address) = listener::bind(&self.address).await?;
+        let mut doors = Vec::new();
+        for address in &self.addresses {
+            doors.push(Door::open(address, self.tls.as_ref(), self.authenticator.is_some()).await?);
+        }
         let store = match self.store {
             Choice::Folder(folder) => Arc::new(Sqlite::hub(folder).await?),
             Choice::Given(store) => store,
         };
-        let (max_frame_bytes, upgrade_timeout) = (self.limits.frame_bytes, self.timing.silence);
-        let authority = Authority::new(self.limits, self.timing, Instant::now());
-        let shared = Arc::new(Shared::new(authority.with_rules(self.rules)));
+        let shared =
+            Arc::new(Shared::new(self.limits, self.timing, self.rules, self.authenticator));
         let hold = Arc::new(Hold::new(Arc::clone(&shared), Arc::clone(&store)));
         hold.read().await?;
         Ok(Hub {
-            listener: tokio::spawn(listener::run(
-                Arc::clone(&shared),
-                socket,
-                max_frame_bytes,
-                upgrade_timeout,
-            )),
+            urls: doors.iter().map(|door| door.url().clone()).collect(),
+            listeners: doors
+                .into_iter()
+                .map(|door| tokio::spawn(door.run(Arc::clone(&shared))))
+                .collect(),
             tasks: [
                 tokio::spawn(disk::run(Arc::clone(&shared), store)),
                 tokio::spawn(Arc::clone(&hold).follow()),
             ],
             hold,
             shared,
-            address,
         })
     }
 }
 
 impl fmt::Debug for Hub {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Hub").field("address", &self.address).finish_non_exhaustive()
+        formatter.debug_struct("Hub").field("urls", &self.urls).finish_non_exhaustive()
     }
 }
 
 impl fmt::Debug for HubBuilder {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("HubBuilder").field("address", &self.address).finish_non_exhaustive()
+        formatter.debug_struct("HubBuilder").field("limits", &self.limits).finish_non_exhaustive()
     }
 }

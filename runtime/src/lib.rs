@@ -33,25 +33,30 @@
 //! This crate only moves bytes and runs timers. Every decision is made by the state machines in
 //! `syncline-replica`.
 
+mod auth;
 mod client;
 mod error;
 mod hub;
 pub mod store;
 
+pub use auth::{Authenticator, Keys, KeysError};
 pub use client::{
-    Cells, Change, Client, ClientBuilder, Page, Returned, Room, Save, SaveBuilder, Statuses, View,
-    Watch,
+    AdmissionList, Admissions, Cells, Change, Client, ClientBuilder, Decided, Page, Returned, Room,
+    Save, SaveBuilder, Statuses, View, Watch,
 };
 pub use error::Error;
 pub use hub::{Hub, HubBuilder};
 pub use syncline_replica::{
-    Archive, CellKind, CellValue, Denial, Draft, Edit, EditError, Expect, LeafKind, Limits,
+    Access, Archive, CellKind, CellValue, Denial, Draft, Edit, EditError, Expect, LeafKind, Limits,
     Mutation, Outcome, PlainTerms, Principal, Review, RoomError, Rules, Seed, SequenceEdit,
-    SequenceEditor, State, Status, TextEditor, TextPatch, Ticket, Timing, Transaction, Transitions,
-    TreeEdit, TreeNode,
+    SequenceEditor, State, Status, TextEditor, TextPatch, Ticket, Timing, TokenNeed, Transaction,
+    Transitions, TreeEdit, TreeNode, Unauthorized,
 };
 pub use syncline_transport as transport;
 pub use syncline_wire::native::{
-    CrdtKind, Json, JsonError, LogEntry, LogPage, Obstacle, Op, Reason, ReasonCode, Refusal, Value,
+    Admission, AdmissionState, BadToken, CrdtKind, Json, JsonError, LogEntry, LogPage, Obstacle,
+    Op, Reason, ReasonCode, Refusal, Rights, RoomSet, Token, TokenFault, Value,
 };
-pub use syncline_wire::{Codec, Epoch, IdempotencyKey, Key, MutatorName, NameError, RoomName};
+pub use syncline_wire::{
+    AdmissionId, Codec, Epoch, IdempotencyKey, Key, MutatorName, NameError, RoomName, RoomPattern,
+};

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use syncline::transport::websocket::{WebSocket, WebSocketSink, WebSocketSource};
-use syncline::transport::{FrameSink, FrameSource, Framing, Transport, TransportError};
+use syncline::transport::{Dialer, FrameSink, FrameSource, Framing, Transport, TransportError};
 use syncline::{Client, Codec, Epoch, Hub, Room, Timing};
 use syncline_wire::plain::{
     Delta, DeltaOp, Frame, Node, NodeState, OutboxAck, Payload, ResyncRequest,
@@ -21,12 +20,12 @@ async fn start(timing: Timing) -> (Hub, Room, TempDir) {
     (hub, client.room("é/r").await.unwrap(), folder)
 }
 
-struct Link(WebSocketSink, WebSocketSource);
+struct Link(Box<dyn FrameSink>, Box<dyn FrameSource>);
 
 impl Link {
     async fn open(hub: &Hub, query: &str) -> Result<Self, TransportError> {
         let url = format!("{}/plain/%C3%A9/r?{query}", hub.url()).parse().unwrap();
-        let (sink, source) = WebSocket::connect(&url, None, 1 << 24).await?.split();
+        let (sink, source) = Dialer::default().connect(&url).await?.split();
         Ok(Self(sink, source))
     }
 

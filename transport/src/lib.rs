@@ -18,9 +18,18 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod address;
+mod dial;
+pub mod framed;
 pub mod memory;
 mod metered;
+mod socket;
+#[cfg(feature = "tls")]
+pub mod tls;
 mod transport;
 pub mod websocket;
 
-pub use transport::{FrameSink, FrameSource, Framing, Transport, TransportError};
+pub use address::Url;
+pub use dial::Dialer;
+pub use socket::{Listener, Socket, Stream};
+pub use transport::{AnyTransport, FrameSink, FrameSource, Framing, Transport, TransportError};

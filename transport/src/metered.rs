@@ -7,14 +7,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 
-/// How much of a frame must arrive before that is worth reporting.
-const STEP_BYTES: usize = 8 << 10;
+use crate::Socket;
+use crate::transport::STEP_BYTES;
+
+/// After this much, reading pauses until the count has been looked at, however fast the peer is.
+const MOST_UNREPORTED_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Metered {
-    stream: TcpStream,
+    stream: Socket,
     meter: Meter,
 }
 
@@ -22,7 +24,7 @@ pub(crate) struct Metered {
 pub(crate) struct Meter(Arc<AtomicUsize>);
 
 impl Metered {
-    pub(crate) fn new(stream: TcpStream) -> Self {
+    pub(crate) fn new(stream: Socket) -> Self {
         Self { stream, meter: Meter::default() }
     }
 
@@ -47,6 +49,10 @@ impl AsyncRead for Metered {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if self.meter.0.load(Ordering::Relaxed) >= MOST_UNREPORTED_BYTES {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let before = buffer.filled().len();
         let polled = Pin::new(&mut self.stream).poll_read(context, buffer);
         self.meter.0.fetch_add(buffer.filled().len() - before, Ordering::Relaxed);

@@ -1,8 +1,16 @@
 //! What every carrier does.
 
+use std::fmt::{self, Display};
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use syncline_wire::Codec;
+
+/// How much of a frame must arrive before that is worth reporting.
+pub(crate) const STEP_BYTES: usize = 8 << 10;
+
+/// A WebSocket control frame carries 125 bytes, and the close code takes two (RFC 6455, section 5.5).
+const MAX_REASON_BYTES: usize = 123;
 
 /// An open, ordered, two-way carrier of frames.
 pub trait Transport: Send + 'static {
@@ -45,6 +53,59 @@ pub trait FrameSource: Send + 'static {
     /// Like [`receive`](Self::receive), but it may return `None` when more of a long frame has
     /// arrived, so that the caller can tell a slow peer from a silent one.
     async fn advance(&mut self) -> Result<Option<Bytes>, TransportError>;
+}
+
+/// Any [`Transport`].
+pub struct AnyTransport(Box<dyn FrameSink>, Box<dyn FrameSource>);
+
+impl AnyTransport {
+    /// Hides a carrier's type.
+    pub fn new(transport: impl Transport) -> Self {
+        let (sink, source) = transport.split();
+        Self::from_halves(sink, source)
+    }
+
+    /// Joins two halves.
+    pub fn from_halves(sink: impl FrameSink, source: impl FrameSource) -> Self {
+        Self(Box::new(sink), Box::new(source))
+    }
+}
+
+impl Transport for AnyTransport {
+    type Sink = Box<dyn FrameSink>;
+    type Source = Box<dyn FrameSource>;
+
+    fn split(self) -> (Self::Sink, Self::Source) {
+        (self.0, self.1)
+    }
+}
+
+#[async_trait]
+impl FrameSink for Box<dyn FrameSink> {
+    async fn send(&mut self, frame: Bytes, framing: Framing) -> Result<(), TransportError> {
+        (**self).send(frame, framing).await
+    }
+
+    async fn flush(&mut self) -> Result<(), TransportError> {
+        (**self).flush().await
+    }
+
+    async fn close(&mut self, reason: &str) -> Result<(), TransportError> {
+        (**self).close(reason).await
+    }
+}
+
+#[async_trait]
+impl FrameSource for Box<dyn FrameSource> {
+    async fn advance(&mut self) -> Result<Option<Bytes>, TransportError> {
+        (**self).advance().await
+    }
+}
+
+impl fmt::Debug for AnyTransport {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("AnyTransport").finish_non_exhaustive()
+    }
 }
 
 /// How to label a frame, on carriers that tell text from binary.
@@ -92,4 +153,12 @@ pub enum TransportError {
 
 fn quoted(reason: &str) -> String {
     if reason.is_empty() { String::new() } else { format!(": {reason:?}") }
+}
+
+pub(crate) fn failed(cause: impl Display) -> TransportError {
+    TransportError::Failed(cause.to_string())
+}
+
+pub(crate) fn shorten(reason: &str) -> &str {
+    &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]
 }

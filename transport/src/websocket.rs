@@ -1,130 +1,63 @@
 //! One frame per WebSocket message. Text and binary messages are both accepted.
 
-use std::fmt::Display;
 use std::future::poll_fn;
-use std::str::FromStr;
 use std::task::Poll;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use tokio::net::TcpStream;
 use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::error::{CapacityError, Error};
-use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request, Response};
-use tokio_tungstenite::tungstenite::http::{StatusCode, Uri, header};
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use tokio_tungstenite::tungstenite::http::{Request, Response};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Message, WebSocketConfig};
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Message, Role, WebSocketConfig};
 
 use crate::metered::{Meter, Metered};
-use crate::{FrameSink, FrameSource, Framing, Transport, TransportError};
+use crate::transport::{failed, shorten};
+use crate::{FrameSink, FrameSource, Framing, Socket, Transport, TransportError, Url};
 
-/// A control frame carries 125 bytes, and the close code takes two (RFC 6455, section 5.5).
-const MAX_REASON_BYTES: usize = 123;
-
-/// A checked `ws://` address.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Url {
-    uri: Uri,
-    host: String,
-    port: u16,
-}
-
-impl FromStr for Url {
-    type Err = TransportError;
-
-    fn from_str(address: &str) -> Result<Self, TransportError> {
-        let bad = |cause: &dyn Display| TransportError::BadAddress {
-            address: address.to_owned(),
-            cause: cause.to_string(),
-        };
-        let uri: Uri = address.parse().map_err(|error| bad(&error))?;
-        let (Some("ws"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
-            return Err(bad(&"expected ws://HOST:PORT"));
-        };
-        let port = match authority.port_u16() {
-            Some(port) => port,
-            None if authority.as_str().ends_with(authority.host()) => 80,
-            None => return Err(bad(&"the port must be a number up to 65535")),
-        };
-        Ok(Self { host: authority.host().trim_matches(['[', ']']).to_owned(), port, uri })
-    }
-}
-
-impl Display for Url {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.uri.fmt(formatter)
-    }
-}
-
-/// The HTTP request with which a peer asks for a link.
-#[derive(Debug)]
-pub struct Upgrade<'a>(&'a Request);
-
-impl Upgrade<'_> {
-    /// The request's path, still percent-encoded.
-    pub fn path(&self) -> &str {
-        self.0.uri().path()
-    }
-
-    /// The request's query, still percent-encoded.
-    pub fn query(&self) -> Option<&str> {
-        self.0.uri().query()
-    }
-
-    /// The bytes of a header.
-    pub fn header(&self, name: &str) -> Option<&[u8]> {
-        self.0.headers().get(name).map(|value| value.as_bytes())
-    }
-}
-
-/// An open WebSocket.
+/// An open WebSocket. A [`Dialer`](crate::Dialer) opens the client's end.
 #[derive(Debug)]
 pub struct WebSocket(WebSocketStream<Metered>);
 
 impl WebSocket {
-    /// Dials a server. A `token` is sent as a bearer credential.
-    pub async fn connect(
+    pub(crate) async fn open(
+        socket: Socket,
         url: &Url,
-        token: Option<&str>,
         max_frame_bytes: usize,
     ) -> Result<Self, TransportError> {
-        let mut request = (&url.uri).into_client_request().map_err(describe)?;
-        if let Some(token) = token {
-            let credential = format!("Bearer {token}").parse().map_err(failed)?;
-            request.headers_mut().insert(header::AUTHORIZATION, credential);
+        let mut request = url.with_query();
+        if let (Some("/"), Some(query)) = (url.path.as_deref(), request.find('?')) {
+            request.insert(query, '/');
         }
-        let stream = TcpStream::connect((url.host.as_str(), url.port)).await.map_err(failed)?;
-        stream.set_nodelay(true).map_err(failed)?;
-        let opened = tokio_tungstenite::client_async_with_config(
-            request,
-            Metered::new(stream),
-            config(max_frame_bytes),
-        );
+        let socket = Metered::new(socket);
+        let opened =
+            tokio_tungstenite::client_async_with_config(request, socket, config(max_frame_bytes));
         Ok(Self(opened.await.map_err(describe)?.0))
     }
 
-    /// Answers a client. If `admit` refuses it, the client gets status 403 and the reason.
-    pub async fn accept<T>(
-        stream: TcpStream,
-        max_frame_bytes: usize,
-        admit: impl FnOnce(Upgrade<'_>) -> Result<T, String> + Unpin,
-    ) -> Result<(Self, T), TransportError> {
-        stream.set_nodelay(true).map_err(failed)?;
-        let mut admitted = None;
-        let callback = |request: &Request, response: Response| {
-            admitted = Some(admit(Upgrade(request)).map_err(forbidden)?);
-            Ok(response)
-        };
-        let opened = tokio_tungstenite::accept_hdr_async_with_config(
-            Metered::new(stream),
-            callback,
+    /// Answers a client, whatever path it asks for.
+    pub async fn accept(socket: Socket, max_frame_bytes: usize) -> Result<Self, TransportError> {
+        let opened = tokio_tungstenite::accept_async_with_config(
+            Metered::new(socket),
             config(max_frame_bytes),
         );
-        let socket = Self(opened.await.map_err(describe)?);
-        Ok((socket, admitted.expect("the upgrade succeeds only through the callback")))
+        opened.await.map(Self).map_err(describe)
+    }
+
+    /// For an HTTP server of the caller's: the response that accepts a request for a WebSocket.
+    pub fn response<A, B: Default>(request: &Request<A>) -> Result<Response<B>, TransportError> {
+        create_response_with_body(request, B::default).map_err(describe)
+    }
+
+    /// Takes the stream over from that server, with any bytes that it read past the request.
+    pub async fn upgraded(socket: Socket, unread: &[u8], max_frame_bytes: usize) -> Self {
+        let (socket, config) = (Metered::new(socket), config(max_frame_bytes));
+        Self(
+            WebSocketStream::from_partially_read(socket, unread.into(), Role::Server, config).await,
+        )
     }
 }
 
@@ -139,16 +72,6 @@ fn config(max_frame_bytes: usize) -> Option<WebSocketConfig> {
     )
 }
 
-fn forbidden(reason: String) -> ErrorResponse {
-    let mut response = ErrorResponse::new(Some(reason));
-    *response.status_mut() = StatusCode::FORBIDDEN;
-    response
-}
-
-fn failed(cause: impl Display) -> TransportError {
-    TransportError::Failed(cause.to_string())
-}
-
 fn describe(error: Error) -> TransportError {
     match error {
         Error::ConnectionClosed | Error::AlreadyClosed => TransportError::Closed(String::new()),
@@ -161,10 +84,6 @@ fn describe(error: Error) -> TransportError {
         }
         other => failed(other),
     }
-}
-
-fn shorten(reason: &str) -> &str {
-    &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]
 }
 
 /// The sending half of a [`WebSocket`].

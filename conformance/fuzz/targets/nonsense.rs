@@ -165,6 +165,7 @@ impl<'a> Nonsense<'a> {
     pub fn frame_for_a_hub(&mut self) -> RoomFrame {
         match self.below(8) {
             0..6 => RoomFrame::Submit(Submit {
+                settle: self.below(8) == 0,
                 after: self.rarely(Self::id),
                 saves: self.some(Self::save),
                 sent_at: self.rarely(Self::number),

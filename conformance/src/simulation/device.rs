@@ -8,8 +8,9 @@ use std::time::Duration;
 use syncline_replica::store::{MemoryStore, ReplicaCommit, StorageError};
 use syncline_replica::{Principal, Replica, ReplicaConfig, Ticket};
 use syncline_wire::Codec;
-use syncline_wire::native::Cursor;
+use syncline_wire::native::{Cursor, WriterId};
 
+use super::access::RENEWAL;
 use super::agenda::Event;
 use super::disk::Job;
 use super::network::Link;
@@ -38,6 +39,8 @@ pub(super) struct Device {
     pub(super) blocked_until: [Duration; 2],
     /// How many seconds its clock is ahead.
     pub(super) skew: i64,
+    /// When this opening last renewed its token, since the app last reauthorized it.
+    pub(super) renewed_at: Option<Duration>,
 }
 
 impl Simulation {
@@ -77,6 +80,7 @@ impl Simulation {
             offline_until,
             blocked_until,
             skew: 0,
+            renewed_at: None,
         });
         self.run_device(index)
     }
@@ -98,6 +102,8 @@ impl Simulation {
             Some(Plant::ReusedWriterId) => device as u64,
             _ => self.referee.tally.openings * 619 % 1009,
         };
+        (config.writer, config.can_renew) = (Some(WriterId::from_random(writer)), true);
+        config.timing.renewal = RENEWAL;
         let open = || {
             let mut replica = Replica::new(config, writer, store.replica_rooms()?);
             let cursors = self.plan.rooms.iter().map(|room| {
@@ -121,6 +127,7 @@ impl Simulation {
         let opened = self.open(index, codec, &store)?;
         let device = &mut self.devices[index];
         (device.replica, device.cursors) = opened;
+        device.renewed_at = None;
         (device.made, device.job, device.opening) = (BTreeMap::new(), None, device.opening + 1);
         (0..self.plan.rooms.len()).try_for_each(|room| self.check_view(index, room))?;
         self.run_device(index)
@@ -148,6 +155,7 @@ impl Simulation {
             self.devices[index].job = Some(Job::new(commits));
             self.next_device_step(index);
         }
+        self.provide_token(index)?;
         while let Some(link) = self.devices[index].link {
             match self.devices[index].replica.poll_transmit(now) {
                 Ok(Some(frame)) => self.send(link, ToHub, frame)?,
@@ -186,9 +194,15 @@ impl Simulation {
         if self.devices[index].timer.take_if(|timer| *timer == time).is_none() {
             return Ok(());
         }
+        if self.devices[index].replica.is_paused() {
+            self.agenda.note(format_args!("the app reauthorizes device{index}"));
+            self.referee.tally.pauses += 1;
+            self.devices[index].replica.reauthorize(None, now);
+            self.devices[index].renewed_at = None;
+        }
         if self.dial_at(&self.devices[index]) == Some(time) {
+            let hub_end = self.hub.authority.connected(self.credential(index), now);
             let device = &mut self.devices[index];
-            let hub_end = self.hub.authority.connected(device.principal.clone(), now);
             device.link = Some(self.links.len());
             device.replica.connected(now);
             self.links.push(Link::new(index, device.codec, hub_end));

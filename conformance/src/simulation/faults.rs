@@ -21,10 +21,12 @@ pub(super) enum Fault {
     Copy,
     /// The hub is backed up, or restored from its backup.
     Restore,
+    /// The operator revokes a principal's tokens or an admission, or admits again.
+    Revocation,
 }
 
 impl Fault {
-    pub(super) const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 10] = [
         Self::DeviceCrash,
         Self::HubCrash,
         Self::Cut,
@@ -34,6 +36,7 @@ impl Fault {
         Self::WriteHold,
         Self::Copy,
         Self::Restore,
+        Self::Revocation,
     ];
 }
 
@@ -90,6 +93,7 @@ impl Simulation {
                 return self.add_device(Some(device));
             }
             Fault::Copy => {}
+            Fault::Revocation => return self.revoke_or_admit(device),
             Fault::Restore => self.back_up_or_restore(),
         }
         Ok(())
@@ -97,6 +101,7 @@ impl Simulation {
 
     pub(super) fn calm(&mut self) -> Result<(), Broken> {
         self.agenda.note(format_args!("the faults stop"));
+        self.admit_for_good();
         self.set_hold(false)?;
         self.add_device(None)
     }

@@ -11,7 +11,7 @@ use super::agenda::Event;
 use super::disk::Job;
 use super::model::History;
 use super::plan::Plan;
-use super::referee::{Broken, Promise};
+use super::referee::{Broken, Promise, delta_of};
 use super::{Plant, Simulation, workload};
 use crate::Direction::ToReplica;
 
@@ -21,6 +21,7 @@ pub(super) struct Hub {
     jobs: VecDeque<Job<HubTask>>,
     /// Counts its starts.
     life: u64,
+    timer: Option<Duration>,
     pub(super) is_holding: bool,
     /// The most log that one commit has added.
     largest_commit: usize,
@@ -46,6 +47,7 @@ impl Hub {
             store,
             jobs,
             life: 0,
+            timer: Some(Duration::ZERO),
             is_holding: false,
             largest_commit: 0,
             backup: None,
@@ -57,16 +59,39 @@ impl Simulation {
     /// Gives the disk and the links whatever the hub has for them.
     pub(super) fn run_hub(&mut self) -> Result<(), Broken> {
         loop {
+            (0..self.links.len()).for_each(|link| self.check_token(link));
+            self.run_operator();
             if self.hub.jobs.is_empty() {
                 let tasks =
                     self.hub.authority.poll_storage(self.agenda.instant(), self.agenda.wall());
+                tasks.iter().try_for_each(|task| self.check_writers(task))?;
                 self.hub.jobs.extend(tasks.into_iter().map(Job::new));
                 self.next_hub_step();
             }
             (0..self.links.len()).try_for_each(|link| self.transmit(link))?;
             if !self.hub.jobs.is_empty() || !self.hub.authority.has_storage_work() {
+                self.set_hub_timer();
                 return Ok(());
             }
+        }
+    }
+
+    /// The hub has just decided what a task will write.
+    fn check_writers(&self, task: &HubTask) -> Result<(), Broken> {
+        let HubTask::Commit(commit) = task else { return Ok(()) };
+        let Some(room) = self.find_room(&commit.room) else { return Ok(()) };
+        let saves = commit.log.iter().filter_map(delta_of).flat_map(|delta| delta.saves);
+        let mut attempts = saves.filter_map(|save| self.referee.attempts[room].get(&save.id));
+        attempts.try_for_each(|attempt| {
+            self.check_admitted(&self.referee.works[attempt.work].scope.1, room)
+        })
+    }
+
+    fn set_hub_timer(&mut self) {
+        let time = self.agenda.time_of(self.hub.authority.next_deadline());
+        if self.hub.timer.is_none_or(|timer| time < timer) {
+            self.hub.timer = Some(time);
+            self.agenda.at(time, Event::HubTimer);
         }
     }
 
@@ -96,8 +121,11 @@ impl Simulation {
     }
 
     pub(super) fn hub_timer(&mut self) -> Result<(), Broken> {
+        if self.hub.timer.take_if(|timer| *timer == self.agenda.now()).is_none() {
+            return Ok(());
+        }
         self.hub.authority.handle_timeout(self.agenda.instant());
-        self.agenda.at(self.agenda.time_of(self.hub.authority.next_deadline()), Event::HubTimer);
+        self.prompt_operator();
         self.run_hub()
     }
 
@@ -153,10 +181,11 @@ impl Simulation {
 
     fn write_room(&mut self, mut commit: HubCommit) -> Result<(), Broken> {
         self.agenda.note(format_args!("the hub's disk takes a commit of {}", commit.room));
-        let room = self.room_index(&commit.room);
-        let before = self.referee.histories[room].state.clone();
-        commit.log.iter().try_for_each(|segment| self.referee.logged(room, segment))?;
-        self.check_decisions(room, &commit, &before)?;
+        if let Some(room) = self.find_room(&commit.room) {
+            let before = self.referee.histories[room].state.clone();
+            commit.log.iter().try_for_each(|segment| self.referee.logged(room, segment))?;
+            self.check_decisions(room, &commit, &before)?;
+        }
         self.hub.largest_commit = self.hub.largest_commit.max(bytes(&commit.log));
         self.plant.inspect(|plant| plant.tamper_with_hub_commit(&mut commit));
         self.hub.store.commit_hub(&commit);
@@ -167,6 +196,7 @@ impl Simulation {
         self.agenda.note(format_args!("the hub crashes"));
         self.referee.tally.crashes += 1;
         self.hub.jobs.clear();
+        self.operator.hub_crashed();
         self.hub.life += 1;
         self.hub.authority = start(&self.plan, self.agenda.instant());
         self.hub.authority.set_hold(self.hub.is_holding.then(|| "held".into()));
@@ -190,6 +220,7 @@ impl Simulation {
                 self.agenda.note(format_args!("the hub is restored from its backup"));
                 (self.hub.store, self.referee.histories) = backup;
                 self.referee.tally.restores += 1;
+                self.operator.hub_restored();
                 self.crash_hub();
             }
             None => {
@@ -200,6 +231,11 @@ impl Simulation {
     }
 
     pub(super) fn room_index(&self, room: &RoomName) -> usize {
-        self.plan.rooms.iter().position(|name| name == room).expect("a room of the plan")
+        self.find_room(room).expect("a room of the plan")
+    }
+
+    /// The hub also has a room of its own.
+    fn find_room(&self, room: &RoomName) -> Option<usize> {
+        self.plan.rooms.iter().position(|name| name == room)
     }
 }

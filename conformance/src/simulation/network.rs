@@ -9,6 +9,7 @@ use syncline_wire::native::{Envelope, RoomFrame, Verdict};
 use syncline_wire::{Codec, Epoch, RoomName};
 
 use super::Simulation;
+use super::access::Span;
 use super::agenda::Event;
 use super::referee::Broken;
 use super::summary::Summary;
@@ -31,6 +32,8 @@ pub(super) struct Link {
     is_in_order: bool,
     /// The latest epoch of each room that the replica has been told, while frames came in order.
     pub(super) heard: BTreeMap<RoomName, Epoch>,
+    /// The last token that the hub checked.
+    pub(super) token: Option<Span>,
 }
 
 #[derive(Clone)]
@@ -49,6 +52,7 @@ impl Link {
             device,
             codec,
             hub_end,
+            token: None,
             is_cut: false,
             in_flight,
             last_arrival,
@@ -93,7 +97,7 @@ impl Simulation {
         // Only a handshake is no envelope.
         let mut envelope = codec.decode::<Envelope>(bytes.clone()).ok();
         if let Some(envelope) = &envelope {
-            self.check_frame(device, envelope)?;
+            self.check_frame(link, envelope)?;
         }
         let told = envelope.as_ref().map(epochs_told).unwrap_or_default();
         if let (Some(plant), Some(envelope)) = (self.plant, &mut envelope)

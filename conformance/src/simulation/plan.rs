@@ -23,6 +23,8 @@ pub(super) struct Plan {
     pub(super) window: usize,
     /// The longest step of a disk, in milliseconds.
     pub(super) disk_millis: u64,
+    /// How long a token lasts during the storm, if the hub checks tokens.
+    pub(super) token_life: Option<Duration>,
 }
 
 /// Each is per mille.
@@ -65,6 +67,9 @@ impl Plan {
                 *limit = random.usize(small);
             }
         }
+        if random.u8(..4) == 0 {
+            limits.saves_per_second = random.u32(2..10);
+        }
         let room = |index| RoomName::new(&format!("room{index}")).expect("a valid name");
         Self {
             rooms: (0..random.usize(1..=3)).map(room).collect(),
@@ -77,13 +82,17 @@ impl Plan {
             rates,
             window: [2, 64][random.usize(..2)],
             disk_millis: [1, 20, 400][random.usize(..3)],
+            token_life: Some(Duration::from_secs(random.u64(1..30))).filter(|_| random.bool()),
         }
     }
 }
 
 impl fmt::Debug for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { storm, faults, rates, limits, .. } = self;
-        write!(formatter, "for {storm:?}: {faults:?}, {rates:?}, {limits:?}")
+        let Self { storm, faults, rates, limits, token_life, .. } = self;
+        write!(
+            formatter,
+            "for {storm:?}: {faults:?}, tokens for {token_life:?}, {rates:?}, {limits:?}"
+        )
     }
 }

@@ -39,6 +39,12 @@ pub enum Plant {
     EndlessQueue,
     /// Saves gain a condition on their way.
     AddedCondition,
+    /// The check of a token drops its expiry.
+    EndlessTokens,
+    /// The check of a token gives it every room.
+    WideTokens,
+    /// The hub's store keeps no change to an admission after its approval.
+    ForgottenRevocations,
 }
 
 impl Plant {
@@ -47,6 +53,9 @@ impl Plant {
             Self::NoDuplicateCheck => commit.marks.clear(),
             Self::UntrimmedLog => commit.horizon = Cursor::default(),
             Self::ForgottenKeys => commit.keyed.clear(),
+            Self::ForgottenRevocations => {
+                commit.cells.retain(|cell| !format!("{cell:?}").contains("revoked"))
+            }
             _ => {}
         }
     }

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
 use syncline_replica::store::{LogSegment, ReplicaCommit};
-use syncline_replica::{Answer, Event, Outcome, Room, State as Standing, Ticket};
+use syncline_replica::{Answer, Event, Outcome, Room, RoomError, State as Standing, Ticket};
 use syncline_wire::Protobuf;
-use syncline_wire::native::{Change, Cursor, Digest, Envelope, Op, RoomFrame, Save, SaveId};
+use syncline_wire::native::{
+    Change, Cursor, Delta, Digest, Envelope, Obstacle, Op, RoomFrame, Save, SaveId, TokenFault,
+};
 
 use super::model::{History, State, tokens};
 use super::network::epochs_told;
@@ -23,6 +25,13 @@ fn size(save: &Save) -> usize {
     let changes = save.changes.iter().map(|change| change.key.as_str().len() + content(change));
     64 * (1 + save.builds_on.len() + save.conditions.len() + save.changes.len())
         + changes.sum::<usize>()
+}
+
+pub(super) fn delta_of(segment: &LogSegment) -> Option<Delta> {
+    match Envelope::from_protobuf(segment.frame.clone()) {
+        Ok(Envelope::Room { frame: RoomFrame::Delta(delta), .. }) => Some(delta),
+        _ => None,
+    }
 }
 
 /// What the simulator holds the machines to.
@@ -44,8 +53,10 @@ pub enum Promise {
     TruthfulStatus,
     /// When the faults stop, all converge and the traffic stops.
     Settles,
-    /// Queues, frames and logs stay within their limits.
+    /// Queues, frames, logs and renewals stay within their limits.
     Bounded,
+    /// Nobody reads or writes with an expired token, or after a revocation has been reported.
+    DefaultDeny,
     /// Nothing panics.
     NoPanic,
 }
@@ -121,11 +132,8 @@ impl Referee {
 
     /// A segment has reached the hub's disk.
     pub(super) fn logged(&mut self, room: usize, segment: &LogSegment) -> Result<(), Broken> {
-        let Ok(Envelope::Room { frame: RoomFrame::Delta(delta), .. }) =
-            Envelope::from_protobuf(segment.frame.clone())
-        else {
-            return Err(Promise::NothingLost.broken("a segment is no delta"));
-        };
+        let delta = delta_of(segment)
+            .ok_or_else(|| Promise::NothingLost.broken("a segment is no delta"))?;
         let history = &mut self.histories[room];
         let (base, end) = (delta.base_epoch, history.epoch());
         Promise::NothingLost
@@ -151,6 +159,10 @@ impl Referee {
 impl Simulation {
     pub(super) fn shown(&self, device: usize, room: usize) -> &Room {
         self.devices[device].replica.room(&self.plan.rooms[room]).expect("every room is open")
+    }
+
+    fn may_be_barred(&self, device: usize, room: usize) -> bool {
+        self.needs_admission(self.devices[device].principal.as_str(), room)
     }
 
     /// A commit has reached a replica's disk, perhaps not for the first time.
@@ -189,7 +201,11 @@ impl Simulation {
         )
     }
 
-    pub(super) fn check_frame(&mut self, device: usize, envelope: &Envelope) -> Result<(), Broken> {
+    pub(super) fn check_frame(&mut self, link: usize, envelope: &Envelope) -> Result<(), Broken> {
+        let device = self.links[link].device;
+        let is_expiry =
+            matches!(envelope, Envelope::Unauthorized { fault: TokenFault::Expired, .. });
+        self.referee.tally.expiries += u64::from(is_expiry);
         self.referee.tally.frames += 1;
         for (name, epoch) in epochs_told(envelope) {
             let stored = self.referee.histories[self.room_index(&name)].epoch();
@@ -217,8 +233,13 @@ impl Simulation {
             RoomFrame::Outcomes(outcomes) => {
                 outcomes.iter().try_for_each(|outcome| self.check_outcome(room, outcome))?
             }
+            RoomFrame::Delta(_) => self.check_reader(link, room)?,
             RoomFrame::SnapshotPage(page) => {
+                self.check_reader(link, room)?;
                 self.referee.tally.resumed_snapshots += u64::from(page.continues && page.last)
+            }
+            RoomFrame::Unavailable(why) => {
+                self.referee.tally.removals += u64::from(why.cause == Obstacle::NotFound)
             }
             RoomFrame::Deferred(_) => self.referee.tally.deferrals += 1,
             _ => {}
@@ -246,12 +267,14 @@ impl Simulation {
             format_args!("device{device} reports the end of {ticket} before storing it"),
         )?;
         let Entry { id, work, .. } = ledger.entries[&ticket];
+        let may_be_barred = self.may_be_barred(device, room);
         let referee = &mut self.referee;
         if let Outcome::Returned(draft) = &answer.outcome {
             self.agenda.note(format_args!("device{device} has {id} back: {}", draft.reason()));
             referee.tally.returned += 1;
-            let has_cause =
-                referee.works[work].manner != Manner::Calm || referee.tally.restores > 0;
+            let has_cause = referee.works[work].manner != Manner::Calm
+                || referee.tally.restores > 0
+                || may_be_barred;
             return Promise::MatchesModel
                 .require(has_cause, format_args!("{id} came back for nothing"));
         }
@@ -268,10 +291,13 @@ impl Simulation {
 
     /// What must hold of a room at any moment, whatever is queued.
     pub(super) fn check_view(&self, device: usize, room: usize) -> Result<(), Broken> {
-        let (shown, is_restored) = (self.shown(device, room), self.referee.tally.restores > 0);
+        let (shown, is_restored) = (
+            self.shown(device, room),
+            self.referee.tally.restores > 0 || self.may_be_barred(device, room),
+        );
         let (receipts, tally) =
             (shown.keys("calm/").count() as i64, number(shown.get("tally")).unwrap_or(0));
-        // After a restore, an addition whose base was lost is not shown while it waits to come back.
+        // After a restore or a revocation, an addition whose base is gone is not shown while it waits to come back.
         let agrees = tally == receipts || (is_restored && tally < receipts);
         Promise::ShownOnce.require(
             agrees,
@@ -299,6 +325,8 @@ impl Simulation {
         if shown.pending() > 0 || !self.devices[device].replica.is_stored() {
             return Ok(());
         }
+        // A room that was taken away is as empty as a new one.
+        let digest = if epoch.get() == 0 { Digest::default() } else { digest };
         let state = self
             .referee
             .states
@@ -317,7 +345,11 @@ impl Simulation {
         }
         let is_current = |link: usize| {
             let mut heard = self.links[link].heard.iter();
-            heard.all(|(room, epoch)| device.cursors[self.room_index(room)].epoch >= *epoch)
+            heard.all(|(name, epoch)| {
+                let room = self.room_index(name);
+                device.cursors[room].epoch >= *epoch
+                    || self.shown(index, room).error() == Some(&RoomError::NotFound)
+            })
         };
         let is_answered = device.ledgers.iter().all(|ledger| ledger.queued.is_empty())
             && device

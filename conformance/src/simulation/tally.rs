@@ -46,6 +46,11 @@ tally! {
     copies: "copied replicas",
     restores: "restores",
     rewinds: "rewinds",
+    renewals: "renewals of a token",
+    expiries: "links closed at expiry",
+    revocations: "revocations",
+    pauses: "pauses for a token",
+    removals: "rooms not found",
 }
 
 impl fmt::Display for Tally {

@@ -81,6 +81,7 @@ impl Simulation {
             ReasonCode::MissingBase | ReasonCode::Invalid => {
                 tally.restores > 0 || any_step(&|key, _| history.state.was_deleted(key))
             }
+            ReasonCode::Forbidden => self.needs_admission(&work.scope.1, room),
             ReasonCode::Skipped => tally.restores > 0,
             _ => false,
         }

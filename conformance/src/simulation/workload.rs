@@ -25,7 +25,7 @@ pub(super) struct Work {
     pub(super) steps: Vec<(String, Step)>,
     pub(super) expires_at: Option<Duration>,
     /// The room and the principal, within which an idempotency key holds.
-    scope: (usize, String),
+    pub(super) scope: (usize, String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,5 +4,6 @@ mod bootstrap;
 mod forks;
 mod hooks;
 mod links;
+mod renewals;
 mod script;
 mod terms;

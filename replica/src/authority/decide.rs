@@ -71,6 +71,7 @@ pub(super) enum Stop {
 struct Author<'a> {
     principal: &'a Principal,
     may_write: bool,
+    sends_bodies: bool,
     clock: u64,
 }
 
@@ -96,7 +97,12 @@ impl Room {
         self.keyed.forget_before(batch.wall_micros().saturating_sub(retention));
         let waited = micros(batch.now.saturating_duration_since(received));
         let clock = submit.sent_at.map_or(batch.wall_micros(), |at| at.saturating_add(waited));
-        let author = Author { principal: caller.principal(), may_write, clock };
+        let author = Author {
+            principal: caller.principal(),
+            may_write,
+            sends_bodies: !submit.settle,
+            clock,
+        };
         for save in submit.saves {
             let (id, deadline) = (save.id, save.deadline);
             match self.answer(save, &author, batch) {
@@ -141,7 +147,7 @@ impl Room {
                 None => (accepted(self.log.horizon().epoch), None),
             },
         };
-        if digest.is_some_and(|recorded| recorded != digest_of(&save)) {
+        if author.sends_bodies && digest.is_some_and(|recorded| recorded != digest_of(&save)) {
             return Err(returned(ReasonCode::ReusedId, "a different save already has its id"));
         }
         Ok(verdict)

@@ -101,7 +101,7 @@ impl Link {
             None => link.session = Some(Session::preconfigured(terms.codec, limits.frame_bytes)),
         }
         if link.identity.caller.is_none() && link.identity.check.is_none() {
-            link.closing = Some(TokenFault::Missing.into());
+            link.close(TokenFault::Missing.into());
         }
         Self { plain: Some(Box::new(PlainFeed::new(terms))), ..link }
     }
@@ -258,7 +258,7 @@ impl Link {
         let Some(session) = self.session.as_ref().filter(|_| self.plain.is_none()) else { return };
         match session.encode(envelope) {
             Ok(bytes) => self.push_reply(bytes, session.codec()),
-            Err(error) => self.closing = Some(error.into()),
+            Err(error) => _ = self.closing.get_or_insert(error.into()),
         }
     }
 

@@ -18,6 +18,8 @@ pub(super) struct Links {
     woken: BTreeSet<LinkId>,
     added: u64,
     draining: bool,
+    /// How many of the links are only being told that there are too many.
+    surplus: usize,
     pub(super) counts: Counts,
 }
 
@@ -25,9 +27,10 @@ impl Links {
     pub(super) fn add(&mut self, mut link: Link, limits: &Limits) -> LinkId {
         if self.draining {
             link.close(LinkError::Draining);
-        } else if self.links.len() >= limits.links {
+        } else if !link.is_closing() && self.links.len() - self.surplus >= limits.links {
             link.close(LinkError::TooManyLinks(limits.links));
             self.counts.turned_away += 1;
+            self.surplus += 1;
         }
         self.added += 1;
         self.links.insert(LinkId(self.added), link);
@@ -38,6 +41,7 @@ impl Links {
         let link = self.links.remove(&id)?;
         self.counts.unauthorized +=
             u64::from(matches!(link.closing, Some(LinkError::Unauthorized(_))));
+        self.surplus -= usize::from(matches!(link.closing, Some(LinkError::TooManyLinks(_))));
         Some(link)
     }
 

@@ -160,6 +160,16 @@ impl Content {
         }
     }
 
+    /// Drops the confirmed cells. Which operation ids they used goes with them, so later edits are
+    /// another writer's.
+    pub(super) fn forget_confirmed(&mut self, successor: impl FnOnce() -> WriterId) {
+        self.install(BTreeMap::new(), &[], Epoch::ZERO);
+        if self.next_save.sequence > 1 {
+            self.next_save = SaveId { writer: successor(), sequence: 1 };
+            self.view.set_writer(self.next_save.writer);
+        }
+    }
+
     /// Ends a queued save whose changes the confirmed cells include.
     pub(super) fn end_contained(&mut self, id: SaveId, epoch: Epoch, result: Option<Json>) {
         if let Some(queued) = self.queue.remove(id) {

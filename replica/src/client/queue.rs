@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use syncline_wire::Key;
-use syncline_wire::native::{Change, Once, Save, SaveId, Submit};
+use syncline_wire::native::{Change, Once, Reason, ReasonCode, Save, SaveId, Submit};
 
 use super::Ticket;
 use crate::Limits;
@@ -31,6 +31,8 @@ struct Entry {
     size: usize,
     /// It builds on a returned save. It is no longer shown, but only the hub may return it.
     doomed: bool,
+    /// The limit that it passed when it was last due to be sent.
+    oversized: Option<usize>,
 }
 
 impl Queue {
@@ -88,7 +90,7 @@ impl Queue {
         self.tickets.insert(queued.save.id, ticket);
         self.dependents.extend(queued.save.builds_on.iter().map(|base| (*base, ticket)));
         self.keyed.extend(queued.save.once.as_deref().map(|once| (once.clone(), ticket)));
-        self.entries.insert(ticket, Entry { queued, size, doomed: false });
+        self.entries.insert(ticket, Entry { queued, size, doomed: false, oversized: None });
     }
 
     pub(super) fn remove(&mut self, id: SaveId) -> Option<Arc<QueuedSave>> {
@@ -124,6 +126,13 @@ impl Queue {
         doomed
     }
 
+    /// Why only the id of a save was sent, if the save would not fit a frame.
+    pub(super) fn oversize(&self, id: SaveId) -> Option<Reason> {
+        let Entry { size, oversized, .. } = self.entries.get(self.tickets.get(&id)?)?;
+        let detail = format!("it has {size} bytes, and the hub's limit is {}", oversized.as_ref()?);
+        Some(Reason::new(ReasonCode::TooLarge, detail))
+    }
+
     pub(super) fn has_in_flight(&self) -> bool {
         self.in_flight_bytes > 0
     }
@@ -134,10 +143,12 @@ impl Queue {
         self.in_flight_bytes = 0;
     }
 
-    /// The next frame of saves that come before `unstored`, if the window has room for one.
+    /// The next frame of saves that come before `unstored`, if the window has room for one. Saves that
+    /// cannot be accepted, because the room is barred or they are too large, go as bare ids to be settled.
     pub(super) fn next_submit(
         &mut self,
         unstored: Ticket,
+        is_barred: bool,
         limits: &Limits,
         wall_micros: u64,
     ) -> Option<Submit> {
@@ -147,12 +158,18 @@ impl Queue {
         let before = self.sent_through.and_then(|sent| self.entries.range(..=sent).next_back());
         let after = before.map(|(_, entry)| entry.queued.save.id);
         let start = self.sent_through.map_or(Bound::Unbounded, Bound::Excluded);
-        let (mut saves, mut bytes) = (Vec::<Save>::new(), 0);
-        for (ticket, entry) in self.entries.range((start, Bound::Unbounded)) {
+        let (mut saves, mut bytes, mut settle) = (Vec::<Save>::new(), 0, is_barred);
+        for (ticket, entry) in self.entries.range_mut((start, Bound::Unbounded)) {
             if *ticket >= unstored || (bytes > 0 && bytes + entry.size > limits.batch_bytes) {
                 break;
             }
-            let mut save = entry.queued.save.clone();
+            // It is larger than a batch too, so it is alone in its frame.
+            entry.oversized = Some(limits.save_bytes).filter(|limit| entry.size > *limit);
+            settle |= entry.oversized.is_some();
+            let mut save = match settle {
+                true => Save::new(entry.queued.save.id, Vec::new()),
+                false => entry.queued.save.clone(),
+            };
             if save.call.is_some() {
                 save.changes.clear();
             }
@@ -162,6 +179,6 @@ impl Queue {
         }
         self.in_flight_bytes += bytes;
         let sent_at = saves.iter().any(|save| save.deadline.is_some()).then_some(wall_micros);
-        (!saves.is_empty()).then_some(Submit { after, saves, sent_at, settle: false })
+        (!saves.is_empty()).then_some(Submit { after, saves, sent_at, settle })
     }
 }

@@ -1,19 +1,18 @@
 //! One open room of a replica: its content, its subscription, and how much of both is on disk.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use syncline_wire::Epoch;
 use syncline_wire::RoomName;
 use syncline_wire::native::{
-    self, Deferral, Delta, Digest, LogPage, Obstacle, RoomFrame, SnapshotPage, Submit, Subscribe,
-    Verdict, WriterId,
+    self, Deferral, Delta, Digest, LogPage, Obstacle, RoomFrame, SnapshotPage, Subscribe, Verdict,
 };
 
 use super::content::Content;
 use super::follower::{Follower, Parking};
 use super::log_reads::LogReads;
 use super::staging::Staging;
+use super::writers::Writers;
 use super::{Answer, ReplicaConfig, Ticket};
 use crate::limits::FOREVER;
 use crate::store::{ReplicaCommit, ReplicaRoom, RoomHead, StorageError};
@@ -54,6 +53,7 @@ pub struct Room {
     pub(super) content: Content,
     pub(super) follower: Follower,
     staging: Staging,
+    writers: Writers,
     pub(super) log_reads: LogReads,
     pub(super) stored: Stored,
     pub(super) error: Option<RoomError>,
@@ -103,10 +103,11 @@ fn epoch_told(frame: &RoomFrame) -> Option<Epoch> {
 impl Room {
     pub(super) fn open(
         mut stored: ReplicaRoom,
-        writer: WriterId,
-        timing: &Timing,
-        seed: u64,
+        mut writers: Writers,
+        config: &ReplicaConfig,
     ) -> Result<Self, StorageError> {
+        let drawn = writers.draw();
+        let (writer, seed) = (config.writer.unwrap_or(drawn), drawn.get());
         let (head, pages) = (stored.head, std::mem::take(&mut stored.pages));
         let (mut content, mut followed) = (Content::from_stored(stored, writer), head);
         if !content.show()? {
@@ -116,7 +117,8 @@ impl Room {
         Ok(Self {
             stored: Stored::of(&content, head, 0),
             content,
-            follower: Follower::new(followed, timing, seed),
+            follower: Follower::new(followed, &config.timing, seed),
+            writers,
             staging: Staging::from_stored(pages),
             log_reads: LogReads::default(),
             error: None,
@@ -199,7 +201,7 @@ impl Room {
 
     fn remove(&mut self) {
         self.follower.bar(self.pending() > 0);
-        self.content.install(BTreeMap::new(), &[], Epoch::ZERO);
+        self.content.forget_confirmed(|| self.writers.draw());
         self.content.queue.rewind();
         self.staging.clear();
         self.error = None;
@@ -262,7 +264,8 @@ impl Room {
         match verdict {
             Verdict::Returned(mut reason) => {
                 reason.detail = printable(&reason.detail);
-                self.content.hand_back(save, reason)?;
+                let oversize = self.content.queue.oversize(save);
+                self.content.hand_back(save, oversize.unwrap_or(reason))?;
             }
             Verdict::Accepted { epoch, result } if epoch <= self.reach() => {
                 self.content.end_contained(save, epoch, result)
@@ -300,8 +303,11 @@ impl Room {
         // After a crash, saves that an unstored rewind returned would be sent behind later ones.
         let may_submit = self.follower.may_submit() && !self.has_unstored_rewind();
         let unstored = may_submit.then_some(self.stored.head.next_ticket)?;
-        let submit = self.content.queue.next_submit(unstored, limits, wall_micros)?;
-        Some(RoomFrame::Submit(Submit { settle: self.follower.is_barred(), ..submit }))
+        let is_barred = self.follower.is_barred();
+        self.content
+            .queue
+            .next_submit(unstored, is_barred, limits, wall_micros)
+            .map(RoomFrame::Submit)
     }
 
     fn subscribe(&mut self, request: u64) -> Option<Subscribe> {

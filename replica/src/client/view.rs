@@ -63,6 +63,12 @@ impl View {
         self.peer
     }
 
+    /// Has another writer make the edits from now on. Every cell is rebuilt for it.
+    pub(super) fn set_writer(&mut self, writer: WriterId) {
+        self.peer = PeerId::new(writer.get());
+        self.stale.extend(self.cells.keys().cloned());
+    }
+
     pub(super) fn scan<'a>(
         &'a self,
         prefix: &str,

@@ -7,8 +7,8 @@ use std::task::{Context, Poll};
 
 use futures_util::Stream;
 use parking_lot::Mutex;
-use syncline_replica::{Answer, Changed, Draft, Event, Outcome, Replica, Ticket};
-use syncline_wire::native::LogPage;
+use syncline_replica::{Answer, AskId, Changed, Draft, Event, Outcome, Replica, Ticket};
+use syncline_wire::native::{LogPage, Reply};
 use syncline_wire::{Epoch, RoomName};
 use tokio::sync::{mpsc, oneshot};
 
@@ -19,6 +19,8 @@ pub(super) struct Audience {
     rooms: HashMap<RoomName, RoomAudience>,
     /// Each entry is also a draft, so these are bounded as drafts are.
     returned: Vec<mpsc::UnboundedSender<(RoomName, Draft)>>,
+    /// Each waits here until its asker takes it, or stops asking.
+    pub(super) replies: HashMap<AskId, Reply>,
     pub(super) is_dismissed: bool,
 }
 
@@ -72,6 +74,7 @@ impl Audience {
                     self.of(&room).log_readers.extract_if(.., |(after, _)| *after == page.after);
                 readers.for_each(|(_, reader)| _ = reader.send(page.clone()));
             }
+            Event::Replied { id, reply } => _ = self.replies.insert(id, reply),
             _ => {}
         }
     }

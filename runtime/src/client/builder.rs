@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use syncline_replica::{Limits, Replica, ReplicaConfig, Timing};
-use syncline_transport::websocket::{Url, WebSocket};
-use syncline_transport::{Transport, TransportError};
+use syncline_replica::{Limits, Replica, ReplicaConfig, Timing, TokenNeed};
+use syncline_transport::tls::ClientTls;
+use syncline_transport::{Dialer, Transport, TransportError, Url};
 use syncline_wire::Codec;
 
-use super::link::{self, Dialer};
+use super::link::{self, Dial};
 use super::shared::Shared;
-use super::{Client, Handle, disk};
+use super::{Client, Handle, disk, tokens};
 use crate::Error;
 use crate::store::{Choice, ReplicaStore, Sqlite};
 
@@ -19,14 +19,16 @@ use crate::store::{Choice, ReplicaStore, Sqlite};
 pub struct ClientBuilder {
     store: Choice<dyn ReplicaStore>,
     hub: Option<HubChoice>,
-    token: Option<Arc<str>>,
+    token: Option<String>,
+    provider: Option<tokens::Provider>,
+    dialer: Dialer,
     config: ReplicaConfig,
     resumes_queues: bool,
 }
 
 enum HubChoice {
     Url(String),
-    Dialer(Dialer),
+    Dialer(Dial),
 }
 
 impl ClientBuilder {
@@ -35,12 +37,14 @@ impl ClientBuilder {
             store,
             hub: None,
             token: None,
+            provider: None,
+            dialer: Dialer::default(),
             config: ReplicaConfig::default(),
             resumes_queues: true,
         }
     }
 
-    /// Syncs with the hub at a `ws://` address. Without a hub, saves stay queued.
+    /// Syncs with the hub at a [`Url`], such as `wss://example.com`. Without a hub, saves stay queued.
     pub fn hub(mut self, url: impl Into<String>) -> Self {
         self.hub = Some(HubChoice::Url(url.into()));
         self
@@ -56,9 +60,36 @@ impl ClientBuilder {
         self
     }
 
-    /// Presents a bearer token when dialling a [`hub`](Self::hub).
+    /// Presents this token to a hub that asks for one. If it is refused and there is no
+    /// [provider](Self::token_provider), sync pauses until [`Client::reauthorize_with`].
     pub fn token(mut self, token: impl Into<String>) -> Self {
-        self.token = Some(token.into().into());
+        self.token = Some(token.into());
+        self
+    }
+
+    /// Gets tokens from the app: when the hub first asks for one, when three quarters of a token's
+    /// time are over, and after a refusal. It is called only while the hub is in reach.
+    ///
+    /// Renewals are at least [`Timing::renewal`] apart, which is also how long one may take. After
+    /// three that get nowhere, sync pauses until [`Client::reauthorize`].
+    pub fn token_provider<F, E>(mut self, provide: impl Fn(TokenNeed) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<String, E>> + Send + 'static,
+        E: fmt::Display,
+    {
+        self.provider = Some(Box::new(move |need| {
+            let token = provide(need);
+            Box::pin(async {
+                let token = token.await.map_err(|error| error.to_string())?;
+                token.parse().map_err(|error: crate::BadToken| error.to_string())
+            })
+        }));
+        self
+    }
+
+    /// Trusts these roots for the hub's certificate, and not the system's.
+    pub fn tls(mut self, tls: ClientTls) -> Self {
+        self.dialer.tls = tls;
         self
     }
 
@@ -91,17 +122,11 @@ impl ClientBuilder {
     /// It fails with [`StorageError::InUse`](crate::store::StorageError::InUse) while another
     /// client has the folder.
     pub async fn open(mut self) -> Result<Client, Error> {
-        if self
-            .token
-            .as_ref()
-            .is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic()))
-        {
-            return Err(Error::BadToken);
-        }
+        self.config.token = self.token.map(|token| token.parse()).transpose()?;
+        self.config.can_renew = self.provider.is_some();
+        self.dialer.max_frame_bytes = self.config.limits.frame_bytes;
         let dialer = match self.hub {
-            Some(HubChoice::Url(url)) => {
-                Some(websocket(url.parse()?, self.token, self.config.limits.frame_bytes))
-            }
+            Some(HubChoice::Url(url)) => Some(dial(url.parse()?, self.dialer)),
             Some(HubChoice::Dialer(dialer)) => Some(dialer),
             None => None,
         };
@@ -116,7 +141,7 @@ impl ClientBuilder {
         let resumed: Vec<_> = resumed.map(|room| room.name.clone()).collect();
 
         self.config.has_hub = has_hub;
-        let watch_bytes = self.config.limits.watch_bytes;
+        let (watch_bytes, renewal) = (self.config.limits.watch_bytes, self.config.timing.renewal);
         let random = getrandom::u64()
             .map_err(|error| Error::Random(std::io::Error::other(error.to_string())))?;
         let mut replica = Replica::new(self.config, random, held);
@@ -129,14 +154,18 @@ impl ClientBuilder {
         tasks.extend(
             dialer.map(|dialer| tokio::spawn(link::run(Arc::clone(&shared), dialer, dial_timeout))),
         );
+        tasks.extend(
+            self.provider
+                .map(|provider| tokio::spawn(tokens::run(Arc::clone(&shared), provider, renewal))),
+        );
         Ok(Client(Arc::new(Handle { shared, has_hub, tasks: tasks.into() })))
     }
 }
 
-fn websocket(url: Url, token: Option<Arc<str>>, max_frame_bytes: usize) -> Dialer {
-    link::dialer(move || {
-        let (url, token) = (url.clone(), token.clone());
-        async move { WebSocket::connect(&url, token.as_deref(), max_frame_bytes).await }
+fn dial(url: Url, dialer: Dialer) -> Dial {
+    Box::new(move || {
+        let (url, dialer) = (url.clone(), dialer.clone());
+        Box::pin(async move { dialer.connect(&url).await })
     })
 }
 

@@ -6,29 +6,27 @@ use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::BoxFuture;
 use syncline_replica::LinkError;
-use syncline_transport::{FrameSink, FrameSource, Framing, Transport, TransportError};
-use tokio::time::{sleep_until, timeout, timeout_at};
+use syncline_transport::{
+    AnyTransport, FrameSink, FrameSource, Framing, Transport, TransportError,
+};
+use tokio::time::{timeout, timeout_at};
 
 use super::shared::{Shared, State};
 
 /// How long a goodbye may take. It is a courtesy: nothing depends on it.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
 
-type Halves = (Box<dyn FrameSink>, Box<dyn FrameSource>);
+pub(super) type Dial =
+    Box<dyn Fn() -> BoxFuture<'static, Result<AnyTransport, TransportError>> + Send>;
 
-pub(super) type Dialer = Box<dyn Fn() -> BoxFuture<'static, Result<Halves, TransportError>> + Send>;
-
-pub(super) fn dialer<T, F>(dial: impl Fn() -> F + Send + 'static) -> Dialer
+pub(super) fn dialer<T, F>(dial: impl Fn() -> F + Send + 'static) -> Dial
 where
     T: Transport,
     F: Future<Output = Result<T, TransportError>> + Send + 'static,
 {
     Box::new(move || {
         let dialling = dial();
-        Box::pin(async {
-            let (sink, source) = dialling.await?.split();
-            Ok((Box::new(sink) as _, Box::new(source) as _))
-        })
+        Box::pin(async { dialling.await.map(AnyTransport::new) })
     })
 }
 
@@ -44,39 +42,40 @@ enum Failure {
     Closed,
 }
 
-pub(super) async fn run(shared: Arc<Shared>, dialer: Dialer, dial_timeout: Duration) {
+pub(super) async fn run(shared: Arc<Shared>, dialer: Dial, dial_timeout: Duration) {
     loop {
-        let failure = match unless_closing(&shared, timeout(dial_timeout, dialer())).await {
-            Some(Ok(Ok(halves))) => converse(&shared, halves).await,
+        let failure = match shared.unless_closing(timeout(dial_timeout, dialer())).await {
+            Some(Ok(Ok(transport))) => converse(&shared, transport).await,
             Some(Ok(Err(error))) => error.into(),
             Some(Err(_)) => Failure::Dial,
             None => return,
         };
         tracing::debug!(%failure, "no link to the hub");
-        let redial_at = shared.update(|replica| {
-            replica.disconnected(failure.to_string(), Instant::now());
-            replica.redial_at().unwrap_or_else(Instant::now)
-        });
-        if unless_closing(&shared, sleep_until(redial_at.into())).await.is_none() {
+        shared.update(|replica| replica.disconnected(failure.to_string(), Instant::now()));
+        if shared.unless_closing(await_redial(&shared)).await.is_none() {
             return;
         }
     }
 }
 
-async fn unless_closing<T>(shared: &Shared, work: impl Future<Output = T>) -> Option<T> {
-    tokio::select! {
-        biased;
-        () = shared.wait(|state| state.is_closing.then_some(())) => None,
-        result = work => Some(result),
+/// Waits until it is time to dial again. Reauthorizing moves that time up.
+async fn await_redial(shared: &Shared) {
+    let time = |state: &mut State| (!state.replica.is_paused()).then(|| state.replica.redial_at());
+    while let Some(planned) = shared.wait(time).await {
+        let moved = shared.wait(|state| (time(state) != Some(Some(planned))).then_some(()));
+        if timeout_at(planned.into(), moved).await.is_err() {
+            return;
+        }
     }
 }
 
-async fn converse(shared: &Shared, (mut sink, mut source): Halves) -> Failure {
+async fn converse(shared: &Shared, transport: AnyTransport) -> Failure {
+    let (mut sink, mut source) = transport.split();
     shared.update(|replica| replica.connected(Instant::now()));
     let all = async {
         tokio::try_join!(read(shared, &mut *source), write(shared, &mut *sink), keep_time(shared))
     };
-    let Err(failure) = unless_closing(shared, all).await.unwrap_or(Err(Failure::Closed));
+    let Err(failure) = shared.unless_closing(all).await.unwrap_or(Err(Failure::Closed));
     let reason = match &failure {
         Failure::Protocol(error) => error.to_string(),
         _ => String::new(),

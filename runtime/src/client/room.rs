@@ -117,11 +117,15 @@ impl Room {
 
     /// Waits for that. After a restart it is so at once.
     pub async fn ready(&self) -> Result<(), Error> {
-        self.wait(|replica| match self.of(replica).is_ready() {
+        let waited = self.wait(|replica| match self.of(replica).is_ready() {
             true => Some(Ok(())),
             false => self.require_hub().err().map(Err).or_else(|| self.obstacle(replica)),
-        })
-        .await
+        });
+        match waited.await {
+            // That may be old news.
+            Err(Error::Room(RoomError::NotFound)) => self.sync().await,
+            other => other,
+        }
     }
 
     /// Reads the hub's log of the room, from the first entry after an epoch that it still has. For
@@ -146,13 +150,19 @@ impl Room {
         let mut barrier =
             self.shared().update(|replica| replica.barrier(&self.name)).ok_or(Error::Closed)?;
         self.wait(|replica| {
-            if replica.has_passed(&mut barrier) { Some(Ok(())) } else { self.obstacle(replica) }
+            // A room that is not found has a queue to settle first, and may have come back by then.
+            match (replica.has_passed(&mut barrier), self.obstacle(replica)) {
+                (true, Some(Err(error @ Error::Room(RoomError::NotFound)))) => Some(Err(error)),
+                (true, _) => Some(Ok(())),
+                (false, Some(Err(Error::Room(RoomError::NotFound)))) => None,
+                (false, obstacle) => obstacle,
+            }
         })
         .await
     }
 
     /// Waits until the room cannot go on without help: the local disk has failed, the hub has
-    /// refused the room for good, or the client is closed.
+    /// refused the room or the token, or the client is closed.
     pub async fn failure(&self) -> Error {
         let Err(error) = self.wait::<Infallible>(|replica| self.obstacle(replica)).await;
         error
@@ -205,7 +215,7 @@ impl Room {
     }
 
     pub(super) fn require_hub(&self) -> Result<(), Error> {
-        if self.client.0.has_hub { Ok(()) } else { Err(Error::NoHub) }
+        self.client.require_hub()
     }
 
     pub(super) fn shared(&self) -> &Shared {
@@ -231,7 +241,7 @@ impl Room {
     }
 
     fn obstacle<T>(&self, replica: &Replica) -> Option<Result<T, Error>> {
-        let error = self.of(replica).error().filter(|error| !error.is_transient())?;
-        Some(Err(error.clone().into()))
+        let error = self.of(replica).error().filter(|error| !error.is_transient());
+        Error::pause_of(replica).or(error.cloned().map(Error::from)).map(Err)
     }
 }

@@ -125,6 +125,15 @@ impl Shared {
         .await
     }
 
+    /// Runs `work`, unless the client closes first.
+    pub(super) async fn unless_closing<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.wait(|state| state.is_closing.then_some(())) => None,
+            result = work => Some(result),
+        }
+    }
+
     pub(super) fn begin_closing(&self) {
         self.lock().is_closing = true;
         self.to_disk.notify_one();

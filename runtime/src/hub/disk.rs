@@ -48,13 +48,16 @@ async fn load(shared: Arc<Shared>, store: Arc<dyn HubStore>, room: RoomName) {
     let result = store.load(room.clone()).await;
     if let Err(error) = &result {
         tracing::error!(%room, %error, "cannot load the room");
+        shared.metrics.storage_failures.inc();
     }
     shared.with(|authority| authority.loaded(&room, result));
 }
 
 async fn commit(shared: &Shared, store: &dyn HubStore, commits: Vec<HubCommit>) {
     let rooms: Vec<RoomName> = commits.iter().map(|commit| commit.room.clone()).collect();
+    let started = Instant::now();
     let result = store.commit(commits).await;
+    shared.metrics.committed(started, result.is_err());
     if let Err(error) = &result {
         tracing::error!(rooms = rooms.len(), %error, "cannot commit; the saves stay with their authors");
     }
@@ -68,6 +71,9 @@ async fn keep_time(shared: &Shared) {
         authority.next_deadline()
     };
     loop {
-        tokio::time::sleep_until(shared.with(tick).into()).await;
+        let mut deadline = shared.with(tick);
+        while tokio::time::timeout_at(deadline.into(), shared.to_timer.notified()).await.is_ok() {
+            deadline = shared.with(|authority| authority.next_deadline());
+        }
     }
 }

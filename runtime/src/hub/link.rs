@@ -2,10 +2,11 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use syncline_replica::{Authority, LinkError, Transmit};
 use syncline_transport::{FrameSink, FrameSource, Transport, TransportError};
+use syncline_wire::native::{Token, TokenFault};
 use tokio::time::{sleep, timeout};
 
 use super::shared::{Peer, Seat, Shared};
@@ -41,6 +42,7 @@ pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, peer: 
     };
     match ending {
         Ending::Protocol(LinkError::Draining) => {}
+        Ending::Protocol(LinkError::Unauthorized(_)) => tracing::info!(reason, "refusing a link"),
         Ending::Protocol(_) => tracing::warn!(reason, "closing a link"),
         _ => tracing::debug!(reason, "a link ended"),
     }
@@ -58,12 +60,36 @@ pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, peer: 
 
 async fn read(seat: &Seat, source: &mut impl FrameSource) -> Result<Infallible, Ending> {
     loop {
-        seat.wait(|authority, id| authority.wants_input(id).then_some(())).await;
-        match source.advance().await? {
-            Some(frame) => seat.with(|authority, id| authority.receive(id, frame, Instant::now())),
-            None => seat.with(|authority, id| authority.receiving(id, Instant::now())),
+        let next = |authority: &mut Authority, id| {
+            authority.poll_token(id).map(Some).or(authority.wants_input(id).then_some(None))
+        };
+        if let Some(token) = seat.wait(next).await {
+            check(seat, token).await;
+            continue;
         }
+        let Some(frame) = source.advance().await? else {
+            seat.with(|authority, id| authority.receiving(id, Instant::now()));
+            continue;
+        };
+        seat.shared.metrics.received_bytes.inc_by(frame.len() as u64);
+        seat.with(|authority, id| authority.receive(id, frame, Instant::now()));
     }
+}
+
+async fn check(seat: &Seat, token: Token) {
+    let Shared { authenticator, timing, to_timer, .. } = &*seat.shared;
+    let verdict = match authenticator {
+        Some(authenticator) => {
+            timeout(timing.handshake / 2, authenticator.authenticate(&token)).await.ok()
+        }
+        None => None,
+    };
+    let verdict = verdict.unwrap_or(Err(TokenFault::Unchecked));
+    if let Ok(access) = &verdict {
+        tracing::debug!(principal = access.principal.as_str(), "a token is sound");
+    }
+    seat.with(|authority, id| authority.checked(id, verdict, Instant::now(), SystemTime::now()));
+    to_timer.notify_one();
 }
 
 async fn write(seat: &Seat, sink: &mut impl FrameSink) -> Result<Infallible, Ending> {
@@ -71,7 +97,10 @@ async fn write(seat: &Seat, sink: &mut impl FrameSink) -> Result<Infallible, End
         let mut next = Some(seat.wait(Authority::poll_transmit).await);
         while let Some(transmit) = next {
             match transmit {
-                Transmit::Frame(frame, codec) => sink.send(frame, codec.into()).await?,
+                Transmit::Frame(frame, codec) => {
+                    seat.shared.metrics.sent_bytes.inc_by(frame.len() as u64);
+                    sink.send(frame, codec.into()).await?
+                }
                 Transmit::Close(reason) => return Err(Ending::Protocol(reason)),
             }
             next = seat.with(Authority::poll_transmit);

@@ -1,116 +1,157 @@
-//! Accepting WebSocket links, from this machine only.
+//! Accepting connections, and taking each as far as a link.
 
-use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
 use syncline_replica::PlainTerms;
-use syncline_transport::websocket::{Upgrade, WebSocket};
-use tokio::net::{TcpListener, lookup_host};
+use syncline_transport::framed::Framed;
+use syncline_transport::tls::ServerTls;
+use syncline_transport::{AnyTransport, Listener, Socket, TransportError, Url};
+use syncline_wire::native::Token;
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::link;
 use super::shared::{Peer, Shared};
+use super::{http, link};
 use crate::Error;
 
 /// Accepting fails when file descriptors run out. Retrying at once would only spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) async fn bind(address: &str) -> Result<(TcpListener, SocketAddr), Error> {
-    let failed = |cause| Error::Listen { address: address.to_owned(), cause };
-    let candidates: Vec<SocketAddr> = lookup_host(address).await.map_err(failed)?.collect();
-    if let Some(exposed) = candidates.iter().find(|candidate| !candidate.ip().is_loopback()) {
-        return Err(Error::NotLoopback(*exposed));
-    }
-    let listener = TcpListener::bind(&candidates[..]).await.map_err(failed)?;
-    let bound = listener.local_addr().map_err(failed)?;
-    Ok((listener, bound))
+/// How many connections may be on their way to a link beyond the limit on links, so that a full hub
+/// can still say so, and answer for its health.
+const SPARE_CONNECTIONS: usize = 64;
+
+/// A bound address, and how its connections are served.
+pub(super) struct Door {
+    listener: Listener,
+    tls: Option<ServerTls>,
+    /// On a byte stream, which has no request to say so.
+    purpose: Purpose,
 }
 
-pub(super) async fn run(
-    shared: Arc<Shared>,
-    listener: TcpListener,
-    max_frame_bytes: usize,
-    upgrade_timeout: Duration,
-) {
-    loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                tracing::error!(%error, "cannot accept a connection");
-                sleep(ACCEPT_PAUSE).await;
-                continue;
-            }
-        };
-        let shared = Arc::clone(&shared);
-        tokio::spawn(async move {
-            match timeout(upgrade_timeout, WebSocket::accept(stream, max_frame_bytes, admit)).await
-            {
-                Ok(Ok((socket, peer))) => link::serve(shared, socket, peer).await,
-                Ok(Err(error)) => tracing::debug!(%error, "refused a connection"),
-                Err(_) => tracing::debug!("a connection never asked for a WebSocket"),
-            }
-        });
-    }
+/// What a query asks for.
+#[derive(Clone, Default)]
+pub(super) struct Purpose {
+    pub(super) plain: Option<PlainTerms>,
+    pub(super) token: Option<Token>,
 }
 
-/// Any web page can make a browser dial loopback. `Origin` gives such a page away, and `Host`
-/// gives away one whose own name was made to resolve here.
-fn admit(upgrade: Upgrade<'_>) -> Result<Peer, String> {
-    let text = |name| upgrade.header(name).map(String::from_utf8_lossy);
-    if !text("host").is_some_and(|host| is_loopback(&host)) {
-        return Err("this hub answers only to localhost and loopback addresses".into());
-    }
-    if text("origin")
-        .is_some_and(|origin| !origin.split_once("://").is_some_and(|(_, host)| is_loopback(host)))
-    {
-        return Err("this hub serves only pages from this machine".into());
-    }
-    let plain =
-        upgrade.path().strip_prefix("/plain/").map(|room| plain_terms(room, upgrade.query()));
-    Ok(Peer { plain: plain.transpose().map_err(|error| error.to_string())?, ..Peer::default() })
-}
-
-/// Reads `/plain/ROOM?codec=msgpack&handshake=false`.
-fn plain_terms(room: &str, query: Option<&str>) -> Result<PlainTerms, Box<dyn std::error::Error>> {
-    let mut terms = PlainTerms::new(percent_decode_str(room).decode_utf8()?.parse()?);
-    for (name, value) in form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
-        match &*name {
-            "codec" => terms.codec = value.parse()?,
-            "handshake" => {
-                terms.has_handshake = value.parse().map_err(|_| "handshake is true or false")?
-            }
-            unknown => {
-                return Err(format!("unknown option {unknown:?}; use codec or handshake").into());
+impl Purpose {
+    /// Reads `plain=ROOM&codec=msgpack&handshake=false&token=…`. The room may be known already.
+    pub(super) fn read(
+        room: Option<&str>,
+        query: Option<&str>,
+    ) -> Result<Self, Box<dyn std::error::Error>> {
+        let options = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
+        let named = options.into_iter().find(|(name, _)| name == "plain").map(|(_, room)| room);
+        let room = room.or(named.as_deref()).map(str::parse).transpose()?;
+        let mut purpose = Self { plain: room.map(PlainTerms::new), token: None };
+        for (name, value) in options {
+            match (&*name, &mut purpose.plain) {
+                ("plain", _) => {}
+                ("token", _) => purpose.token = Some(value.parse()?),
+                ("codec", Some(terms)) => terms.codec = value.parse()?,
+                ("handshake", Some(terms)) => {
+                    terms.has_handshake = value.parse().map_err(|_| "handshake is true or false")?
+                }
+                // It is not named, since it may be a token that lacks its name.
+                _ => {
+                    return Err(
+                        "unknown option; use token, and on a plain link codec or handshake".into(),
+                    );
+                }
             }
         }
+        Ok(purpose)
     }
-    Ok(terms)
 }
 
-fn is_loopback(authority: &str) -> bool {
-    let without_port = authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
-    let host = without_port.map_or(authority, |(host, _)| host).trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost")
-        || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_loopback;
-
-    #[test]
-    fn only_loopback_names_pass() {
-        for local in
-            ["localhost", "LocalHost:7420", "127.0.0.1:80", "127.8.9.1", "[::1]", "[::1]:7420"]
-        {
-            assert!(is_loopback(local), "{local}");
+impl Door {
+    /// `address` is a URL, or the `HOST:PORT` of a WebSocket.
+    pub(super) async fn open(
+        address: &str,
+        tls: Option<&ServerTls>,
+        checks_tokens: bool,
+    ) -> Result<Self, Error> {
+        let url: Url = match (address.contains("://"), tls) {
+            (true, _) => address.parse(),
+            (false, Some(_)) => format!("wss://{address}").parse(),
+            (false, None) => format!("ws://{address}").parse(),
+        }?;
+        let bad = |cause: String| TransportError::BadAddress { address: url.to_string(), cause };
+        let purpose = Purpose::read(None, url.query()).map_err(|error| bad(error.to_string()))?;
+        if url.query().is_some() && (url.is_websocket() || purpose.plain.is_none()) {
+            return Err(
+                bad("only a plain link on TCP or a Unix socket takes options here".into()).into()
+            );
         }
-        for other in
-            ["", "null", "example.com", "localhost.example.com", "127.0.0.1.example.com:80"]
-        {
-            assert!(!is_loopback(other), "{other}");
+        if url.is_secure() && tls.is_none() {
+            return Err(bad("TLS needs a certificate and its key".into()).into());
+        }
+        let failed = |cause| Error::Listen { address: url.to_string(), cause };
+        let exposed =
+            url.resolve().await.map_err(failed)?.into_iter().find(|at| !at.ip().is_loopback());
+        match exposed {
+            Some(exposed) if !checks_tokens => return Err(Error::NotLoopback(exposed)),
+            Some(_) if !url.is_secure() => {
+                tracing::warn!(%url, "tokens and data travel unencrypted, unless a proxy adds TLS")
+            }
+            _ => {}
+        }
+        let listener = Listener::bind(&url).await.map_err(failed)?;
+        Ok(Self { listener, tls: tls.filter(|_| url.is_secure()).cloned(), purpose })
+    }
+
+    pub(super) fn url(&self) -> &Url {
+        self.listener.url()
+    }
+
+    pub(super) async fn run(self, shared: Arc<Shared>) {
+        let places =
+            shared.limits.links.saturating_add(SPARE_CONNECTIONS).min(Semaphore::MAX_PERMITS);
+        let (places, Self { listener, tls, purpose }) = (Arc::new(Semaphore::new(places)), self);
+        let is_websocket = listener.url().is_websocket();
+        loop {
+            let socket = match listener.accept().await {
+                Ok(socket) => socket,
+                Err(error) => {
+                    tracing::error!(%error, "cannot accept a connection");
+                    sleep(ACCEPT_PAUSE).await;
+                    continue;
+                }
+            };
+            let Ok(place) = Arc::clone(&places).try_acquire_owned() else { continue };
+            let (shared, tls) = (Arc::clone(&shared), tls.clone());
+            let purpose = (!is_websocket).then(|| purpose.clone());
+            tokio::spawn(async move {
+                // Boxed, so that a link does not carry the memory of its opening for life.
+                let opening =
+                    Box::pin(timeout(shared.timing.handshake, open(&shared, socket, tls, purpose)));
+                match opening.await {
+                    Ok(Ok(Some((transport, peer)))) => link::serve(shared, transport, peer).await,
+                    Ok(Ok(None)) => {}
+                    Ok(Err(error)) => tracing::debug!(%error, "a connection failed to open"),
+                    Err(_) => tracing::debug!("a connection did not open in time"),
+                }
+                drop(place);
+            });
         }
     }
+}
+
+/// Gives no link for a request that is only HTTP.
+async fn open(
+    shared: &Arc<Shared>,
+    mut socket: Socket,
+    tls: Option<ServerTls>,
+    purpose: Option<Purpose>,
+) -> Result<Option<(AnyTransport, Peer)>, TransportError> {
+    if let Some(tls) = tls {
+        socket = tls.accept(socket).await?;
+    }
+    let Some(purpose) = purpose else { return http::serve(shared, socket).await };
+    let framed = Framed::new(socket, shared.limits.frame_bytes);
+    let framed = if purpose.plain.is_some() { framed } else { framed.giving_reasons() };
+    Ok(Some((AnyTransport::new(framed), shared.peer(purpose))))
 }

@@ -5,11 +5,23 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use syncline_replica::{Authority, LinkId, PlainTerms, Principal};
+use syncline_replica::{
+    Authority, Credential, Limits, LinkId, PlainTerms, Principal, Rules, Timing,
+};
 use tokio::sync::Notify;
+
+use super::listener::Purpose;
+use super::metrics::Metrics;
+use crate::Authenticator;
 
 pub(super) struct Shared {
     state: Mutex<State>,
+    pub(super) limits: Limits,
+    pub(super) timing: Timing,
+    pub(super) authenticator: Option<Box<dyn Authenticator>>,
+    pub(super) metrics: Metrics,
+    /// Wakes the timer, whose deadline has moved up.
+    pub(super) to_timer: Notify,
     /// Wakes the task that runs the store.
     pub(super) to_disk: Notify,
     /// Stops the task that follows the write hold.
@@ -23,23 +35,45 @@ struct State {
 }
 
 /// Who is on a link, and what it is for.
-#[derive(Default)]
 pub(super) struct Peer {
-    pub(super) principal: Principal,
+    pub(super) credential: Credential,
     pub(super) plain: Option<PlainTerms>,
 }
 
 /// A link's place in the hub, which it gives up when dropped.
 pub(super) struct Seat {
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
     id: LinkId,
     woken: Arc<Notify>,
 }
 
 impl Shared {
-    pub(super) fn new(authority: Authority) -> Self {
-        let state = State { authority, links: HashMap::new(), is_draining: false };
-        Self { state: Mutex::new(state), to_disk: Notify::new(), draining: Notify::new() }
+    pub(super) fn new(
+        limits: Limits,
+        timing: Timing,
+        rules: Rules,
+        authenticator: Option<Box<dyn Authenticator>>,
+    ) -> Self {
+        let authority =
+            Authority::new(limits.clone(), timing.clone(), Instant::now()).with_rules(rules);
+        let state = Mutex::new(State { authority, links: HashMap::new(), is_draining: false });
+        let ([to_disk, to_timer, draining], metrics) = (Default::default(), Metrics::new());
+        Self { state, limits, timing, authenticator, metrics, to_disk, to_timer, draining }
+    }
+
+    /// A peer that nobody has vouched for.
+    pub(super) fn peer(&self, Purpose { plain, token }: Purpose) -> Peer {
+        let credential = match self.authenticator {
+            Some(_) => Credential::Token(token),
+            None => Principal::default().into(),
+        };
+        Peer { credential, plain }
+    }
+
+    /// Why the hub should get no new connections, if there is a reason.
+    pub(super) fn ailment(&self) -> Option<&'static str> {
+        let draining = self.state.lock().is_draining.then_some("draining");
+        draining.or(self.metrics.is_storage_failing().then_some("storage is failing"))
     }
 
     /// Uses the machine, then wakes whoever that gave work to.
@@ -60,8 +94,8 @@ impl Shared {
         let woken = Arc::new(Notify::new());
         let mut state = self.state.lock();
         let id = match peer.plain {
-            Some(terms) => state.authority.connected_plain(peer.principal, terms, Instant::now()),
-            None => state.authority.connected(peer.principal, Instant::now()),
+            Some(terms) => state.authority.connected_plain(peer.credential, terms, Instant::now()),
+            None => state.authority.connected(peer.credential, Instant::now()),
         };
         state.links.insert(id, Arc::clone(&woken));
         drop(state);

@@ -17,6 +17,7 @@ pub struct Hub {
     pub process: Process,
     pub url: String,
     store: PathBuf,
+    options: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -103,31 +104,55 @@ impl Process {
 
 impl Hub {
     pub fn start(store: &Path, address: &str) -> Self {
-        Self::launch(store, address, false).unwrap_or_else(|run| panic!("{run:?}"))
+        Self::launch(store, address, &[], false).unwrap_or_else(|run| panic!("{run:?}"))
+    }
+
+    pub fn with(store: &Path, options: &[&str]) -> Self {
+        Self::launch(store, "127.0.0.1:0", options, false).unwrap_or_else(|run| panic!("{run:?}"))
     }
 
     pub fn try_start(store: &Path) -> Result<Self, Run> {
-        Self::launch(store, "127.0.0.1:0", false)
+        Self::launch(store, "127.0.0.1:0", &[], false)
     }
 
     /// A hub whose disk is nearly full.
     pub fn cramped(store: &Path) -> Self {
-        Self::launch(store, "127.0.0.1:0", true).unwrap_or_else(|run| panic!("{run:?}"))
+        Self::launch(store, "127.0.0.1:0", &[], true).unwrap_or_else(|run| panic!("{run:?}"))
     }
 
-    fn launch(store: &Path, address: &str, is_cramped: bool) -> Result<Self, Run> {
-        let child =
-            syncline(is_cramped).args(["serve", "--listen", address, "--store"]).arg(store).spawn();
+    fn launch(
+        store: &Path,
+        address: &str,
+        options: &[&str],
+        is_cramped: bool,
+    ) -> Result<Self, Run> {
+        let child = syncline(is_cramped)
+            .args(["serve", "--listen", address, "--store"])
+            .arg(store)
+            .args(options)
+            .spawn();
         let mut process = Process(child.unwrap());
         let Some(ready) = process.lines().next() else { return Err(process.finish()) };
         let url = ready.strip_prefix("listening on ").expect(&ready).to_owned();
-        Ok(Self { process, url, store: store.to_owned() })
+        Ok(Self {
+            process,
+            url,
+            store: store.to_owned(),
+            options: options.iter().map(|&option| option.into()).collect(),
+        })
     }
 
     /// Kills it with SIGKILL, and starts it again on the same port.
-    pub fn crash(self) -> Self {
-        drop(self.process);
-        Self::start(&self.store, &self.url["ws://".len()..])
+    pub fn crash_in_place(&mut self) {
+        self.process.0.kill().and_then(|()| self.process.0.wait()).unwrap();
+        let options: Vec<&str> = self.options.iter().map(String::as_str).collect();
+        *self = Self::launch(&self.store, &self.url, &options, false)
+            .unwrap_or_else(|run| panic!("{run:?}"));
+    }
+
+    pub fn crash(mut self) -> Self {
+        self.crash_in_place();
+        self
     }
 }
 

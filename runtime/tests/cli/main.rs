@@ -1,5 +1,6 @@
 //! The `syncline` command, as scripts use it.
 
+mod access;
 mod commands;
 mod crashes;
 mod disks;

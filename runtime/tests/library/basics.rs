@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use syncline::transport::websocket::WebSocket;
-use syncline::transport::{FrameSink, FrameSource, Framing, Transport, TransportError, memory};
+use syncline::transport::{
+    Dialer, FrameSink, FrameSource, Framing, Transport, TransportError, memory,
+};
 use syncline::{
     CellValue, Change, Client, Codec, Epoch, Error, LeafKind, Outcome, Seed, State, TreeEdit,
 };
@@ -64,7 +65,7 @@ async fn a_bad_frame_closes_only_its_own_link_and_says_why() {
         (vec![native(Codec::Json), heartbeat], "only travels the other way"),
     ];
     for (frames, expected) in cases {
-        let socket = WebSocket::connect(&hub.url().parse().unwrap(), None, 1 << 20).await.unwrap();
+        let socket = Dialer::default().connect(&hub.urls()[0]).await.unwrap();
         let (mut sink, mut source) = socket.split();
         for frame in frames {
             sink.send(frame, Framing::Binary).await.unwrap();

@@ -1,7 +1,11 @@
 //! The client and the hub through their public API.
 
+mod admissions;
 mod basics;
 mod deciding;
+mod guarded;
 mod harness;
+mod limits;
 mod reading;
 mod storage;
+mod tokens;

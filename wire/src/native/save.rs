@@ -77,8 +77,8 @@ pub struct Submit {
     /// deadlines by this, so it does not matter how wrong either clock is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sent_at: Option<u64>,
-    /// Set by a replica that was told that the room is not found. It gets the recorded outcomes,
-    /// and every other save is rejected, whatever its rights are by then.
+    /// Whether the saves are bare ids, because the room was not found or they do not fit a frame.
+    /// Each gets its recorded outcome, or else is rejected, whatever the sender's rights are.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub settle: bool,
 }

@@ -1,22 +1,17 @@
-//! The commands that run a hub or work on its store.
+//! The commands that work on a hub's store.
 
-use std::io;
 use std::path::Path;
 
-use syncline::Hub;
 use syncline::store::SqliteHubAdmin;
 
-use crate::args::{ServeOptions, StoreOption};
-use crate::{Ending, print, stop_requested};
+use crate::args::StoreOption;
+use crate::{Ending, complain};
 
-pub async fn serve(options: ServeOptions) -> anyhow::Result<Ending> {
-    let folder = options.store.folder()?;
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
-    let stop = stop_requested()?;
-    let hub = Hub::builder(folder).listen(options.listen).start().await?;
-    print(format_args!("listening on {}", hub.url()))?;
-    stop.await;
-    hub.shutdown().await;
+pub fn restore(backup: &Path, store: StoreOption) -> anyhow::Result<Ending> {
+    SqliteHubAdmin::open(backup)?.restore(store.folder()?)?;
+    complain(
+        "restored; revoke again what was revoked since the backup, then run `syncline admission reopen`",
+    );
     Ok(Ending::Done)
 }
 

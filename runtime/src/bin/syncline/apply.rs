@@ -8,7 +8,7 @@ use std::slice;
 
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use syncline::{Room, RoomName, Save};
+use syncline::{Error, Room, RoomError, RoomName, Save};
 use tokio::sync::mpsc;
 
 use crate::lines::{self, Batch};
@@ -35,7 +35,7 @@ pub async fn run(
             (lines::read(file), size)
         }
     };
-    let room = session.room(room).await?;
+    let room = session.room_to_write(room).await?;
     let bar = progress_bar(size)?;
     let fed = feed(session, &room, batches, &bar).await;
     // The saves before a bad line stand, so they are seen through too.
@@ -55,7 +55,7 @@ async fn feed(
     loop {
         let batch = tokio::select! {
             batch = batches.recv() => batch,
-            error = room.failure() => return Err(error.into()),
+            error = failure(room) => return Err(error.into()),
         };
         let Some(Batch { lines, bytes, error }) = batch else { return Ok(()) };
         saves += lines.len();
@@ -73,6 +73,7 @@ async fn feed(
         recent.extend(last);
         if recent.len() > BATCHES_AHEAD
             && let Some(oldest) = recent.pop_front()
+            && session.client.status().unauthorized.is_none()
         {
             session
                 .wait_for_hub(slice::from_ref(room), async { oldest.outcome().await.map(drop) })
@@ -80,6 +81,14 @@ async fn feed(
         }
         bar.inc(bytes);
         bar.set_message(format!("{saves} saves, {} queued", room.pending()));
+    }
+}
+
+/// A refused room or token does not stop the input: its saves are kept, as drafts or in the queue.
+async fn failure(room: &Room) -> Error {
+    match room.failure().await {
+        Error::Unauthorized(_) | Error::Room(RoomError::NotFound) => std::future::pending().await,
+        error => error,
     }
 }
 

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use syncline::transport::TransportError;
-use syncline::transport::websocket::Url;
-use syncline::{Codec, Hub, IdempotencyKey, Json, Key, MutatorName, RoomName, Ticket};
+use syncline::transport::{TransportError, Url};
+use syncline::{Codec, IdempotencyKey, Json, Key, MutatorName, RoomName, Ticket};
+
+use crate::admission::AdmissionArgs;
+use crate::serve::ServeOptions;
+use crate::tokens::TokenOptions;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -25,7 +28,7 @@ Exit status:
   4  the hub was not reached; writes are queued, and reads show local data";
 
 /// Edit shared state offline, and sync it through a hub.
-#[derive(Debug, Parser)]
+#[derive(Parser)]
 #[command(name = "syncline", version, after_help = AFTER_HELP)]
 pub struct Cli {
     #[command(flatten)]
@@ -34,7 +37,7 @@ pub struct Cli {
     pub command: Command,
 }
 
-#[derive(Debug, Args)]
+#[derive(Args)]
 #[command(next_help_heading = "Client options")]
 pub struct ClientOptions {
     /// The replica's folder
@@ -46,22 +49,25 @@ pub struct ClientOptions {
         default_value = "./syncline-replica"
     )]
     pub replica: PathBuf,
-    /// The hub, as ws://HOST:PORT; without one, commands work offline
+    /// The hub, as ws://HOST:PORT, tcp://HOST:PORT or unix://PATH (with TLS: wss, tcps, unixs); without one, commands work offline
     #[arg(long, global = true, env = "SYNCLINE_HUB", value_name = "URL", value_parser = hub)]
     pub hub: Option<String>,
-    /// A bearer token to present to the hub
+    /// The token to present to the hub; the variable keeps it out of the process list
     #[arg(long, global = true, env = "SYNCLINE_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
+    /// Trust the PEM certificates in this file for the hub's TLS, and not the system's
+    #[arg(long, global = true, env = "SYNCLINE_CA", value_name = "FILE")]
+    pub ca: Option<PathBuf>,
     /// How long to wait without progress, or for another process to release the replica
     #[arg(long, global = true, env = "SYNCLINE_TIMEOUT", value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     pub timeout: Duration,
 }
 
-#[derive(Debug, Subcommand)]
+#[derive(Subcommand)]
 pub enum Command {
     /// Run a hub
     Serve(ServeOptions),
-    /// Copy a hub's store, even while the hub runs; `serve --store` can start on the copy
+    /// Copy a hub's store, even while the hub runs
     Backup {
         #[command(flatten)]
         store: StoreOption,
@@ -69,6 +75,23 @@ pub enum Command {
         #[arg(value_name = "DEST")]
         destination: PathBuf,
     },
+    /// Make a hub's store from a backup; it admits nobody until `admission reopen`
+    Restore {
+        /// The backup's folder
+        backup: PathBuf,
+        #[command(flatten)]
+        store: StoreOption,
+    },
+    /// Write a new file of keys, for `serve --keys` and `token`
+    Keygen {
+        /// The file, which must not exist yet
+        file: PathBuf,
+        /// Add a new signing key to an existing file; its tokens stay valid until you remove the old key
+        #[arg(long)]
+        rotate: bool,
+    },
+    /// Print a signed token
+    Token(TokenOptions),
     /// Stop a hub deciding saves, until the hold is lifted; replicas keep their queues
     Hold {
         #[command(flatten)]
@@ -91,15 +114,6 @@ pub enum Command {
         #[arg(long, value_name = "CODEC")]
         to: Codec,
     },
-}
-
-#[derive(Debug, Args)]
-pub struct ServeOptions {
-    /// A loopback address; port 0 picks a free one
-    #[arg(long, value_name = "HOST:PORT", default_value = Hub::DEFAULT_ADDRESS)]
-    pub listen: String,
-    #[command(flatten)]
-    pub store: StoreOption,
 }
 
 #[derive(Debug, Args)]
@@ -245,6 +259,8 @@ pub enum ClientCommand {
         #[arg(long, value_name = "EPOCH", default_value = "0")]
         after: u64,
     },
+    /// Ask for access to rooms, or decide who gets it
+    Admission(AdmissionArgs),
     /// Print where the replica stands, without connecting
     Status {
         /// As one JSON object
@@ -308,6 +324,6 @@ fn json(text: &str) -> Result<Json, String> {
         .map_err(|error| format!("{error}; it must be JSON, so write a string as '\"text\"'"))
 }
 
-fn seconds(text: &str) -> anyhow::Result<Duration> {
+pub fn seconds(text: &str) -> anyhow::Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }

@@ -9,7 +9,7 @@ use syncline::{Edit, Epoch, Expect, RoomName, State, Status, Value};
 use crate::args::{CellArgs, ClientCommand, ClientOptions};
 use crate::session::Session;
 use crate::write::{self, Work};
-use crate::{Ending, apply, complain, drafts, log, print, watch};
+use crate::{Ending, admission, apply, complain, drafts, log, print, watch};
 
 pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::Result<Ending> {
     if matches!(
@@ -65,6 +65,7 @@ async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Resu
             write::run(session, &room, Work::Call(mutator, json), terms).await
         }
         ClientCommand::Log { room, after } => log::run(session, &room, Epoch::new(after)).await,
+        ClientCommand::Admission(args) => admission::run(session, args).await,
         ClientCommand::Apply { room, file } => apply::run(session, &room, file).await,
         ClientCommand::Get { cell, revision } => get(session, cell, revision).await,
         ClientCommand::Dump { room } => print_json(&session.room(&room).await?.scan("")),
@@ -113,14 +114,25 @@ async fn sync(session: &mut Session, mut names: Vec<RoomName>) -> anyhow::Result
         complain("nothing was sent, because there is no hub; pass --hub or set SYNCLINE_HUB");
         return Ok(());
     }
-    if names.is_empty() {
+    let is_named = !names.is_empty();
+    if !is_named {
         names = session.client.held_rooms();
     }
     let mut rooms = Vec::new();
     for name in names {
         rooms.push(session.client.room(name).await?);
     }
-    Ok(session.sync(&rooms).await?)
+    session.sync(&rooms).await?;
+    match is_named {
+        true => rooms.iter().try_for_each(Session::check_found),
+        false => {
+            let gone = rooms.iter().filter_map(|room| Session::check_found(room).err());
+            gone.for_each(|error| {
+                complain(format_args!("{error:#}; its cells have left this replica"))
+            });
+            Ok(())
+        }
+    }
 }
 
 fn describe(status: &Status) -> String {

@@ -1,9 +1,7 @@
 //! `syncline log`.
 
-use std::slice;
-
 use serde::Serialize;
-use syncline::{CellValue, CrdtKind, Epoch, Error, Key, LogEntry, MutatorName, Op, RoomName};
+use syncline::{CellValue, CrdtKind, Epoch, Key, LogEntry, MutatorName, Op, RoomName};
 
 use crate::commands::print_json;
 use crate::complain;
@@ -33,13 +31,7 @@ pub async fn run(session: &mut Session, room: &RoomName, mut after: Epoch) -> an
     let room = session.room(room).await?;
     let mut end = None;
     while end.is_none_or(|end| after < end) {
-        let mut page = None;
-        let read = async {
-            page = Some(room.log(after).await?);
-            Ok::<_, Error>(())
-        };
-        session.wait_for_hub(slice::from_ref(&room), read).await?;
-        let Some(page) = page else { break };
+        let Some(page) = session.answer(room.log(after)).await?.transpose()? else { break };
         if page.horizon > after {
             complain(format_args!("the log is compacted through epoch {}", page.horizon));
         }

@@ -1,6 +1,7 @@
 //! The `syncline` command.
 
 mod admin;
+mod admission;
 mod apply;
 mod args;
 mod commands;
@@ -8,13 +9,17 @@ mod drafts;
 mod frame;
 mod lines;
 mod log;
+mod serve;
 mod session;
+mod tokens;
 mod watch;
 mod write;
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::Parser;
 
 use self::args::{Cli, Command};
@@ -43,12 +48,19 @@ async fn run(cli: Cli) -> anyhow::Result<Ending> {
     #[cfg(unix)]
     let _handler = tokio::signal::unix::signal(libc::SIGXFSZ.into())?;
     match cli.command {
-        Command::Serve(options) => admin::serve(options).await,
+        Command::Serve(options) => serve::run(options).await,
+        Command::Restore { backup, store } => admin::restore(&backup, store),
+        Command::Keygen { file, rotate } => tokens::keygen(&file, rotate),
+        Command::Token(options) => tokens::token(options),
         Command::Backup { store, destination } => admin::backup(store, &destination),
         Command::Hold { store, reason, lift } => admin::hold(store, (!lift).then_some(&reason)),
         Command::Frame { from, to } => frame::run(from, to),
         Command::Client(command) => commands::run(cli.client, command).await,
     }
+}
+
+fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Writes a line of data.

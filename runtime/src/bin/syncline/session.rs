@@ -3,13 +3,16 @@
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use futures_util::future::try_join_all;
 use syncline::store::StorageError;
-use syncline::{Client, Error, Returned, Room, RoomName, Timing};
+use syncline::transport::Url;
+use syncline::transport::tls::ClientTls;
+use syncline::{Client, Error, Returned, Room, RoomError, RoomName, Status, Timing};
 use tokio::time::{sleep, timeout};
 
 use crate::args::ClientOptions;
-use crate::{Ending, complain};
+use crate::{Ending, complain, read_file};
 
 /// How often a wait looks for progress, or tries the replica's lock.
 const POLL: Duration = Duration::from_millis(25);
@@ -19,7 +22,7 @@ const DRAFTS_NAMED: usize = 10;
 
 pub struct Session {
     pub client: Client,
-    hub: Option<String>,
+    hub: Option<Url>,
     timeout: Duration,
     returned: Returned,
     archives_at_start: usize,
@@ -28,20 +31,26 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn open(options: ClientOptions) -> Result<Self, Error> {
+    pub async fn open(options: ClientOptions) -> anyhow::Result<Self> {
         let hub = options.hub.filter(|hub| !hub.is_empty());
+        let trust = |path| {
+            ClientTls::trusting_pem(&read_file(path)?).with_context(|| path.display().to_string())
+        };
+        let tls = options.ca.as_deref().map(trust).transpose()?.unwrap_or_default();
         // A command should notice a hub's return, or a lost request, well within its timeout.
         let mut timing = Timing::default();
         timing.longest_retry =
             (options.timeout / 10).clamp(timing.first_retry, Duration::from_secs(1));
         let started = Instant::now();
         let client = loop {
-            let mut builder =
-                Client::builder(&options.replica).timing(timing.clone()).resume_queues(false);
+            let mut builder = Client::builder(&options.replica)
+                .timing(timing.clone())
+                .tls(tls.clone())
+                .resume_queues(false);
             if let Some(hub) = &hub {
                 builder = builder.hub(hub);
             }
-            if let Some(token) = &options.token {
+            if let Some(token) = options.token.as_ref().filter(|token| !token.is_empty()) {
                 builder = builder.token(token);
             }
             match builder.open().await {
@@ -57,7 +66,7 @@ impl Session {
             returned: client.returned(),
             archives_at_start: client.status().archives,
             client,
-            hub,
+            hub: hub.map(|hub| hub.parse()).transpose()?,
             timeout: options.timeout,
             given_up: None,
         })
@@ -72,21 +81,52 @@ impl Session {
         self.has_hub() && self.given_up.is_none()
     }
 
-    /// Opens a room, and catches up if there is a hub.
-    pub async fn room(&mut self, name: &RoomName) -> Result<Room, Error> {
+    /// Opens a room to read it, and catches up if there is a hub.
+    pub async fn room(&mut self, name: &RoomName) -> anyhow::Result<Room> {
         let room = self.client.room(name).await?;
         self.sync(std::slice::from_ref(&room)).await?;
-        Ok(room)
+        Self::check_found(&room).map(|()| room)
     }
 
-    /// Sends the rooms' queues and catches up, if there is a hub.
+    /// The same to write it. Work is stored even if the hub refuses the room or the token.
+    pub async fn room_to_write(&mut self, name: &RoomName) -> Result<Room, Error> {
+        let room = self.client.room(name).await?;
+        match self.sync(std::slice::from_ref(&room)).await {
+            Ok(()) | Err(Error::Unauthorized(_)) => Ok(room),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn check_found(room: &Room) -> anyhow::Result<()> {
+        let missing = room.error().filter(|error| *error == RoomError::NotFound);
+        missing.map_or(Ok(()), |error| Err(error).context(format!("room {}", room.name())))
+    }
+
+    /// Sends the rooms' queues and catches up, if there is a hub. A room that is not found stops no other.
     pub async fn sync(&mut self, rooms: &[Room]) -> Result<(), Error> {
         let client = self.client.clone();
+        let sync = async |room: &Room| match room.sync().await {
+            Err(Error::Room(RoomError::NotFound)) => Ok(()),
+            result => result,
+        };
         let synced = async {
-            client.wait_for(|status| status.connected).await?;
-            try_join_all(rooms.iter().map(Room::sync)).await.map(drop)
+            let is_settled = |status: &Status| status.connected || status.unauthorized.is_some();
+            if let Some(refusal) = client.wait_for(is_settled).await?.unauthorized {
+                return Err(Error::Unauthorized(refusal));
+            }
+            try_join_all(rooms.iter().map(sync)).await.map(drop)
         };
         self.wait_for_hub(rooms, synced).await
+    }
+
+    /// Waits for something that needs the hub's answer, unless the timeout passes first.
+    pub async fn answer<T>(&mut self, work: impl Future<Output = T>) -> Result<Option<T>, Error> {
+        let mut answer = None;
+        let goal = async {
+            answer = Some(work.await);
+            Ok(())
+        };
+        self.wait_for_hub(&[], goal).await.map(|()| answer)
     }
 
     /// Waits for `goal` until the rooms have made no progress for the timeout. A hub that has used
@@ -141,6 +181,11 @@ impl Session {
             complain(
                 "the hub lacks history that this replica had confirmed, so the replica has gone back to the hub's; `syncline archives ROOM` shows what it gave up",
             );
+        }
+        if let Status { unauthorized: Some(_), pending: pending @ 1.., .. } = self.client.status() {
+            complain(format_args!(
+                "the queue is kept for a sync with a valid token (queued saves: {pending})"
+            ));
         }
         if let (Some(hub), Some((cause, _))) = (&self.hub, &self.given_up) {
             let (waited, pending) = (self.timeout, self.client.status().pending);

@@ -20,7 +20,7 @@ pub async fn run(
     work: Work,
     options: SaveOptions,
 ) -> anyhow::Result<()> {
-    let room = session.room(room).await?;
+    let room = session.room_to_write(room).await?;
     let mut save = room.save();
     if let Some(key) = &options.idempotency_key {
         save = save.idempotency_key(key.as_str());

@@ -1,0 +1,61 @@
+//! `syncline keygen` and `syncline token`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use syncline::{Access, Keys, Principal, Rights, RoomPattern};
+
+use crate::args::seconds;
+use crate::{Ending, print};
+
+#[derive(Args)]
+#[command(
+    after_help = "A pattern is a room's name, or a prefix that ends in `*`; quote it from the shell:
+  syncline token --keys hub.keys --subject laptop --write 'team/*' --read news"
+)]
+pub struct TokenOptions {
+    /// The file from `keygen`
+    #[arg(long, value_name = "FILE")]
+    keys: PathBuf,
+    /// Who holds the token
+    #[arg(long, value_name = "NAME")]
+    subject: String,
+    #[command(flatten)]
+    rights: RightsOptions,
+    /// Rooms to read, write and admit others to; '*' makes an operator
+    #[arg(long, value_name = "PATTERN")]
+    own: Vec<RoomPattern>,
+    /// How long it lasts
+    #[arg(long, value_name = "SECONDS", default_value = "86400", value_parser = seconds)]
+    ttl: Duration,
+}
+
+#[derive(Debug, Args)]
+pub struct RightsOptions {
+    /// Rooms to read
+    #[arg(long, value_name = "PATTERN")]
+    read: Vec<RoomPattern>,
+    /// Rooms to read and write
+    #[arg(long, value_name = "PATTERN")]
+    write: Vec<RoomPattern>,
+}
+
+impl From<RightsOptions> for Rights {
+    fn from(RightsOptions { read, write }: RightsOptions) -> Self {
+        write.into_iter().fold(read.into_iter().fold(Self::default(), Self::read), Self::write)
+    }
+}
+
+pub fn keygen(file: &Path, rotate: bool) -> anyhow::Result<Ending> {
+    let keys = if rotate { Keys::load(file)?.rotated() } else { Keys::generate() }?;
+    keys.save(file, rotate)?;
+    Ok(Ending::Done)
+}
+
+pub fn token(options: TokenOptions) -> anyhow::Result<Ending> {
+    let mut access = Access::new(Principal::new(options.subject));
+    (access.rights, access.owns) = (options.rights.into(), options.own.into());
+    print(Keys::load(options.keys)?.sign(&access, options.ttl)?.expose())?;
+    Ok(Ending::Done)
+}

@@ -1,0 +1,74 @@
+//! A hub's figures, for Prometheus. None names a room or a principal.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use syncline_replica::Counts;
+
+/// How long a failed commit counts against the hub's health, unless a later one succeeds. A hub that
+/// was taken out of service makes no more commits, so this must end by itself.
+const AILING: Duration = Duration::from_secs(30);
+
+pub(super) struct Metrics {
+    commit_seconds: Histogram,
+    pub(super) storage_failures: Counter,
+    pub(super) received_bytes: Counter,
+    pub(super) sent_bytes: Counter,
+    failed_at: Mutex<Option<Instant>>,
+}
+
+impl Metrics {
+    pub(super) fn new() -> Self {
+        let [storage_failures, received_bytes, sent_bytes] = Default::default();
+        let commit_seconds = Histogram::new(exponential_buckets(0.000_25, 2.0, 15));
+        Self {
+            commit_seconds,
+            storage_failures,
+            received_bytes,
+            sent_bytes,
+            failed_at: Mutex::new(None),
+        }
+    }
+
+    pub(super) fn committed(&self, started: Instant, has_failed: bool) {
+        self.commit_seconds.observe(started.elapsed().as_secs_f64());
+        self.storage_failures.inc_by(has_failed.into());
+        *self.failed_at.lock() = has_failed.then(Instant::now);
+    }
+
+    pub(super) fn is_storage_failing(&self) -> bool {
+        self.failed_at.lock().is_some_and(|failed_at| failed_at.elapsed() < AILING)
+    }
+
+    pub(super) fn render(&self, counts: Counts) -> String {
+        let mut registry = Registry::with_prefix("syncline");
+        for (name, help, value) in [
+            ("connections", "Open links", counts.links),
+            ("rooms", "Rooms in memory", counts.rooms),
+            ("waiting_bytes", "Saves that wait for their answers", counts.waiting_bytes),
+        ] {
+            registry.register(name, help, ConstGauge::new(value.cast_signed()));
+        }
+        for (name, help, value) in [
+            ("saves_accepted", "Saves answered as accepted", counts.accepted),
+            ("saves_returned", "Saves handed back", counts.returned),
+            ("deferrals", "Times that a queue was told to wait", counts.deferrals),
+            ("connections_unauthorized", "Links closed for their tokens", counts.unauthorized),
+            ("connections_turned_away", "Links past the limit", counts.turned_away),
+            ("storage_failures", "Failed reads and commits", self.storage_failures.get()),
+            ("received_bytes", "Frames received", self.received_bytes.get()),
+            ("sent_bytes", "Frames sent", self.sent_bytes.get()),
+        ] {
+            registry.register(name, help, ConstCounter::new(value));
+        }
+        registry.register("commit_seconds", "The time of each commit", self.commit_seconds.clone());
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &registry)
+            .expect("a string takes it all");
+        text
+    }
+}

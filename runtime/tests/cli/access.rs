@@ -1,0 +1,138 @@
+//! Keys, tokens and admissions.
+
+use serde_json::Value;
+
+use crate::harness::{Hub, Replica, World};
+
+struct Guarded {
+    world: World,
+    keys: String,
+}
+
+impl Guarded {
+    fn new() -> Self {
+        let world = World::new();
+        let keys = world.path("keys").display().to_string();
+        world.replica("none").ok(&["keygen", &keys]);
+        Self { world, keys }
+    }
+
+    fn serve(&self, store: &str) -> Hub {
+        Hub::with(&self.world.path(store), &["--keys", &self.keys, "--log", "trace"])
+    }
+
+    fn token(&self, subject: &str, options: &[&str]) -> String {
+        self.world.replica("none").ok(&[
+            &["token", "--keys", &self.keys, "--subject", subject],
+            options,
+        ]
+        .concat())
+    }
+
+    fn holder(&self, hub: &Hub, replica: &str, token: &str) -> Replica {
+        self.world.replica(replica).with(&["--hub", &hub.url, "--timeout", "120", "--token", token])
+    }
+}
+
+#[test]
+fn a_refused_token_exits_1_keeps_the_queue_and_is_never_shown() {
+    let guarded = Guarded::new();
+    let hub = guarded.serve("hub");
+    let [good, expired] =
+        ["60", "0"].map(|ttl| guarded.token("ada", &["--write", "team/*", "--ttl", ttl]));
+    let (altered, mut said) = (format!("{good}A"), String::new());
+    for (token, complaint) in
+        [("", "needs a token"), (&expired, "expired"), (&altered, "not valid")]
+    {
+        let replica = guarded.holder(&hub, "a", token);
+        for command in [&["add", "team/a", "n", "1"][..], &["dump", "team/a"], &["sync"]] {
+            let run = replica.run(command);
+            run.expect(1, complaint);
+            said += &(run.out + &run.err);
+        }
+    }
+    assert_eq!(guarded.world.replica("a").status()["pending"], 3);
+    assert_eq!(guarded.holder(&hub, "a", &format!("{good}\r\n")).ok(&["get", "team/a", "n"]), "3");
+    said += &hub.process.terminate().err;
+    assert!(said.contains("refusing a link"), "{said}");
+    for part in [good, expired].iter().flat_map(|token| token.split('.').skip(1)) {
+        assert!(!said.contains(part), "{said}");
+    }
+}
+
+#[test]
+fn rights_are_per_room() {
+    let guarded = Guarded::new();
+    let hub = guarded.serve("hub");
+    let root = guarded.holder(&hub, "root", &guarded.token("root", &["--write", "*"]));
+    ["news", "secret"].iter().for_each(|room| _ = root.ok(&["put", room, "k", "1"]));
+    let reader = guarded.holder(&hub, "reader", &guarded.token("reader", &["--read", "news"]));
+    assert_eq!(reader.ok(&["get", "news", "k"]), "1");
+    for room in ["news", "secret"] {
+        reader.run(&["put", room, "k", "2"]).expect(3, "rejected");
+        assert_eq!(root.ok(&["dump", room]), r#"{"k":1}"#);
+    }
+    let [forbidden, missing] = ["secret", "absent"].map(|room| {
+        let run = reader.run(&["dump", room]);
+        (run.status, run.out, run.err.replace(room, "ROOM"))
+    });
+    assert!(forbidden == missing && forbidden.0 == 1, "{forbidden:?} {missing:?}");
+    reader.run(&["sync"]).expect(0, "room secret");
+}
+
+#[test]
+fn keygen_never_overwrites_and_its_file_reads_however_it_is_saved() {
+    let guarded = Guarded::new();
+    let (tool, before) =
+        (guarded.world.replica("none"), std::fs::read_to_string(&guarded.keys).unwrap());
+    tool.run(&["keygen", &guarded.keys]).expect(1, "exists");
+    assert_eq!(std::fs::read_to_string(&guarded.keys).unwrap(), before);
+    #[cfg(unix)]
+    assert_eq!(
+        std::os::unix::fs::MetadataExt::mode(&std::fs::metadata(&guarded.keys).unwrap()) & 0o777,
+        0o600
+    );
+    let early = guarded.token("ada", &["--read", "r"]);
+    std::fs::write(&guarded.keys, format!("\u{feff}\r\n{}", before.replace('\n', "\r\n"))).unwrap();
+    tool.ok(&["keygen", "--rotate", &guarded.keys]);
+    assert_eq!(guarded.holder(&guarded.serve("hub"), "a", &early).ok(&["dump", "r"]), "{}");
+    tool.run(&["token", "--keys", &guarded.keys, "--subject", "a", "--read", "a*b"])
+        .expect(2, "'*'");
+}
+
+#[test]
+fn admissions_survive_a_killed_hub_at_each_step_and_a_restore_closes_them() {
+    let guarded = Guarded::new();
+    let mut hub = guarded.serve("hub");
+    let owner = guarded.holder(&hub, "owner", &guarded.token("owner", &["--write", "team"]));
+    let device = guarded.holder(&hub, "device", &guarded.token("device", &[]));
+    let mut step = |who: &Replica, args: &[&str]| {
+        let args = [&["admission", "--request-id", args[0]], args].concat();
+        let first = who.ok(&args);
+        hub.crash_in_place();
+        assert_eq!(who.ok(&args), first);
+        let done = serde_json::from_str::<Value>(&first).unwrap_or_default();
+        (done["id"].as_str().unwrap_or_default().to_owned(), done["revision"].to_string())
+    };
+    step(&owner, &["claim", "team"]);
+    let (id, revision) = step(&device, &["request", "--write", "team", "--note", "kitchen"]);
+    assert!(owner.ok(&["admission", "list"]).contains(r#""state":"pending","principal":"device""#));
+    let (_, revision) = step(&owner, &["approve", &id, "--revision", &revision]);
+    device.ok(&["put", "team", "k", "1"]);
+    step(&owner, &["revoke", &id, "--revision", &revision]);
+    device.run(&["get", "team", "k"]).expect(1, "no such room");
+    assert_eq!(guarded.world.replica("device").ok(&["dump", "team"]), "{}");
+
+    let [store, backup, restored] =
+        ["hub", "backup", "restored"].map(|name| guarded.world.path(name).display().to_string());
+    owner.ok(&["backup", "--store", &store, &backup]);
+    owner.run(&["restore", &backup, "--store", &backup]).expect(1, "exists");
+    owner.ok(&["restore", &backup, "--store", &restored]);
+    let hub = guarded.serve("restored");
+    let operator = guarded.holder(&hub, "operator", &guarded.token("operator", &["--own", "*"]));
+    let ask = ["admission", "request", "--read", "team"];
+    operator.run(&ask).expect(1, "was restored");
+    operator.run(&["admission", "list"]).expect(0, "at revision 5");
+    operator.ok(&["admission", "reopen", "--revision", "5"]);
+    operator.ok(&ask);
+}
