@@ -50,7 +50,7 @@ pub fn replay(fixture: Value) -> Result<Verdict> {
         "CrdtSyncFrames" => plain_frames::replay_list(&mut fixture)?,
         "CrdtPlane" => plane::replay_ingest(&mut fixture)?,
         "FamilySync" => plane::replay_family(&mut fixture)?,
-        "SignalingSession" => return Ok(lacking("a signaling server")),
+        "SignalingSession" => signaling::replay_session(&mut fixture)?,
         "Registers" => collections::replay_registers(&mut fixture)?,
         "SeqCrdt" => collections::replay_sequences(&mut fixture)?,
         "LosslessTreeCrdt" => tree::replay(&mut fixture)?,
@@ -64,8 +64,4 @@ pub fn replay(fixture: Value) -> Result<Verdict> {
     }
     fixture.finish()?;
     Ok(Verdict::Passed { skipped_parts })
-}
-
-fn lacking(what: &str) -> Verdict {
-    Verdict::Skipped(format!("Syncline does not implement {what}"))
 }

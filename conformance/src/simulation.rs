@@ -1,4 +1,4 @@
-//! The shipped replica and hub machines under every fault at once, on one thread and in virtual
+//! The shipped replica, hub and mesh machines under every fault at once, on one thread and in virtual
 //! time. A seed decides everything.
 
 mod access;
@@ -8,6 +8,7 @@ mod disk;
 mod ending;
 mod faults;
 mod hub;
+mod mesh;
 mod model;
 mod network;
 mod plan;
@@ -28,6 +29,7 @@ use self::access::Operator;
 use self::agenda::{Agenda, Event};
 use self::device::Device;
 use self::hub::Hub;
+use self::mesh::MeshSimulation;
 use self::network::Link;
 use self::plan::Plan;
 pub use self::plant::Plant;
@@ -49,7 +51,7 @@ pub struct Failure {
 /// Runs one seed, with a bug planted or without, and says how much it exercised.
 pub fn simulate(seed: u64, plant: Option<Plant>) -> Result<Tally, Failure> {
     // Tracing is slow, so only a run that failed is run again with it.
-    Simulation::new(seed, plant, false).run().map_err(|broken| {
+    run(seed, plant, false).0.map_err(|broken| {
         let trace = trace(seed, plant).map_or_else(|failure| failure.trace, |(_, trace)| trace);
         Failure { seed, broken, trace }
     })
@@ -57,12 +59,28 @@ pub fn simulate(seed: u64, plant: Option<Plant>) -> Result<Tally, Failure> {
 
 /// The same, with everything that happened.
 pub fn trace(seed: u64, plant: Option<Plant>) -> Result<(Tally, Vec<String>), Failure> {
-    let mut simulation = Simulation::new(seed, plant, true);
-    let (result, trace) = (simulation.run(), simulation.agenda.take_trace());
-    match result {
-        Ok(tally) => Ok((tally, trace)),
-        Err(broken) => Err(Failure { seed, broken, trace }),
+    match run(seed, plant, true) {
+        (Ok(tally), trace) => Ok((tally, trace)),
+        (Err(broken), trace) => Err(Failure { seed, broken, trace }),
     }
+}
+
+/// Every fifth seed is a mesh.
+fn run(seed: u64, plant: Option<Plant>, is_traced: bool) -> (Result<Tally, Broken>, Vec<String>) {
+    if seed % 5 == 4 {
+        let mut mesh = MeshSimulation::new(seed, plant, is_traced);
+        return (guard(|| mesh.run()), mesh.trace.unwrap_or_default());
+    }
+    let mut simulation = Simulation::new(seed, plant, is_traced);
+    (guard(|| simulation.run()), simulation.agenda.take_trace())
+}
+
+fn guard(run: impl FnOnce() -> Result<Tally, Broken>) -> Result<Tally, Broken> {
+    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str);
+        let message = message.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+        Err(Promise::NoPanic.broken(message))
+    })
 }
 
 struct Simulation {
@@ -98,14 +116,6 @@ impl Simulation {
     }
 
     fn run(&mut self) -> Result<Tally, Broken> {
-        catch_unwind(AssertUnwindSafe(|| self.run_to_the_end())).unwrap_or_else(|panic| {
-            let message = panic.downcast_ref::<String>().map(String::as_str);
-            let message = message.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-            Err(Promise::NoPanic.broken(message))
-        })
-    }
-
-    fn run_to_the_end(&mut self) -> Result<Tally, Broken> {
         self.agenda.note(format_args!("{:?}", self.plan));
         (0..self.plan.devices).try_for_each(|_| self.add_device(None))?;
         self.schedule_storm();

@@ -63,11 +63,6 @@ fn own_fixtures_pass_and_fail_when_any_expectation_changes() {
 #[ignore = "needs SYNCLINE_SPEC"]
 fn the_specification_passes_and_fails_when_any_expectation_changes() {
     let folder = PathBuf::from(std::env::var_os("SYNCLINE_SPEC").expect("SYNCLINE_SPEC is unset"));
-    let unimplemented = [
-        "distributed/anti_entropy_converge.json",
-        "familysync",
-        "signaling/anti_spoof_session.json",
-    ];
     for Report { path, verdict } in replay_folder(&folder).unwrap() {
         match verdict {
             Verdict::Passed { skipped_parts } => {
@@ -77,7 +72,7 @@ fn the_specification_passes_and_fails_when_any_expectation_changes() {
                     unnoticed.iter().map(|pointer| pointer.split("/expect").next()).collect();
                 assert_eq!(scenarios.len(), skipped_parts.len(), "{path:?}: {unnoticed:?}");
             }
-            Verdict::Skipped(_) if unimplemented.iter().any(|part| path.starts_with(part)) => {}
+
             other => panic!("{path:?}: {other:?}"),
         }
     }

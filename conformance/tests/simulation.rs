@@ -40,6 +40,9 @@ fn each_planted_bug_is_caught_for_what_it_is() {
             Plant::EndlessTokens | Plant::WideTokens | Plant::ForgottenRevocations => {
                 Promise::DefaultDeny
             }
+            Plant::MeshWritesNothing => Promise::DiskFirst,
+            Plant::MeshDropsShadowed => Promise::NothingLost,
+            Plant::MeshNeverPulls => Promise::Settles,
             Plant::AddedCondition => Promise::MatchesModel,
         };
         assert!(is_caught(plant, expected), "{plant:?}");

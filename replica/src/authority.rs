@@ -77,6 +77,7 @@ pub struct Authority {
     uses_registry: bool,
     saves: RefCell<Pace>,
     refusals: Pace,
+    requests: Pace,
     /// The last moment for which it was told the time of day.
     clock: Option<(Instant, SystemTime)>,
 }
@@ -89,6 +90,7 @@ impl Authority {
             uses_registry: false,
             saves: RefCell::new(Pace::new(limits.saves_per_second, Duration::from_secs(1))),
             refusals: Pace::new(limits.refusals_per_hour, Duration::from_secs(3600)),
+            requests: Pace::new(limits.refusals_per_hour, Duration::from_secs(3600)),
             clock: None,
             limits: limits.clone().within(limits.frame_bytes),
             timing: timing.clamped(),
@@ -128,6 +130,22 @@ impl Authority {
         now: Instant,
     ) -> LinkId {
         self.add(Link::plain(credential.into(), terms, &self.limits, now))
+    }
+
+    /// Adds a link that carries something else, such as signaling, and takes no frames here. It is
+    /// [let in](Self::is_let_in) and kept open only while it may write a room.
+    pub fn connected_guest(
+        &mut self,
+        credential: impl Into<Credential>,
+        room: RoomName,
+        now: Instant,
+    ) -> LinkId {
+        self.add(Link::guest(credential.into(), room, now))
+    }
+
+    /// Whether a link's token has been checked, and it is not closing.
+    pub fn is_let_in(&self, id: LinkId) -> bool {
+        self.links.get(id).is_some_and(|link| link.identity.caller.is_some() && !link.is_closing())
     }
 
     fn add(&mut self, link: Link) -> LinkId {
@@ -345,6 +363,7 @@ impl Authority {
         }
         self.saves.get_mut().forget_full(now);
         self.refusals.forget_full(now);
+        self.requests.forget_full(now);
         let routine = now + silence.min(idle_room).min(handshake) / 8;
         self.next_sweep = next_expiry.map_or(routine, |at| at.max(now + EXPIRY_GRAIN).min(routine));
     }

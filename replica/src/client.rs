@@ -12,6 +12,7 @@ mod follower;
 mod fork;
 mod kept;
 mod log_reads;
+mod mesh;
 mod outcome;
 mod queue;
 mod reading;
@@ -27,7 +28,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
-use syncline_wire::native::{Envelope, Token, WriterId};
+use syncline_wire::native::{Envelope, Reason, ReasonCode, Reply, Token, WriterId};
 use syncline_wire::{Codec, Epoch, PeerId, RoomName, feature};
 
 pub use self::asks::AskId;
@@ -38,6 +39,8 @@ pub use self::credentials::{TokenNeed, Unauthorized};
 use self::disk::{Committed, Disk};
 pub use self::draft::Draft;
 pub use self::fork::Archive;
+use self::mesh::Peers;
+pub use self::mesh::{MeshConfig, PeerLink};
 pub use self::outcome::{Answer, Changed, Event, Outcome, Ticket};
 pub use self::room::{Room, RoomError};
 pub use self::status::{Barrier, State, Status};
@@ -53,6 +56,8 @@ use crate::{Limits, LinkError, Timing, link};
 pub struct ReplicaConfig {
     /// Whether anyone will connect it to a hub. Default: `true`.
     pub has_hub: bool,
+    /// Makes it a peer of a mesh, which has no hub. Default: none.
+    pub mesh: Option<MeshConfig>,
     /// The codec to ask the hub for. Default: protobuf.
     pub codec: Codec,
     /// The token to present to a hub that asks for one. Default: none.
@@ -71,6 +76,7 @@ impl Default for ReplicaConfig {
     fn default() -> Self {
         Self {
             has_hub: true,
+            mesh: None,
             codec: Codec::Protobuf,
             token: None,
             can_renew: false,
@@ -94,6 +100,7 @@ pub struct Replica {
     rooms: BTreeMap<RoomName, Room>,
     closed_rooms: BTreeMap<RoomName, RoomHead>,
     uplink: Uplink,
+    peers: Peers,
     asks: Asks,
     disk: Disk,
     /// The rooms that may have a frame to send, and the last that sent one.
@@ -120,6 +127,7 @@ impl Replica {
         let credentials =
             Credentials::new(config.token.take(), config.can_renew, config.timing.renewal);
         Self {
+            peers: Peers::new(writers.split()),
             writers,
             asks: Asks::default(),
             wall_micros: 0,
@@ -143,6 +151,7 @@ impl Replica {
                 .insert(name.clone(), Room::open(stored, self.writers.split(), &self.config)?);
             self.closed_rooms.remove(name);
             self.senders.insert(name.clone());
+            self.peers.probe();
         }
         Ok(())
     }
@@ -320,8 +329,14 @@ impl Replica {
             return Ok(Some(frame));
         }
         let Some(session) = self.uplink.session() else { return Ok(None) };
-        if let Some(question) = self.asks.poll_frame(&self.config.timing, now) {
-            return Ok(Some(session.encode(&question)?));
+        while let Some((id, question)) = self.asks.poll_frame(&self.config.timing, now) {
+            let error = match session.encode(&question) {
+                Ok(frame) => return Ok(Some(frame)),
+                Err(error) => error,
+            };
+            self.asks.remove(id);
+            let reply = Reply::Refused(Reason::new(ReasonCode::TooLarge, error.to_string()));
+            self.events.push_back(Event::Replied { id, reply });
         }
         // A queued save may be from a time with other limits. Only the link's can stop it.
         let limits = Limits { save_bytes: usize::MAX, ..self.config.limits.clone() };
@@ -341,7 +356,13 @@ impl Replica {
 
     /// When to call [`handle_timeout`](Self::handle_timeout). There is always one while a link is open.
     pub fn next_deadline(&self) -> Option<Instant> {
-        earliest(self.uplink.deadline(), earliest(self.room_deadline, self.asks.deadline()))
+        let deadlines = [
+            self.uplink.deadline(),
+            self.room_deadline,
+            self.asks.deadline(),
+            self.peers.deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
     }
 
     /// Pings, asks again for what is overdue, or gives up a silent link. After an error, close it.
@@ -354,6 +375,7 @@ impl Replica {
             }
         }
         self.asks.handle_timeout(now);
+        self.peers.handle_timeout(now);
         self.uplink.handle_timeout(now)
     }
 }

@@ -47,8 +47,8 @@ pub use authority::{
 };
 pub use cell::{CellKind, CellValue, TreeNode};
 pub use client::{
-    Answer, Archive, AskId, Barrier, Changed, Draft, Event, Outcome, Replica, ReplicaConfig, Room,
-    RoomError, State, Status, Terms, Ticket, TokenNeed, Unauthorized,
+    Answer, Archive, AskId, Barrier, Changed, Draft, Event, MeshConfig, Outcome, PeerLink, Replica,
+    ReplicaConfig, Room, RoomError, State, Status, Terms, Ticket, TokenNeed, Unauthorized,
 };
 pub use derived::{Derived, Observer, Reader, Source};
 pub use edit::{

@@ -42,6 +42,9 @@ pub struct Limits {
     /// How much of a watch's changes may be unread before it is told that it lagged.
     /// Default: 1 MiB.
     pub watch_bytes: usize,
+    /// How much a mesh room holds of deltas that came before what they build on. Others are pulled
+    /// again. Default: 1 MiB.
+    pub held_bytes: usize,
     /// The most rooms that one link to a hub may follow. Default: 4,096.
     pub rooms_per_link: usize,
     /// The most links that a hub serves at once. Default: 16,384.
@@ -77,6 +80,7 @@ impl Default for Limits {
             detail_bytes: 4 << 20,
             kept_bytes: 8 << 20,
             watch_bytes: 1 << 20,
+            held_bytes: 1 << 20,
             rooms_per_link: 4096,
             links: 16_384,
             saves_per_second: 100_000,

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use syncline_wire::native::{Digest, SESSION_ID, TokenFault, WriterId};
 use syncline_wire::{
-    Codec, DecodeError, EncodeError, Handshake, HandshakeError, PeerId, Session, feature,
+    Codec, DecodeError, EncodeError, Handshake, HandshakeError, Key, PeerId, Session, feature,
 };
 
 use crate::Limits;
+
+/// A peer that has not introduced itself may send this many parts of a long frame. A handshake or a
+/// token takes two at most.
+pub(crate) const EARLY_PARTS: u8 = 4;
 
 /// Why a machine gave up a link.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -47,11 +51,22 @@ pub enum LinkError {
     #[error("a long frame came before the handshake and the token")]
     Premature,
     /// The hub has as many links as it may.
-    #[error("the hub is at its limit of {0} connections")]
+    #[error("it is at its limit of {0} connections")]
     TooManyLinks(usize),
     /// A renewed token names someone else.
     #[error("the new token is another principal's")]
     OtherPrincipal,
+    /// A mesh does not let the peer in.
+    #[error("the peer is not admitted to the mesh: the secrets differ, or the hook has refused it")]
+    NotAdmitted,
+    /// A peer of a mesh sent something that does not apply.
+    #[error("the peer's change to {key:?} is unusable: {cause}")]
+    BadChange {
+        /// The cell.
+        key: Key,
+        /// What is wrong.
+        cause: String,
+    },
 }
 
 pub(crate) fn handshake(peer: PeerId, codec: Codec, limits: &Limits) -> Handshake {

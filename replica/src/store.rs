@@ -60,6 +60,9 @@ pub enum StorageError {
         /// The newest version that this release knows.
         supported: u32,
     },
+    /// A hub's room was opened in a mesh, or the other way round.
+    #[error("a room belongs to a hub or to a mesh, and this one is of the other kind")]
+    OtherKind,
     /// Another process has it open.
     #[error("{0} is in use by another process")]
     InUse(String),

@@ -6,6 +6,7 @@ mod audience;
 mod builder;
 mod disk;
 mod link;
+mod mesh;
 mod room;
 mod save;
 mod shared;
@@ -25,6 +26,7 @@ use tokio::task::JoinHandle;
 pub use self::admissions::{AdmissionList, Admissions, Decided};
 pub use self::audience::Returned;
 pub use self::builder::ClientBuilder;
+pub use self::mesh::{Mesh, MeshBuilder, Peering};
 pub use self::room::{Page, Room};
 pub use self::save::{Save, SaveBuilder};
 use self::shared::Shared;
@@ -43,6 +45,7 @@ pub struct Client(Arc<Handle>);
 struct Handle {
     shared: Arc<Shared>,
     has_hub: bool,
+    is_mesh: bool,
     tasks: tokio::sync::Mutex<Vec<JoinHandle<()>>>,
 }
 

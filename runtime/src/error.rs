@@ -57,8 +57,11 @@ pub enum Error {
     #[error("bad room name: {0}")]
     RoomName(#[from] NameError),
     /// The call needs a hub, and the client was opened without one.
-    #[error("the client has no hub; its saves stay queued until it is opened with one")]
+    #[error("there is no hub; a client's saves stay queued until it is opened with one")]
     NoHub,
+    /// A mesh was opened with no way to tell whom to let in.
+    #[error("a mesh needs a secret of at least 16 bytes, or a hook that admits peers")]
+    OpenMesh,
     /// The client has been closed.
     #[error("the client is closed")]
     Closed,

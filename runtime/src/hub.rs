@@ -13,13 +13,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use syncline_replica::{Limits, PlainTerms, Principal, Rules, Timing};
+use syncline_transport::signaling::{Policy, SignalingServer};
 use syncline_transport::tls::ServerTls;
-use syncline_transport::{Transport, Url};
+use syncline_transport::{Transport, TransportError, Url};
 use syncline_wire::native::Token;
 use tokio::task::JoinHandle;
 
 use self::hold::Hold;
-use self::listener::{Door, Purpose};
+use self::listener::{Door, Purpose, Role};
 use self::shared::{Peer, Shared};
 use crate::store::{Choice, HubStore, Sqlite};
 use crate::{Authenticator, Error};
@@ -41,6 +42,7 @@ pub struct HubBuilder {
     store: Choice<dyn HubStore>,
     addresses: Vec<String>,
     tls: Option<ServerTls>,
+    signaling: Option<SignalingServer>,
     authenticator: Option<Box<dyn Authenticator>>,
     limits: Limits,
     timing: Timing,
@@ -80,13 +82,13 @@ impl Hub {
     /// The same for a peer that the caller vouches for. It needs no token and may do anything.
     /// [`Rules`] and the log see its name.
     pub fn attach_as(&self, principal: Principal, transport: impl Transport) {
-        self.serve(transport, Peer { credential: principal.into(), plain: None });
+        self.serve(transport, Peer { credential: principal.into(), role: Role::Native });
     }
 
     /// Serves such a link as plain lazily-ipc: a read-only mirror of one room. If the hub checks
     /// tokens, it lasts as long as this one.
     pub fn attach_plain(&self, transport: impl Transport, terms: PlainTerms, token: Option<Token>) {
-        self.serve(transport, self.shared.peer(Purpose { plain: Some(terms), token }));
+        self.serve(transport, self.shared.peer(Purpose { role: Role::Plain(terms), token }));
     }
 
     fn serve(&self, transport: impl Transport, peer: Peer) {
@@ -132,6 +134,7 @@ impl HubBuilder {
             store,
             addresses: vec![Hub::DEFAULT_ADDRESS.to_owned()],
             tls: None,
+            signaling: None,
             authenticator: None,
             limits: Limits::default(),
             timing: Timing::default(),
@@ -165,6 +168,13 @@ impl HubBuilder {
         self
     }
 
+    /// Hosts WebRTC signaling at `/session/ID`. If the hub checks tokens, a peer needs one that may
+    /// write the room named `ID`, and stays only as long as that holds.
+    pub fn signaling(mut self, policy: Policy) -> Self {
+        self.signaling = Some(SignalingServer::new(policy));
+        self
+    }
+
     /// Replaces the default limits.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.limits = limits;
@@ -190,12 +200,24 @@ impl HubBuilder {
         for address in &self.addresses {
             doors.push(Door::open(address, self.tls.as_ref(), self.authenticator.is_some()).await?);
         }
+        if self.tls.is_some() && !doors.iter().any(|door| door.url().is_secure()) {
+            let cause =
+                "there is a certificate, and no address uses TLS; write wss, tcps or unixs".into();
+            return Err(
+                TransportError::BadAddress { address: doors[0].url().to_string(), cause }.into()
+            );
+        }
         let store = match self.store {
             Choice::Folder(folder) => Arc::new(Sqlite::hub(folder).await?),
             Choice::Given(store) => store,
         };
-        let shared =
-            Arc::new(Shared::new(self.limits, self.timing, self.rules, self.authenticator));
+        let shared = Arc::new(Shared::new(
+            self.limits,
+            self.timing,
+            self.rules,
+            self.authenticator,
+            self.signaling,
+        ));
         let hold = Arc::new(Hold::new(Arc::clone(&shared), Arc::clone(&store)));
         hold.read().await?;
         Ok(Hub {

@@ -3,7 +3,7 @@
 //!
 //! A [`Client`] keeps a replica in a folder. Its [`Room`]s hold cells, addressed by key: values,
 //! texts, counters, sets, sequences, registers and trees.
-//! A [`Hub`] orders each room's saves and passes them on.
+//! A [`Hub`] orders each room's saves and passes them on. A [`Mesh`] does without one.
 //!
 //! ```
 //! use syncline::{Client, Hub, Outcome};
@@ -41,8 +41,8 @@ pub mod store;
 
 pub use auth::{Authenticator, Keys, KeysError};
 pub use client::{
-    AdmissionList, Admissions, Cells, Change, Client, ClientBuilder, Decided, Page, Returned, Room,
-    Save, SaveBuilder, Statuses, View, Watch,
+    AdmissionList, Admissions, Cells, Change, Client, ClientBuilder, Decided, Mesh, MeshBuilder,
+    Page, Peering, Returned, Room, Save, SaveBuilder, Statuses, View, Watch,
 };
 pub use error::Error;
 pub use hub::{Hub, HubBuilder};
@@ -58,5 +58,6 @@ pub use syncline_wire::native::{
     Op, Reason, ReasonCode, Refusal, Rights, RoomSet, Token, TokenFault, Value,
 };
 pub use syncline_wire::{
-    AdmissionId, Codec, Epoch, IdempotencyKey, Key, MutatorName, NameError, RoomName, RoomPattern,
+    AdmissionId, Codec, Epoch, IdempotencyKey, Key, MutatorName, NameError, PeerId, RoomName,
+    RoomPattern,
 };

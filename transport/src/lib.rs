@@ -20,13 +20,20 @@
 
 mod address;
 mod dial;
+#[cfg(feature = "ffi")]
+pub mod ffi;
 pub mod framed;
 pub mod memory;
 mod metered;
+#[cfg(feature = "shm")]
+pub mod shm;
+pub mod signaling;
 mod socket;
 #[cfg(feature = "tls")]
 pub mod tls;
 mod transport;
+#[cfg(feature = "webrtc")]
+pub mod webrtc;
 pub mod websocket;
 
 pub use address::Url;

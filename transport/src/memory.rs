@@ -8,9 +8,9 @@ use tokio::sync::mpsc;
 use crate::{FrameSink, FrameSource, Framing, Transport, TransportError};
 
 /// How many unread frames make the sender wait.
-const WINDOW_FRAMES: usize = 64;
+pub(crate) const WINDOW_FRAMES: usize = 64;
 
-type Item = Result<Bytes, TransportError>;
+pub(crate) type Item = Result<Bytes, TransportError>;
 
 /// One end of a link within the process.
 #[derive(Debug)]
@@ -40,6 +40,15 @@ pub fn pair_with_limit(max_frame_bytes: usize) -> (Memory, Memory) {
         Memory(MemorySink { channel: Some(sender), max_frame_bytes }, MemorySource(receiver))
     };
     (end(to_right, from_right), end(to_left, from_left))
+}
+
+/// One end of a link, and the bare channels of the other.
+#[cfg(feature = "ffi")]
+pub(crate) fn with_raw_end(
+    max_frame_bytes: usize,
+) -> (Memory, mpsc::Sender<Item>, mpsc::Receiver<Item>) {
+    let (ours, Memory(sink, source)) = pair_with_limit(max_frame_bytes);
+    (ours, sink.channel.expect("it is not closed yet"), source.0)
 }
 
 impl Transport for Memory {

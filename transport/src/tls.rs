@@ -108,7 +108,13 @@ impl ClientTls {
         };
         let name = ServerName::try_from(name).map_err(failed)?;
         let opened = TlsConnector::from(self.config()).connect(name, socket).await;
-        Ok(Box::new(opened.map_err(|error| failed(format_args!("TLS failed: {error}")))?))
+        let explain = |error: std::io::Error| match error.to_string() {
+            cause if cause.contains("CaUsedAsEndEntity") => failed(
+                "TLS failed: the server's certificate is a CA's; make it with basicConstraints=CA:FALSE",
+            ),
+            cause => failed(format_args!("TLS failed: {cause}")),
+        };
+        Ok(Box::new(opened.map_err(explain)?))
     }
 }
 

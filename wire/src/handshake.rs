@@ -17,6 +17,8 @@ pub mod feature {
     pub const ROOMS: &str = "syncline-rooms-v1";
     /// A native link starts with a token. Replicas offer it, and so do hubs that check tokens.
     pub const TOKENS: &str = "syncline-tokens-v1";
+    /// A native link is between two peers of a mesh.
+    pub const MESH: &str = "syncline-mesh-v1";
     /// Plain JSON frames write byte strings in base64, not as arrays.
     pub const JSON_BASE64: &str = "json-base64";
     /// The link may carry commands.

@@ -9,6 +9,7 @@ mod cell;
 mod history;
 mod json;
 mod log;
+mod mesh;
 mod outcome;
 mod question;
 mod save;
@@ -20,6 +21,7 @@ pub use self::cell::{Cell, Content, CrdtKind, Value};
 pub use self::history::{Bookmark, Cursor, Delta, Digest, Mark, SnapshotPage, Span, Subscribe};
 pub use self::json::{Json, JsonError};
 pub use self::log::{LogEntry, LogPage};
+pub use self::mesh::{MESH_BUCKETS, MeshCell, MeshFrame};
 pub use self::outcome::{Deferral, Outcome, Reason, ReasonCode, Refusal, Verdict};
 pub use self::question::{Admission, AdmissionState, Operation, Question, Reply};
 pub use self::save::{
@@ -95,6 +97,8 @@ pub enum Envelope {
         /// The answer.
         reply: Box<Reply>,
     },
+    /// Between the peers of a mesh.
+    Mesh(Box<MeshFrame>),
 }
 
 /// A message about one room.
@@ -161,6 +165,8 @@ pub enum Obstacle {
     TooManyRooms,
     /// There is no such room for this link. Whether there is one for others is not told.
     NotFound,
+    /// The room has a cell that does not fit the link's frames.
+    TooLarge,
     /// A cause that this version does not know.
     #[serde(other)]
     Other,

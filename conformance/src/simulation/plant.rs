@@ -45,6 +45,12 @@ pub enum Plant {
     WideTokens,
     /// The hub's store keeps no change to an admission after its approval.
     ForgottenRevocations,
+    /// A peer's store reports each write as done, and makes none.
+    MeshWritesNothing,
+    /// A peer's store drops the cells that another kind shadows.
+    MeshDropsShadowed,
+    /// No peer hears which buckets differ, so only pushes arrive.
+    MeshNeverPulls,
 }
 
 impl Plant {

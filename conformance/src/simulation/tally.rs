@@ -51,6 +51,9 @@ tally! {
     revocations: "revocations",
     pauses: "pauses for a token",
     removals: "rooms not found",
+    mesh_saves: "saves in meshes",
+    mesh_frames: "frames in meshes",
+    mesh_pulls: "pulls",
 }
 
 impl fmt::Display for Tally {

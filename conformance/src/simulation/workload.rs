@@ -67,7 +67,9 @@ impl Step {
     }
 }
 
-const KINDS: [CrdtKind; 6] = [
+pub(super) const MESH_KEYS: [&str; 3] = ["x", "y", "z"];
+
+pub(super) const KINDS: [CrdtKind; 6] = [
     CrdtKind::Text,
     CrdtKind::Counter,
     CrdtKind::Set,
@@ -195,6 +197,23 @@ fn make(
         Step::Move(CrdtKind::Sequence) => tx.sequence(key)?.move_to(gap % held.len(), 0),
         Step::Move(_) => tx.edit_tree(key, &[gap % held.len()], TreeEdit::Move(0)),
     }
+}
+
+/// One piece of work in a mesh room, where deleting a cell clears it.
+pub(super) fn in_mesh(
+    tx: &mut Transaction<'_>,
+    work: WorkId,
+    random: &mut Rng,
+) -> Result<(), EditError> {
+    let key = MESH_KEYS[random.usize(..MESH_KEYS.len())];
+    let steps = contest(key, work, tx, random);
+    let step = steps.into_iter().next().filter(|step| !matches!(step, Step::Put(_)));
+    // A cleared register holds no character.
+    let is_register = matches!(tx.get(key), Some(CellValue::Register(_)));
+    step.filter(|step| !(is_register && *step == Step::Delete))
+        .map_or(Ok(()), |step| make(tx, key, step, random))?;
+    make(tx, "tally", Step::Add(1), random)?;
+    make(tx, "journal", Step::Insert(CrdtKind::Text, token(work)), random)
 }
 
 impl Simulation {

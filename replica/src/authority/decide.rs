@@ -134,11 +134,12 @@ impl Room {
         if save.id.sequence == 0 {
             return Err(returned(ReasonCode::Invalid, "sequence numbers start at 1"));
         }
-        if self.marks.principal(save.id.writer).is_some_and(|owner| owner != author.principal) {
-            return Err(returned(ReasonCode::WrongWriter, "its writer id belongs to someone else"));
-        }
+        let is_foreign =
+            self.marks.principal(save.id.writer).is_some_and(|owner| owner != author.principal);
+        let foreign = || returned(ReasonCode::WrongWriter, "its writer id belongs to someone else");
         let accepted = |epoch| Verdict::Accepted { epoch, result: None };
         let (verdict, digest) = match self.marks.fate(save.id) {
+            Fate::Undecided if is_foreign => return Err(foreign()),
             Fate::Undecided => return self.decide_new(save, author, batch),
             Fate::Recorded(decision) => (decision.verdict.clone(), decision.digest),
             Fate::Accepted => match self.log.find(save.id)? {
@@ -147,10 +148,20 @@ impl Room {
                 None => (accepted(self.log.horizon().epoch), None),
             },
         };
-        if author.sends_bodies && digest.is_some_and(|recorded| recorded != digest_of(&save)) {
-            return Err(returned(ReasonCode::ReusedId, "a different save already has its id"));
+        let is_other =
+            author.sends_bodies && digest.is_some_and(|recorded| recorded != digest_of(&save));
+        // A replica whose token names someone new must still learn what was accepted, and no more.
+        match (verdict, is_foreign, is_other) {
+            (verdict, false, false) => Ok(verdict),
+            (_, false, true) => {
+                Err(returned(ReasonCode::ReusedId, "a different save already has its id"))
+            }
+            (Verdict::Accepted { epoch, .. }, true, false) => Ok(accepted(epoch)),
+            (Verdict::Satisfied { epoch, .. }, true, false) => {
+                Ok(Verdict::Satisfied { epoch, result: None })
+            }
+            _ => Err(foreign()),
         }
-        Ok(verdict)
     }
 
     fn decide_new(
@@ -166,8 +177,7 @@ impl Room {
         if !author.may_write {
             // It is recorded, so that a copy still on its way under a wider token gets the same.
             let verdict = Verdict::Returned(Reason::new(ReasonCode::Forbidden, FORBIDDEN));
-            self.marks.advance(id, principal);
-            self.marks.record_in_run(id, verdict.clone());
+            self.marks.forbid(id, principal, verdict.clone());
             return Ok(verdict);
         }
         if let Err(wait) = batch.pace.borrow_mut().take(principal, 1, batch.now) {

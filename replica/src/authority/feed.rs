@@ -72,12 +72,16 @@ impl Feed {
                 RoomFrame::SnapshotPage(page)
             }
             (None, Place::Log(sent)) if *sent < room.log.published() => {
-                let Some(segment) = room.log.segment_after(*sent) else {
+                // A segment that no longer fits a frame is passed over too.
+                let segment = room.log.segment_after(*sent);
+                let Some((epoch, Ok(frame))) =
+                    segment.map(|segment| (segment.epoch(), segment.frame(session)))
+                else {
                     self.place = Place::Starting(Box::default());
                     return Ok(Next::FallenBehind);
                 };
-                *sent = segment.epoch();
-                return Ok(Next::Frame(segment.frame(session)?));
+                *sent = epoch;
+                return Ok(Next::Frame(frame));
             }
             _ => return Ok(Next::Nothing),
         };

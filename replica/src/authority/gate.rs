@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use syncline_wire::native::{Envelope, Question, Reply, Token, TokenFault};
+use syncline_wire::native::{Envelope, Operation, Question, Reply, Token, TokenFault};
 
 use super::access::Caller;
 use super::admission::{ADMISSIONS_ROOM, Petition};
@@ -77,6 +77,9 @@ impl Authority {
             link.hide(&room);
             self.rooms.get_mut(&room).into_iter().for_each(|slot| slot.unsubscribe(id));
         }
+        if link.guest.as_ref().is_some_and(|room| !self.registry.may_write(&caller, room)) {
+            link.close(LinkError::Unavailable("there is no such session for this token".into()));
+        }
         if link.hidden().any(may_read) {
             link.send_heartbeat();
         }
@@ -111,7 +114,10 @@ impl Authority {
             matches!(caller, Caller::Bearer(_)) && shift.changed.contains(caller.principal())
         };
         for id in self.links.select(|link| link.identity.caller.as_ref().is_some_and(is_shifted)) {
-            self.apply_rights(id);
+            // A guest has no rooms to be told of first, and its link ends for the revocation.
+            if self.links.get(id).is_some_and(|link| link.guest.is_none()) {
+                self.apply_rights(id);
+            }
             let caller = self.links.get(id).and_then(|link| link.identity.caller.as_ref());
             if caller.is_some_and(|caller| {
                 shift.revoked.contains(caller.principal()) || self.registry.is_fenced(caller)
@@ -130,28 +136,26 @@ impl Authority {
         now: Instant,
     ) -> Result<(), LinkError> {
         self.want_registry();
+        // After a commit with an unknown result, the disk may have more than was last seen of it.
+        let is_current =
+            self.rooms.get(&*ADMISSIONS_ROOM).is_some_and(|slot| slot.room().is_some());
         let Some(link) = self.links.get_mut(id) else { return Ok(()) };
         let reply = match question {
-            Question::Admissions { after } => {
-                match self.clock.filter(|_| self.registry.is_loaded()) {
-                    Some((then, wall)) => {
-                        let wall = wall + now.saturating_duration_since(then);
-                        self.registry.list(
-                            &caller,
-                            after.as_ref(),
-                            (&self.limits, &self.timing),
-                            wall,
-                        )
-                    }
-                    None => later(self.timing.first_retry, "the hub is reading its admissions"),
+            Question::Admissions { after } => match self.clock.filter(|_| is_current) {
+                Some((then, wall)) => {
+                    let wall = wall + now.saturating_duration_since(then);
+                    self.registry.list(&caller, after.as_ref(), (&self.limits, &self.timing), wall)
                 }
-            }
+                None => later(self.timing.first_retry, "the hub is reading its admissions"),
+            },
             Question::Operate { request_id, operation } => {
+                // An owner's work is paced as saves are, so that no revocation has to wait for long.
+                let is_owners = !matches!(operation, Operation::Request { .. })
+                    && caller.token_has(|access| !access.rights.write.is_empty());
                 let petition = Petition { caller, request_id, operation: Some(operation) };
-                let is_writer = petition.caller.token_has(|access| !access.rights.write.is_empty());
-                let paced = match is_writer {
+                let paced = match is_owners {
                     true => Ok(()),
-                    false => self.refusals.take(petition.caller.principal(), 1, now),
+                    false => self.requests.take(petition.caller.principal(), 1, now),
                 };
                 match (petition.check_size(&self.limits), paced) {
                     (Err(reason), _) => Reply::Refused(reason),

@@ -5,11 +5,8 @@ use std::time::Instant;
 use syncline_wire::native::{Token, TokenFault};
 
 use super::access::{Caller, Principal};
+use crate::link::EARLY_PARTS;
 use crate::{LinkError, Timing};
-
-/// A peer that has not introduced itself may send this many parts of a long frame. A handshake or a
-/// token takes two at most.
-const EARLY_PARTS: u8 = 4;
 
 /// What a new link comes with.
 #[derive(Clone, Debug)]

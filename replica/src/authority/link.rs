@@ -66,6 +66,8 @@ pub(super) struct Link {
     pub(super) closing: Option<LinkError>,
     /// Set if it is a plain link.
     plain: Option<Box<PlainFeed>>,
+    /// Set if its frames are for someone else: the room that it must be able to write.
+    pub(super) guest: Option<RoomName>,
 }
 
 impl Link {
@@ -85,6 +87,7 @@ impl Link {
             last_heard: now,
             closing: None,
             plain: None,
+            guest: None,
         }
     }
 
@@ -100,10 +103,19 @@ impl Link {
             Some(ours) => link.push_reply(ours.encode(), Codec::Json),
             None => link.session = Some(Session::preconfigured(terms.codec, limits.frame_bytes)),
         }
-        if link.identity.caller.is_none() && link.identity.check.is_none() {
-            link.close(TokenFault::Missing.into());
+        Self { plain: Some(Box::new(PlainFeed::new(terms))), ..link }.with_its_token()
+    }
+
+    pub(super) fn guest(credential: Credential, room: RoomName, now: Instant) -> Self {
+        Self { guest: Some(room), ..Self::new(credential, now) }.with_its_token()
+    }
+
+    /// For a link that has no way to send one later.
+    fn with_its_token(mut self) -> Self {
+        if self.identity.caller.is_none() && self.identity.check.is_none() {
+            self.close(TokenFault::Missing.into());
         }
-        Self { plain: Some(Box::new(PlainFeed::new(terms))), ..link }
+        self
     }
 
     /// The room of a plain link, unless that is closing.
@@ -112,7 +124,7 @@ impl Link {
     }
 
     fn is_introduced(&self) -> bool {
-        self.session.is_some() && self.identity.caller.is_some()
+        (self.session.is_some() || self.guest.is_some()) && self.identity.caller.is_some()
     }
 
     /// Sends no more than the answers already given. The first reason stands, but for a drain.
@@ -139,6 +151,7 @@ impl Link {
         }
         match &mut self.plain {
             _ if self.closing.as_ref().is_some_and(|why| !matches!(why, LinkError::Draining)) => {}
+            _ if self.guest.is_some() => {}
             // A plain link has no heartbeat, so its silence says nothing.
             Some(plain) if self.session.is_some() => {
                 return plain.handle_timeout(now, timing.request);
@@ -340,7 +353,15 @@ impl Link {
         }
         while let Some(name) = self.turns.pop_front() {
             let Some(feed) = self.feeds.get_mut(&name) else { continue };
-            match feed.next(&name, hub.room(&name), session, hub.limits)? {
+            let next = match feed.next(&name, hub.room(&name), session, hub.limits) {
+                // The limit has been lowered since a cell was written. Other rooms go on.
+                Err(LinkError::Encode(error)) => {
+                    self.refuse(&name, Obstacle::TooLarge, error.to_string());
+                    return Ok(self.poll_transmit(hub, fallen_behind));
+                }
+                next => next?,
+            };
+            match next {
                 Next::Frame(bytes) => {
                     self.turns.push_back(name);
                     return frame(bytes);

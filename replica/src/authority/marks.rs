@@ -17,6 +17,8 @@ pub(super) struct Marks {
     /// The decisions that still have their details, oldest first, and the size of those.
     detailed: BTreeMap<u64, SaveId>,
     detail_bytes: usize,
+    /// The writers all of whose saves were forbidden. Each has a mark and one decision.
+    strangers: BTreeSet<WriterId>,
     unstored_writers: BTreeSet<WriterId>,
     unstored_decisions: BTreeSet<SaveId>,
 }
@@ -34,12 +36,20 @@ impl Marks {
         let writers = writers.into_iter().map(|mark| (mark.writer, mark)).collect();
         let mut marks = Self { writers, ..Self::default() };
         decisions.into_iter().for_each(|decision| marks.index(decision));
+        let is_strangers = |Decision { writer, span, verdict, .. }: &&Decision| {
+            *span == Span { first: 1, last: marks.through(*writer) }
+                && matches!(verdict, Verdict::Returned(reason) if reason.code == ReasonCode::Forbidden)
+        };
+        marks.strangers =
+            marks.decisions.values().filter(is_strangers).map(|decision| decision.writer).collect();
         marks
     }
 
-    /// What they count for against the room's quota. Details have a limit of their own.
+    /// What they count for against the room's quota. Details have a limit of their own, and those who
+    /// may not write must not be able to fill it.
     pub(super) fn bytes(&self) -> usize {
-        (self.writers.len() + self.decisions.len() - self.detailed.len()) * OVERHEAD_BYTES
+        let records = self.writers.len() + self.decisions.len() - self.detailed.len();
+        records.saturating_sub(2 * self.strangers.len()) * OVERHEAD_BYTES
     }
 
     pub(super) fn principal(&self, writer: WriterId) -> Option<&Principal> {
@@ -78,11 +88,13 @@ impl Marks {
 
     /// Moves a writer's mark up to a save that has just been decided. Unless it is then
     /// [recorded](Self::record), it reads as accepted.
-    pub(super) fn advance(&mut self, SaveId { writer, sequence }: SaveId, principal: &Principal) {
-        let fresh = || WriterMark { writer, principal: principal.clone(), through: 0 };
-        let mark = self.writers.entry(writer).or_insert_with(fresh);
-        let expected = mem::replace(&mut mark.through, sequence) + 1;
-        self.unstored_writers.insert(writer);
+    pub(super) fn advance(
+        &mut self,
+        id @ SaveId { writer, sequence }: SaveId,
+        principal: &Principal,
+    ) {
+        self.strangers.remove(&writer);
+        let expected = self.set_mark(id, principal) + 1;
         if expected < sequence {
             let detail = "the hub has decided later saves of its writer without it";
             let verdict = Verdict::Returned(Reason::new(ReasonCode::Skipped, detail));
@@ -90,13 +102,25 @@ impl Marks {
         }
     }
 
+    /// Returns where it stood.
+    fn set_mark(&mut self, SaveId { writer, sequence }: SaveId, principal: &Principal) -> u64 {
+        let fresh = || WriterMark { writer, principal: principal.clone(), through: 0 };
+        self.unstored_writers.insert(writer);
+        mem::replace(&mut self.writers.entry(writer).or_insert_with(fresh).through, sequence)
+    }
+
     pub(super) fn record(&mut self, id: SaveId, verdict: Verdict, digest: Digest) {
         self.add(id.writer, Span { first: id.sequence, last: id.sequence }, verdict, Some(digest));
     }
 
-    /// Records a verdict that a whole run of saves may get, at the cost of one.
-    pub(super) fn record_in_run(&mut self, id: SaveId, verdict: Verdict) {
-        let span = Span { first: id.sequence, last: id.sequence };
+    /// Records that a save is forbidden, with any of its writer's before it that are undecided. A whole
+    /// run of them costs as much as one.
+    pub(super) fn forbid(&mut self, id: SaveId, principal: &Principal, verdict: Verdict) {
+        let span = Span { first: self.next(id.writer).sequence, last: id.sequence };
+        if span.first == 1 {
+            self.strangers.insert(id.writer);
+        }
+        self.set_mark(id, principal);
         self.unstored_decisions.insert(id);
         self.index(Decision { writer: id.writer, span, verdict, digest: None, serial: None });
         self.join_to_previous(id);

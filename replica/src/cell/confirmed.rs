@@ -144,7 +144,7 @@ impl Confirmed {
         true
     }
 
-    fn set(&mut self, cell: Cell) {
+    pub(crate) fn set(&mut self, cell: Cell) {
         self.unstored.insert(cell.key.clone(), Unstored::Whole);
         self.bytes += footprint(&cell);
         let old = self.cells.insert(cell.key.clone(), Held::new(cell));

@@ -31,6 +31,8 @@ pub(crate) enum CrdtError {
     ClockJump,
     #[error("it holds operations that no edit makes")]
     NotAnEdit,
+    #[error("its version is unreadable")]
+    BadVersion,
 }
 
 macro_rules! kinds {
@@ -62,6 +64,28 @@ macro_rules! kinds {
 
             pub(crate) fn encode(&self) -> Vec<u8> {
                 match self { $(Self::$kind(crdt) => crdt.encode(),)* }
+            }
+
+            /// As JSON. Equal versions give equal bytes.
+            pub(crate) fn version(&self) -> Vec<u8> {
+                let json = match self { $(Self::$kind(crdt) => serde_json::to_vec(&crdt.version()),)* };
+                json.expect("a version is lists and numbers")
+            }
+
+            pub(crate) fn delta_since(&self, version: &[u8]) -> Result<LiveDelta, CrdtError> {
+                let bad = |_| CrdtError::BadVersion;
+                Ok(match self {
+                    $(Self::$kind(crdt) => {
+                        LiveDelta::$kind(crdt.delta_since(&serde_json::from_slice(version).map_err(bad)?))
+                    })*
+                })
+            }
+
+            pub(crate) fn merge(&mut self, other: &Self) -> Result<(), CrdtError> {
+                match (self, other) {
+                    $((Self::$kind(crdt), Self::$kind(other)) => Ok(crdt.merge(other).map(drop)?),)*
+                    _ => Err(CrdtError::WrongKind),
+                }
             }
 
             pub(crate) fn clock(&self) -> u64 {
@@ -107,6 +131,10 @@ macro_rules! kinds {
 
             pub(crate) fn encode(&self) -> Vec<u8> {
                 match self { $(Self::$kind(delta) => delta.encode(),)* }
+            }
+
+            pub(crate) fn is_empty(&self) -> bool {
+                match self { $(Self::$kind(delta) => delta.is_empty(),)* }
             }
 
             pub(crate) fn is_by(&self, writer: WriterId) -> bool {

@@ -41,6 +41,10 @@ impl Visible {
         }
     }
 
+    pub(crate) fn crdt(&self) -> Option<&Live> {
+        if let Self::Crdt(live) = self { Some(live) } else { None }
+    }
+
     pub(crate) fn live(&mut self) -> Option<&mut Live> {
         if let Self::Crdt(live) = self { Some(live) } else { None }
     }

@@ -29,6 +29,7 @@ impl Replica {
         let room = self.rooms.get_mut(name).ok_or_else(|| EditError::NotOpen(name.clone()))?;
         let ticket = room.content.edit(terms, &self.config.limits, self.wall_micros, edit)?;
         self.touch(name);
+        self.spread(name, None);
         Ok(ticket)
     }
 

@@ -42,10 +42,14 @@ impl Asks {
         self.open.values().find_map(|ask| ask.deferred.as_deref())
     }
 
-    pub(super) fn poll_frame(&mut self, timing: &Timing, now: Instant) -> Option<Envelope> {
+    pub(super) fn poll_frame(
+        &mut self,
+        timing: &Timing,
+        now: Instant,
+    ) -> Option<(AskId, Envelope)> {
         let (id, ask) = self.open.iter_mut().find(|(_, ask)| ask.again_at.is_none())?;
         ask.again_at = Some(now + timing.request);
-        Some(Envelope::Ask { nonce: id.0, question: Box::new(ask.question.clone()) })
+        Some((*id, Envelope::Ask { nonce: id.0, question: Box::new(ask.question.clone()) }))
     }
 
     /// Returns the reply if it is the last word on an open question.

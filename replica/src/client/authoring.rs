@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use syncline_crdt::PeerId;
 use syncline_wire::native::{
-    Call, Change, CrdtKind, Json, Once, Op, Reason, ReasonCode, Save, SaveId, Target,
+    self, Call, Change, CrdtKind, Json, Once, Op, Reason, ReasonCode, Save, SaveId, Target,
 };
 use syncline_wire::{Epoch, IdempotencyKey, Key, MutatorName};
 
@@ -53,12 +53,17 @@ impl Content {
         edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
     ) -> Result<Ticket, E> {
         self.check_space(limits)?;
+        let is_in_mesh = self.mesh.is_some();
         let mut desk =
             Desk { view: &mut self.view, confirmed: &self.confirmed, queue: &self.queue };
         let mut transaction = Transaction::new(&mut desk, wall_micros);
         transaction.may_be_done = terms.idempotency_key.is_some() && terms.call.is_none();
+        transaction.is_in_mesh = is_in_mesh;
         edit(&mut transaction)?;
         let mut save = to_save(self.next_save, &transaction, &terms, wall_micros, limits)?;
+        if is_in_mesh {
+            check_for_mesh(&save, &self.confirmed, limits)?;
+        }
         if let Some(twin) = save.once.as_ref().and_then(|once| self.queue.find_once(once)) {
             return Ok(twin);
         }
@@ -78,8 +83,12 @@ impl Content {
         let ticket = self.take_ticket();
         let queued = Arc::new(QueuedSave { ticket, save, intent: intent.encode() });
         self.next_save.sequence += 1;
-        self.view.show_edited(&queued, &intent.edits);
-        self.enqueue(queued);
+        if is_in_mesh {
+            self.keep_local(&queued, &intent.edits);
+        } else {
+            self.view.show_edited(&queued, &intent.edits);
+            self.enqueue(queued);
+        }
         Ok(ticket)
     }
 
@@ -91,6 +100,7 @@ impl Content {
         wall_micros: u64,
         edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
     ) -> Result<Draft, E> {
+        self.mesh.as_ref().map_or(Ok(()), |_| Err(EditError::NeedsHub))?;
         self.check_space(limits)?;
         let mut desk =
             Desk { view: &mut self.view, confirmed: &self.confirmed, queue: &self.queue };
@@ -162,6 +172,22 @@ fn to_save(
         }
         _ => Ok(save),
     }
+}
+
+/// No hub will judge the save, so its limits are checked here.
+fn check_for_mesh(save: &Save, cells: &Confirmed, limits: &Limits) -> Result<(), EditError> {
+    if save.call.is_some() || save.once.is_some() || save.deadline.is_some() {
+        return Err(EditError::NeedsHub);
+    }
+    let checkpoint =
+        |change: &Change| match cells.get(change.key.as_str()).map(|cell| &cell.content) {
+            Some(native::Content::Crdt { state, .. }) => state.len(),
+            _ => 0,
+        };
+    let largest = save.changes.iter().map(checkpoint).max().unwrap_or(0);
+    let sizes = [(cells.bytes(), limits.room_bytes), (largest, limits.cell_bytes)];
+    let passed = sizes.into_iter().find(|(bytes, limit)| bytes + save_size(save) > *limit);
+    passed.map_or(Ok(()), |(_, limit)| Err(EditError::Full { limit }))
 }
 
 fn intent(save: &Save, edits: Vec<Edit>) -> Intent {

@@ -10,6 +10,7 @@ use syncline_wire::{Epoch, Key};
 
 use super::draft::Drafts;
 use super::kept::Kept;
+use super::mesh::MeshCells;
 use super::queue::Queue;
 use super::view::View;
 use super::{Answer, Archive, Draft, Outcome, Ticket};
@@ -29,6 +30,8 @@ pub(super) struct Content {
     pub(super) satisfied: BTreeMap<SaveId, (Epoch, Option<Json>)>,
     pub(super) next_ticket: Ticket,
     pub(super) next_save: SaveId,
+    /// Set in a mesh room.
+    pub(super) mesh: Option<Box<MeshCells>>,
     local: LocalWrites,
     answers: Vec<Answer>,
     archived: Vec<Archive>,
@@ -56,6 +59,7 @@ impl Content {
             satisfied: BTreeMap::new(),
             next_ticket: stored.head.next_ticket,
             next_save: SaveId { writer, sequence: 1 },
+            mesh: None,
             local: LocalWrites::default(),
             answers: Vec::new(),
             archived: Vec::new(),
@@ -259,6 +263,7 @@ impl Content {
         limits: &Limits,
     ) -> Result<Vec<Answer>, StorageError> {
         commit.cells = self.confirmed.take_writes()?;
+        commit.shadowed = self.mesh.as_mut().map(|cells| cells.take_writes()).unwrap_or_default();
         commit.archived = mem::take(&mut self.archived);
         self.kept.take_unstored(commit, limits.kept_bytes);
         for Answer { ticket, outcome, .. } in &self.answers {

@@ -1,7 +1,7 @@
 //! What an app reads of an open room.
 
 use serde::de::DeserializeOwned;
-use syncline_wire::native::JsonError;
+use syncline_wire::native::{CrdtKind, JsonError};
 use syncline_wire::{Epoch, Key};
 
 use super::{Archive, Draft, Room, RoomError, Ticket};
@@ -13,6 +13,16 @@ impl Room {
     /// A cell's visible content.
     pub fn get(&self, key: &str) -> Option<CellValue> {
         self.content.view.get(key).map(Visible::value)
+    }
+
+    /// The cell of one kind. Where the peers of a mesh have made a key as several kinds, [`get`](Self::get)
+    /// shows the first in [`CrdtKind`]'s order, and this reads the others.
+    pub fn get_kind(&self, key: &str, kind: CrdtKind) -> Option<CellValue> {
+        let shown =
+            self.content.view.get(key).and_then(Visible::crdt).filter(|live| live.kind() == kind);
+        shown
+            .map(|live| live.value())
+            .or_else(|| self.content.mesh.as_ref()?.shadowed(&key.parse().ok()?, kind))
     }
 
     /// Whether there is such a cell.

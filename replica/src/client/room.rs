@@ -108,11 +108,22 @@ impl Room {
     ) -> Result<Self, StorageError> {
         let drawn = writers.draw();
         let (writer, seed) = (config.writer.unwrap_or(drawn), drawn.get());
-        let (head, pages) = (stored.head, std::mem::take(&mut stored.pages));
+        if stored.head == RoomHead::default() && config.mesh.is_some() {
+            (stored.head.is_mesh, stored.head.is_ready) = (true, true);
+        }
+        if stored.head.is_mesh != config.mesh.is_some() {
+            return Err(StorageError::OtherKind);
+        }
+        let (pages, shadowed) =
+            (std::mem::take(&mut stored.pages), std::mem::take(&mut stored.shadowed));
+        let head = stored.head;
         let (mut content, mut followed) = (Content::from_stored(stored, writer), head);
         if !content.show()? {
             // No hub knows this cursor, so the next one rewinds the room.
             followed.cursor.digest = Digest::default();
+        }
+        if head.is_mesh {
+            content.join_mesh(shadowed)?;
         }
         Ok(Self {
             stored: Stored::of(&content, head, 0),
@@ -146,7 +157,12 @@ impl Room {
         let (pending, progress) = (self.pending(), self.progress);
         let mut applied = Ok(());
         // Even a frame that is of no other use, such as a repeated answer, says that the hub is ahead.
-        if let Some(epoch) = epoch_told(&frame).filter(|_| self.follower.is_following()) {
+        // So does the first answer to a subscription, if it is a page that follows a lost one.
+        let is_wanted =
+            matches!(&frame, RoomFrame::SnapshotPage(page) if self.follower.wants(page));
+        if let Some(epoch) =
+            epoch_told(&frame).filter(|_| is_wanted || self.follower.is_following())
+        {
             self.follower.hear(epoch);
         }
         match frame {
@@ -231,12 +247,7 @@ impl Room {
     }
 
     fn take_page(&mut self, mut page: SnapshotPage, limits: &Limits) -> Result<(), StorageError> {
-        if !self.follower.wants(&page) {
-            return Ok(());
-        }
-        // The first answer to a subscription may be a page that follows a lost one.
-        self.follower.hear(page.cursor.epoch);
-        if !self.staging.wants(&page) {
+        if !self.follower.wants(&page) || !self.staging.wants(&page) {
             return Ok(());
         }
         let (cursor, marks) = (page.cursor, std::mem::take(&mut page.marks));
@@ -338,6 +349,7 @@ impl Room {
         let RoomHead { cursor, is_ready, .. } = self.stored.head;
         let has_news = (self.follower.cursor(), self.is_ready()) != (cursor, is_ready)
             || self.has_unstored_rewind()
+            || self.content.next_ticket != self.stored.head.next_ticket
             || self.content.has_answers()
             || self.staging.has_unstored();
         if !(self.content.has_local_writes() || (has_news && !self.is_halted())) {
@@ -369,6 +381,7 @@ impl Room {
             pending: self.pending(),
             drafts: self.drafts().len(),
             archives: self.archives().len(),
+            is_mesh: self.stored.head.is_mesh,
         };
         Committing {
             stored: Stored::of(&self.content, commit.head, self.follower.rewinds()),

@@ -17,8 +17,10 @@ pub struct Status {
     pub drafts: usize,
     /// How many archives wait to be looked at and discarded.
     pub archives: usize,
-    /// Whether there is a live link to the hub.
+    /// Whether there is a live link to the hub, or to a peer of a mesh.
     pub connected: bool,
+    /// How many peers of a mesh are linked and admitted.
+    pub peers: usize,
     /// Why the last attempt to reach the hub, or the last link, failed; while there is no link.
     pub unreachable: Option<String>,
     /// Why the replica has no token that the hub takes, until it has one again.
@@ -37,7 +39,8 @@ pub struct Status {
 #[non_exhaustive]
 pub enum State {
     /// No save is queued, and every room is confirmed up to the epoch last heard from the hub.
-    /// A replica that has a hub says so only while its link is live.
+    /// A replica that has a hub says so only while its link is live. One in a mesh says so while it has
+    /// peers, and all have each shared room as it is on the local disk.
     Synced,
     /// Saves wait for their outcome.
     Pending,
@@ -83,8 +86,9 @@ impl Replica {
             pending,
             drafts,
             archives,
-            connected: self.uplink.session().is_some(),
-            unreachable: self.uplink.failure().map(str::to_owned),
+            connected: self.uplink.session().is_some() || self.peers.count() > 0,
+            peers: self.peers.count(),
+            unreachable: self.uplink.failure().or(self.peers.failure()).map(str::to_owned),
             unauthorized: self.unauthorized().cloned(),
             deferred: open
                 .clone()
@@ -99,6 +103,9 @@ impl Replica {
     }
 
     fn is_caught_up(&self) -> bool {
+        if self.config.mesh.is_some() {
+            return self.peers.are_level() && self.is_stored();
+        }
         let has_hub = self.config.has_hub;
         let is_current = |room: &Room| {
             room.stored.head.cursor == room.follower.cursor()
@@ -118,9 +125,12 @@ impl Replica {
     }
 
     /// Marks this moment in an open room. The barrier is passed once every save made here before
-    /// it has ended, and every save that the hub had accepted before it is on the local disk.
+    /// it has ended, and every save that the hub had accepted before it is on the local disk. In a
+    /// mesh, it is passed once the linked peers that have the room, at least one, hold it as it is here.
     pub fn barrier(&mut self, name: &RoomName) -> Option<Barrier> {
-        let (room, nonce) = (self.rooms.get_mut(name)?, self.uplink.next_nonce());
+        let room = self.rooms.get_mut(name)?;
+        let nonce =
+            if self.config.mesh.is_some() { self.peers.probe() } else { self.uplink.next_nonce() };
         room.probe_wanted = nonce;
         if room.follower.is_answered() {
             self.uplink.ping_now();
@@ -135,6 +145,11 @@ impl Replica {
 
     /// Whether a barrier has been passed.
     pub fn has_passed(&self, barrier: &mut Barrier) -> bool {
+        if self.config.mesh.is_some() {
+            let is_stored = |room: &Room| room.stored.head.next_ticket == room.content.next_ticket;
+            return self.peers.agree(&barrier.room, barrier.nonce)
+                && self.rooms.get(&barrier.room).is_some_and(is_stored);
+        }
         let Some(room) = self.rooms.get(&barrier.room).filter(|room| room.probed >= barrier.nonce)
         else {
             return false;

@@ -207,6 +207,18 @@ impl View {
         }
     }
 
+    /// Applies a mesh peer's delta to a cell of its kind, and returns whether any of it was news.
+    pub(super) fn absorb(&mut self, key: &Key, delta: &[u8]) -> Result<bool, CrdtError> {
+        let live = self.cells.get_mut(key).and_then(Visible::live).ok_or(CrdtError::WrongKind)?;
+        let before = live.version();
+        let patches = apply(live, delta, self.changes.wants_patches)?;
+        let is_news = live.version() != before;
+        if is_news {
+            self.changes.note(key, patches);
+        }
+        Ok(is_news)
+    }
+
     pub(super) fn mark_stale(&mut self, key: &Key) {
         self.stale.insert(key.clone());
     }

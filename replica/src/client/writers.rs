@@ -3,9 +3,9 @@
 //! Each room has its own. Whoever reads one room then cannot guess the replica's id in another, and
 //! bind it there first.
 
-use syncline_wire::native::WriterId;
+use syncline_wire::native::{Digest, WriterId};
 
-use crate::link::writer_of;
+use crate::link::{digest, writer_of};
 
 pub(super) struct Writers(blake3::Hash);
 
@@ -19,6 +19,10 @@ impl Writers {
         let [next, other] = [0, 1].map(|side| blake3::keyed_hash(self.0.as_bytes(), &[side]));
         self.0 = next;
         Self(other)
+    }
+
+    pub(super) fn challenge(&mut self) -> Digest {
+        digest(self.split().0)
     }
 
     pub(super) fn draw(&mut self) -> WriterId {

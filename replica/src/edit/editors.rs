@@ -5,6 +5,7 @@ use syncline_wire::Key;
 use syncline_wire::native::{CrdtKind, Json};
 
 use super::{Edit, EditError, SequenceEdit, Transaction, TreeEdit};
+use crate::CellValue;
 use crate::cell::CellKind;
 
 impl<'a> Transaction<'a> {
@@ -38,6 +39,34 @@ impl<'a> Transaction<'a> {
         value: &(impl Serialize + ?Sized),
     ) -> Result<(), EditError> {
         self.apply(Edit::Assign { key: key.parse()?, value: Json::new(value)? })
+    }
+
+    /// Empties a CRDT cell as it is seen here, so concurrent edits survive. A counter goes to 0, and
+    /// a register to `null`. An absent cell stays absent.
+    pub fn clear(&mut self, key: &str) -> Result<(), EditError> {
+        match self.get(key) {
+            None => Ok(()),
+            Some(CellValue::Text(text)) => self.text(key)?.delete(0, text.chars().count()),
+            Some(CellValue::Counter(mut left)) => {
+                while left != 0 {
+                    let step = left.clamp((-i64::MAX).into(), i64::MAX.into());
+                    self.add(key, -step as i64)?;
+                    left -= step;
+                }
+                Ok(())
+            }
+            Some(CellValue::Set(elements)) => {
+                elements.iter().try_for_each(|element| self.set_remove(key, element))
+            }
+            Some(CellValue::Sequence(items)) => {
+                (0..items.len()).rev().try_for_each(|pos| self.sequence(key)?.remove(pos))
+            }
+            Some(CellValue::Tree(nodes)) => {
+                let mut tops = nodes.iter().filter(|node| node.depth == 0);
+                tops.try_for_each(|_| self.edit_tree(key, &[0], TreeEdit::Remove))
+            }
+            Some(_) => self.assign(key, &()),
+        }
     }
 
     /// Edits a tree at a path, which is an index among the children at each depth.

@@ -56,6 +56,17 @@ pub enum EditError {
         /// The limit.
         limit: usize,
     },
+    /// A mesh room has no hub to arbitrate, so it holds only CRDT cells, and its saves have no terms.
+    #[error(
+        "a mesh room has only CRDT cells, without conditions, terms or drafts; `assign` sets a register"
+    )]
+    NeedsHub,
+    /// A mesh room, or a cell in it, is at its limit.
+    #[error("the mesh room or the cell is at its limit of {limit} bytes")]
+    Full {
+        /// The limit.
+        limit: usize,
+    },
     /// The room has no draft with this id.
     #[error("there is no draft {0}")]
     NoSuchDraft(Ticket),

@@ -45,6 +45,7 @@ pub struct Transaction<'a> {
     /// Work with an idempotency key may have been done already, after which it need not fit.
     pub(crate) may_be_done: bool,
     pub(crate) has_misfit: bool,
+    pub(crate) is_in_mesh: bool,
 }
 
 /// The net effect on one cell.
@@ -72,6 +73,7 @@ impl<'a> Transaction<'a> {
             edits,
             may_be_done: false,
             has_misfit: false,
+            is_in_mesh: false,
         }
     }
 
@@ -128,13 +130,21 @@ impl<'a> Transaction<'a> {
         self.apply(Edit::Put { key: key.parse()?, value: Value::Bytes(bytes.into()), expect: None })
     }
 
-    /// Deletes a cell of any kind. If there is none here, it succeeds and deletes nothing.
+    /// Deletes a cell of any kind. If there is none here, it succeeds and deletes nothing. In a mesh
+    /// room it [clears](Self::clear) the cell.
     pub fn delete(&mut self, key: &str) -> Result<(), EditError> {
         self.apply(Edit::Delete { key: key.parse()? })
     }
 
     /// Makes an edit that is given as data.
     pub fn apply(&mut self, edit: Edit) -> Result<(), EditError> {
+        match &edit {
+            Edit::Delete { key } if self.is_in_mesh => return self.clear(key.as_str()),
+            Edit::Put { .. } | Edit::Expect { .. } if self.is_in_mesh => {
+                return Err(EditError::NeedsHub);
+            }
+            _ => {}
+        }
         match self.make(&edit) {
             Err(EditError::WrongKind { .. } | EditError::Refused { .. }) if self.may_be_done => {
                 self.has_misfit = true

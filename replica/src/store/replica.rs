@@ -28,6 +28,8 @@ pub struct ReplicaRoom {
     pub pages: Vec<SnapshotPage>,
     /// What rewinds have set aside.
     pub archives: Vec<Archive>,
+    /// In a mesh, the cells whose keys show another kind.
+    pub shadowed: Vec<Cell>,
 }
 
 /// Where a room stands.
@@ -47,6 +49,9 @@ pub struct RoomHead {
     pub drafts: usize,
     /// How many archives it has.
     pub archives: usize,
+    /// Whether it belongs to a mesh.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_mesh: bool,
 }
 
 /// What can be said of a stored room without opening it.
@@ -107,6 +112,8 @@ pub struct ReplicaCommit {
     pub archived: Vec<Archive>,
     /// Archives to remove.
     pub unarchived: Vec<Ticket>,
+    /// Shadowed cells to set.
+    pub shadowed: Vec<Cell>,
 }
 
 impl ReplicaCommit {
@@ -124,6 +131,7 @@ impl ReplicaCommit {
             pages: None,
             archived: Vec::new(),
             unarchived: Vec::new(),
+            shadowed: Vec::new(),
         }
     }
 }

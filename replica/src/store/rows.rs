@@ -26,6 +26,7 @@ pub(super) mod kind {
     pub const MARK: u8 = 9;
     pub const DECISION: u8 = 10;
     pub const KEYED: u8 = 11;
+    pub const SHADOWED: u8 = 12;
 }
 
 /// The greatest part, which databases with signed integers can hold.

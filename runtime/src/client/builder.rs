@@ -21,8 +21,8 @@ pub struct ClientBuilder {
     hub: Option<HubChoice>,
     token: Option<String>,
     provider: Option<tokens::Provider>,
-    dialer: Dialer,
-    config: ReplicaConfig,
+    pub(super) dialer: Dialer,
+    pub(super) config: ReplicaConfig,
     resumes_queues: bool,
 }
 
@@ -126,7 +126,14 @@ impl ClientBuilder {
         self.config.can_renew = self.provider.is_some();
         self.dialer.max_frame_bytes = self.config.limits.frame_bytes;
         let dialer = match self.hub {
-            Some(HubChoice::Url(url)) => Some(dial(url.parse()?, self.dialer)),
+            Some(HubChoice::Url(url)) => {
+                let url: Url = url.parse()?;
+                let options = form_urlencoded::parse(url.query().unwrap_or_default().as_bytes());
+                let token = options.into_iter().find(|(name, _)| name == "token");
+                let token = token.map(|(_, token)| token.parse()).transpose()?;
+                self.config.token = self.config.token.or(token);
+                Some(dial(url, self.dialer))
+            }
             Some(HubChoice::Dialer(dialer)) => Some(dialer),
             None => None,
         };
@@ -136,8 +143,12 @@ impl ClientBuilder {
         };
         let held = store.rooms().await?;
         let (has_hub, dial_timeout) = (dialer.is_some(), self.config.timing.silence);
-        let resumed =
-            held.iter().filter(|room| has_hub && self.resumes_queues && room.head.pending > 0);
+        // A peer passes on only the rooms that it has open.
+        let is_mesh = self.config.mesh.is_some();
+        let resumed = held.iter().filter(|room| {
+            (is_mesh && room.head.is_mesh)
+                || (has_hub && self.resumes_queues && room.head.pending > 0)
+        });
         let resumed: Vec<_> = resumed.map(|room| room.name.clone()).collect();
 
         self.config.has_hub = has_hub;
@@ -158,7 +169,7 @@ impl ClientBuilder {
             self.provider
                 .map(|provider| tokio::spawn(tokens::run(Arc::clone(&shared), provider, renewal))),
         );
-        Ok(Client(Arc::new(Handle { shared, has_hub, tasks: tasks.into() })))
+        Ok(Client(Arc::new(Handle { shared, has_hub, is_mesh, tasks: tasks.into() })))
     }
 }
 

@@ -31,15 +31,24 @@ where
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+pub(super) enum Failure {
     #[error(transparent)]
     Transport(#[from] TransportError),
     #[error(transparent)]
     Protocol(#[from] LinkError),
-    #[error("the hub did not accept the connection in time")]
+    #[error("the connection was not accepted in time")]
     Dial,
     #[error("the client is closed")]
     Closed,
+}
+
+impl Failure {
+    /// Ends the link, and gives the reason if the other side is at fault.
+    pub(super) async fn say(&self, sink: &mut dyn FrameSink) {
+        let reason =
+            if let Self::Protocol(error) = self { error.to_string() } else { String::new() };
+        _ = timeout(CLOSE_TIMEOUT, sink.close(&reason)).await;
+    }
 }
 
 pub(super) async fn run(shared: Arc<Shared>, dialer: Dial, dial_timeout: Duration) {
@@ -76,11 +85,7 @@ async fn converse(shared: &Shared, transport: AnyTransport) -> Failure {
         tokio::try_join!(read(shared, &mut *source), write(shared, &mut *sink), keep_time(shared))
     };
     let Err(failure) = shared.unless_closing(all).await.unwrap_or(Err(Failure::Closed));
-    let reason = match &failure {
-        Failure::Protocol(error) => error.to_string(),
-        _ => String::new(),
-    };
-    _ = timeout(CLOSE_TIMEOUT, sink.close(&reason)).await;
+    failure.say(&mut *sink).await;
     failure
 }
 
@@ -98,7 +103,12 @@ async fn write(shared: &Shared, sink: &mut dyn FrameSink) -> Result<Infallible, 
     loop {
         let next = |state: &mut State| {
             state.replica.set_wall_clock(SystemTime::now());
-            state.replica.poll_transmit(Instant::now()).transpose()
+            let frame = state.replica.poll_transmit(Instant::now()).transpose();
+            // A question that does not fit a frame is answered here.
+            if state.tell_audience() {
+                shared.announce();
+            }
+            frame
         };
         let frame = shared.wait(next).await?;
         // The frame may have set a deadline.
@@ -108,7 +118,7 @@ async fn write(shared: &Shared, sink: &mut dyn FrameSink) -> Result<Infallible, 
     }
 }
 
-async fn keep_time(shared: &Shared) -> Result<Infallible, Failure> {
+pub(super) async fn keep_time(shared: &Shared) -> Result<Infallible, Failure> {
     loop {
         let deadline = shared.wait(|state| state.replica.next_deadline()).await;
         let moved_up =

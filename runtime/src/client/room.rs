@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use syncline_replica::{
     Archive, CellValue, Draft, EditError, Replica, RoomError, Ticket, Transaction,
 };
-use syncline_wire::native::LogPage;
+use syncline_wire::native::{CrdtKind, LogPage};
 use syncline_wire::{Epoch, Key, RoomName};
 
 use super::shared::Shared;
@@ -78,6 +78,12 @@ impl Room {
         Ok(self.get(key).map(|value| value.to()).transpose()?)
     }
 
+    /// The cell of one kind. Where the peers of a mesh have made a key as several kinds,
+    /// [`get`](Self::get) shows the first in [`CrdtKind`]'s order, and this reads the others.
+    pub fn get_kind(&self, key: &str, kind: CrdtKind) -> Option<CellValue> {
+        self.read(|room| room.get_kind(key, kind))
+    }
+
     /// Up to `limit` cells, and at least one, whose keys start with `prefix` and come `after` a key.
     pub fn page(&self, prefix: &str, after: Option<&Key>, limit: usize) -> Page {
         self.read(|room| {
@@ -145,8 +151,12 @@ impl Room {
 
     /// Waits until every save made here so far has its outcome, and every save that the hub has
     /// accepted so far is here. While the hub is unreachable, it keeps waiting.
+    ///
+    /// In a mesh, it waits until the linked peers that have the room, at least one, hold it as it is here.
     pub async fn sync(&self) -> Result<(), Error> {
-        self.require_hub()?;
+        if !self.is_in_mesh() {
+            self.require_hub()?;
+        }
         let mut barrier =
             self.shared().update(|replica| replica.barrier(&self.name)).ok_or(Error::Closed)?;
         self.wait(|replica| {
@@ -212,6 +222,10 @@ impl Room {
 
     pub(super) async fn stored(&self, ticket: Ticket) -> Result<(), Error> {
         self.wait(|replica| self.of(replica).is_stored(ticket).then_some(Ok(()))).await
+    }
+
+    pub(super) fn is_in_mesh(&self) -> bool {
+        self.client.0.is_mesh
     }
 
     pub(super) fn require_hub(&self) -> Result<(), Error> {

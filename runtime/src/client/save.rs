@@ -97,11 +97,11 @@ impl Save {
     ) -> Result<Self, Error> {
         room.shared().act(|state| {
             let ticket = make(&mut state.replica)?;
-            Ok(Self {
-                room: room.clone(),
-                ticket,
-                answer: state.audience.answer(room.name(), ticket),
-            })
+            let answer = match room.is_in_mesh() {
+                true => oneshot::channel().1,
+                false => state.audience.answer(room.name(), ticket),
+            };
+            Ok(Self { room: room.clone(), ticket, answer })
         })
     }
 

@@ -30,6 +30,18 @@ pub(super) struct State {
     pub(super) is_closing: bool,
 }
 
+impl State {
+    /// Returns whether there was any event.
+    pub(super) fn tell_audience(&mut self) -> bool {
+        let mut is_told = false;
+        while let Some(event) = self.replica.poll_event() {
+            self.audience.tell(event, &mut self.replica);
+            is_told = true;
+        }
+        is_told
+    }
+}
+
 impl Shared {
     pub(super) fn new(replica: Replica, store: Arc<dyn ReplicaStore>, watch_bytes: usize) -> Self {
         let state =
@@ -68,10 +80,7 @@ impl Shared {
 
     /// Passes on the machine's events, and has what changed stored.
     fn publish(&self, mut state: MutexGuard<'_, State>) {
-        let State { replica, audience, .. } = &mut *state;
-        while let Some(event) = replica.poll_event() {
-            audience.tell(event, replica);
-        }
+        state.tell_audience();
         drop(state);
         self.to_disk.notify_one();
         self.status_changed.notify_waiters();

@@ -15,7 +15,7 @@ use percent_encoding::percent_decode_str;
 use syncline_transport::websocket::WebSocket;
 use syncline_transport::{AnyTransport, Socket, TransportError};
 
-use super::listener::Purpose;
+use super::listener::{Purpose, Role};
 use super::shared::{Peer, Shared};
 
 /// The most that a request's line and headers may take. A token takes up to half.
@@ -52,7 +52,7 @@ fn route(shared: &Shared, request: &Request<Incoming>) -> (Response<String>, Opt
         return (page(StatusCode::FORBIDDEN, TEXT, reason), None);
     }
     if request.headers().contains_key(header::UPGRADE) {
-        return match upgrade(request) {
+        return match upgrade(shared, request) {
             Ok((response, purpose)) => (response, Some(purpose)),
             Err(error) => (page(StatusCode::BAD_REQUEST, TEXT, error), None),
         };
@@ -94,11 +94,18 @@ fn text(request: &Request<Incoming>, name: HeaderName) -> Option<&str> {
 }
 
 fn upgrade(
+    shared: &Shared,
     request: &Request<Incoming>,
 ) -> Result<(Response<String>, Purpose), Box<dyn std::error::Error>> {
-    let room = request.uri().path().strip_prefix("/plain/");
-    let room = room.map(|room| percent_decode_str(room).decode_utf8()).transpose()?;
-    let mut purpose = Purpose::read(room.as_deref(), request.uri().query())?;
+    let after = |prefix| {
+        request.uri().path().strip_prefix(prefix).map(|rest| percent_decode_str(rest).decode_utf8())
+    };
+    let mut purpose =
+        Purpose::read(after("/plain/").transpose()?.as_deref(), request.uri().query())?;
+    if let Some(session) = after("/session/").transpose()? {
+        shared.signaling.as_ref().ok_or("this hub does no signaling")?;
+        purpose.role = Role::Signaling(session.parse()?);
+    }
     let credential = text(request, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
     if let Some((_, token)) = credential.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
     {

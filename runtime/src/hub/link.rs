@@ -5,10 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use syncline_replica::{Authority, LinkError, Transmit};
+use syncline_transport::signaling::SignalingServer;
 use syncline_transport::{FrameSink, FrameSource, Transport, TransportError};
+use syncline_wire::RoomName;
 use syncline_wire::native::{Token, TokenFault};
 use tokio::time::{sleep, timeout};
 
+use super::listener::Role;
 use super::shared::{Peer, Seat, Shared};
 
 /// How long a closing link has to take its last frames.
@@ -31,6 +34,10 @@ impl From<TransportError> for Ending {
 }
 
 pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, peer: Peer) {
+    if let (Role::Signaling(session), Some(server)) = (peer.role.clone(), shared.signaling.clone())
+    {
+        return Box::pin(signal(shared.seat(peer), server, session, transport)).await;
+    }
     let (mut sink, mut source) = transport.split();
     let seat = shared.seat(peer);
     let Err(ending) =
@@ -56,6 +63,30 @@ pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, peer: 
         }
     };
     let _: Result<Result<(), TransportError>, _> = timeout(LINGER, goodbye).await;
+}
+
+/// The hub only decides whether the peer may be there.
+async fn signal(seat: Seat, server: SignalingServer, session: RoomName, transport: impl Transport) {
+    let next = |authority: &mut Authority, id| {
+        let is_decided = authority.is_let_in(id) || authority.is_closing(id);
+        authority.poll_token(id).map(Some).or(is_decided.then_some(None))
+    };
+    while let Some(token) = seat.wait(next).await {
+        check(&seat, token).await;
+    }
+    let evicted = seat.wait(|authority, id| match authority.poll_transmit(id)? {
+        Transmit::Close(reason) => Some(reason.to_string()),
+        Transmit::Frame(..) => None,
+    });
+    if seat.with(|authority, id| authority.is_let_in(id)) {
+        return server.serve(session.as_str(), transport, evicted).await;
+    }
+    let (mut sink, mut source) = transport.split();
+    let goodbye = async {
+        _ = sink.close(&evicted.await).await;
+        while source.receive().await.is_ok() {}
+    };
+    _ = timeout(LINGER, goodbye).await;
 }
 
 async fn read(seat: &Seat, source: &mut impl FrameSource) -> Result<Infallible, Ending> {

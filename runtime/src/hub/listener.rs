@@ -7,6 +7,7 @@ use syncline_replica::PlainTerms;
 use syncline_transport::framed::Framed;
 use syncline_transport::tls::ServerTls;
 use syncline_transport::{AnyTransport, Listener, Socket, TransportError, Url};
+use syncline_wire::RoomName;
 use syncline_wire::native::Token;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -33,8 +34,17 @@ pub(super) struct Door {
 /// What a query asks for.
 #[derive(Clone, Default)]
 pub(super) struct Purpose {
-    pub(super) plain: Option<PlainTerms>,
+    pub(super) role: Role,
     pub(super) token: Option<Token>,
+}
+
+#[derive(Clone, Default)]
+pub(super) enum Role {
+    #[default]
+    Native,
+    Plain(PlainTerms),
+    /// A session has the name of the room whose writers may join it.
+    Signaling(RoomName),
 }
 
 impl Purpose {
@@ -46,13 +56,16 @@ impl Purpose {
         let options = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
         let named = options.into_iter().find(|(name, _)| name == "plain").map(|(_, room)| room);
         let room = room.or(named.as_deref()).map(str::parse).transpose()?;
-        let mut purpose = Self { plain: room.map(PlainTerms::new), token: None };
+        let mut purpose = Self {
+            role: room.map(PlainTerms::new).map(Role::Plain).unwrap_or_default(),
+            token: None,
+        };
         for (name, value) in options {
-            match (&*name, &mut purpose.plain) {
+            match (&*name, &mut purpose.role) {
                 ("plain", _) => {}
                 ("token", _) => purpose.token = Some(value.parse()?),
-                ("codec", Some(terms)) => terms.codec = value.parse()?,
-                ("handshake", Some(terms)) => {
+                ("codec", Role::Plain(terms)) => terms.codec = value.parse()?,
+                ("handshake", Role::Plain(terms)) => {
                     terms.has_handshake = value.parse().map_err(|_| "handshake is true or false")?
                 }
                 // It is not named, since it may be a token that lacks its name.
@@ -81,7 +94,7 @@ impl Door {
         }?;
         let bad = |cause: String| TransportError::BadAddress { address: url.to_string(), cause };
         let purpose = Purpose::read(None, url.query()).map_err(|error| bad(error.to_string()))?;
-        if url.query().is_some() && (url.is_websocket() || purpose.plain.is_none()) {
+        if url.query().is_some() && (url.is_websocket() || matches!(purpose.role, Role::Native)) {
             return Err(
                 bad("only a plain link on TCP or a Unix socket takes options here".into()).into()
             );
@@ -121,7 +134,10 @@ impl Door {
                     continue;
                 }
             };
-            let Ok(place) = Arc::clone(&places).try_acquire_owned() else { continue };
+            let Ok(place) = Arc::clone(&places).try_acquire_owned() else {
+                shared.metrics.dropped_connections.inc();
+                continue;
+            };
             let (shared, tls) = (Arc::clone(&shared), tls.clone());
             let purpose = (!is_websocket).then(|| purpose.clone());
             tokio::spawn(async move {
@@ -152,6 +168,7 @@ async fn open(
     }
     let Some(purpose) = purpose else { return http::serve(shared, socket).await };
     let framed = Framed::new(socket, shared.limits.frame_bytes);
-    let framed = if purpose.plain.is_some() { framed } else { framed.giving_reasons() };
+    let framed =
+        if matches!(purpose.role, Role::Plain(_)) { framed } else { framed.giving_reasons() };
     Ok(Some((AnyTransport::new(framed), shared.peer(purpose))))
 }

@@ -18,18 +18,21 @@ pub(super) struct Metrics {
     pub(super) storage_failures: Counter,
     pub(super) received_bytes: Counter,
     pub(super) sent_bytes: Counter,
+    pub(super) dropped_connections: Counter,
     failed_at: Mutex<Option<Instant>>,
 }
 
 impl Metrics {
     pub(super) fn new() -> Self {
-        let [storage_failures, received_bytes, sent_bytes] = Default::default();
+        let [storage_failures, received_bytes, sent_bytes, dropped_connections] =
+            Default::default();
         let commit_seconds = Histogram::new(exponential_buckets(0.000_25, 2.0, 15));
         Self {
             commit_seconds,
             storage_failures,
             received_bytes,
             sent_bytes,
+            dropped_connections,
             failed_at: Mutex::new(None),
         }
     }
@@ -58,7 +61,11 @@ impl Metrics {
             ("saves_returned", "Saves handed back", counts.returned),
             ("deferrals", "Times that a queue was told to wait", counts.deferrals),
             ("connections_unauthorized", "Links closed for their tokens", counts.unauthorized),
-            ("connections_turned_away", "Links past the limit", counts.turned_away),
+            (
+                "connections_turned_away",
+                "Connections past the limit",
+                counts.turned_away + self.dropped_connections.get(),
+            ),
             ("storage_failures", "Failed reads and commits", self.storage_failures.get()),
             ("received_bytes", "Frames received", self.received_bytes.get()),
             ("sent_bytes", "Frames sent", self.sent_bytes.get()),

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use syncline_replica::{
-    Authority, Credential, Limits, LinkId, PlainTerms, Principal, Rules, Timing,
-};
+use syncline_replica::{Authority, Credential, Limits, LinkId, Principal, Rules, Timing};
+use syncline_transport::signaling::SignalingServer;
 use tokio::sync::Notify;
 
-use super::listener::Purpose;
+use super::listener::{Purpose, Role};
 use super::metrics::Metrics;
 use crate::Authenticator;
 
@@ -19,6 +18,7 @@ pub(super) struct Shared {
     pub(super) limits: Limits,
     pub(super) timing: Timing,
     pub(super) authenticator: Option<Box<dyn Authenticator>>,
+    pub(super) signaling: Option<SignalingServer>,
     pub(super) metrics: Metrics,
     /// Wakes the timer, whose deadline has moved up.
     pub(super) to_timer: Notify,
@@ -37,7 +37,7 @@ struct State {
 /// Who is on a link, and what it is for.
 pub(super) struct Peer {
     pub(super) credential: Credential,
-    pub(super) plain: Option<PlainTerms>,
+    pub(super) role: Role,
 }
 
 /// A link's place in the hub, which it gives up when dropped.
@@ -53,21 +53,32 @@ impl Shared {
         timing: Timing,
         rules: Rules,
         authenticator: Option<Box<dyn Authenticator>>,
+        signaling: Option<SignalingServer>,
     ) -> Self {
         let authority =
             Authority::new(limits.clone(), timing.clone(), Instant::now()).with_rules(rules);
         let state = Mutex::new(State { authority, links: HashMap::new(), is_draining: false });
         let ([to_disk, to_timer, draining], metrics) = (Default::default(), Metrics::new());
-        Self { state, limits, timing, authenticator, metrics, to_disk, to_timer, draining }
+        Self {
+            state,
+            limits,
+            timing,
+            authenticator,
+            signaling,
+            metrics,
+            to_disk,
+            to_timer,
+            draining,
+        }
     }
 
     /// A peer that nobody has vouched for.
-    pub(super) fn peer(&self, Purpose { plain, token }: Purpose) -> Peer {
+    pub(super) fn peer(&self, Purpose { role, token }: Purpose) -> Peer {
         let credential = match self.authenticator {
             Some(_) => Credential::Token(token),
             None => Principal::default().into(),
         };
-        Peer { credential, plain }
+        Peer { credential, role }
     }
 
     /// Why the hub should get no new connections, if there is a reason.
@@ -93,9 +104,14 @@ impl Shared {
     pub(super) fn seat(self: Arc<Self>, peer: Peer) -> Seat {
         let woken = Arc::new(Notify::new());
         let mut state = self.state.lock();
-        let id = match peer.plain {
-            Some(terms) => state.authority.connected_plain(peer.credential, terms, Instant::now()),
-            None => state.authority.connected(peer.credential, Instant::now()),
+        let id = match peer.role {
+            Role::Native => state.authority.connected(peer.credential, Instant::now()),
+            Role::Plain(terms) => {
+                state.authority.connected_plain(peer.credential, terms, Instant::now())
+            }
+            Role::Signaling(session) => {
+                state.authority.connected_guest(peer.credential, session, Instant::now())
+            }
         };
         state.links.insert(id, Arc::clone(&woken));
         drop(state);

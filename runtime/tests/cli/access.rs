@@ -53,6 +53,14 @@ fn a_refused_token_exits_1_keeps_the_queue_and_is_never_shown() {
     }
     assert_eq!(guarded.world.replica("a").status()["pending"], 3);
     assert_eq!(guarded.holder(&hub, "a", &format!("{good}\r\n")).ok(&["get", "team/a", "n"]), "3");
+    let by_url = |scheme| {
+        guarded
+            .world
+            .replica("b")
+            .with(&["--hub", &format!("{}?token={good}", hub.url.replace("ws", scheme))])
+    };
+    assert_eq!(by_url("ws").ok(&["get", "team/a", "n"]), "3");
+    said += &by_url("http").run(&["sync"]).err;
     said += &hub.process.terminate().err;
     assert!(said.contains("refusing a link"), "{said}");
     for part in [good, expired].iter().flat_map(|token| token.split('.').skip(1)) {

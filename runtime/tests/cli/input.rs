@@ -14,7 +14,7 @@ fn a_bad_argument_is_named_and_changes_nothing() {
         (&["add", "r", "t", "1"], 1, "is a text cell, not a counter cell"),
         (&["put", "r", "t", "1"], 1, "is a text cell, not a value cell"),
         (&["sync"], 0, "no hub"),
-        (&["--token", "a\nb", "dump", "r"], 1, "a token holds only"),
+        (&["--token", "a\nb", "dump", "r"], 1, "visible ASCII"),
         (&["splice", "r", "t", "-1", "0", "x"], 2, "<POS>"),
         (&["apply", "r", "no-such-file"], 1, "cannot open no-such-file"),
         (&["put", "r", "k", "not json"], 2, "<JSON>"),

@@ -132,6 +132,43 @@ async fn forbidden_saves_cannot_fill_the_hub() {
     }
 }
 
+#[tokio::test]
+async fn forbidden_saves_use_none_of_a_rooms_quota() {
+    let hub = limited(|limits| limits.room_bytes = 2000).await;
+    let mut eve = hub.raw("eve").await;
+    for number in 0..60 {
+        eve.say("r", submit(number / 2, 1 + number % 2 * 9, "k")).await;
+    }
+    let room = hub.seen("r").await;
+    assert!(matches!(
+        room.edit(|tx| tx.put("k", &1)).unwrap().outcome().await,
+        Ok(Outcome::Accepted { .. })
+    ));
+}
+
+#[tokio::test]
+async fn what_does_not_fit_a_frame_stops_only_itself() {
+    let hub = Guarded::start().await;
+    hub.seen("large")
+        .await
+        .edit(|tx| tx.put("k", &"x".repeat(80_000)))
+        .unwrap()
+        .outcome()
+        .await
+        .unwrap();
+    let mut limits = Limits::default();
+    limits.frame_bytes = 32 << 10;
+    let client = hub.builder("a").token(hub.token("ada w:*")).limits(limits).open().await.unwrap();
+    let large = client.room("large").await.unwrap().sync().await;
+    assert!(matches!(
+        large,
+        Err(Error::Room(RoomError::Unavailable { cause: Obstacle::TooLarge, .. }))
+    ));
+    let asked = client.admissions().request("ask", Default::default(), &"x".repeat(80_000)).await;
+    assert!(matches!(asked, Err(Error::Refused(reason)) if reason.code == ReasonCode::TooLarge));
+    client.room("small").await.unwrap().sync().await.unwrap();
+}
+
 /// The log holds a fifth of what is written, so the hub cannot have kept it for the idle reader.
 #[tokio::test]
 async fn a_reader_that_never_reads_holds_nobody_up() {

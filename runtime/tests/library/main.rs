@@ -6,6 +6,7 @@ mod deciding;
 mod guarded;
 mod harness;
 mod limits;
+mod meshes;
 mod reading;
 mod storage;
 mod tokens;

@@ -169,6 +169,7 @@ async fn a_resent_save_gets_its_outcome_whatever_its_authors_rights_are_by_then(
     let accepted = hub.raw("ada w:r").await.say("r", submit(7, 1, "a")).await;
     let mut barred = hub.raw("ada").await;
     assert_eq!(barred.say("r", submit(7, 1, "a")).await, accepted);
+    assert_eq!(hub.raw("another").await.say("r", submit(7, 1, "a")).await, accepted);
     let rejected = barred.say("r", submit(7, 2, "b")).await;
     assert!(matches!(verdict(rejected.clone()), Verdict::Returned(_)));
     assert_eq!(hub.raw("ada w:r").await.say("r", submit(7, 2, "b")).await, rejected);

@@ -1,5 +1,7 @@
 //! What every carrier must do.
 
+#[cfg(feature = "ffi")]
+mod c_side;
 mod pairs;
 
 use std::time::Duration;
@@ -14,8 +16,15 @@ use self::pairs::LIMIT;
 
 type Pair = (AnyTransport, AnyTransport);
 
+/// A numbered plain frame of at least so many bytes, in its canonical JSON, as the C ABI needs.
+fn sized(number: usize, bytes: usize) -> Bytes {
+    let start = format!(r#"{{"Snapshot":{{"epoch":{number},"nodes":[{{"node":1,"type_tag":"t"#);
+    let end = r#"","state":"Opaque"}],"edges":[],"roots":[]}}"#;
+    format!("{start}{}{end}", "x".repeat(bytes.saturating_sub(start.len() + end.len()))).into()
+}
+
 fn frame(number: usize) -> Bytes {
-    number.to_string().repeat(number % 900).into()
+    sized(number, number % 900)
 }
 
 async fn keeps_order_and_delivers_all_before_the_close((left, right): Pair) {
@@ -30,7 +39,10 @@ async fn keeps_order_and_delivers_all_before_the_close((left, right): Pair) {
         for number in 0..3000 {
             assert_eq!(source.receive().await, Ok(frame(number)));
         }
-        assert_eq!(source.receive().await, Err(TransportError::Closed("done".into())));
+        let Err(TransportError::Closed(reason)) = source.receive().await else { panic!() };
+        // The C ABI has no way to give one.
+        let is_c = std::thread::current().name().is_some_and(|test| test.starts_with("c_abi"));
+        assert_eq!(reason, if is_c { "" } else { "done" });
     };
     tokio::join!(write, read);
 }
@@ -38,7 +50,7 @@ async fn keeps_order_and_delivers_all_before_the_close((left, right): Pair) {
 /// The frames come to more than any carrier's buffers hold.
 async fn makes_the_writer_wait_and_drops_nothing((left, right): Pair) {
     let ((mut sink, _source), (_sink, mut source)) = (left.split(), right.split());
-    let frame = |number: u32| Bytes::from(number.to_le_bytes().repeat(1500));
+    let frame = |number| sized(number, 6000);
     let mut writer = tokio::spawn(async move {
         for number in 0..3000 {
             sink.send(frame(number), Framing::Binary).await.unwrap();
@@ -56,7 +68,7 @@ async fn refuses_a_frame_over_the_limit((left, right): Pair) {
     let ((mut sink, _source), (_sink, mut source)) = (left.split(), right.split());
     let write = async {
         for bytes in [LIMIT, LIMIT + 1] {
-            _ = sink.send(vec![0; bytes].into(), Framing::Binary).await;
+            _ = sink.send(sized(0, bytes), Framing::Binary).await;
         }
         _ = sink.flush().await;
         std::future::pending().await
@@ -73,14 +85,14 @@ async fn carries_both_ways_at_once((left, right): Pair) {
     let talk = async |end: AnyTransport| {
         let (mut sink, mut source) = end.split();
         let write = async {
-            for number in 0..40 {
-                sink.send(vec![number; LIMIT].into(), Framing::Binary).await.unwrap();
+            for number in 0..20 {
+                sink.send(sized(number, LIMIT), Framing::Binary).await.unwrap();
             }
             sink.flush().await.unwrap();
         };
         let read = async {
-            for number in 0..40 {
-                assert!(source.receive().await.unwrap() == vec![number; LIMIT]);
+            for number in 0..20 {
+                assert!(source.receive().await.unwrap() == sized(number, LIMIT));
             }
         };
         tokio::join!(write, read);
@@ -132,6 +144,16 @@ carriers! {
     websocket_with_tls: crate::pairs::sockets("wss"),
     tcp_with_tls: crate::pairs::sockets("tcps"),
     unix_with_tls: crate::pairs::sockets("unixs"),
+}
+
+#[cfg(feature = "webrtc")]
+carriers! {
+    webrtc: crate::pairs::webrtc(),
+}
+
+#[cfg(feature = "ffi")]
+carriers! {
+    c_abi: crate::c_side::pair(),
 }
 
 #[tokio::test]

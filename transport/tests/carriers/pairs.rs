@@ -53,3 +53,15 @@ fn securing(url: &Url, dialer: &mut Dialer) -> impl AsyncFn(Socket) -> Socket + 
 fn securing(_: &Url, _: &mut Dialer) -> impl AsyncFn(Socket) -> Socket + use<> {
     async |socket| socket
 }
+
+#[cfg(feature = "webrtc")]
+pub async fn webrtc() -> Pair {
+    use syncline_transport::webrtc::{Config, answer, offer};
+    let mut config = Config::default();
+    config.max_frame_bytes = LIMIT;
+    let (offer, description) = offer(&config).await.unwrap();
+    let (mut right, description) = answer(&config, &description).await.unwrap();
+    let mut left = offer.answered(&description).unwrap();
+    let (left, right) = tokio::try_join!(left.open(), right.open()).unwrap();
+    (AnyTransport::new(left), AnyTransport::new(right))
+}

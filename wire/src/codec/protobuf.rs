@@ -11,6 +11,7 @@ mod command;
 mod envelope;
 mod graph;
 mod history;
+mod mesh;
 mod outcome;
 mod save;
 

@@ -3,6 +3,10 @@
 //! Each blob follows a 40-byte header of little-endian fields: the magic number, the version and the
 //! header's length in 4, 2 and 2 bytes, then the generation, epoch, length and checksum in 8 each.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::atomic::{Ordering, fence};
+
 use super::{BlobBackend, BlobRef};
 use crate::Epoch;
 
@@ -16,6 +20,8 @@ pub struct Arena<R> {
     region: R,
     next_offset: usize,
     generation: u64,
+    /// Where the blobs that still resolve begin.
+    headers: BTreeSet<usize>,
 }
 
 /// Why an arena cannot take or give a blob.
@@ -45,7 +51,7 @@ impl<R: AsRef<[u8]>> Arena<R> {
 
     /// Lays an arena over a region, without touching it.
     pub fn new(region: R) -> Self {
-        Self { region, next_offset: 0, generation: 0 }
+        Self { region, next_offset: 0, generation: 0, headers: BTreeSet::new() }
     }
 
     /// The region.
@@ -55,19 +61,34 @@ impl<R: AsRef<[u8]>> Arena<R> {
 
     /// Checks a descriptor against the header and the checksum, and lends its blob.
     pub fn read(&self, blob: &BlobRef) -> Result<&[u8], ArenaError> {
+        Some(self.locate(blob)?)
+            .filter(|bytes| fnv1a(bytes) == blob.checksum)
+            .ok_or(ArenaError::Checksum)
+    }
+
+    /// Checks it against the header alone. A blob's header is always overwritten before its bytes.
+    pub fn check_header(&self, blob: &BlobRef) -> Result<(), ArenaError> {
+        self.locate(blob).map(drop)
+    }
+
+    fn locate(&self, blob: &BlobRef) -> Result<&[u8], ArenaError> {
         if blob.backend != BlobBackend::Shm {
             return Err(ArenaError::WrongBackend(blob.backend));
         }
-        let locate = || {
+        let split = || {
             let rest = self.region().get(usize::try_from(blob.offset).ok()?..)?;
             let (header, rest) = rest.split_at_checked(Self::HEADER_BYTES)?;
             Some((header, rest.get(..usize::try_from(blob.len).ok()?)?))
         };
-        match locate().ok_or(ArenaError::OutOfBounds)? {
-            (found, _) if found != header(blob) => Err(ArenaError::Stale),
-            (_, bytes) if fnv1a(bytes) != blob.checksum => Err(ArenaError::Checksum),
-            (_, bytes) => Ok(bytes),
-        }
+        let (found, bytes) = split().ok_or(ArenaError::OutOfBounds)?;
+        if found == header(blob) { Ok(bytes) } else { Err(ArenaError::Stale) }
+    }
+
+    /// Where the next blob would go with its header, if it had this many bytes.
+    pub fn next_place(&self, bytes: usize) -> Range<usize> {
+        let size = Self::HEADER_BYTES.saturating_add(bytes);
+        let fits = size <= self.region().len() - self.next_offset;
+        if fits { self.next_offset..self.next_offset + size } else { 0..size }
     }
 
     /// Copies a blob in, and returns its descriptor.
@@ -75,12 +96,24 @@ impl<R: AsRef<[u8]>> Arena<R> {
     where
         R: AsMut<[u8]>,
     {
-        let (region, size) = (self.region.as_mut(), Self::HEADER_BYTES + bytes.len());
-        let offset = if self.next_offset + size <= region.len() { self.next_offset } else { 0 };
-        let place =
-            region.get_mut(offset..offset + size).ok_or(ArenaError::TooLarge(bytes.len()))?;
+        let Range { start: offset, end } = self.next_place(bytes.len());
+        let region = self.region.as_mut();
+        if end > region.len() {
+            return Err(ArenaError::TooLarge(bytes.len()));
+        }
+        // Another process may be reading the blobs that this one replaces.
+        while let Some(old) = self
+            .headers
+            .extract_if(offset.saturating_sub(Self::HEADER_BYTES - 1)..end, |_| true)
+            .next()
+        {
+            region[old..old + Self::HEADER_BYTES].fill(0);
+        }
+        fence(Ordering::Release);
+        let place = &mut region[offset..end];
+        self.headers.insert(offset);
         self.generation += 1;
-        self.next_offset = offset + size;
+        self.next_offset = end;
         let blob = BlobRef {
             offset: offset as u64,
             len: bytes.len() as u64,

@@ -9,6 +9,9 @@ use crate::authority::access::Caller;
 use crate::limits::{micros, micros_since_1970};
 use crate::{Denial, Expect, Limits, Mutation, Principal, Timing};
 
+/// A request that ends ungranted keeps its rights only if they are this few.
+const KEPT_PATTERNS: usize = 8;
+
 /// An operation, and who asks for it.
 #[derive(Debug)]
 pub(in crate::authority) struct Petition {
@@ -34,7 +37,10 @@ pub(super) fn is_owner(
         caller.token_has(|access| access.rights.write.covers(rooms))
             && claimant(&claim_key(rooms.as_str())).as_ref() == Some(caller.principal())
     };
-    rights.patterns().all(|rooms| caller.owns(rooms) || has_claimed(rooms))
+    let mut patterns = rights.patterns().peekable();
+    caller.is_operator()
+        || (patterns.peek().is_some()
+            && patterns.all(|rooms| caller.owns(rooms) || has_claimed(rooms)))
 }
 
 fn forbidden(detail: impl Into<String>) -> Denial {
@@ -214,6 +220,10 @@ fn conclude(
     if matches!(state, AdmissionState::Refused | AdmissionState::Expired) {
         let key = format!("{ENDED}{:020}/{id}", micros_since_1970(room.now()));
         room.put(&key, &())?;
+        // No cap counts these, so they must be small.
+        if admission.rights.patterns().count() > KEPT_PATTERNS {
+            admission.rights = Rights::default();
+        }
     }
     if state != AdmissionState::Approved {
         admission.note.clear();

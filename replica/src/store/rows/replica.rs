@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use syncline_wire::{Protobuf, RoomName};
 
-use super::kind::{ARCHIVE, CELL, DRAFT, KEPT, PAGE, QUEUED};
+use super::kind::{ARCHIVE, CELL, DRAFT, KEPT, PAGE, QUEUED, SHADOWED};
 use super::{Damage, Decode, Encode, LAST_PART, Row, Table, cells, labelled, to_json};
 use crate::store::{KeptSaves, QueuedSave, ReplicaCommit, ReplicaRoom};
-use crate::{Archive, Ticket};
+use crate::{Archive, CellKind, Ticket};
 
 impl Encode for ReplicaCommit {
     fn room(&self) -> &RoomName {
@@ -20,6 +20,10 @@ impl Encode for ReplicaCommit {
 
     fn write<T: Table>(&self, table: &mut T) -> Result<(), T::Error> {
         cells::write(table, &self.cells)?;
+        for cell in &self.shadowed {
+            let key = format!("{}:{}", CellKind::of(&cell.content), cell.key);
+            table.put(SHADOWED, &key, 0, &cell.to_protobuf())?;
+        }
         for QueuedSave { ticket, save, intent } in self.enqueued.iter().map(Arc::as_ref) {
             let body = labelled(intent.get().into(), &save.to_protobuf());
             table.put(QUEUED, "", ticket.get(), &body)?;
@@ -74,6 +78,7 @@ impl Decode for ReplicaRoom {
                 let (ticket, intent) = (Ticket::new(row.part), row.take_label()?);
                 self.queue.push(QueuedSave { ticket, intent, save: row.protobuf()? });
             }
+            SHADOWED => self.shadowed.push(row.protobuf()?),
             DRAFT => self.drafts.push(row.json()?),
             KEPT => self.kept.push(KeptSaves { number: row.part, saves: row.body }),
             PAGE => self.pages.push(row.protobuf()?),

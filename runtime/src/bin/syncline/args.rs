@@ -1,11 +1,13 @@
 //! The command line.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use syncline::transport::{TransportError, Url};
+use clap::{Arg, Args, CommandFactory, Parser, Subcommand};
+use syncline::transport::Url;
 use syncline::{Codec, IdempotencyKey, Json, Key, MutatorName, RoomName, Ticket};
 
 use crate::admission::AdmissionArgs;
@@ -50,7 +52,7 @@ pub struct ClientOptions {
     )]
     pub replica: PathBuf,
     /// The hub, as ws://HOST:PORT, tcp://HOST:PORT or unix://PATH (with TLS: wss, tcps, unixs); without one, commands work offline
-    #[arg(long, global = true, env = "SYNCLINE_HUB", value_name = "URL", value_parser = hub)]
+    #[arg(long, global = true, env = "SYNCLINE_HUB", value_name = "URL", hide_env_values = true, value_parser = HubParser)]
     pub hub: Option<String>,
     /// The token to present to the hub; the variable keeps it out of the process list
     #[arg(long, global = true, env = "SYNCLINE_TOKEN", hide_env_values = true)]
@@ -311,12 +313,28 @@ impl Replacement {
     }
 }
 
-/// An empty address means no hub, so that `SYNCLINE_HUB=` turns it off.
-fn hub(address: &str) -> Result<String, TransportError> {
-    if !address.is_empty() {
-        address.parse::<Url>()?;
+/// Unlike clap's own errors, its errors leave out the query, which may hold a token.
+#[derive(Clone)]
+struct HubParser;
+
+impl TypedValueParser for HubParser {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        _: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<String, clap::Error> {
+        let address = value.to_string_lossy().into_owned();
+        match address.parse::<Url>() {
+            // An empty address means no hub, so that `SYNCLINE_HUB=` turns it off.
+            Err(error) if !address.is_empty() => {
+                Err(command.clone().error(ErrorKind::ValueValidation, format!("--hub: {error}")))
+            }
+            _ => Ok(address),
+        }
     }
-    Ok(address.to_owned())
 }
 
 fn json(text: &str) -> Result<Json, String> {

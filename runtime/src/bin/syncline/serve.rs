@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
+use syncline::transport::signaling::Policy;
 use syncline::transport::tls::ServerTls;
-use syncline::{Hub, Keys, Limits, Timing};
+use syncline::{Hub, Keys, Limits, PeerId, Timing};
 use tracing::level_filters::LevelFilter;
 
 use crate::args::{StoreOption, seconds};
@@ -30,6 +31,12 @@ pub struct ServeOptions {
     /// The certificate's PEM private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Host WebRTC signaling at /session/ID
+    #[arg(long)]
+    signaling: bool,
+    /// Let only these two peers join and signal each other; repeat it for more pairs
+    #[arg(long, value_name = "PEER:PEER", requires = "signaling", value_parser = pair)]
+    signaling_allow: Vec<(PeerId, PeerId)>,
     /// off, error, warn, info, debug or trace
     #[arg(long, env = "SYNCLINE_LOG", value_name = "LEVEL", default_value = "info")]
     log: LevelFilter,
@@ -77,6 +84,11 @@ impl LimitOptions {
     }
 }
 
+fn pair(text: &str) -> anyhow::Result<(PeerId, PeerId)> {
+    let (one, other) = text.split_once(':').context("expected two numbers, such as 1:2")?;
+    Ok((PeerId::new(one.parse()?), PeerId::new(other.parse()?)))
+}
+
 pub async fn run(options: ServeOptions) -> anyhow::Result<Ending> {
     let logs = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
     logs.with_max_level(options.log).init();
@@ -93,6 +105,11 @@ pub async fn run(options: ServeOptions) -> anyhow::Result<Ending> {
     if let (Some(chain), Some(key)) = (&options.tls_cert, &options.tls_key) {
         let tls = ServerTls::from_pem(&read_file(chain)?, &read_file(key)?);
         builder = builder.tls(tls.context("cannot serve TLS")?);
+    }
+    if options.signaling {
+        let pairs = options.signaling_allow;
+        builder =
+            builder.signaling(if pairs.is_empty() { Policy::Open } else { Policy::pairs(pairs) });
     }
     let stop = stop_requested()?;
     let hub = builder.start().await?;

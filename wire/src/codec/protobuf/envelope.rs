@@ -5,10 +5,12 @@ use serde::de::DeserializeOwned;
 
 use super::pb::envelope::Frame;
 use super::{Convert, enumeration, malformed, missing, pb, required};
-use crate::native::{Deferral, Envelope, Obstacle, RoomFrame, Submit, TokenFault, Unavailable};
+use crate::native::{
+    Deferral, Envelope, MeshFrame, Obstacle, RoomFrame, Submit, TokenFault, Unavailable,
+};
 use crate::{DecodeError, Epoch, RoomName};
 
-enumeration!(Obstacle { Storage, Full, TooManyRooms, NotFound, Other } else Ok(Self::Other));
+enumeration!(Obstacle { Storage, Full, TooManyRooms, NotFound, TooLarge, Other } else Ok(Self::Other));
 enumeration!(TokenFault { Missing, Expired, Revoked, Unchecked, Invalid } else Ok(Self::Invalid));
 
 impl Convert for Envelope {
@@ -32,6 +34,7 @@ impl Convert for Envelope {
             Self::Unauthorized { request, fault } => {
                 ("", Frame::Unauthorized(pb::Unauthorized { request, fault: fault.to_pb() }))
             }
+            Self::Mesh(ref frame) => ("", Frame::Mesh(MeshFrame::to_pb(frame))),
             Self::Ask { nonce, ref question } => ("", Frame::Ask(exchange(nonce, question))),
             Self::Reply { nonce, ref reply } => ("", Frame::Reply(exchange(nonce, reply))),
         };
@@ -57,6 +60,7 @@ impl Convert for Envelope {
             Frame::Unauthorized(pb::Unauthorized { request, fault }) => {
                 return Ok(Self::Unauthorized { request, fault: TokenFault::from_pb(fault)? });
             }
+            Frame::Mesh(frame) => return Ok(Self::Mesh(Box::new(MeshFrame::from_pb(frame)?))),
             Frame::Ask(ask) => return Ok(Self::Ask { nonce: ask.nonce, question: content(&ask)? }),
             Frame::Reply(reply) => {
                 return Ok(Self::Reply { nonce: reply.nonce, reply: content(&reply)? });

@@ -5,7 +5,7 @@ pub struct Envelope {
     pub room: ::prost::alloc::string::String,
     #[prost(
         oneof = "envelope::Frame",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21"
     )]
     pub frame: ::core::option::Option<envelope::Frame>,
 }
@@ -51,6 +51,8 @@ pub mod envelope {
         Ask(super::Exchange),
         #[prost(message, tag = "20")]
         Reply(super::Exchange),
+        #[prost(message, tag = "21")]
+        Mesh(super::MeshFrame),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -429,6 +431,94 @@ pub struct Reason {
     pub detail: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
+pub struct MeshFrame {
+    #[prost(oneof = "mesh_frame::Frame", tags = "1, 2, 3, 4, 5, 6")]
+    pub frame: ::core::option::Option<mesh_frame::Frame>,
+}
+/// Nested message and enum types in `MeshFrame`.
+pub mod mesh_frame {
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
+    pub enum Frame {
+        #[prost(message, tag = "1")]
+        Hello(super::MeshHello),
+        #[prost(bytes, tag = "2")]
+        Proof(::prost::bytes::Bytes),
+        #[prost(message, tag = "3")]
+        Summary(super::MeshSummary),
+        #[prost(message, tag = "4")]
+        Buckets(super::MeshBuckets),
+        #[prost(message, tag = "5")]
+        Versions(super::MeshVersions),
+        #[prost(message, tag = "6")]
+        Changes(super::MeshChanges),
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct MeshHello {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub challenge: ::prost::bytes::Bytes,
+    #[prost(string, optional, tag = "2")]
+    pub token: ::core::option::Option<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct MeshSummary {
+    #[prost(uint64, tag = "1")]
+    pub nonce: u64,
+    #[prost(uint64, tag = "2")]
+    pub echo: u64,
+    #[prost(bool, tag = "3")]
+    pub asks: bool,
+    #[prost(message, repeated, tag = "4")]
+    pub rooms: ::prost::alloc::vec::Vec<RoomDigest>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RoomDigest {
+    #[prost(string, tag = "1")]
+    pub room: ::prost::alloc::string::String,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub digest: ::prost::bytes::Bytes,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct MeshBuckets {
+    #[prost(string, tag = "1")]
+    pub room: ::prost::alloc::string::String,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub digests: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct MeshVersions {
+    #[prost(string, tag = "1")]
+    pub room: ::prost::alloc::string::String,
+    #[prost(fixed64, tag = "2")]
+    pub from: u64,
+    #[prost(fixed64, tag = "3")]
+    pub through: u64,
+    #[prost(message, repeated, tag = "4")]
+    pub cells: ::prost::alloc::vec::Vec<MeshCell>,
+    #[prost(bool, tag = "5")]
+    pub last: bool,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct MeshChanges {
+    #[prost(string, tag = "1")]
+    pub room: ::prost::alloc::string::String,
+    #[prost(message, repeated, tag = "2")]
+    pub deltas: ::prost::alloc::vec::Vec<MeshCell>,
+    #[prost(message, repeated, tag = "3")]
+    pub states: ::prost::alloc::vec::Vec<MeshCell>,
+    #[prost(bool, tag = "4")]
+    pub last: bool,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct MeshCell {
+    #[prost(string, tag = "1")]
+    pub key: ::prost::alloc::string::String,
+    #[prost(enumeration = "CrdtKind", tag = "2")]
+    pub kind: i32,
+    #[prost(bytes = "bytes", tag = "3")]
+    pub bytes: ::prost::bytes::Bytes,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct PlainFrame {
     #[prost(
         oneof = "plain_frame::Frame",
@@ -757,6 +847,7 @@ pub enum Obstacle {
     Full = 2,
     TooManyRooms = 3,
     NotFound = 4,
+    TooLarge = 5,
 }
 impl Obstacle {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -770,6 +861,7 @@ impl Obstacle {
             Self::Full => "OBSTACLE_FULL",
             Self::TooManyRooms => "OBSTACLE_TOO_MANY_ROOMS",
             Self::NotFound => "OBSTACLE_NOT_FOUND",
+            Self::TooLarge => "OBSTACLE_TOO_LARGE",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -780,6 +872,7 @@ impl Obstacle {
             "OBSTACLE_FULL" => Some(Self::Full),
             "OBSTACLE_TOO_MANY_ROOMS" => Some(Self::TooManyRooms),
             "OBSTACLE_NOT_FOUND" => Some(Self::NotFound),
+            "OBSTACLE_TOO_LARGE" => Some(Self::TooLarge),
             _ => None,
         }
     }
@@ -1100,7 +1193,7 @@ impl CommandStatus {
 }
 pub mod layout {
     use super::super::census::{Field, Layout};
-    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE))]);
+    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE)), Field(21, false, Some(&MESHFRAME))]);
     pub const EMPTY: Layout = Layout(&[]);
     pub const PING: Layout = Layout(&[]);
     pub const HEARTBEAT: Layout = Layout(&[Field(2, true, Some(&ROOMEPOCH))]);
@@ -1138,6 +1231,14 @@ pub mod layout {
     pub const OUTCOMES: Layout = Layout(&[Field(1, true, Some(&OUTCOME))]);
     pub const OUTCOME: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(3, false, Some(&REASON))]);
     pub const REASON: Layout = Layout(&[]);
+    pub const MESHFRAME: Layout = Layout(&[Field(1, false, Some(&MESHHELLO)), Field(3, false, Some(&MESHSUMMARY)), Field(4, false, Some(&MESHBUCKETS)), Field(5, false, Some(&MESHVERSIONS)), Field(6, false, Some(&MESHCHANGES))]);
+    pub const MESHHELLO: Layout = Layout(&[]);
+    pub const MESHSUMMARY: Layout = Layout(&[Field(4, true, Some(&ROOMDIGEST))]);
+    pub const ROOMDIGEST: Layout = Layout(&[]);
+    pub const MESHBUCKETS: Layout = Layout(&[Field(2, true, None)]);
+    pub const MESHVERSIONS: Layout = Layout(&[Field(4, true, Some(&MESHCELL))]);
+    pub const MESHCHANGES: Layout = Layout(&[Field(2, true, Some(&MESHCELL)), Field(3, true, Some(&MESHCELL))]);
+    pub const MESHCELL: Layout = Layout(&[]);
     pub const PLAINFRAME: Layout = Layout(&[Field(64, false, Some(&SNAPSHOT)), Field(65, false, Some(&DELTA)), Field(66, false, Some(&CRDTSYNC)), Field(69, false, Some(&CAUSALRECEIPTS)), Field(70, false, Some(&COMMANDSUBMIT)), Field(71, false, Some(&COMMANDCANCEL)), Field(72, false, Some(&COMMANDEVENTS)), Field(73, false, Some(&COMMANDPROJECTION))]);
     pub const SNAPSHOT: Layout = Layout(&[Field(2, true, Some(&NODE)), Field(3, true, Some(&EDGE)), Field(4, true, None)]);
     pub const NODE: Layout = Layout(&[Field(3, false, Some(&PAYLOAD))]);
