@@ -103,6 +103,7 @@ impl Rig {
         while let Some(task) = self.hub.poll_storage(self.now, SystemTime::now()).pop() {
             match task {
                 HubTask::Load(room) => self.hub.loaded(&room, Ok(HubRoom::default())),
+                HubTask::List => self.hub.listed(Ok(Vec::new())),
                 HubTask::Commit(commit) => {
                     (self.hub_commit)(&[commit]);
                     self.hub.committed(&self.room, Ok(()));

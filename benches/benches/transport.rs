@@ -125,7 +125,9 @@ fn carriers(criterion: &mut Criterion) {
     for (codec, is_shared) in
         [Codec::Protobuf, Codec::Json].into_iter().flat_map(|codec| [(codec, false), (codec, true)])
     {
-        let reader = BlobReader::open(folder.path().join("arena")).unwrap();
+        // SAFETY: each epoch is released only after the reader has answered.
+        #[allow(unsafe_code)]
+        let reader = unsafe { BlobReader::open(folder.path().join("arena")) }.unwrap();
         let session = Session::preconfigured(codec, LIMIT).with_feature(if is_shared {
             feature::SHARED_BLOB
         } else {

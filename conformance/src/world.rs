@@ -194,6 +194,7 @@ impl World {
             for task in self.hub.poll_storage(self.now, self.wall()) {
                 match task {
                     HubTask::Load(room) => self.hub.loaded(&room, self.hub_disk.load_hub(&room)),
+                    HubTask::List => self.hub.listed(self.hub_disk.hub_rooms()),
                     HubTask::Commit(commit) => {
                         if fault != Some(false) {
                             self.hub_disk.commit_hub(&commit);

@@ -2,8 +2,10 @@
 
 mod access;
 mod admission;
+mod blobs;
 mod counts;
 mod decide;
+mod directory;
 mod feed;
 mod gate;
 mod identity;
@@ -16,6 +18,8 @@ mod marks;
 mod objection;
 mod pace;
 mod plain;
+mod presence;
+mod questions;
 mod room;
 mod rules;
 mod slot;
@@ -28,16 +32,19 @@ use std::mem;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
-use syncline_wire::RoomName;
-use syncline_wire::native::{Deferral, Envelope, Obstacle, RoomFrame, Save};
+use syncline_wire::native::{Deferral, Envelope, Obstacle, Presence, RoomFrame, Save};
+use syncline_wire::{Epoch, RoomName};
 
 use self::access::Caller;
 pub use self::access::{Access, Principal};
 pub(crate) use self::admission::ADMISSIONS_ROOM;
 use self::admission::Registry;
 pub use self::admission::close_admissions;
+use self::blobs::Stock;
+pub use self::blobs::{BlobResult, BlobTask, BlobWork};
 pub use self::counts::Counts;
 use self::decide::{Batch, Submission};
+use self::directory::{Directory, Stage};
 use self::feed::Feed;
 pub use self::identity::Credential;
 pub use self::link::Transmit;
@@ -75,6 +82,10 @@ pub struct Authority {
     next_sweep: Instant,
     registry: Registry,
     uses_registry: bool,
+    directory: Directory,
+    /// The links that have listed rooms.
+    listers: BTreeSet<LinkId>,
+    stock: Stock,
     saves: RefCell<Pace>,
     refusals: Pace,
     requests: Pace,
@@ -88,6 +99,9 @@ impl Authority {
         Self {
             registry: Registry::default(),
             uses_registry: false,
+            directory: Directory::default(),
+            listers: BTreeSet::new(),
+            stock: Stock::default(),
             saves: RefCell::new(Pace::new(limits.saves_per_second, Duration::from_secs(1))),
             refusals: Pace::new(limits.refusals_per_hour, Duration::from_secs(3600)),
             requests: Pace::new(limits.refusals_per_hour, Duration::from_secs(3600)),
@@ -160,10 +174,13 @@ impl Authority {
     /// Forgets a link. Saves that it has already delivered are still decided.
     pub fn disconnected(&mut self, id: LinkId) {
         let Some(link) = self.links.remove(id) else { return };
-        for room in link.rooms() {
-            if let Some(slot) = self.rooms.get_mut(room) {
-                slot.unsubscribe(id);
-            }
+        self.listers.remove(&id);
+        link.rooms().for_each(|room| self.unsubscribe(id, room));
+    }
+
+    fn unsubscribe(&mut self, id: LinkId, room: &RoomName) {
+        if let Some(slot) = self.rooms.get_mut(room) {
+            slot.unsubscribe(id, room, &mut self.links);
         }
     }
 
@@ -217,6 +234,11 @@ impl Authority {
         now: Instant,
     ) -> Result<(), LinkError> {
         let Some(link) = self.links.get_mut(id) else { return Ok(()) };
+        if frame == RoomFrame::Unsubscribe {
+            link.end_feed(&name);
+            self.unsubscribe(id, &name);
+            return Ok(());
+        }
         if !link.has_space_for(&name, &self.limits) {
             let detail = format!("a link may follow {} rooms", self.limits.rooms_per_link);
             link.refuse(&name, Obstacle::TooManyRooms, detail);
@@ -226,7 +248,24 @@ impl Authority {
             RoomFrame::Subscribe(_) if !self.registry.may_read(&caller, &name) => link.hide(&name),
             RoomFrame::Subscribe(request) => {
                 link.set_feed(&name, Feed::new(request));
-                self.rooms.entry(name.clone()).or_default().start(id);
+                let slot = self.rooms.entry(name.clone()).or_default();
+                slot.company.leave(id, &name, &mut self.links);
+                slot.start(id);
+            }
+            RoomFrame::SetPresence { state } => {
+                let (is_followed, peer) = (link.feed(&name).is_some(), self.links.peer(id));
+                // One that is past this hub's limit is not shown.
+                let state =
+                    state.filter(|state| state.as_str().len() <= self.limits.presence_bytes);
+                let presence = state.map(|state| Presence {
+                    peer,
+                    principal: caller.principal().to_string(),
+                    state,
+                });
+                if let Some(slot) = self.rooms.get_mut(&name).filter(|_| is_followed) {
+                    slot.company.watch(id, &name, &mut self.links);
+                    slot.company.set(peer, presence, &name, &mut self.links);
+                }
             }
             RoomFrame::Submit(submit) => {
                 let Some(first) = submit.saves.first() else { return Ok(()) };
@@ -235,8 +274,12 @@ impl Authority {
                         self.refusals.take(caller.principal(), runs(&submit.saves), now)
                 {
                     let detail = "too many of this principal's saves have been forbidden".into();
-                    let deferral =
-                        Deferral { save: first.id, wait_micros: Some(micros(wait)), detail };
+                    let deferral = Deferral {
+                        save: first.id,
+                        wait_micros: Some(micros(wait)),
+                        needs_blobs: false,
+                        detail,
+                    };
                     link.reply(&name, RoomFrame::Deferred(deferral));
                     return Ok(());
                 }
@@ -265,7 +308,9 @@ impl Authority {
     pub fn poll_transmit(&mut self, id: LinkId) -> Option<Transmit> {
         let link = self.links.get_mut(id)?;
         let mut fallen_behind = Vec::new();
-        let was_held_back = !link.wants_input(&self.limits);
+        let readiness =
+            |link: &Link| (link.wants_input(&self.limits), link.is_reading(&self.limits));
+        let before = readiness(link);
         let hub = Served {
             rooms: &self.rooms,
             limits: &self.limits,
@@ -273,14 +318,18 @@ impl Authority {
             is_holding: self.hold.is_some(),
         };
         let transmit = link.poll_transmit(&hub, &mut fallen_behind);
-        if was_held_back && link.wants_input(&self.limits) {
+        if readiness(link) != before {
             self.links.wake(id);
         }
         for name in fallen_behind {
-            if let Some(slot) = self.rooms.get_mut(&name) {
-                slot.start(id);
-                self.note_if_due(&name);
+            match (
+                self.links.get_mut(id).and_then(|link| link.feed(&name)),
+                self.rooms.get_mut(&name),
+            ) {
+                (Some(_), Some(slot)) => slot.start(id),
+                _ => self.unsubscribe(id, &name),
             }
+            self.note_if_due(&name);
         }
         transmit
     }
@@ -292,7 +341,7 @@ impl Authority {
 
     /// Whether [`poll_storage`](Self::poll_storage) has anything to do.
     pub fn has_storage_work(&self) -> bool {
-        !self.due.is_empty()
+        !self.due.is_empty() || self.directory.stage == Stage::Wanted
     }
 
     /// Decides the waiting saves, and returns the reads and writes that this takes. `wall` is
@@ -308,13 +357,19 @@ impl Authority {
                 timing: &self.timing,
                 registry: &self.registry,
                 pace: &self.saves,
+                stock: &self.stock,
                 hold,
                 now,
                 wall,
             };
             self.rooms.get_mut(&room)?.advance(&mut self.links, &batch)
         };
-        mem::take(&mut self.due).into_iter().filter_map(advance).collect()
+        let mut tasks: Vec<_> = mem::take(&mut self.due).into_iter().filter_map(advance).collect();
+        if self.directory.stage == Stage::Wanted {
+            self.directory.stage = Stage::Reading;
+            tasks.push(HubTask::List);
+        }
+        tasks
     }
 
     /// Takes the result of a [`HubTask::Load`].
@@ -337,6 +392,14 @@ impl Authority {
     fn after_storage(&mut self, name: &RoomName) {
         if *name == *ADMISSIONS_ROOM {
             self.follow_registry();
+        }
+        if self
+            .rooms
+            .get(name)
+            .and_then(Slot::room)
+            .is_some_and(|room| room.log.published() > Epoch::ZERO)
+        {
+            self.room_exists(name);
         }
         self.note_if_due(name);
     }
@@ -364,6 +427,7 @@ impl Authority {
         self.saves.get_mut().forget_full(now);
         self.refusals.forget_full(now);
         self.requests.forget_full(now);
+        self.stock.forget_old(now, &self.timing);
         let routine = now + silence.min(idle_room).min(handshake) / 8;
         self.next_sweep = next_expiry.map_or(routine, |at| at.max(now + EXPIRY_GRAIN).min(routine));
     }

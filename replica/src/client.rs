@@ -14,12 +14,15 @@ mod kept;
 mod log_reads;
 mod mesh;
 mod outcome;
+mod presence;
 mod queue;
 mod reading;
+mod release;
 mod room;
 mod staging;
 mod status;
 mod uplink;
+mod uploads;
 mod view;
 mod writers;
 
@@ -28,7 +31,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
-use syncline_wire::native::{Envelope, Reason, ReasonCode, Reply, Token, WriterId};
+use syncline_wire::native::{Envelope, Reason, ReasonCode, Reply, RoomFrame, Token, WriterId};
 use syncline_wire::{Codec, Epoch, PeerId, RoomName, feature};
 
 pub use self::asks::AskId;
@@ -40,11 +43,12 @@ use self::disk::{Committed, Disk};
 pub use self::draft::Draft;
 pub use self::fork::Archive;
 use self::mesh::Peers;
-pub use self::mesh::{MeshConfig, PeerLink};
+pub use self::mesh::{LinkEnd, MeshConfig, PeerLink};
 pub use self::outcome::{Answer, Changed, Event, Outcome, Ticket};
 pub use self::room::{Room, RoomError};
 pub use self::status::{Barrier, State, Status};
 use self::uplink::Uplink;
+pub use self::uploads::Upload;
 use self::writers::Writers;
 use crate::limits::micros_since_1970;
 use crate::store::{HeldRoom, ReplicaCommit, ReplicaRoom, RoomHead, StorageError};
@@ -98,7 +102,16 @@ pub struct Replica {
     writers: Writers,
     wall_micros: u64,
     rooms: BTreeMap<RoomName, Room>,
+    /// The released rooms that are not stored yet, and those that the hub has not been told of.
+    leaving: BTreeMap<RoomName, Room>,
+    unsubscribing: BTreeSet<RoomName>,
+    /// The highest number of any released room's subscription.
+    requests_used: u64,
     closed_rooms: BTreeMap<RoomName, RoomHead>,
+    /// The rooms that may have a blob to send.
+    uploaders: BTreeSet<RoomName>,
+    /// How many changes to its list of rooms the hub has told of on this link.
+    directory: u64,
     uplink: Uplink,
     peers: Peers,
     asks: Asks,
@@ -132,6 +145,11 @@ impl Replica {
             asks: Asks::default(),
             wall_micros: 0,
             rooms: BTreeMap::new(),
+            leaving: BTreeMap::new(),
+            unsubscribing: BTreeSet::new(),
+            requests_used: 0,
+            uploaders: BTreeSet::new(),
+            directory: 0,
             closed_rooms: held.into_iter().map(|room| (room.name, room.head)).collect(),
             uplink: Uplink::new(handshake, credentials, config.timing.clone(), random),
             disk: Disk::new(&config.timing, !random),
@@ -147,11 +165,17 @@ impl Replica {
     /// Opens a room from what the store has of it, unless it is open already. From now on it syncs.
     pub fn open_room(&mut self, name: &RoomName, stored: ReplicaRoom) -> Result<(), StorageError> {
         if !self.rooms.contains_key(name) {
-            self.rooms
-                .insert(name.clone(), Room::open(stored, self.writers.split(), &self.config)?);
+            if self.is_releasing(name) {
+                return Err(StorageError::InUse(format!(
+                    "room {name:?}, which is being released,"
+                )));
+            }
+            let mut room = Room::open(stored, self.writers.split(), &self.config)?;
+            room.follower.number_after(self.requests_used);
+            self.rooms.insert(name.clone(), room);
             self.closed_rooms.remove(name);
             self.senders.insert(name.clone());
-            self.peers.probe();
+            self.peers.room_opened();
         }
         Ok(())
     }
@@ -172,7 +196,7 @@ impl Replica {
                 || room.pending() + room.drafts().len() + room.archives().len() > 0
         });
         let closed = self.closed_rooms.iter().filter(move |(_, head)| is_held(head));
-        open.map(|(name, _)| name).chain(closed.map(|(name, _)| name))
+        open.chain(&self.leaving).map(|(name, _)| name).chain(closed.map(|(name, _)| name))
     }
 
     /// Sets the time of day. Call it before each edit and each [`poll_transmit`](Self::poll_transmit).
@@ -199,20 +223,25 @@ impl Replica {
 
     /// What to write next, in one transaction. There is no other until [`committed`](Self::committed).
     pub fn poll_commit(&mut self, now: Instant) -> Option<Arc<[ReplicaCommit]>> {
-        self.disk.poll(&mut self.rooms, &self.config.limits, now)
+        let commits =
+            self.disk.poll([&mut self.rooms, &mut self.leaving], &self.config.limits, now);
+        self.finish_releases();
+        commits
     }
 
     /// Takes the result of a commit. A failed one is offered again at [`commit_retry_at`](Self::commit_retry_at).
     pub fn committed(&mut self, result: Result<(), StorageError>, now: Instant) {
         for Committed { room: name, stored, answers } in self.disk.finish(result, now) {
-            if let Some(room) = self.rooms.get_mut(&name) {
+            if let Some(room) = self.rooms.get_mut(&name).or(self.leaving.get_mut(&name)) {
                 room.stored = stored;
             }
+            self.note_uploads(&name);
             self.senders.insert(name.clone());
             if !answers.is_empty() {
                 self.events.push_back(Event::Answered { room: name, answers });
             }
         }
+        self.finish_releases();
     }
 
     /// When to poll again for a commit that failed.
@@ -238,13 +267,19 @@ impl Replica {
     /// A link to the hub is open.
     pub fn connected(&mut self, now: Instant) {
         self.uplink.opened(now);
+        self.directory = 0;
+        self.events.push_back(Event::Rooms { added: None });
         self.senders.extend(self.rooms.keys().cloned());
     }
 
     /// The link, or the attempt to open one, has failed. Call this after any [`LinkError`] too.
     pub fn disconnected(&mut self, cause: String, now: Instant) {
         self.uplink.closed(cause, now);
-        self.rooms.values_mut().for_each(|room| room.follower.disconnected());
+        for room in self.rooms.values_mut() {
+            room.follower.disconnected();
+            room.company.start_over();
+        }
+        self.unsubscribing.clear();
         self.asks.disconnected();
         self.room_deadline = None;
     }
@@ -257,6 +292,7 @@ impl Replica {
     /// More of a long frame has arrived. Without this, a slow link would look like a silent one.
     pub fn receiving(&mut self, now: Instant) {
         self.uplink.hear(now);
+        self.asks.extend_deadlines(&self.config.timing, now);
         self.rooms.values_mut().for_each(|room| room.extend_deadlines(now));
     }
 
@@ -266,10 +302,22 @@ impl Replica {
         match self.uplink.read(frame, now)? {
             None => {}
             Some(Envelope::Receiving) => self.receiving(now),
-            Some(Envelope::Heartbeat { nonce, rooms, holding }) => {
+            Some(Envelope::RoomAdded { serial, room }) => {
+                let is_next =
+                    std::mem::replace(&mut self.directory, serial).checked_add(1) == Some(serial);
+                self.events.push_back(Event::Rooms { added: is_next.then_some(room) });
+            }
+            Some(Envelope::Heartbeat { nonce, rooms, holding, directory }) => {
+                if std::mem::replace(&mut self.directory, directory) != directory {
+                    self.events.push_back(Event::Rooms { added: None });
+                }
                 self.take_heartbeat(nonce, rooms, holding, now)
             }
             Some(Envelope::Reply { nonce, reply }) => {
+                if let Some(room) = self.asks.room(nonce).and_then(|name| self.rooms.get_mut(name))
+                {
+                    room.progress += u64::from(!matches!(*reply, Reply::Later { .. }));
+                }
                 let answered = self.asks.take(nonce, *reply, &self.config.timing, now);
                 self.events.extend(answered.map(|(id, reply)| Event::Replied { id, reply }));
             }
@@ -287,6 +335,7 @@ impl Replica {
                 self.room_deadline = earliest(self.room_deadline, room.arm(now));
                 self.disk.backlog_bytes += bytes;
                 self.touch(&name);
+                self.note_uploads(&name);
                 self.senders.insert(name);
             }
             Some(_) => return Err(LinkError::WrongDirection),
@@ -329,14 +378,10 @@ impl Replica {
             return Ok(Some(frame));
         }
         let Some(session) = self.uplink.session() else { return Ok(None) };
-        while let Some((id, question)) = self.asks.poll_frame(&self.config.timing, now) {
-            let error = match session.encode(&question) {
-                Ok(frame) => return Ok(Some(frame)),
-                Err(error) => error,
-            };
-            self.asks.remove(id);
-            let reply = Reply::Refused(Reason::new(ReasonCode::TooLarge, error.to_string()));
-            self.events.push_back(Event::Replied { id, reply });
+        if let Some(room) = self.unsubscribing.pop_first() {
+            return Ok(Some(
+                session.encode(&Envelope::Room { room, frame: RoomFrame::Unsubscribe })?,
+            ));
         }
         // A queued save may be from a time with other limits. Only the link's can stop it.
         let limits = Limits { save_bytes: usize::MAX, ..self.config.limits.clone() };
@@ -350,6 +395,16 @@ impl Replica {
                 return Ok(Some(session.encode(&Envelope::Room { room: name, frame })?));
             }
             self.senders.remove(&name);
+        }
+        // Last, so that no chunk of a blob goes ahead of a save.
+        while let Some((id, question)) = self.asks.poll_frame(&self.config.timing, now) {
+            let error = match session.encode(&question) {
+                Ok(frame) => return Ok(Some(frame)),
+                Err(error) => error,
+            };
+            self.asks.remove(id);
+            let reply = Reply::Refused(Reason::new(ReasonCode::TooLarge, error.to_string()));
+            self.events.push_back(Event::Replied { id, reply });
         }
         Ok(None)
     }

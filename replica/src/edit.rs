@@ -153,6 +153,33 @@ pub enum Expect {
     Revision(Epoch),
 }
 
+impl Edit {
+    pub(crate) fn only_removes(&self) -> bool {
+        match self {
+            Self::Splice { text, delete, .. } => text.is_empty() && *delete > 0,
+            Self::Sequence { edit, .. } => *edit == SequenceEdit::Remove,
+            Self::Tree { edit, .. } => *edit == TreeEdit::Remove,
+            other => matches!(other, Self::Delete { .. } | Self::SetRemove { .. }),
+        }
+    }
+
+    /// The cell that it is about.
+    pub fn key(&self) -> &Key {
+        match self {
+            Self::Put { key, .. }
+            | Self::Expect { key, .. }
+            | Self::Delete { key }
+            | Self::Splice { key, .. }
+            | Self::Add { key, .. }
+            | Self::SetAdd { key, .. }
+            | Self::SetRemove { key, .. }
+            | Self::Assign { key, .. }
+            | Self::Sequence { key, .. }
+            | Self::Tree { key, .. } => key,
+        }
+    }
+}
+
 impl Expect {
     pub(super) fn of(self, key: Key) -> Condition {
         match self {

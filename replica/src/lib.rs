@@ -42,13 +42,14 @@ mod plane;
 pub mod store;
 
 pub use authority::{
-    Access, Authority, Counts, Credential, Denial, LinkId, Mutation, PlainTerms, Principal, Review,
-    Rules, Transitions, Transmit,
+    Access, Authority, BlobResult, BlobTask, BlobWork, Counts, Credential, Denial, LinkId,
+    Mutation, PlainTerms, Principal, Review, Rules, Transitions, Transmit,
 };
 pub use cell::{CellKind, CellValue, TreeNode};
 pub use client::{
-    Answer, Archive, AskId, Barrier, Changed, Draft, Event, MeshConfig, Outcome, PeerLink, Replica,
-    ReplicaConfig, Room, RoomError, State, Status, Terms, Ticket, TokenNeed, Unauthorized,
+    Answer, Archive, AskId, Barrier, Changed, Draft, Event, LinkEnd, MeshConfig, Outcome, PeerLink,
+    Replica, ReplicaConfig, Room, RoomError, State, Status, Terms, Ticket, TokenNeed, Unauthorized,
+    Upload,
 };
 pub use derived::{Derived, Observer, Reader, Source};
 pub use edit::{
@@ -58,5 +59,5 @@ pub use limits::{Limits, Timing};
 pub use link::LinkError;
 pub use mirror::{Mirror, MirrorError, MirrorNode, Subscription};
 pub use plane::{CrdtPlane, PlaneError};
-pub use syncline_crdt::{LeafKind, Seed, TextPatch};
+pub use syncline_crdt::{LeafKind, Seed, TextCursor, TextPatch};
 pub use syncline_reliable_sync::Action;

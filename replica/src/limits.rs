@@ -47,6 +47,16 @@ pub struct Limits {
     pub held_bytes: usize,
     /// The most rooms that one link to a hub may follow. Default: 4,096.
     pub rooms_per_link: usize,
+    /// The largest blob. Default: 4 GiB.
+    pub blob_bytes: u64,
+    /// The most that one room's blobs may take, whole or not. Default: 64 GiB.
+    pub room_blob_bytes: u64,
+    /// The largest presence of one peer in one room, as JSON. Default: 4 KiB.
+    pub presence_bytes: usize,
+    /// How many automatically adopted rooms may be loading at once. Default: 25.
+    pub adopting_rooms: usize,
+    /// How many rooms one automatic adoption may hold. Default: 500.
+    pub adopted_rooms: usize,
     /// The most links that a hub serves at once. Default: 16,384.
     pub links: usize,
     /// How many saves a hub decides each second for one principal. The rest are deferred.
@@ -82,6 +92,11 @@ impl Default for Limits {
             watch_bytes: 1 << 20,
             held_bytes: 1 << 20,
             rooms_per_link: 4096,
+            blob_bytes: 4 << 30,
+            room_blob_bytes: 64 << 30,
+            presence_bytes: 4 << 10,
+            adopting_rooms: 25,
+            adopted_rooms: 500,
             links: 16_384,
             saves_per_second: 100_000,
             refusals_per_hour: 1000,
@@ -133,6 +148,8 @@ pub struct Timing {
     pub renewal: Duration,
     /// A request for admission expires after this long without a decision. Default: 24 h.
     pub admission: Duration,
+    /// A blob that nothing names is collected once it has been unused for this long. Default: 24 h.
+    pub blob_grace: Duration,
 }
 
 impl Default for Timing {
@@ -148,6 +165,7 @@ impl Default for Timing {
             handshake: Duration::from_secs(10),
             renewal: Duration::from_secs(60),
             admission: Duration::from_secs(24 * 3600),
+            blob_grace: Duration::from_secs(24 * 3600),
         }
     }
 }

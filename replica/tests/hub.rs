@@ -35,6 +35,7 @@ fn submit(hub: &mut Authority, principal: &str, save: Save) -> Option<ReasonCode
         match task {
             HubTask::Load(room) => hub.loaded(&room, Ok(HubRoom::default())),
             HubTask::Commit(commit) => hub.committed(&commit.room, Ok(())),
+            HubTask::List => hub.listed(Ok(Vec::new())),
         }
     }
     let Some(Transmit::Frame(frame, _)) = hub.poll_transmit(link) else { panic!("no answer") };

@@ -1,12 +1,16 @@
 //! The app's handle on a replica.
 
 mod admissions;
+mod adoption;
 mod ask;
 mod audience;
+mod blobs;
 mod builder;
+mod discovery;
 mod disk;
 mod link;
 mod mesh;
+mod presence;
 mod room;
 mod save;
 mod shared;
@@ -15,8 +19,9 @@ mod tokens;
 mod view;
 mod watch;
 
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use syncline_replica::Status;
@@ -24,8 +29,11 @@ use syncline_wire::RoomName;
 use tokio::task::JoinHandle;
 
 pub use self::admissions::{AdmissionList, Admissions, Decided};
+pub use self::adoption::{Adopted, Adoption};
 pub use self::audience::Returned;
+pub use self::blobs::Transfer;
 pub use self::builder::ClientBuilder;
+pub use self::discovery::RoomChange;
 pub use self::mesh::{Mesh, MeshBuilder, Peering};
 pub use self::room::{Page, Room};
 pub use self::save::{Save, SaveBuilder};
@@ -46,6 +54,8 @@ struct Handle {
     shared: Arc<Shared>,
     has_hub: bool,
     is_mesh: bool,
+    /// The rooms that are being opened or released.
+    turns: parking_lot::Mutex<HashMap<RoomName, Weak<tokio::sync::Mutex<()>>>>,
     tasks: tokio::sync::Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -64,18 +74,6 @@ impl Client {
     /// Starts to open a replica in a store of the caller's.
     pub fn with_store(store: impl crate::store::ReplicaStore) -> ClientBuilder {
         ClientBuilder::new(crate::store::Choice::Given(Arc::new(store)))
-    }
-
-    /// Opens a room from the local disk, without waiting for the hub. From now on it syncs.
-    pub async fn room(&self, name: impl AsRef<str>) -> Result<Room, Error> {
-        let name = RoomName::new(name.as_ref())?;
-        let shared = self.shared();
-        if shared.lock().replica.room(&name).is_none() {
-            let store = shared.lock().store.clone().ok_or(Error::Closed)?;
-            let stored = store.load(name.clone()).await?;
-            shared.update(|replica| replica.open_room(&name, stored))?;
-        }
-        Ok(Room::new(self.clone(), name))
     }
 
     /// The rooms that this replica holds, sorted.

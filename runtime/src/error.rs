@@ -62,6 +62,9 @@ pub enum Error {
     /// A mesh was opened with no way to tell whom to let in.
     #[error("a mesh needs a secret of at least 16 bytes, or a hook that admits peers")]
     OpenMesh,
+    /// The client's store has no place for blobs.
+    #[error("the store has no folder for blobs")]
+    NoBlobFolder,
     /// The client has been closed.
     #[error("the client is closed")]
     Closed,

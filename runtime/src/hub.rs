@@ -1,5 +1,6 @@
 //! A running hub.
 
+mod blobs;
 mod disk;
 mod hold;
 mod http;
@@ -32,8 +33,9 @@ pub struct Hub {
     shared: Arc<Shared>,
     urls: Vec<Url>,
     hold: Arc<Hold>,
+    store: Arc<dyn HubStore>,
     listeners: Vec<JoinHandle<()>>,
-    tasks: [JoinHandle<()>; 2],
+    tasks: [JoinHandle<()>; 3],
 }
 
 /// The choices for a [`Hub`].
@@ -104,6 +106,12 @@ impl Hub {
     /// Ends that. Connected replicas send their queues at once.
     pub async fn lift_hold(&self) -> Result<(), Error> {
         Ok(self.hold.set(None).await?)
+    }
+
+    /// Removes the blobs that no cell names, and that have been unused for [`Timing::blob_grace`]. It
+    /// does so by itself at its start and each hour. Returns how many it removed.
+    pub async fn collect_blobs(&self) -> Result<usize, Error> {
+        Ok(blobs::collect(&self.shared, &*self.store).await?)
     }
 
     /// Stops reading, answers the saves already received, closes every link and releases the store.
@@ -217,6 +225,7 @@ impl HubBuilder {
             self.rules,
             self.authenticator,
             self.signaling,
+            store.blobs(),
         ));
         let hold = Arc::new(Hold::new(Arc::clone(&shared), Arc::clone(&store)));
         hold.read().await?;
@@ -227,10 +236,12 @@ impl HubBuilder {
                 .map(|door| tokio::spawn(door.run(Arc::clone(&shared))))
                 .collect(),
             tasks: [
-                tokio::spawn(disk::run(Arc::clone(&shared), store)),
+                tokio::spawn(blobs::keep_collecting(Arc::clone(&shared), Arc::clone(&store))),
+                tokio::spawn(disk::run(Arc::clone(&shared), Arc::clone(&store))),
                 tokio::spawn(Arc::clone(&hold).follow()),
             ],
             hold,
+            store,
             shared,
         })
     }

@@ -41,21 +41,23 @@ pub mod store;
 
 pub use auth::{Authenticator, Keys, KeysError};
 pub use client::{
-    AdmissionList, Admissions, Cells, Change, Client, ClientBuilder, Decided, Mesh, MeshBuilder,
-    Page, Peering, Returned, Room, Save, SaveBuilder, Statuses, View, Watch,
+    AdmissionList, Admissions, Adopted, Adoption, Cells, Change, Client, ClientBuilder, Decided,
+    Mesh, MeshBuilder, Page, Peering, Returned, Room, RoomChange, Save, SaveBuilder, Statuses,
+    Transfer, View, Watch,
 };
 pub use error::Error;
 pub use hub::{Hub, HubBuilder};
 pub use syncline_replica::{
     Access, Archive, CellKind, CellValue, Denial, Draft, Edit, EditError, Expect, LeafKind, Limits,
     Mutation, Outcome, PlainTerms, Principal, Review, RoomError, Rules, Seed, SequenceEdit,
-    SequenceEditor, State, Status, TextEditor, TextPatch, Ticket, Timing, TokenNeed, Transaction,
-    Transitions, TreeEdit, TreeNode, Unauthorized,
+    SequenceEditor, State, Status, TextCursor, TextEditor, TextPatch, Ticket, Timing, TokenNeed,
+    Transaction, Transitions, TreeEdit, TreeNode, Unauthorized,
 };
 pub use syncline_transport as transport;
 pub use syncline_wire::native::{
-    Admission, AdmissionState, BadToken, CrdtKind, Json, JsonError, LogEntry, LogPage, Obstacle,
-    Op, Reason, ReasonCode, Refusal, Rights, RoomSet, Token, TokenFault, Value,
+    Admission, AdmissionState, BadBlob, BadToken, Blob, CrdtKind, Json, JsonError, LogEntry,
+    LogPage, Obstacle, Op, Presence, Reason, ReasonCode, Refusal, Rights, RoomSet, Token,
+    TokenFault, Value,
 };
 pub use syncline_wire::{
     AdmissionId, Codec, Epoch, IdempotencyKey, Key, MutatorName, NameError, PeerId, RoomName,

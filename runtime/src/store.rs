@@ -2,6 +2,9 @@
 //!
 //! A commit must be applied whole or not at all, and may succeed only once it is on disk.
 
+mod blobs;
+mod files;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,6 +17,10 @@ pub use syncline_replica::store::{
 };
 use syncline_wire::RoomName;
 
+pub use self::blobs::BlobStore;
+pub use self::files::{FileBlobs, blob_of};
+pub use syncline_replica::BlobResult;
+
 /// A replica's storage.
 #[async_trait]
 pub trait ReplicaStore: Send + Sync + 'static {
@@ -25,6 +32,11 @@ pub trait ReplicaStore: Send + Sync + 'static {
 
     /// Writes all of `commits` in one transaction.
     async fn commit(&self, commits: Arc<[ReplicaCommit]>) -> Result<(), StorageError>;
+
+    /// Where its blobs are kept. By default it has none.
+    fn blobs(&self) -> Option<FileBlobs> {
+        None
+    }
 }
 
 /// A hub's storage.
@@ -36,6 +48,14 @@ pub trait HubStore: Send + Sync + 'static {
     /// Writes `commits`, which are for different rooms.
     async fn commit(&self, commits: Vec<HubCommit>) -> Result<(), StorageError>;
 
+    /// Lists the rooms whose [epochs](HubCommit::epoch) are above 0.
+    async fn rooms(&self) -> Result<Vec<RoomName>, StorageError>;
+
+    /// Where its blobs are kept. By default it takes none.
+    fn blobs(&self) -> Option<Arc<dyn BlobStore>> {
+        None
+    }
+
     /// Why writes are held, if they are.
     async fn hold(&self) -> Result<Option<String>, StorageError>;
 
@@ -45,13 +65,16 @@ pub trait HubStore: Send + Sync + 'static {
 
 /// The embedded store, run on tokio's blocking threads.
 #[derive(Debug)]
-pub struct Sqlite<S>(Arc<Mutex<S>>);
+pub struct Sqlite<S>(Arc<Mutex<S>>, FileBlobs);
 
 impl Sqlite<SqliteReplicaStore> {
     /// Opens or creates a replica's store in `folder`.
     pub async fn replica(folder: impl Into<PathBuf>) -> Result<Self, StorageError> {
         let folder = folder.into();
-        blocking(|| SqliteReplicaStore::open(folder)).await.map(Self::new)
+        let blobs = FileBlobs::new(&folder);
+        blocking(|| SqliteReplicaStore::open(folder))
+            .await
+            .map(|store| Self(Arc::new(store.into()), blobs))
     }
 }
 
@@ -59,15 +82,14 @@ impl Sqlite<SqliteHubStore> {
     /// Opens or creates a hub's store in `folder`.
     pub async fn hub(folder: impl Into<PathBuf>) -> Result<Self, StorageError> {
         let folder = folder.into();
-        blocking(|| SqliteHubStore::open(folder)).await.map(Self::new)
+        let blobs = FileBlobs::new(&folder);
+        blocking(|| SqliteHubStore::open(folder))
+            .await
+            .map(|store| Self(Arc::new(store.into()), blobs))
     }
 }
 
 impl<S: Send + 'static> Sqlite<S> {
-    fn new(store: S) -> Self {
-        Self(Arc::new(Mutex::new(store)))
-    }
-
     async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut S) -> Result<T, StorageError> + Send + 'static,
@@ -98,6 +120,10 @@ impl ReplicaStore for Sqlite<SqliteReplicaStore> {
     async fn commit(&self, commits: Arc<[ReplicaCommit]>) -> Result<(), StorageError> {
         self.run(move |store| store.commit(&commits)).await
     }
+
+    fn blobs(&self) -> Option<FileBlobs> {
+        Some(self.1.clone())
+    }
 }
 
 #[async_trait]
@@ -108,6 +134,14 @@ impl HubStore for Sqlite<SqliteHubStore> {
 
     async fn commit(&self, commits: Vec<HubCommit>) -> Result<(), StorageError> {
         self.run(move |store| store.commit(&commits)).await
+    }
+
+    async fn rooms(&self) -> Result<Vec<RoomName>, StorageError> {
+        self.run(SqliteHubStore::rooms).await
+    }
+
+    fn blobs(&self) -> Option<Arc<dyn BlobStore>> {
+        Some(Arc::new(self.1.clone()))
     }
 
     async fn hold(&self) -> Result<Option<String>, StorageError> {

@@ -14,7 +14,8 @@
 //! let payload = writer.payload(&session, Epoch::new(1), vec![7; 100_000].into());
 //! assert!(matches!(payload, Payload::SharedBlob(_)));
 //!
-//! let reader = BlobReader::open(&path)?; // In the other process.
+//! // In the other process. SAFETY: the epoch is released only after the read.
+//! let reader = unsafe { BlobReader::open(&path) }?;
 //! assert_eq!(reader.read(&payload, <[u8]>::len)?, 100_000);
 //! writer.release(Epoch::new(1)); // Once the reader has acknowledged that epoch.
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -100,11 +101,14 @@ impl Drop for BlobWriter {
 
 impl BlobReader {
     /// Maps a writer's file.
-    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+    ///
+    /// # Safety
+    ///
+    /// While [`read`](Self::read) lends a blob, nobody may change its bytes or shorten the file. A
+    /// [`BlobWriter`] does neither, if it releases an epoch only after the reader is done with it.
+    pub unsafe fn open(path: impl AsRef<Path>) -> io::Result<Self> {
         let file = File::open(path)?;
-        // SAFETY: the writer leaves a blob alone until it is released, and never shortens the file.
-        // One that does either can spoil only bytes: `read` derives nothing else from the mapping,
-        // and checks the length before it looks and the header after.
+        // SAFETY: the caller vouches for the lent bytes, and `read` checks the length before it looks.
         Ok(Self { arena: Arena::new(unsafe { Mmap::map(&file) }?), file })
     }
 

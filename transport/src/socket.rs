@@ -1,7 +1,9 @@
 //! Byte streams: TCP and Unix sockets, with TLS or without.
 
+use std::time::Duration;
 use std::{fmt, io};
 
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -25,6 +27,11 @@ impl fmt::Debug for dyn Stream {
 
 fn tcp(stream: TcpStream) -> io::Result<Socket> {
     stream.set_nodelay(true)?;
+    // Signaling and plain links have no heartbeat, and would otherwise outlive a vanished peer.
+    let probes = TcpKeepalive::new()
+        .with_time(Duration::from_secs(15))
+        .with_interval(Duration::from_secs(3));
+    SockRef::from(&stream).set_tcp_keepalive(&probes)?;
     Ok(Box::new(stream))
 }
 

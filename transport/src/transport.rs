@@ -53,6 +53,12 @@ pub trait FrameSource: Send + 'static {
     /// Like [`receive`](Self::receive), but it may return `None` when more of a long frame has
     /// arrived, so that the caller can tell a slow peer from a silent one.
     async fn advance(&mut self) -> Result<Option<Bytes>, TransportError>;
+
+    /// Bytes that both ends of this link have and no other link does, for tying a proof of identity
+    /// to it. They are empty but on WebRTC, where they are the two certificates' fingerprints.
+    fn binding(&self) -> &[u8] {
+        &[]
+    }
 }
 
 /// Any [`Transport`].
@@ -99,6 +105,10 @@ impl FrameSink for Box<dyn FrameSink> {
 impl FrameSource for Box<dyn FrameSource> {
     async fn advance(&mut self) -> Result<Option<Bytes>, TransportError> {
         (**self).advance().await
+    }
+
+    fn binding(&self) -> &[u8] {
+        (**self).binding()
     }
 }
 

@@ -30,7 +30,7 @@ async fn say(sink: &mut impl FrameSink, frame: Bytes) {
 
 /// Answers each payload with the sum of its bytes, or with the error.
 async fn be_the_reader(folder: &Path) {
-    let arena = BlobReader::open(folder.join("arena")).unwrap();
+    let arena = open(&folder.join("arena"));
     for is_shared in [true, false] {
         let (mut sink, mut source) =
             Dialer::default().connect(&socket(folder)).await.unwrap().split();
@@ -45,6 +45,12 @@ async fn be_the_reader(folder: &Path) {
             say(&mut sink, format!("{sum:?}").into()).await;
         }
     }
+}
+
+#[allow(unsafe_code)]
+fn open(path: &std::path::Path) -> BlobReader {
+    // SAFETY: these tests release a blob only when its bytes are no longer looked at.
+    unsafe { BlobReader::open(path) }.unwrap()
 }
 
 #[tokio::test]
@@ -104,7 +110,7 @@ fn a_blob_that_is_overwritten_while_it_is_read_is_an_error() {
     );
     let mut writer = BlobWriter::create(&path, 9000).unwrap();
     let payload = writer.payload(&session, Epoch::ZERO, vec![1; 8000].into());
-    let read = BlobReader::open(&path).unwrap().read(&payload, |_| {
+    let read = open(&path).read(&payload, |_| {
         writer.release(Epoch::ZERO);
         writer.payload(&session, Epoch::ZERO, vec![2; 8000].into());
     });

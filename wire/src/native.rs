@@ -5,24 +5,28 @@
 //! The replica sends its saves in [`Submit`] frames, and gets an [`Outcome`] for each.
 
 mod access;
+mod blob;
 mod cell;
 mod history;
 mod json;
 mod log;
 mod mesh;
 mod outcome;
+mod presence;
 mod question;
 mod save;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::access::{BadToken, Rights, RoomSet, Token, TokenFault};
+pub use self::blob::{BadBlob, Blob};
 pub use self::cell::{Cell, Content, CrdtKind, Value};
 pub use self::history::{Bookmark, Cursor, Delta, Digest, Mark, SnapshotPage, Span, Subscribe};
 pub use self::json::{Json, JsonError};
 pub use self::log::{LogEntry, LogPage};
 pub use self::mesh::{MESH_BUCKETS, MeshCell, MeshFrame};
 pub use self::outcome::{Deferral, Outcome, Reason, ReasonCode, Refusal, Verdict};
+pub use self::presence::{Follower, Presence, PresenceUpdate};
 pub use self::question::{Admission, AdmissionState, Operation, Question, Reply};
 pub use self::save::{
     Call, Change, Condition, Once, Op, Save, SaveId, Submit, Target, WriterId, WriterIdError,
@@ -60,6 +64,17 @@ pub enum Envelope {
         /// Whether the hub is holding all writes. It sends a heartbeat unasked when that ends.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         holding: bool,
+        /// Counts the changes to the link's list of rooms. After one that came with no
+        /// [`RoomAdded`](Self::RoomAdded), list them again.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        directory: u64,
+    },
+    /// From the hub, once the link has listed rooms: there is a new one.
+    RoomAdded {
+        /// The count of changes, with this one.
+        serial: u64,
+        /// The room.
+        room: RoomName,
     },
     /// To the hub: this is who I am. A later one renews the link.
     Authenticate {
@@ -101,12 +116,30 @@ pub enum Envelope {
     Mesh(Box<MeshFrame>),
 }
 
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 /// A message about one room.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum RoomFrame {
     /// To the hub: start, or start again, from a cursor.
     Subscribe(Subscribe),
+    /// To the hub: end the subscription.
+    Unsubscribe,
+    /// To the hub: show the others this, or nothing, and tell of them. It lasts as the subscription does.
+    SetPresence {
+        /// What to show.
+        #[serde(
+            default,
+            deserialize_with = "Json::even_null",
+            skip_serializing_if = "Option::is_none"
+        )]
+        state: Option<Json>,
+    },
+    /// From the hub: the others have changed.
+    Presence(PresenceUpdate),
     /// To the hub: decide these saves.
     Submit(Submit),
     /// From the hub: the cursor is in the log, and deltas follow from it.

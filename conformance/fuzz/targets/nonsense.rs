@@ -240,6 +240,7 @@ impl<'a> Nonsense<'a> {
                 save: self.id(),
                 wait_micros: self.rarely(Self::number),
                 detail: String::new(),
+                needs_blobs: self.below(2) == 1,
             }),
         }
     }

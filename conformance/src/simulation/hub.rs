@@ -141,6 +141,7 @@ impl Simulation {
         let is_hasty = self.plant == Some(Plant::AckBeforeCommit);
         match (task, result) {
             (HubTask::Load(room), _) => self.load_room(&room)?,
+            (HubTask::List, _) => self.hub.authority.listed(self.hub.store.hub_rooms()),
             (HubTask::Commit(commit), None) => {
                 let (is_made, result) = if is_hasty { (false, Ok(())) } else { self.write_luck() };
                 if is_made {

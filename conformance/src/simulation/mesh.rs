@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use bytes::Bytes;
 use fastrand::Rng;
 use syncline_replica::store::{MemoryStore, ReplicaCommit, StorageError};
-use syncline_replica::{MeshConfig, PeerLink, Replica, ReplicaConfig, Ticket};
+use syncline_replica::{LinkEnd, MeshConfig, PeerLink, Replica, ReplicaConfig, Ticket};
 use syncline_wire::native::{Envelope, MeshFrame};
 use syncline_wire::{Codec, RoomName};
 
@@ -127,8 +127,9 @@ impl MeshSimulation {
             Event::Act => self.act(any)?,
             Event::Fault => self.strike(any)?,
             Event::Dial(edge) => {
-                let ends = self.edges[edge]
-                    .map(|peer| (peer, Some(self.peers[peer].replica.add_peer(now))));
+                let ends = self.edges[edge].map(|peer| {
+                    (peer, Some(self.peers[peer].replica.add_peer(LinkEnd::default(), now)))
+                });
                 self.links.push(Link { edge, ends, last_arrival: Default::default() });
                 self.run_peer(ends[0].0)?;
                 ends[1].0

@@ -45,7 +45,8 @@ fn a_bootstrap_carries_on_after_a_crash_and_appears_at_once() {
     let sent = keys_sent(&frames);
     assert_eq!((&sent[..3], sent.len()), (&["k/002", "k/002a", "k/050"][..], 51));
     assert_eq!(world.cells("new"), world.cells("writer"));
-    let events = world.events("new");
+    let mut events = world.events("new");
+    events.retain(|event| !matches!(event, Event::Rooms { .. }));
     assert!(matches!(&events[..], [Event::Changed { cells, .. }] if cells.len() == 99));
     world.crash("new");
     assert_eq!(world.cells("new"), world.cells("writer"));

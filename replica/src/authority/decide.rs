@@ -10,6 +10,7 @@ use syncline_wire::native::{
 
 use super::access::Caller;
 use super::admission::Registry;
+use super::blobs::Stock;
 use super::judge::Checked;
 use super::log::digest_of;
 use super::marks::Fate;
@@ -31,6 +32,7 @@ pub(super) struct Batch<'a> {
     pub(super) rules: &'a Rules,
     pub(super) timing: &'a Timing,
     pub(super) registry: &'a Registry,
+    pub(super) stock: &'a Stock,
     /// Each principal's allowance of saves.
     pub(super) pace: &'a RefCell<Pace>,
     /// Why writes are held, if they are.
@@ -114,8 +116,19 @@ impl Room {
                     // There is no point in waiting beyond the moment at which it expires.
                     let left = deadline.map_or(u64::MAX, |at| at.saturating_sub(clock));
                     let wait_micros = wait.map(|wait| micros(wait).min(left.saturating_add(1)));
-                    answer.stop = Some(Stop::Deferred(Deferral { save: id, wait_micros, detail }));
+                    answer.stop = Some(Stop::Deferred(Deferral {
+                        save: id,
+                        wait_micros,
+                        needs_blobs: false,
+                        detail,
+                    }));
                     break;
+                }
+                Err(Objection::NeedsBlobs) => {
+                    let detail = "the hub needs the blobs that a save names".into();
+                    let deferral =
+                        Deferral { save: id, wait_micros: Some(0), needs_blobs: true, detail };
+                    return Ok(Answer { stop: Some(Stop::Deferred(deferral)), ..answer });
                 }
                 Err(Objection::Full) => return Ok(Answer { stop: Some(Stop::Full), ..answer }),
                 Err(Objection::Damaged(error)) => return Err(error),
@@ -245,6 +258,19 @@ impl Room {
             call.arguments = None;
         }
         let logged = mutated.as_ref().unwrap_or(save);
+        let is_held = |blob| {
+            self.judge.confirmed.blobs().contains_key(&blob) || batch.stock.has(batch.room, blob)
+        };
+        match (logged.blobs().all(is_held), &mutated) {
+            (true, _) => {}
+            (false, None) => return Err(Objection::NeedsBlobs),
+            (false, Some(_)) => {
+                return Err(returned(
+                    ReasonCode::MissingBlob,
+                    "its mutator names a blob that has not just been uploaded",
+                ));
+            }
+        }
         check_size(logged, batch.limits)?;
         self.check_quota(logged, batch.limits)?;
         let logged = mutated.or_else(|| submitted.take()).expect("one of them was just judged");

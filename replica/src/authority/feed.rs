@@ -4,7 +4,8 @@ use bytes::Bytes;
 use syncline_wire::native::{Bookmark, Cursor, Envelope, RoomFrame, SaveId, Subscribe};
 use syncline_wire::{Epoch, RoomName, Session};
 
-use super::room::Room;
+use super::presence::Awareness;
+use super::slot::Slot;
 use super::snapshot::Snapshot;
 use crate::{Limits, LinkError};
 
@@ -16,6 +17,8 @@ pub(super) struct Feed {
     pub(super) unanswered: Vec<SaveId>,
     /// Where it wants to read the log from. It is one place, so asking often queues nothing.
     pub(super) log_wanted: Option<Epoch>,
+    /// Set once it has asked for presence.
+    pub(super) awareness: Option<Box<Awareness>>,
     pub(super) has_turn: bool,
 }
 
@@ -48,17 +51,27 @@ impl Feed {
         unanswered.sort_unstable();
         unanswered.dedup_by_key(|first| first.writer);
         let place = Place::Starting(Box::new(Start { cursor, rewind, bookmark }));
-        Self { request, place, unanswered, log_wanted: None, has_turn: false }
+        Self { request, place, unanswered, log_wanted: None, awareness: None, has_turn: false }
     }
 
     pub(super) fn next(
         &mut self,
         name: &RoomName,
-        room: Option<&Room>,
+        slot: Option<&Slot>,
         session: &Session,
         limits: &Limits,
     ) -> Result<Next, LinkError> {
-        let Some(room) = room else { return Ok(Next::Nothing) };
+        let Some((slot, room)) = slot.and_then(|slot| Some((slot, slot.room()?))) else {
+            return Ok(Next::Nothing);
+        };
+        // After any delta, so that a cursor comes no sooner than its text.
+        let is_current = matches!(self.place, Place::Log(sent) if sent >= room.log.published());
+        if let Some(awareness) = self.awareness.as_mut().filter(|_| is_current)
+            && let Some(update) = awareness.next_update(&slot.company, limits.batch_bytes)
+        {
+            let frame = RoomFrame::Presence(update);
+            return Ok(Next::Frame(session.encode(&Envelope::Room { room: name.clone(), frame })?));
+        }
         let frame = match (self.log_wanted.take(), &mut self.place) {
             (Some(after), _) => match room.log_page(after, limits) {
                 Ok(page) => RoomFrame::LogPage(page),

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use syncline_wire::native::{Envelope, Operation, Question, Reply, Token, TokenFault};
+use syncline_wire::native::{Envelope, Token, TokenFault};
 
 use super::access::Caller;
-use super::admission::{ADMISSIONS_ROOM, Petition};
+use super::admission::ADMISSIONS_ROOM;
 use super::{Access, Authority, LinkId};
 use crate::LinkError;
 use crate::limits::{FOREVER, micros};
@@ -59,6 +59,14 @@ impl Authority {
         if link.identity.caller.as_ref().is_some_and(|old| old.principal() != caller.principal()) {
             return Err(LinkError::OtherPrincipal);
         }
+        let rights = |caller: &Caller| {
+            if let Caller::Bearer(access) = caller { Some(access.rights.clone()) } else { None }
+        };
+        if self.listers.contains(&id)
+            && link.identity.caller.as_ref().and_then(rights) != rights(&caller)
+        {
+            link.list_again();
+        }
         (link.identity.caller, link.identity.expires) =
             (Some(caller), lasts.map(|time| now + time));
         let request = link.identity.request;
@@ -73,10 +81,8 @@ impl Authority {
         let Some(link) = self.links.wake(id) else { return };
         let Some(caller) = link.identity.caller.clone() else { return };
         let may_read = |room: &_| self.registry.may_read(&caller, room);
-        for room in link.rooms().filter(|room| !may_read(room)).cloned().collect::<Vec<_>>() {
-            link.hide(&room);
-            self.rooms.get_mut(&room).into_iter().for_each(|slot| slot.unsubscribe(id));
-        }
+        let lost: Vec<_> = link.rooms().filter(|room| !may_read(room)).cloned().collect();
+        lost.iter().for_each(|room| link.hide(room));
         if link.guest.as_ref().is_some_and(|room| !self.registry.may_write(&caller, room)) {
             link.close(LinkError::Unavailable("there is no such session for this token".into()));
         }
@@ -87,6 +93,7 @@ impl Authority {
             self.rooms.entry(room.clone()).or_default().start(id);
             self.note_if_due(&room);
         }
+        lost.iter().for_each(|room| self.unsubscribe(id, room));
     }
 
     /// Has the admissions read, unless they are in memory. From then on they stay there.
@@ -114,6 +121,11 @@ impl Authority {
             matches!(caller, Caller::Bearer(_)) && shift.changed.contains(caller.principal())
         };
         for id in self.links.select(|link| link.identity.caller.as_ref().is_some_and(is_shifted)) {
+            self.links
+                .wake(id)
+                .filter(|_| self.listers.contains(&id))
+                .into_iter()
+                .for_each(|link| link.list_again());
             // A guest has no rooms to be told of first, and its link ends for the revocation.
             if self.links.get(id).is_some_and(|link| link.guest.is_none()) {
                 self.apply_rights(id);
@@ -126,55 +138,4 @@ impl Authority {
             }
         }
     }
-
-    pub(super) fn ask(
-        &mut self,
-        id: LinkId,
-        caller: Caller,
-        (nonce, question): (u64, Question),
-        frame_bytes: usize,
-        now: Instant,
-    ) -> Result<(), LinkError> {
-        self.want_registry();
-        // After a commit with an unknown result, the disk may have more than was last seen of it.
-        let is_current =
-            self.rooms.get(&*ADMISSIONS_ROOM).is_some_and(|slot| slot.room().is_some());
-        let Some(link) = self.links.get_mut(id) else { return Ok(()) };
-        let reply = match question {
-            Question::Admissions { after } => match self.clock.filter(|_| is_current) {
-                Some((then, wall)) => {
-                    let wall = wall + now.saturating_duration_since(then);
-                    self.registry.list(&caller, after.as_ref(), (&self.limits, &self.timing), wall)
-                }
-                None => later(self.timing.first_retry, "the hub is reading its admissions"),
-            },
-            Question::Operate { request_id, operation } => {
-                // An owner's work is paced as saves are, so that no revocation has to wait for long.
-                let is_owners = !matches!(operation, Operation::Request { .. })
-                    && caller.token_has(|access| !access.rights.write.is_empty());
-                let petition = Petition { caller, request_id, operation: Some(operation) };
-                let paced = match is_owners {
-                    true => Ok(()),
-                    false => self.requests.take(petition.caller.principal(), 1, now),
-                };
-                match (petition.check_size(&self.limits), paced) {
-                    (Err(reason), _) => Reply::Refused(reason),
-                    (_, Err(wait)) => later(wait, "this principal has asked too often"),
-                    _ => {
-                        let slot = self.rooms.entry(ADMISSIONS_ROOM.clone()).or_default();
-                        slot.petition(id, link, nonce, petition, frame_bytes);
-                        self.note_if_due(&ADMISSIONS_ROOM);
-                        return Ok(());
-                    }
-                }
-            }
-            _ => return Err(LinkError::WrongDirection),
-        };
-        link.send(&Envelope::Reply { nonce, reply: Box::new(reply) });
-        Ok(())
-    }
-}
-
-pub(super) fn later(wait: Duration, detail: impl Into<String>) -> Reply {
-    Reply::Later { wait_micros: micros(wait), detail: detail.into() }
 }

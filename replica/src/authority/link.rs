@@ -9,7 +9,8 @@ use syncline_wire::native::{Envelope, Obstacle, RoomFrame, TokenFault, Unavailab
 use syncline_wire::{Codec, Epoch, PeerId, RoomName, Session, feature};
 
 use super::admission::Registry;
-use super::feed::{Feed, Next};
+use super::blobs::BlobTask;
+use super::feed::{Feed, Next, Place};
 use super::identity::{Credential, Identity};
 use super::plain::{PlainFeed, PlainTerms};
 use super::room::Room;
@@ -57,6 +58,9 @@ pub(super) struct Link {
     reply_bytes: usize,
     /// The size of its saves that are not answered yet.
     pub(super) waiting_bytes: usize,
+    pub(super) blob_tasks: VecDeque<BlobTask>,
+    /// Counts the changes to its list of rooms.
+    pub(super) directory: u64,
     last_ping: u64,
     owes_heartbeat: bool,
     /// Whether to tell the peer that its long frame is still arriving.
@@ -81,6 +85,8 @@ impl Link {
             replies: VecDeque::new(),
             reply_bytes: 0,
             waiting_bytes: 0,
+            blob_tasks: VecDeque::new(),
+            directory: 0,
             last_ping: 0,
             owes_heartbeat: false,
             owes_reassurance: false,
@@ -129,7 +135,7 @@ impl Link {
 
     /// Sends no more than the answers already given. The first reason stands, but for a drain.
     pub(super) fn close(&mut self, reason: LinkError) {
-        if !matches!(self.closing, None | Some(LinkError::Draining)) {
+        if self.is_cut() {
             return;
         }
         if let LinkError::Unauthorized(fault) = reason {
@@ -149,8 +155,9 @@ impl Link {
         } else if !self.is_introduced() {
             self.identity.check_deadline(now, timing).unwrap_or_else(|error| self.close(error));
         }
+        let is_cut = self.is_cut();
         match &mut self.plain {
-            _ if self.closing.as_ref().is_some_and(|why| !matches!(why, LinkError::Draining)) => {}
+            _ if is_cut => {}
             _ if self.guest.is_some() => {}
             // A plain link has no heartbeat, so its silence says nothing.
             Some(plain) if self.session.is_some() => {
@@ -184,6 +191,39 @@ impl Link {
         self.closing.is_none()
             && self.identity.check.is_none()
             && self.waiting_bytes + self.reply_bytes <= limits.backlog_bytes
+    }
+
+    /// Whether it is closing, and not just draining.
+    pub(super) fn is_cut(&self) -> bool {
+        !matches!(self.closing, None | Some(LinkError::Draining))
+    }
+
+    /// Whether the peer is taking its answers.
+    pub(super) fn is_reading(&self, limits: &Limits) -> bool {
+        self.reply_bytes <= limits.backlog_bytes / 8
+    }
+
+    pub(super) fn is_plain(&self) -> bool {
+        self.plain.is_some()
+    }
+
+    /// The epoch through which it has been sent a room that it follows.
+    pub(super) fn sent(&self, room: &RoomName) -> Option<Epoch> {
+        Some(match &self.plain {
+            Some(plain) => plain.sent_epoch().unwrap_or_default(),
+            None => {
+                if let Place::Log(sent) = self.feeds.get(room)?.place {
+                    sent
+                } else {
+                    Epoch::ZERO
+                }
+            }
+        })
+    }
+
+    pub(super) fn list_again(&mut self) {
+        self.directory += 1;
+        self.send_heartbeat();
     }
 
     pub(super) fn send_heartbeat(&mut self) {
@@ -257,6 +297,7 @@ impl Link {
 
     pub(super) fn end_feed(&mut self, room: &RoomName) {
         self.feeds.remove(room);
+        self.hidden.remove(room);
     }
 
     /// Notes that a room's feed may have something to send.
@@ -281,8 +322,8 @@ impl Link {
 
     /// Refuses a room in the same words whether or not it exists.
     pub(super) fn hide(&mut self, room: &RoomName) {
-        self.hidden.insert(room.clone());
         self.refuse(room, Obstacle::NotFound, "there is no such room for this token".into());
+        self.hidden.insert(room.clone());
     }
 
     pub(super) fn hidden(&self) -> impl Iterator<Item = &RoomName> {
@@ -313,7 +354,7 @@ impl Link {
             self.reply_bytes -= bytes.len() + OVERHEAD_BYTES;
             return Some(Transmit::Frame(bytes, codec));
         }
-        if matches!(self.closing, None | Some(LinkError::Draining)) {
+        if !self.is_cut() {
             match self.next_frame(hub, fallen_behind) {
                 Ok(Some(transmit)) => return Some(transmit),
                 Ok(None) if self.waiting_bytes > 0 => return None,
@@ -348,15 +389,21 @@ impl Link {
             let found = self.hidden.iter().filter(may_read).map(|name| (name.clone(), Epoch::ZERO));
             let (nonce, rooms) =
                 (self.last_ping, self.feeds.keys().filter_map(epoch).chain(found).collect());
-            let heartbeat = Envelope::Heartbeat { nonce, rooms, holding: hub.is_holding };
+            let heartbeat = Envelope::Heartbeat {
+                nonce,
+                rooms,
+                holding: hub.is_holding,
+                directory: self.directory,
+            };
             return frame(session.encode(&heartbeat)?);
         }
         while let Some(name) = self.turns.pop_front() {
             let Some(feed) = self.feeds.get_mut(&name) else { continue };
-            let next = match feed.next(&name, hub.room(&name), session, hub.limits) {
+            let next = match feed.next(&name, hub.rooms.get(&name), session, hub.limits) {
                 // The limit has been lowered since a cell was written. Other rooms go on.
                 Err(LinkError::Encode(error)) => {
                     self.refuse(&name, Obstacle::TooLarge, error.to_string());
+                    fallen_behind.push(name);
                     return Ok(self.poll_transmit(hub, fallen_behind));
                 }
                 next => next?,

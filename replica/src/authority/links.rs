@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::Instant;
 
+use syncline_wire::PeerId;
+
 use super::counts::Counts;
 use super::link::Link;
 use crate::{Limits, LinkError, Timing};
@@ -43,6 +45,11 @@ impl Links {
             u64::from(matches!(link.closing, Some(LinkError::Unauthorized(_))));
         self.surplus -= usize::from(matches!(link.closing, Some(LinkError::TooManyLinks(_))));
         Some(link)
+    }
+
+    /// What other peers know a link by.
+    pub(super) fn peer(&self, id: LinkId) -> PeerId {
+        PeerId::new(id.0)
     }
 
     pub(super) fn select(&self, is_wanted: impl Fn(&Link) -> bool) -> Vec<LinkId> {

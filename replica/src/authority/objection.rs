@@ -12,6 +12,8 @@ pub(super) enum Objection {
     Returned(Reason),
     /// It is too soon, or writes are held. The save and those behind it get no answer yet.
     Deferred { wait: Option<Duration>, detail: String },
+    /// The store has not lately said that it has a blob that the save names.
+    NeedsBlobs,
     /// The room has no space even to record an answer.
     Full,
     /// The room is at fault, so the save gets no answer.

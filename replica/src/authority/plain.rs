@@ -86,7 +86,7 @@ impl PlainFeed {
         self.latest = Some((epoch, cells));
     }
 
-    fn sent_epoch(&self) -> Option<Epoch> {
+    pub(super) fn sent_epoch(&self) -> Option<Epoch> {
         self.sent.as_ref().map(|(epoch, _)| *epoch)
     }
 
@@ -199,6 +199,7 @@ fn type_tag(cell: &Cell) -> String {
     match &cell.content {
         Content::Value(Value::Json(_)) => "syncline.json".into(),
         Content::Value(Value::Bytes(_)) => "syncline.bytes".into(),
+        Content::Value(Value::Blob(_)) => "syncline.blob".into(),
         Content::Crdt { kind, .. } => format!("syncline.{kind}"),
     }
 }

@@ -110,6 +110,7 @@ impl Room {
         let mut commit = HubCommit {
             room: batch.room.clone(),
             horizon: self.log.horizon(),
+            epoch: self.log.head().epoch,
             log,
             cells: self.judge.confirmed.take_writes()?,
             marks: Vec::new(),

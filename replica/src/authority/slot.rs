@@ -10,9 +10,10 @@ use syncline_wire::native::{Envelope, Obstacle, Outcome, RoomFrame};
 use super::admission::Petition;
 use super::decide::{Answer, Batch, Stop, Submission};
 use super::feed::Place;
-use super::gate::later;
 use super::link::Link;
 use super::links::{LinkId, Links};
+use super::presence::Company;
+use super::questions::later;
 use super::room::Room;
 use crate::Limits;
 use crate::limits::{OVERHEAD_BYTES, verdict_size};
@@ -24,6 +25,7 @@ pub(super) struct Slot {
     /// Whether the store is loading or writing the room.
     busy: bool,
     subscribers: BTreeSet<LinkId>,
+    pub(super) company: Company,
     /// The subscribers whose feeds are at [`Place::Starting`].
     starting: BTreeSet<LinkId>,
     inbox: VecDeque<(Sender, Work)>,
@@ -88,7 +90,12 @@ impl Slot {
         self.starting.insert(id);
     }
 
-    pub(super) fn unsubscribe(&mut self, id: LinkId) {
+    pub(super) fn subscribers(&self) -> impl Iterator<Item = LinkId> {
+        self.subscribers.iter().copied()
+    }
+
+    pub(super) fn unsubscribe(&mut self, id: LinkId, name: &RoomName, links: &mut Links) {
+        self.company.leave(id, name, links);
         self.subscribers.remove(&id);
         self.starting.remove(&id);
     }
@@ -157,7 +164,7 @@ impl Slot {
             let Some(place) = room.place(start, &feed.unanswered) else {
                 link.end_feed(name);
                 link.reply(name, RoomFrame::Forked { request });
-                self.subscribers.remove(&id);
+                self.unsubscribe(id, name, links);
                 continue;
             };
             feed.place = place;
@@ -226,7 +233,7 @@ impl Slot {
     }
 
     fn answer(&mut self, name: &RoomName, links: &mut Links, limits: &Limits) {
-        for (sender, answer) in self.withheld.drain(..) {
+        for (sender, answer) in mem::take(&mut self.withheld) {
             if sender.nonce.is_none() {
                 links.counts.add_outcomes(&answer.outcomes);
                 links.counts.deferrals += u64::from(matches!(answer.stop, Some(Stop::Deferred(_))));
@@ -244,7 +251,7 @@ impl Slot {
                 Some(Stop::Full) => {
                     let detail = format!("it is past its quota of {} bytes", limits.room_bytes);
                     link.refuse(name, Obstacle::Full, detail);
-                    self.subscribers.remove(&sender.link);
+                    self.unsubscribe(sender.link, name, links);
                 }
                 None => {}
             }

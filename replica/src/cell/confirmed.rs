@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use syncline_wire::native::{Cell, Change, Content, CrdtKind, Op, Value};
+use syncline_wire::native::{Blob, Cell, Change, Content, CrdtKind, Op, Value};
 use syncline_wire::{Epoch, Key};
 
 use super::{CrdtError, Live};
@@ -41,6 +41,8 @@ pub(crate) struct Confirmed {
     cells: CellMap,
     /// The sum of their [footprints](footprint).
     bytes: usize,
+    /// How many of them name each blob.
+    blobs: BTreeMap<Blob, usize>,
     unstored: BTreeMap<Key, Unstored>,
 }
 
@@ -84,12 +86,18 @@ impl Confirmed {
     /// Cells as the store has them.
     pub(crate) fn from_stored(cells: Vec<Cell>) -> Self {
         let bytes = cells.iter().map(footprint).sum();
+        let mut blobs = BTreeMap::new();
+        cells.iter().filter_map(Cell::blob).for_each(|blob| *blobs.entry(blob).or_default() += 1);
         let cells = cells.into_iter().map(|cell| (cell.key.clone(), Held::new(cell)));
-        Self { cells: cells.collect(), bytes, unstored: BTreeMap::new() }
+        Self { cells: cells.collect(), bytes, blobs, unstored: BTreeMap::new() }
     }
 
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub(crate) fn blobs(&self) -> &BTreeMap<Blob, usize> {
+        &self.blobs
     }
 
     pub(crate) fn cells(&self) -> &CellMap {
@@ -147,13 +155,23 @@ impl Confirmed {
     pub(crate) fn set(&mut self, cell: Cell) {
         self.unstored.insert(cell.key.clone(), Unstored::Whole);
         self.bytes += footprint(&cell);
+        cell.blob().into_iter().for_each(|blob| *self.blobs.entry(blob).or_default() += 1);
         let old = self.cells.insert(cell.key.clone(), Held::new(cell));
-        self.bytes -= old.as_ref().map_or(0, Held::footprint);
+        old.iter().for_each(|old| self.discount(old));
+    }
+
+    fn discount(&mut self, old: &Held) {
+        self.bytes -= old.footprint();
+        if let Some(blob) = old.cell.blob()
+            && let Some(count @ 2..) = self.blobs.remove(&blob)
+        {
+            self.blobs.insert(blob, count - 1);
+        }
     }
 
     pub(crate) fn remove(&mut self, key: &Key) {
         if let Some(old) = self.cells.remove(key) {
-            self.bytes -= old.footprint();
+            self.discount(&old);
             self.unstored.insert(key.clone(), Unstored::Whole);
         }
     }

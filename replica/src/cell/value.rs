@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 use syncline_crdt::Seed;
-use syncline_wire::native::{Content, CrdtKind, Json, JsonError, Value};
+use syncline_wire::native::{Blob, Content, CrdtKind, Json, JsonError, Value};
 
 /// The visible content of a cell.
 ///
@@ -21,6 +21,8 @@ pub enum CellValue {
     Json(Json),
     /// Opaque bytes.
     Bytes(Bytes),
+    /// Content that travels separately. Its JSON form is `{"blob":"HASH-SIZE"}`.
+    Blob(Blob),
     /// The characters of a text cell.
     Text(String),
     /// The sum in a counter cell.
@@ -78,7 +80,7 @@ impl CellValue {
                 Self::Json(json) => item(json),
                 Self::Bytes(bytes) => bytes.len(),
                 Self::Text(text) => text.len(),
-                Self::Counter(_) => 0,
+                Self::Counter(_) | Self::Blob(_) => 0,
                 Self::Set(elements) => elements.iter().map(item).sum(),
                 Self::Sequence(items) => items.iter().map(item).sum(),
                 Self::Register(value) => value.iter().map(item).sum(),
@@ -92,6 +94,7 @@ impl From<Value> for CellValue {
         match value {
             Value::Json(json) => Self::Json(json),
             Value::Bytes(bytes) => Self::Bytes(bytes),
+            Value::Blob(blob) => Self::Blob(blob),
         }
     }
 }
@@ -101,6 +104,7 @@ impl Serialize for CellValue {
         match self {
             Self::Json(json) => json.serialize(serializer),
             Self::Bytes(bytes) => serializer.serialize_bytes(bytes),
+            Self::Blob(blob) => serializer.collect_map([("blob", blob)]),
             Self::Text(text) => serializer.serialize_str(text),
             Self::Counter(sum) => serializer.serialize_i128(*sum),
             Self::Set(elements) => elements.serialize(serializer),
@@ -122,7 +126,7 @@ impl fmt::Display for CellValue {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CellKind {
-    /// JSON or bytes, which each write replaces.
+    /// JSON, bytes or a blob, which each write replaces.
     Value,
     /// A CRDT, in which concurrent edits merge.
     Crdt(CrdtKind),

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use syncline_wire::native::{Question, Token};
+use syncline_wire::native::{Blob, Cell, Question, Token};
 use syncline_wire::{Epoch, RoomName};
 
 use super::{Archive, AskId, Draft, Replica, Room, Terms, Ticket, TokenNeed, Unauthorized};
@@ -83,6 +83,35 @@ impl Replica {
         self.asks.add(question)
     }
 
+    /// The size for the chunks of a blob: small enough to hold up no save, and to fit the link's frames.
+    pub fn chunk_bytes(&self) -> usize {
+        self.uplink
+            .session()
+            .map_or(8 << 10, |session| (session.max_frame_bytes() / 4).clamp(1, 128 << 10))
+    }
+
+    /// The blobs that an open room's cells, queue, drafts and archives name.
+    pub fn blobs(&self, name: &RoomName) -> impl Iterator<Item = Blob> {
+        self.rooms.get(name).or(self.leaving.get(name)).into_iter().flat_map(
+            |Room { content, .. }| {
+                let archived = content
+                    .archives
+                    .values()
+                    .flat_map(|archive| archive.cells.iter().filter_map(Cell::blob));
+                let queued = content.queue.iter().flat_map(|queued| queued.save.blobs());
+                let drafted = content.drafts.iter().flat_map(Draft::blobs);
+                content
+                    .confirmed
+                    .blobs()
+                    .keys()
+                    .copied()
+                    .chain(archived)
+                    .chain(queued)
+                    .chain(drafted)
+            },
+        )
+    }
+
     /// Stops asking. The hub may have heard all the same.
     pub fn drop_question(&mut self, id: AskId) {
         self.asks.remove(id);
@@ -127,7 +156,7 @@ impl Replica {
         self.rooms.values_mut().for_each(|room| room.content.view.changes.observers.touch_all());
     }
 
-    fn open(&mut self, name: &RoomName) -> Result<&mut Room, EditError> {
+    pub(super) fn open(&mut self, name: &RoomName) -> Result<&mut Room, EditError> {
         self.rooms.get_mut(name).ok_or_else(|| EditError::NotOpen(name.clone()))
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use syncline_wire::RoomName;
 use syncline_wire::native::{Envelope, Question, Reply};
 
 use crate::Timing;
@@ -52,6 +53,21 @@ impl Asks {
         Some((*id, Envelope::Ask { nonce: id.0, question: Box::new(ask.question.clone()) }))
     }
 
+    /// The room whose blob a question moves.
+    pub(super) fn room(&self, nonce: u64) -> Option<&RoomName> {
+        match &self.open.get(&AskId(nonce))?.question {
+            Question::PutBlob { room, chunk, .. } if !chunk.is_empty() => Some(room),
+            Question::GetBlob { room, .. } => Some(room),
+            _ => None,
+        }
+    }
+
+    /// The link is slow, not lossy: what is awaited may be behind what has just come.
+    pub(super) fn extend_deadlines(&mut self, timing: &Timing, now: Instant) {
+        let awaited = self.open.values_mut().filter(|ask| ask.deferred.is_none());
+        awaited.flat_map(|ask| &mut ask.again_at).for_each(|at| *at = now + timing.request);
+    }
+
     /// Returns the reply if it is the last word on an open question.
     pub(super) fn take(
         &mut self,
@@ -61,10 +77,11 @@ impl Asks {
         now: Instant,
     ) -> Option<(AskId, Reply)> {
         let Reply::Later { wait_micros, detail } = reply else {
+            self.extend_deadlines(timing, now);
             return self.open.remove(&AskId(nonce)).map(|_| (AskId(nonce), reply));
         };
         let ask = self.open.get_mut(&AskId(nonce))?;
-        let wait = Duration::from_micros(wait_micros).max(timing.first_retry).min(FOREVER);
+        let wait = Duration::from_micros(wait_micros).max(timing.first_retry / 10).min(FOREVER);
         (ask.again_at, ask.deferred) = (Some(now + wait), Some(super::room::printable(&detail)));
         None
     }

@@ -62,7 +62,7 @@ impl Content {
         edit(&mut transaction)?;
         let mut save = to_save(self.next_save, &transaction, &terms, wall_micros, limits)?;
         if is_in_mesh {
-            check_for_mesh(&save, &self.confirmed, limits)?;
+            check_for_mesh(&save, transaction.edits(), &self.confirmed, limits)?;
         }
         if let Some(twin) = save.once.as_ref().and_then(|once| self.queue.find_once(once)) {
             return Ok(twin);
@@ -175,9 +175,17 @@ fn to_save(
 }
 
 /// No hub will judge the save, so its limits are checked here.
-fn check_for_mesh(save: &Save, cells: &Confirmed, limits: &Limits) -> Result<(), EditError> {
+fn check_for_mesh(
+    save: &Save,
+    edits: &[Edit],
+    cells: &Confirmed,
+    limits: &Limits,
+) -> Result<(), EditError> {
     if save.call.is_some() || save.once.is_some() || save.deadline.is_some() {
         return Err(EditError::NeedsHub);
+    }
+    if edits.iter().all(Edit::only_removes) {
+        return Ok(());
     }
     let checkpoint =
         |change: &Change| match cells.get(change.key.as_str()).map(|cell| &cell.content) {

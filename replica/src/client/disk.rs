@@ -53,6 +53,13 @@ impl Disk {
         }
     }
 
+    pub(super) fn has_work_for(&self, room: &RoomName) -> bool {
+        let is_written = |batch: &Batch| {
+            batch.results.binary_search_by_key(&room, |result| &result.room).is_ok()
+        };
+        self.touched.contains(room) || self.batch.as_ref().is_some_and(is_written)
+    }
+
     pub(super) fn is_settled(&self) -> bool {
         self.touched.is_empty() && self.batch.is_none()
     }
@@ -67,7 +74,7 @@ impl Disk {
 
     pub(super) fn poll(
         &mut self,
-        rooms: &mut BTreeMap<RoomName, Room>,
+        [open, leaving]: [&mut BTreeMap<RoomName, Room>; 2],
         limits: &Limits,
         now: Instant,
     ) -> Option<Arc<[ReplicaCommit]>> {
@@ -77,7 +84,8 @@ impl Disk {
         let touched = mem::take(&mut self.touched).into_iter();
         let (commits, results): (Vec<_>, Vec<_>) = touched
             .filter_map(|room| {
-                let taken = rooms.get_mut(&room)?.take_commit(&room, limits)?;
+                let taken =
+                    open.get_mut(&room).or(leaving.get_mut(&room))?.take_commit(&room, limits)?;
                 Some((
                     taken.commit,
                     Committed { room, stored: taken.stored, answers: taken.answers },

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use syncline_wire::native::{Call, Json, Reason, SaveId};
+use syncline_wire::native::{Blob, Call, Json, Reason, SaveId};
 use syncline_wire::{IdempotencyKey, MutatorName};
 
 use super::{Terms, Ticket};
@@ -67,6 +67,12 @@ impl Draft {
     /// What the app asked for. With a call, these are its prediction and conditions.
     pub fn edits(&self) -> &[Edit] {
         &self.intent.edits
+    }
+
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = Blob> {
+        self.edits()
+            .iter()
+            .filter_map(|edit| if let Edit::Put { value, .. } = edit { value.blob() } else { None })
     }
 
     /// The mutator that it calls, and the arguments.

@@ -85,6 +85,15 @@ impl Follower {
         self.cursor
     }
 
+    pub(super) fn request(&self) -> u64 {
+        self.request
+    }
+
+    /// Keeps clear of the answers to an earlier opening of the room on the same link.
+    pub(super) fn number_after(&mut self, request: u64) {
+        self.request = request;
+    }
+
     pub(super) fn heard(&self) -> Epoch {
         self.heard
     }
@@ -131,9 +140,13 @@ impl Follower {
         self.rewinds
     }
 
+    /// Whether the log has named every queued save that the hub had when the subscription began.
+    pub(super) fn has_caught_up(&self) -> bool {
+        matches!(self.phase, Phase::Following { resumed_at } if resumed_at <= self.cursor.epoch)
+    }
+
     pub(super) fn may_submit(&self) -> bool {
-        let has_caught_up = matches!(self.phase, Phase::Following { resumed_at } if resumed_at <= self.cursor.epoch);
-        self.parking.is_none() && (has_caught_up || self.is_barred())
+        self.parking.is_none() && (self.has_caught_up() || self.is_barred())
     }
 
     pub(super) fn hear(&mut self, epoch: Epoch) {

@@ -21,7 +21,7 @@ use syncline_wire::{PeerId, RoomName};
 pub(super) use self::cells::{MeshCells, Update};
 use self::link::Link;
 use super::writers::Writers;
-use super::{Replica, Room, Ticket};
+use super::{Replica, Room, RoomError, Ticket};
 use crate::LinkError;
 
 /// Whom a mesh lets in. A peer that is in may read and write every room that both have open.
@@ -36,6 +36,16 @@ pub struct MeshConfig {
     pub token: Option<Token>,
 }
 
+/// This side of a link to a peer. The proof of the secret covers it, so that no stranger can relay one.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LinkEnd {
+    /// Whether this side accepted the link.
+    pub is_listener: bool,
+    /// Whatever the carrier has that both ends share and no other link does.
+    pub binding: Vec<u8>,
+}
+
 /// Names a link to a peer. It is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PeerLink(u64);
@@ -48,6 +58,8 @@ pub(super) struct Peers {
     added: u64,
     /// Numbers the summaries on all links, so that one barrier can speak of them all.
     next_nonce: u64,
+    /// The first nonce since a room was last opened.
+    opened_at: u64,
     last_failure: Option<String>,
 }
 
@@ -60,6 +72,7 @@ impl Peers {
             links: BTreeMap::new(),
             added: 0,
             next_nonce: 1,
+            opened_at: 1,
             last_failure: None,
         }
     }
@@ -78,6 +91,10 @@ impl Peers {
         self.next_nonce
     }
 
+    pub(super) fn room_opened(&mut self) {
+        self.opened_at = self.probe();
+    }
+
     /// Whether some peer has a room, and all that do have said since `nonce` that it is as it is here.
     pub(super) fn agree(&self, name: &RoomName, nonce: u64) -> bool {
         let mut links = self.links.values().filter(|link| link.is_admitted());
@@ -86,7 +103,11 @@ impl Peers {
 
     pub(super) fn are_level(&self) -> bool {
         self.count() > 0
-            && self.links.values().filter(|link| link.is_admitted()).all(Link::is_level)
+            && self
+                .links
+                .values()
+                .filter(|link| link.is_admitted())
+                .all(|link| link.is_level(self.opened_at))
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
@@ -100,11 +121,11 @@ impl Peers {
 
 /// For a replica whose [`ReplicaConfig::mesh`](super::ReplicaConfig::mesh) is set.
 impl Replica {
-    /// Adds a link to a peer, whichever side has dialled.
-    pub fn add_peer(&mut self, now: Instant) -> PeerLink {
+    /// Adds a link to a peer.
+    pub fn add_peer(&mut self, end: LinkEnd, now: Instant) -> PeerLink {
         let peers = &mut self.peers;
         peers.added += 1;
-        let mut link = Link::new(peers.id, peers.challenges.challenge(), &self.config, now);
+        let mut link = Link::new(peers.id, peers.challenges.challenge(), end, &self.config, now);
         if peers.links.len() >= self.config.limits.links {
             link.close(LinkError::TooManyLinks(self.config.limits.links));
         }
@@ -163,6 +184,14 @@ impl Replica {
             return link.receive(frame, &mut self.rooms, now);
         };
         let Some(room) = self.rooms.get_mut(&name) else { return Ok(()) };
+        // Only this room stops. It is pulled again for as long as it differs.
+        let limit = self.config.limits.room_bytes;
+        let is_full = room.content.confirmed.bytes().saturating_sub(limit) > limit / 8;
+        room.error = is_full.then_some(RoomError::Full { limit });
+        if is_full {
+            link.took_changes(&name, std::iter::empty(), last, now);
+            return Ok(());
+        }
         let updates =
             states.into_iter().map(Update::State).chain(deltas.into_iter().map(Update::Delta));
         let absorbed = updates.map(|update| room.content.absorb(update, &self.config.limits));

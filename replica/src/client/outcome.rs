@@ -108,6 +108,11 @@ pub enum Event {
         /// How each ended.
         answers: Vec<Answer>,
     },
+    /// The hub's list of rooms has changed, or may have.
+    Rooms {
+        /// The room that is new, if that is all. Otherwise list them again.
+        added: Option<RoomName>,
+    },
     /// The hub has answered [`Replica::ask`](super::Replica::ask).
     Replied {
         /// The question.

@@ -8,6 +8,7 @@ use syncline_wire::Key;
 use syncline_wire::native::{Change, Once, Reason, ReasonCode, Save, SaveId, Submit};
 
 use super::Ticket;
+use super::uploads::Uploads;
 use crate::Limits;
 use crate::limits::save_size;
 use crate::store::QueuedSave;
@@ -19,6 +20,7 @@ pub(super) struct Queue {
     /// Pairs of a save and a later one that builds on it.
     dependents: BTreeSet<(SaveId, Ticket)>,
     keyed: HashMap<Once, Ticket>,
+    pub(super) uploads: Uploads,
     bytes: usize,
     /// The last save sent since the room's subscription began.
     sent_through: Option<Ticket>,
@@ -87,6 +89,7 @@ impl Queue {
     pub(super) fn push(&mut self, queued: Arc<QueuedSave>) {
         let (ticket, size) = (queued.ticket, save_size(&queued.save));
         self.bytes += size;
+        self.uploads.add(ticket, &queued.save);
         self.tickets.insert(queued.save.id, ticket);
         self.dependents.extend(queued.save.builds_on.iter().map(|base| (*base, ticket)));
         self.keyed.extend(queued.save.once.as_deref().map(|once| (once.clone(), ticket)));
@@ -103,6 +106,7 @@ impl Queue {
             self.keyed.remove(once);
         }
         self.bytes -= size;
+        self.uploads.remove(ticket, &queued.save);
         if Some(ticket) <= self.sent_through {
             self.in_flight_bytes -= size;
         }
@@ -126,11 +130,25 @@ impl Queue {
         doomed
     }
 
-    /// Why only the id of a save was sent, if the save would not fit a frame.
-    pub(super) fn oversize(&self, id: SaveId) -> Option<Reason> {
-        let Entry { size, oversized, .. } = self.entries.get(self.tickets.get(&id)?)?;
-        let detail = format!("it has {size} bytes, and the hub's limit is {}", oversized.as_ref()?);
-        Some(Reason::new(ReasonCode::TooLarge, detail))
+    /// Why only the id of a save was sent, if a blob could not be given or it would not fit a frame.
+    pub(super) fn hindrance(&self, id: SaveId) -> Option<Reason> {
+        let Entry { queued, size, oversized, .. } = self.entries.get(self.tickets.get(&id)?)?;
+        let too_large = |limit| {
+            Reason::new(
+                ReasonCode::TooLarge,
+                format!("it has {size} bytes, and the hub's limit is {limit}"),
+            )
+        };
+        self.uploads.failure(queued.ticket).cloned().or(oversized.map(too_large))
+    }
+
+    /// Has a save wait until the hub has been asked about its blobs again.
+    pub(super) fn upload_again(&mut self, id: SaveId) {
+        if let Some(Entry { queued, .. }) =
+            self.tickets.get(&id).and_then(|ticket| self.entries.get(ticket))
+        {
+            self.uploads.add(queued.ticket, &queued.save);
+        }
     }
 
     pub(super) fn has_in_flight(&self) -> bool {
@@ -144,7 +162,7 @@ impl Queue {
     }
 
     /// The next frame of saves that come before `unstored`, if the window has room for one. Saves that
-    /// cannot be accepted, because the room is barred or they are too large, go as bare ids to be settled.
+    /// cannot be accepted, because the room is barred or something hinders them, go as bare ids to be settled.
     pub(super) fn next_submit(
         &mut self,
         unstored: Ticket,
@@ -159,13 +177,21 @@ impl Queue {
         let after = before.map(|(_, entry)| entry.queued.save.id);
         let start = self.sent_through.map_or(Bound::Unbounded, Bound::Excluded);
         let (mut saves, mut bytes, mut settle) = (Vec::<Save>::new(), 0, is_barred);
+        let end = self
+            .uploads
+            .first_blocked()
+            .filter(|_| !is_barred)
+            .map_or(unstored, |blocked| blocked.min(unstored));
         for (ticket, entry) in self.entries.range_mut((start, Bound::Unbounded)) {
-            if *ticket >= unstored || (bytes > 0 && bytes + entry.size > limits.batch_bytes) {
+            entry.oversized = Some(limits.save_bytes).filter(|limit| entry.size > *limit);
+            let is_bare =
+                is_barred || entry.oversized.is_some() || self.uploads.failure(*ticket).is_some();
+            if *ticket >= end
+                || (bytes > 0 && (is_bare != settle || bytes + entry.size > limits.batch_bytes))
+            {
                 break;
             }
-            // It is larger than a batch too, so it is alone in its frame.
-            entry.oversized = Some(limits.save_bytes).filter(|limit| entry.size > *limit);
-            settle |= entry.oversized.is_some();
+            settle = is_bare;
             let mut save = match settle {
                 true => Save::new(entry.queued.save.id, Vec::new()),
                 false => entry.queued.save.clone(),

@@ -1,12 +1,14 @@
 //! What an app reads of an open room.
 
 use serde::de::DeserializeOwned;
+use syncline_crdt::{Side, Text, TextCursor, Unit};
 use syncline_wire::native::{CrdtKind, JsonError};
 use syncline_wire::{Epoch, Key};
 
+use super::writers::Writers;
 use super::{Archive, Draft, Room, RoomError, Ticket};
 use crate::CellValue;
-use crate::cell::Visible;
+use crate::cell::{Live, Visible};
 use crate::derived::{Observers, Reader, Sealed, Source, Touch};
 
 impl Room {
@@ -90,6 +92,25 @@ impl Room {
         ticket < self.stored.head.next_ticket
     }
 
+    /// Whether a save waits for its outcome.
+    pub fn is_queued(&self, ticket: Ticket) -> bool {
+        self.content.queue.get(ticket).is_some()
+    }
+
+    /// A position in a text, in Unicode scalars, that follows edits and means the same on every replica.
+    pub fn cursor(&self, key: &str, pos: usize) -> Option<TextCursor> {
+        self.text(key)?.cursor_at(Unit::Scalar, pos, Side::Left).ok()
+    }
+
+    /// Where such a cursor now is, unless the text there has not arrived.
+    pub fn position(&self, key: &str, cursor: TextCursor) -> Option<usize> {
+        self.text(key)?.position_of(Unit::Scalar, cursor)
+    }
+
+    fn text(&self, key: &str) -> Option<&Text> {
+        if let Live::Text(text) = self.content.view.get(key)?.crdt()? { Some(text) } else { None }
+    }
+
     /// What keeps the room from syncing, if anything does.
     pub fn error(&self) -> Option<&RoomError> {
         self.error.as_ref().or(self.follower.is_barred().then_some(&RoomError::NotFound))
@@ -133,5 +154,13 @@ impl<'a> Reader<'a, Room> {
     /// Their keys.
     pub fn keys(&self, prefix: &str) -> impl Iterator<Item = &'a Key> {
         self.note_prefix(prefix).keys(prefix)
+    }
+}
+
+/// A room with nothing in it, which belongs to no replica.
+impl Default for Room {
+    fn default() -> Self {
+        Self::open(Default::default(), Writers::new(0), &Default::default())
+            .expect("nothing is damaged")
     }
 }

@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 use syncline_wire::Epoch;
 use syncline_wire::RoomName;
 use syncline_wire::native::{
-    self, Deferral, Delta, Digest, LogPage, Obstacle, RoomFrame, SnapshotPage, Subscribe, Verdict,
+    self, Deferral, Delta, Digest, LogPage, Obstacle, ReasonCode, RoomFrame, SnapshotPage,
+    Subscribe, Verdict,
 };
 
 use super::content::Content;
 use super::follower::{Follower, Parking};
 use super::log_reads::LogReads;
+use super::presence::Company;
 use super::staging::Staging;
 use super::writers::Writers;
 use super::{Answer, ReplicaConfig, Ticket};
@@ -38,6 +40,12 @@ pub enum RoomError {
     /// replica is opened again.
     #[error("the hub sent unusable data: {0}")]
     BadData(String),
+    /// A mesh's room is too large to take anything more from peers.
+    #[error("the room is past its quota of {limit} bytes")]
+    Full {
+        /// The quota.
+        limit: usize,
+    },
 }
 
 impl RoomError {
@@ -55,6 +63,7 @@ pub struct Room {
     staging: Staging,
     writers: Writers,
     pub(super) log_reads: LogReads,
+    pub(super) company: Company,
     pub(super) stored: Stored,
     pub(super) error: Option<RoomError>,
     pub(super) progress: u64,
@@ -132,6 +141,7 @@ impl Room {
             writers,
             staging: Staging::from_stored(pages),
             log_reads: LogReads::default(),
+            company: Company::default(),
             error: None,
             progress: 0,
             probed: 0,
@@ -178,6 +188,10 @@ impl Room {
             RoomFrame::Outcomes(outcomes) => {
                 applied = outcomes.into_iter().try_for_each(|outcome| self.take_outcome(outcome))
             }
+            RoomFrame::Presence(update) if self.follower.is_following() => {
+                self.company.take(update, config.limits.links)
+            }
+            RoomFrame::Presence(_) => {}
             RoomFrame::Deferred(deferral) => self.park(deferral, &config.timing, now),
             RoomFrame::LogPage(page) => {
                 return Ok(self.log_reads.take(&page, self.epoch()).then_some(page));
@@ -220,6 +234,7 @@ impl Room {
         self.content.forget_confirmed(|| self.writers.draw());
         self.content.queue.rewind();
         self.staging.clear();
+        self.company.start_over();
         self.error = None;
     }
 
@@ -275,8 +290,12 @@ impl Room {
         match verdict {
             Verdict::Returned(mut reason) => {
                 reason.detail = printable(&reason.detail);
-                let oversize = self.content.queue.oversize(save);
-                self.content.hand_back(save, oversize.unwrap_or(reason))?;
+                let hindrance = self
+                    .content
+                    .queue
+                    .hindrance(save)
+                    .filter(|_| reason.code == ReasonCode::Forbidden);
+                self.content.hand_back(save, hindrance.unwrap_or(reason))?;
             }
             Verdict::Accepted { epoch, result } if epoch <= self.reach() => {
                 self.content.end_contained(save, epoch, result)
@@ -296,6 +315,9 @@ impl Room {
             let until = deferral.wait_micros.map(|micros| now + wait(micros));
             self.follower.park(Parking { until, detail: printable(&deferral.detail) });
             self.content.queue.rewind();
+            if deferral.needs_blobs {
+                self.content.queue.upload_again(deferral.save);
+            }
         }
     }
 
@@ -311,6 +333,11 @@ impl Room {
         {
             return Some(RoomFrame::ReadLog { after });
         }
+        if let Some(frame) =
+            self.follower.is_following().then(|| self.company.next_frame()).flatten()
+        {
+            return Some(frame);
+        }
         // After a crash, saves that an unstored rewind returned would be sent behind later ones.
         let may_submit = self.follower.may_submit() && !self.has_unstored_rewind();
         let unstored = may_submit.then_some(self.stored.head.next_ticket)?;
@@ -324,6 +351,7 @@ impl Room {
     fn subscribe(&mut self, request: u64) -> Option<Subscribe> {
         self.content.queue.rewind();
         self.log_reads.ask_again();
+        self.company.start_over();
         let (cursor, rewind) = (self.follower.cursor(), self.follower.is_rewinding());
         let unanswered = match rewind {
             true => self.content.in_doubt().map_err(|error| self.halt(&error)).ok()?,

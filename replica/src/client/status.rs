@@ -60,7 +60,7 @@ pub struct Barrier {
 impl Replica {
     /// Where the replica stands now.
     pub fn status(&self) -> Status {
-        let open = self.rooms.values();
+        let open = self.rooms.values().chain(self.leaving.values());
         // An answered save counts until its outcome is on disk.
         let counts = open.clone().map(|room| {
             [

@@ -67,6 +67,14 @@ pub enum EditError {
         /// The limit.
         limit: usize,
     },
+    /// A presence is over [`Limits::presence_bytes`](crate::Limits::presence_bytes).
+    #[error("the presence has {bytes} bytes, and the limit is {limit}")]
+    PresenceTooLarge {
+        /// Its size.
+        bytes: usize,
+        /// The limit.
+        limit: usize,
+    },
     /// The room has no draft with this id.
     #[error("there is no draft {0}")]
     NoSuchDraft(Ticket),

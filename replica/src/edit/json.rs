@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use syncline_crdt::{LeafKind, Seed};
-use syncline_wire::native::{Json, Value};
+use syncline_wire::native::{Blob, Json, Value};
 use syncline_wire::{Epoch, Key};
 
 use super::{Edit, Expect, SequenceEdit, TreeEdit};
@@ -46,6 +46,8 @@ pub(super) struct Fields {
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<Vec<u8>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    blob: Option<Blob>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     if_revision: Option<Epoch>,
     #[serde(skip_serializing_if = "Option::is_none")]
     if_absent: Option<bool>,
@@ -74,6 +76,7 @@ impl Fields {
             key,
             value: None,
             bytes: None,
+            blob: None,
             if_revision: None,
             if_absent: None,
             pos: None,
@@ -90,7 +93,7 @@ impl Fields {
     fn take_value(&mut self) -> Result<Value, String> {
         let json = self.value.take().map(Value::Json);
         let value = json.or_else(|| self.bytes.take().map(|bytes| Value::Bytes(bytes.into())));
-        needed(value, "value")
+        needed(value.or_else(|| self.blob.take().map(Value::Blob)), "value")
     }
 
     fn take_expect(&mut self) -> Result<Option<Expect>, String> {
@@ -254,6 +257,7 @@ impl From<Edit> for Fields {
                 match value {
                     Value::Json(json) => fields.value = Some(json),
                     Value::Bytes(bytes) => fields.bytes = Some(bytes.into()),
+                    Value::Blob(blob) => fields.blob = Some(blob),
                 }
                 fields.expecting(expect)
             }

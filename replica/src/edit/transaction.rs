@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use syncline_crdt::PeerId;
-use syncline_wire::native::{Change, Condition, CrdtKind, Json, Op, Target, Value};
+use syncline_wire::native::{Blob, Change, Condition, CrdtKind, Json, Op, Target, Value};
 use syncline_wire::{Epoch, Key};
 
 use super::{Edit, EditError, Expect};
@@ -128,6 +128,11 @@ impl<'a> Transaction<'a> {
     /// Sets a cell to opaque bytes.
     pub fn put_bytes(&mut self, key: &str, bytes: impl Into<Bytes>) -> Result<(), EditError> {
         self.apply(Edit::Put { key: key.parse()?, value: Value::Bytes(bytes.into()), expect: None })
+    }
+
+    /// Sets a cell to a blob that this replica or the hub has in the room.
+    pub fn put_blob(&mut self, key: &str, blob: Blob) -> Result<(), EditError> {
+        self.apply(Edit::Put { key: key.parse()?, value: Value::Blob(blob), expect: None })
     }
 
     /// Deletes a cell of any kind. If there is none here, it succeeds and deletes nothing. In a mesh

@@ -16,6 +16,8 @@ pub enum HubTask {
     Load(RoomName),
     /// Write this, and tell [`Authority::committed`](crate::Authority::committed).
     Commit(HubCommit),
+    /// Name the rooms that have accepted a save to [`Authority::listed`](crate::Authority::listed).
+    List,
 }
 
 /// Everything stored about a room. The default is a room that was never written.
@@ -44,6 +46,8 @@ pub struct HubCommit {
     pub room: RoomName,
     /// Forget the segments that end at or before this.
     pub horizon: Cursor,
+    /// The room's epoch after this commit.
+    pub epoch: Epoch,
     /// Segments to add.
     pub log: Vec<LogSegment>,
     /// Changes to the cells.

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use syncline_wire::RoomName;
 
-use super::rows::{Damage, Decode, Encode, Row, Table};
+use super::rows::{Damage, Decode, Encode, Row, Table, hub};
 use super::{HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, StorageError};
 
 /// A hub's or a replica's rooms, in the bytes that a durable store would hold. A clone is a backup.
@@ -28,6 +28,14 @@ impl MemoryStore {
             Ok(HeldRoom { name: name.clone(), head })
         };
         self.0.iter().map(held).collect()
+    }
+
+    /// Lists a hub's rooms that have accepted a save.
+    pub fn hub_rooms(&self) -> Result<Vec<RoomName>, StorageError> {
+        let found = self.0.iter().map(|(name, room)| {
+            Ok(hub::exists(&room.head).map_err(damaged)?.then(|| name.clone()))
+        });
+        found.filter_map(Result::transpose).collect()
     }
 
     /// Reads a replica's room.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use syncline_wire::native::{Cell, Cursor, Save, SnapshotPage};
+use syncline_wire::native::{Blob, Cell, Cursor, Save, SnapshotPage};
 use syncline_wire::{Epoch, RoomName};
 
 use super::CellWrite;
@@ -30,6 +30,16 @@ pub struct ReplicaRoom {
     pub archives: Vec<Archive>,
     /// In a mesh, the cells whose keys show another kind.
     pub shadowed: Vec<Cell>,
+}
+
+impl ReplicaRoom {
+    /// The blobs that its cells, queue, drafts and archives name.
+    pub fn blobs(&self) -> impl Iterator<Item = Blob> {
+        let archived = self.archives.iter().flat_map(|archive| archive.cells.iter());
+        let cells = self.cells.iter().chain(archived).filter_map(Cell::blob);
+        let queued = self.queue.iter().flat_map(|queued| queued.save.blobs());
+        cells.chain(queued).chain(self.drafts.iter().flat_map(Draft::blobs))
+    }
 }
 
 /// Where a room stands.

@@ -2,7 +2,7 @@
 //! store needs no more than an ordered table and a transaction.
 
 mod cells;
-mod hub;
+pub(super) mod hub;
 mod replica;
 
 use std::fmt::Display;

@@ -21,9 +21,14 @@ impl Drop for Asking<'_> {
 impl Client {
     pub(super) async fn ask(&self, question: Question) -> Result<Reply, Error> {
         self.require_hub()?;
-        let shared = self.shared();
-        let asking = Asking(shared, shared.update(|replica| replica.ask(question)));
-        let reply = shared.wait(|state| match state.audience.replies.remove(&asking.1) {
+        self.shared().ask(question).await
+    }
+}
+
+impl Shared {
+    pub(super) async fn ask(&self, question: Question) -> Result<Reply, Error> {
+        let asking = Asking(self, self.update(|replica| replica.ask(question)));
+        let reply = self.wait(|state| match state.audience.replies.remove(&asking.1) {
             Some(Reply::Refused(reason)) => Some(Err(Error::Refused(reason))),
             Some(reply) => Some(Ok(reply)),
             None if state.is_closing => Some(Err(Error::Closed)),

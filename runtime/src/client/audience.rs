@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use syncline_replica::{Answer, AskId, Changed, Draft, Event, Outcome, Replica, Ticket};
 use syncline_wire::native::{LogPage, Reply};
 use syncline_wire::{Epoch, RoomName};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{broadcast, mpsc, oneshot};
 
 use super::watch::Backlog;
 
@@ -21,6 +21,7 @@ pub(super) struct Audience {
     returned: Vec<mpsc::UnboundedSender<(RoomName, Draft)>>,
     /// Each waits here until its asker takes it, or stops asking.
     pub(super) replies: HashMap<AskId, Reply>,
+    room_news: Option<broadcast::Sender<Option<RoomName>>>,
     pub(super) is_dismissed: bool,
 }
 
@@ -30,6 +31,12 @@ struct RoomAudience {
     authors: HashMap<Ticket, Vec<oneshot::Sender<Answer>>>,
     watchers: Vec<Weak<Mutex<Backlog>>>,
     log_readers: Vec<(Epoch, oneshot::Sender<LogPage>)>,
+}
+
+impl RoomAudience {
+    fn dismiss(self) {
+        self.watchers.iter().filter_map(Weak::upgrade).for_each(|backlog| backlog.lock().end());
+    }
 }
 
 impl Audience {
@@ -63,6 +70,11 @@ impl Audience {
         Returned(receiver)
     }
 
+    /// A receiver that falls this far behind lists the rooms again.
+    pub(super) fn room_news(&mut self) -> broadcast::Receiver<Option<RoomName>> {
+        self.room_news.get_or_insert_with(|| broadcast::channel(1024).0).subscribe()
+    }
+
     pub(super) fn tell(&mut self, event: Event, replica: &mut Replica) {
         match event {
             Event::Changed { room, cells } => self.tell_watchers(&room, &cells, replica),
@@ -74,6 +86,7 @@ impl Audience {
                     self.of(&room).log_readers.extract_if(.., |(after, _)| *after == page.after);
                 readers.for_each(|(_, reader)| _ = reader.send(page.clone()));
             }
+            Event::Rooms { added } => _ = self.room_news.as_ref().map(|news| news.send(added)),
             Event::Replied { id, reply } => _ = self.replies.insert(id, reply),
             _ => {}
         }
@@ -103,10 +116,14 @@ impl Audience {
         }
     }
 
+    /// Ends one room's streams and waits.
+    pub(super) fn dismiss_room(&mut self, room: &RoomName) {
+        self.rooms.remove(room).into_iter().for_each(RoomAudience::dismiss);
+    }
+
     /// Ends every stream and wait.
     pub(super) fn dismiss(&mut self) {
-        let watchers = self.rooms.values().flat_map(|room| &room.watchers);
-        watchers.filter_map(Weak::upgrade).for_each(|backlog| backlog.lock().wake());
+        self.rooms.drain().for_each(|(_, room)| room.dismiss());
         *self = Self { is_dismissed: true, ..Self::default() };
     }
 }

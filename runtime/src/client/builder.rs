@@ -10,7 +10,7 @@ use syncline_wire::Codec;
 
 use super::link::{self, Dial};
 use super::shared::Shared;
-use super::{Client, Handle, disk, tokens};
+use super::{Client, Handle, blobs, disk, tokens};
 use crate::Error;
 use crate::store::{Choice, ReplicaStore, Sqlite};
 
@@ -152,7 +152,8 @@ impl ClientBuilder {
         let resumed: Vec<_> = resumed.map(|room| room.name.clone()).collect();
 
         self.config.has_hub = has_hub;
-        let (watch_bytes, renewal) = (self.config.limits.watch_bytes, self.config.timing.renewal);
+        let (limits, Timing { renewal, blob_grace, .. }) =
+            (self.config.limits.clone(), self.config.timing.clone());
         let random = getrandom::u64()
             .map_err(|error| Error::Random(std::io::Error::other(error.to_string())))?;
         let mut replica = Replica::new(self.config, random, held);
@@ -160,7 +161,7 @@ impl ClientBuilder {
             replica.open_room(&name, store.load(name.clone()).await?)?;
         }
 
-        let shared = Arc::new(Shared::new(replica, Arc::clone(&store), watch_bytes));
+        let shared = Arc::new(Shared::new(replica, Arc::clone(&store), limits, blob_grace));
         let mut tasks = vec![tokio::spawn(disk::run(Arc::clone(&shared), store))];
         tasks.extend(
             dialer.map(|dialer| tokio::spawn(link::run(Arc::clone(&shared), dialer, dial_timeout))),
@@ -169,7 +170,15 @@ impl ClientBuilder {
             self.provider
                 .map(|provider| tokio::spawn(tokens::run(Arc::clone(&shared), provider, renewal))),
         );
-        Ok(Client(Arc::new(Handle { shared, has_hub, is_mesh, tasks: tasks.into() })))
+        tasks.extend(has_hub.then(|| tokio::spawn(blobs::keep_uploading(Arc::clone(&shared)))));
+        tasks.push(tokio::spawn(blobs::keep_collecting(Arc::clone(&shared))));
+        Ok(Client(Arc::new(Handle {
+            shared,
+            has_hub,
+            is_mesh,
+            turns: Default::default(),
+            tasks: tasks.into(),
+        })))
     }
 }
 

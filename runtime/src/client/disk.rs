@@ -15,6 +15,8 @@ pub(super) async fn run(shared: Arc<Shared>, store: Arc<dyn ReplicaStore>) {
             let commit = state.replica.poll_commit(last_attempt.unwrap_or_else(Instant::now));
             (commit, state.replica.commit_retry_at(), state.is_closing)
         };
+        // That may have finished a release, or cleared the backlog that the link is waiting for.
+        shared.announce();
         if let Some(commit) = commit {
             let result = store.commit(commit).await;
             let has_failed = result.is_err();
@@ -27,8 +29,6 @@ pub(super) async fn run(shared: Arc<Shared>, store: Arc<dyn ReplicaStore>) {
         } else if let Some(retry_at) = retry_at {
             _ = tokio::time::timeout_at(retry_at.into(), shared.to_disk.notified()).await;
         } else {
-            // Finding nothing to write clears the backlog, which the link may be waiting for.
-            shared.announce();
             shared.to_disk.notified().await;
         }
     }

@@ -14,7 +14,7 @@ use syncline_wire::RoomName;
 use tokio::task::AbortHandle;
 
 pub use self::builder::MeshBuilder;
-use self::link::Node;
+use self::link::{Node, Side};
 use super::{Client, Room, Statuses};
 use crate::Error;
 
@@ -94,10 +94,19 @@ impl Mesh {
         self.spawn(Arc::clone(&self.node).keep_linked(super::link::dialer(dial)))
     }
 
-    /// Uses one link that the caller has opened, from either side, until it ends.
+    /// Uses one link that the caller has opened, until it ends.
     pub fn attach(&self, transport: impl Transport) -> Peering {
-        let (node, transport) = (Arc::clone(&self.node), AnyTransport::new(transport));
-        self.spawn(async move { _ = node.converse(transport).await })
+        self.converse(AnyTransport::new(transport), Side::Dialler)
+    }
+
+    /// The same for one that the caller has accepted, from anyone. The other side must not say the same.
+    pub fn serve(&self, transport: impl Transport) -> Peering {
+        self.converse(AnyTransport::new(transport), Side::Listener)
+    }
+
+    fn converse(&self, transport: AnyTransport, side: Side) -> Peering {
+        let node = Arc::clone(&self.node);
+        self.spawn(async move { _ = node.converse(transport, side).await })
     }
 
     /// Where it stands now.

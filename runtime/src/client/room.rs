@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::sync::LazyLock;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -98,6 +99,16 @@ impl Room {
         self.read(|room| room.scan(prefix).map(|(key, value)| (key.clone(), value)).collect())
     }
 
+    /// Their keys, in order.
+    pub fn keys(&self, prefix: &str) -> Vec<Key> {
+        self.read(|room| room.keys(prefix).cloned().collect())
+    }
+
+    /// Whether a save, of this opening or an earlier one, waits for its outcome.
+    pub fn is_queued(&self, ticket: Ticket) -> bool {
+        self.read(|room| room.is_queued(ticket))
+    }
+
     /// The epoch of a cell's last confirmed change, for [`Expect::Revision`](crate::Expect::Revision).
     pub fn revision(&self, key: &str) -> Option<Epoch> {
         self.read(|room| room.revision(key))
@@ -157,8 +168,10 @@ impl Room {
         if !self.is_in_mesh() {
             self.require_hub()?;
         }
-        let mut barrier =
-            self.shared().update(|replica| replica.barrier(&self.name)).ok_or(Error::Closed)?;
+        let mut barrier = self
+            .shared()
+            .update(|replica| replica.barrier(&self.name))
+            .ok_or_else(|| self.not_open())?;
         self.wait(|replica| {
             // A room that is not found has a queue to settle first, and may have come back by then.
             match (replica.has_passed(&mut barrier), self.obstacle(replica)) {
@@ -221,7 +234,13 @@ impl Room {
     }
 
     pub(super) async fn stored(&self, ticket: Ticket) -> Result<(), Error> {
-        self.wait(|replica| self.of(replica).is_stored(ticket).then_some(Ok(()))).await
+        // A release stores everything.
+        let is_stored = |replica: &Replica| {
+            replica
+                .room(&self.name)
+                .map_or(!replica.is_releasing(&self.name), |room| room.is_stored(ticket))
+        };
+        self.wait(|replica| is_stored(replica).then_some(Ok(()))).await
     }
 
     pub(super) fn is_in_mesh(&self) -> bool {
@@ -237,10 +256,23 @@ impl Room {
     }
 
     pub(super) fn of<'a>(&self, replica: &'a Replica) -> &'a syncline_replica::Room {
-        replica.room(&self.name).expect("a room stays open as long as its client")
+        static RELEASED: LazyLock<syncline_replica::Room> = LazyLock::new(Default::default);
+        replica.room(&self.name).unwrap_or_else(|| &RELEASED)
     }
 
-    fn read<T>(&self, read: impl FnOnce(&syncline_replica::Room) -> T) -> T {
+    pub(super) fn not_open(&self) -> Error {
+        EditError::NotOpen(self.name.clone()).into()
+    }
+
+    /// Waits until the hub has any trouble with the room.
+    pub(super) async fn trouble(&self) -> Error {
+        let found =
+            self.wait::<Infallible>(|replica| Some(Err(self.of(replica).error()?.clone().into())));
+        let Err(error) = found.await;
+        error
+    }
+
+    pub(super) fn read<T>(&self, read: impl FnOnce(&syncline_replica::Room) -> T) -> T {
         read(self.of(&self.shared().lock().replica))
     }
 
@@ -255,7 +287,8 @@ impl Room {
     }
 
     fn obstacle<T>(&self, replica: &Replica) -> Option<Result<T, Error>> {
-        let error = self.of(replica).error().filter(|error| !error.is_transient());
+        let Some(room) = replica.room(&self.name) else { return Some(Err(self.not_open())) };
+        let error = room.error().filter(|error| !error.is_transient());
         Error::pause_of(replica).or(error.cloned().map(Error::from)).map(Err)
     }
 }

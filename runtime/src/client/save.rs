@@ -135,6 +135,9 @@ impl Save {
 
     async fn answer(self) -> Result<Answer, Error> {
         self.room.require_hub()?;
-        self.answer.await.map_err(|_| Error::Closed)
+        let answer = self.answer.await;
+        answer.map_err(|_| {
+            if self.room.shared().lock().is_closing { Error::Closed } else { self.room.not_open() }
+        })
     }
 }

@@ -1,15 +1,16 @@
 //! The replica's machine behind a lock, and the wake-ups for those who drive it.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::{Mutex, MutexGuard};
-use syncline_replica::{EditError, Replica, Status};
-use tokio::sync::Notify;
+use syncline_replica::{EditError, Limits, Replica, Status};
+use tokio::sync::{Notify, watch};
 
+use super::Transfer;
 use super::audience::Audience;
 use crate::Error;
-use crate::store::ReplicaStore;
+use crate::store::{FileBlobs, ReplicaStore};
 
 pub(super) struct Shared {
     state: Mutex<State>,
@@ -19,7 +20,10 @@ pub(super) struct Shared {
     changed: Notify,
     /// Wakes those who follow the status, to whom an edit does matter.
     status_changed: Notify,
-    pub(super) watch_bytes: usize,
+    pub(super) limits: Limits,
+    pub(super) blob_grace: Duration,
+    pub(super) blobs: Option<FileBlobs>,
+    pub(super) transfers: watch::Sender<Vec<Transfer>>,
 }
 
 pub(super) struct State {
@@ -43,11 +47,26 @@ impl State {
 }
 
 impl Shared {
-    pub(super) fn new(replica: Replica, store: Arc<dyn ReplicaStore>, watch_bytes: usize) -> Self {
+    pub(super) fn new(
+        replica: Replica,
+        store: Arc<dyn ReplicaStore>,
+        limits: Limits,
+        blob_grace: Duration,
+    ) -> Self {
+        let (blobs, transfers) = (store.blobs(), watch::Sender::default());
         let state =
             State { replica, audience: Audience::default(), store: Some(store), is_closing: false };
         let [to_disk, changed, status_changed] = Default::default();
-        Self { state: Mutex::new(state), to_disk, changed, status_changed, watch_bytes }
+        Self {
+            state: Mutex::new(state),
+            to_disk,
+            changed,
+            status_changed,
+            limits,
+            blob_grace,
+            blobs,
+            transfers,
+        }
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {

@@ -42,8 +42,11 @@ impl Room {
         let mut observer = Observer::default();
         let found = poll_fn(|context| {
             let state = self.shared().lock();
+            let Some(room) = state.replica.room(self.name()) else {
+                return Poll::Ready(Err(self.not_open()));
+            };
             if observer.is_stale()
-                && let Some(found) = observer.read(self.of(&state.replica), &mut read)
+                && let Some(found) = observer.read(room, &mut read)
             {
                 return Poll::Ready(Ok(found));
             }
@@ -79,7 +82,8 @@ impl<T: Clone + PartialEq> Stream for View<T> {
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<T>> {
         let Self { room, derived } = self.get_mut();
         let state = room.shared().lock();
-        match derived.changed(room.of(&state.replica)).cloned() {
+        let Some(room) = state.replica.room(room.name()) else { return Poll::Ready(None) };
+        match derived.changed(room).cloned() {
             None if !state.audience.is_dismissed => {
                 derived.observer().wake_when_stale(context.waker());
                 Poll::Pending

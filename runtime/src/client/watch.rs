@@ -57,6 +57,7 @@ pub(super) struct Backlog {
     /// The cells that the consumer has once it has read `steps`.
     known: HashSet<Key>,
     lag: Lag,
+    has_ended: bool,
     waker: Option<Waker>,
 }
 
@@ -141,12 +142,17 @@ impl Backlog {
         Some(change)
     }
 
-    pub(super) fn wake(&mut self) {
+    pub(super) fn end(&mut self) {
+        self.has_ended = true;
+        self.wake();
+    }
+
+    fn wake(&mut self) {
         self.waker.take().into_iter().for_each(Waker::wake);
     }
 }
 
-/// A stream of [`Change`]s, from [`Room::watch`]. It ends when the client closes.
+/// A stream of [`Change`]s, from [`Room::watch`]. It ends when the client closes, or the room is released.
 #[derive(Debug)]
 pub struct Watch {
     room: Room,
@@ -155,7 +161,7 @@ pub struct Watch {
 
 impl Watch {
     pub(super) fn new(room: &Room, prefix: &str, wants_patches: bool) -> Self {
-        let limit = room.shared().watch_bytes;
+        let limit = room.shared().limits.watch_bytes;
         let mut backlog =
             Backlog { prefix: prefix.into(), wants_patches, limit, ..Backlog::default() };
         let mut state = room.shared().lock();
@@ -181,8 +187,12 @@ impl Stream for Watch {
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Change>> {
         let state = self.room.shared().lock();
         let mut backlog = self.backlog.lock();
-        match backlog.take(self.room.of(&state.replica)) {
-            None if !state.audience.is_dismissed => {
+        // A released room's cells are not gone, so nothing is read from it.
+        let Some(room) = state.replica.room(self.room.name()) else {
+            return Poll::Ready(backlog.steps.pop_front().map(|(change, _)| change));
+        };
+        match backlog.take(room) {
+            None if !state.audience.is_dismissed && !backlog.has_ended => {
                 backlog.waker = Some(context.waker().clone());
                 Poll::Pending
             }

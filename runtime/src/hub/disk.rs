@@ -29,6 +29,7 @@ async fn work(shared: &Arc<Shared>, store: Arc<dyn HubStore>) {
                 HubTask::Load(room) => {
                     _ = loads.spawn(load(Arc::clone(shared), Arc::clone(&store), room))
                 }
+                HubTask::List => _ = loads.spawn(list(Arc::clone(shared), Arc::clone(&store))),
                 HubTask::Commit(commit) => commits.push(commit),
             }
         }
@@ -51,6 +52,12 @@ async fn load(shared: Arc<Shared>, store: Arc<dyn HubStore>, room: RoomName) {
         shared.metrics.storage_failures.inc();
     }
     shared.with(|authority| authority.loaded(&room, result));
+}
+
+async fn list(shared: Arc<Shared>, store: Arc<dyn HubStore>) {
+    let result =
+        store.rooms().await.inspect_err(|error| tracing::error!(%error, "cannot list the rooms"));
+    shared.with(|authority| authority.listed(result));
 }
 
 async fn commit(shared: &Shared, store: &dyn HubStore, commits: Vec<HubCommit>) {

@@ -39,7 +39,7 @@ impl Hold {
     /// Follows the store until the hub drains. It is never cancelled, so no read outlives it.
     pub(super) async fn follow(self: Arc<Self>) {
         let mut has_failed = false;
-        while tokio::time::timeout(POLL, self.shared.draining.notified()).await.is_err() {
+        while tokio::time::timeout(POLL, self.shared.until_draining()).await.is_err() {
             let result = self.read().await;
             if let (Err(error), false) = (&result, has_failed) {
                 tracing::error!(%error, "cannot read the write hold; it stays as it is");

@@ -61,6 +61,15 @@ fn route(shared: &Shared, request: &Request<Incoming>) -> (Response<String>, Opt
         _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
             page(StatusCode::METHOD_NOT_ALLOWED, TEXT, "only GET and HEAD are served\n")
         }
+        "/" => {
+            page(StatusCode::OK, "text/html; charset=utf-8", include_str!("inspector/index.html"))
+        }
+        "/inspector.css" => {
+            page(StatusCode::OK, "text/css", include_str!("inspector/inspector.css"))
+        }
+        "/inspector.js" => {
+            page(StatusCode::OK, "text/javascript", include_str!("inspector/inspector.js"))
+        }
         "/healthz" => match shared.ailment() {
             None => page(StatusCode::OK, TEXT, "ok\n"),
             Some(ailment) => page(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{ailment}\n")),
@@ -80,6 +89,10 @@ fn page(status: StatusCode, kind: &'static str, body: impl ToString) -> Response
     let headers = [
         (header::CONTENT_TYPE, kind),
         (header::CONNECTION, "close"),
+        (
+            header::CONTENT_SECURITY_POLICY,
+            "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+        ),
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];

@@ -40,8 +40,12 @@ pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, peer: 
     }
     let (mut sink, mut source) = transport.split();
     let seat = shared.seat(peer);
-    let Err(ending) =
-        tokio::try_join!(read(&seat, &mut source), write(&seat, &mut sink), enforce_grace(&seat));
+    let Err(ending) = tokio::try_join!(
+        read(&seat, &mut source),
+        write(&seat, &mut sink),
+        super::blobs::serve(&seat),
+        enforce_grace(&seat)
+    );
     let reason = match &ending {
         Ending::Transport(TransportError::Closed(_)) | Ending::NotReading => String::new(),
         Ending::Transport(error) => error.to_string(),

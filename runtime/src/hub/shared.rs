@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use super::listener::{Purpose, Role};
 use super::metrics::Metrics;
 use crate::Authenticator;
+use crate::store::BlobStore;
 
 pub(super) struct Shared {
     state: Mutex<State>,
@@ -19,13 +20,13 @@ pub(super) struct Shared {
     pub(super) timing: Timing,
     pub(super) authenticator: Option<Box<dyn Authenticator>>,
     pub(super) signaling: Option<SignalingServer>,
+    pub(super) blobs: Option<Arc<dyn BlobStore>>,
     pub(super) metrics: Metrics,
     /// Wakes the timer, whose deadline has moved up.
     pub(super) to_timer: Notify,
     /// Wakes the task that runs the store.
     pub(super) to_disk: Notify,
-    /// Stops the task that follows the write hold.
-    pub(super) draining: Notify,
+    draining: Notify,
 }
 
 struct State {
@@ -54,6 +55,7 @@ impl Shared {
         rules: Rules,
         authenticator: Option<Box<dyn Authenticator>>,
         signaling: Option<SignalingServer>,
+        blobs: Option<Arc<dyn BlobStore>>,
     ) -> Self {
         let authority =
             Authority::new(limits.clone(), timing.clone(), Instant::now()).with_rules(rules);
@@ -65,6 +67,7 @@ impl Shared {
             timing,
             authenticator,
             signaling,
+            blobs,
             metrics,
             to_disk,
             to_timer,
@@ -121,8 +124,15 @@ impl Shared {
     pub(super) fn drain(&self) {
         self.state.lock().is_draining = true;
         self.with(Authority::drain);
-        self.draining.notify_one();
+        self.draining.notify_waiters();
         self.to_disk.notify_one();
+    }
+
+    pub(super) async fn until_draining(&self) {
+        let draining = self.draining.notified();
+        if !self.state.lock().is_draining {
+            draining.await;
+        }
     }
 
     pub(super) fn has_drained(&self) -> bool {

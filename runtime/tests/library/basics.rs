@@ -52,8 +52,12 @@ async fn a_bad_frame_closes_only_its_own_link_and_says_why() {
 
     let hello = |codec| Handshake::new(PeerId::new(1), SESSION_ID, codec);
     let native = |codec| hello(codec).with_feature(feature::ROOMS).encode();
-    let heartbeat =
-        Codec::Json.encode(&Envelope::Heartbeat { nonce: 1, rooms: Vec::new(), holding: false });
+    let heartbeat = Codec::Json.encode(&Envelope::Heartbeat {
+        nonce: 1,
+        rooms: Vec::new(),
+        holding: false,
+        directory: 0,
+    });
     let cases: [(Vec<Bytes>, &str); 5] = [
         (vec!["hello".into()], "not a lazily-ipc handshake"),
         (

@@ -28,7 +28,7 @@ async fn open(builder: MeshBuilder) -> (Mesh, Room) {
 fn link(one: &Mesh, other: &Mesh) {
     let (left, right) = memory::pair();
     one.attach(left);
-    other.attach(right);
+    other.serve(right);
 }
 
 #[tokio::test]
@@ -133,7 +133,7 @@ async fn only_the_secret_or_the_hook_lets_a_peer_in() {
             (open(guarded).await, open(stranger).await, open(friend).await);
         room.edit(|tx| tx.add("secret", 1)).unwrap().stored().await.unwrap();
         outside.edit(|tx| tx.add("planted", 1)).unwrap().stored().await.unwrap();
-        link(&mesh, &stranger);
+        link(&stranger, &mesh);
         let status = stranger.wait_for(|status| status.unreachable.is_some()).await.unwrap();
         assert!(status.unreachable.unwrap().contains("not admitted"));
         link(&mesh, &friend);
@@ -146,6 +146,81 @@ async fn only_the_secret_or_the_hook_lets_a_peer_in() {
     }
 }
 
+async fn refusal(mesh: &Mesh) -> String {
+    mesh.wait_for(|status| status.unreachable.is_some()).await.unwrap().unreachable.unwrap()
+}
+
+#[tokio::test]
+async fn a_stranger_gets_nothing_by_joining_two_listeners_or_by_asking_one_for_its_token() {
+    let folder = TempDir::new().unwrap();
+    let ((a, _), (b, _)) = (open(builder(&folder, "a")).await, open(builder(&folder, "b")).await);
+    let (left, right) = memory::pair();
+    a.serve(left);
+    b.serve(right);
+    assert!(refusal(&a).await.contains("not admitted"));
+
+    let bare = |name: &str| Mesh::builder(folder.path().join(name));
+    let (heard, mut tokens) = tokio::sync::mpsc::unbounded_channel();
+    let (stranger, _) = open(bare("c").admit(move |token| ready(heard.send(token).is_ok()))).await;
+    let (listener, _) =
+        open(bare("d").token("precious").admit(|token| ready(token.is_some()))).await;
+    link(&stranger, &listener);
+    assert!(refusal(&stranger).await.contains("not admitted") && tokens.try_recv().is_err());
+}
+
+#[cfg(feature = "webrtc")]
+#[tokio::test]
+async fn a_stranger_cannot_relay_the_proof_between_two_channels() {
+    use syncline::transport::{AnyTransport, FrameSink, FrameSource, Framing, Transport, webrtc};
+
+    let channel = async || {
+        let config = webrtc::Config::default();
+        let (offer, description) = webrtc::offer(&config).await.unwrap();
+        let (mut far, answer) = webrtc::answer(&config, &description).await.unwrap();
+        let mut near = offer.answered(&answer).unwrap();
+        let (near, far) = tokio::try_join!(near.open(), far.open()).unwrap();
+        (near, AnyTransport::new(far).split())
+    };
+    let folder = TempDir::new().unwrap();
+    let ((a, _), (b, _)) = (open(builder(&folder, "a")).await, open(builder(&folder, "b")).await);
+    let ((at_a, (to_a, from_a)), (at_b, (to_b, from_b))) = (channel().await, channel().await);
+    for (mut source, mut sink) in [(from_a, to_b), (from_b, to_a)] {
+        tokio::spawn(async move {
+            while let Ok(frame) = source.receive().await {
+                _ = sink.send(frame, Framing::Binary).await;
+            }
+        });
+    }
+    a.attach(at_a);
+    b.serve(at_b);
+    assert!(refusal(&a).await.contains("not admitted"));
+}
+
+#[tokio::test]
+async fn a_new_room_is_not_synced_until_compared_and_a_full_one_stops_no_other() {
+    let (folder, mut limits) = (TempDir::new().unwrap(), syncline::Limits::default());
+    limits.room_bytes = 2000;
+    let ((a, at_a), (b, at_b)) =
+        (open(builder(&folder, "a")).await, open(builder(&folder, "b").limits(limits)).await);
+    a.room("later").await.unwrap().edit(|tx| tx.add("n", 1)).unwrap();
+    link(&a, &b);
+    let synced = || b.wait_for(|status| status.state == State::Synced);
+    synced().await.unwrap();
+    let later = b.room("later").await.unwrap();
+    synced().await.unwrap();
+    assert!(later.get("n").is_some());
+
+    let long: String = std::iter::repeat_with(fastrand::alphanumeric).take(5000).collect();
+    at_a.edit(|tx| tx.text("long")?.push(&long)).unwrap();
+    at_a.sync().await.unwrap();
+    at_a.edit(|tx| tx.add("n", 1)).unwrap();
+    assert!(at_b.failure().await.to_string().contains("quota of 2000 bytes"));
+    later.edit(|tx| tx.add("n", 1)).unwrap();
+    later.sync().await.unwrap();
+    assert!(at_b.edit(|tx| tx.text("long")?.push("more")).is_err());
+    at_b.edit(|tx| tx.delete("long")).unwrap();
+}
+
 #[cfg(feature = "webrtc")]
 #[tokio::test]
 async fn a_mesh_converges_over_webrtc_through_a_hubs_signaling() {
@@ -154,7 +229,8 @@ async fn a_mesh_converges_over_webrtc_through_a_hubs_signaling() {
     // More than one message of a channel holds, however it is compressed.
     let long: String = std::iter::repeat_with(fastrand::alphanumeric).take(150_000).collect();
     let mut peers = Vec::new();
-    for id in 1..=3 {
+    // The highest id leaves the roster first when the server stops.
+    for id in (1..=3).rev() {
         let (mesh, room) = open(builder(&folder, &id.to_string())).await;
         room.edit(|tx| tx.add("n", 1).and(tx.text(&id.to_string())?.push(&long))).unwrap();
         mesh.join_session(&hub.urls()[0], "team/r", PeerId::new(id), Default::default());

@@ -53,6 +53,10 @@ impl<S: HubStore> HubStore for Flaky<S> {
         self.0.commit(commits).await
     }
 
+    async fn rooms(&self) -> Result<Vec<RoomName>, StorageError> {
+        self.0.rooms().await
+    }
+
     async fn hold(&self) -> Result<Option<String>, StorageError> {
         self.0.hold().await
     }

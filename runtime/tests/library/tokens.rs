@@ -105,7 +105,7 @@ async fn a_forbidden_room_is_answered_exactly_as_a_missing_one() {
     raw.send(Envelope::Ping { nonce: 1 }).await;
     assert_eq!(
         raw.receive().await,
-        Ok(Envelope::Heartbeat { nonce: 1, rooms: Vec::new(), holding: false })
+        Ok(Envelope::Heartbeat { nonce: 1, rooms: Vec::new(), holding: false, directory: 0 })
     );
     assert!(
         hub.seen("exists").await.get("planted").is_none()

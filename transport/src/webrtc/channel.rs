@@ -21,8 +21,8 @@ const FAREWELL: u8 = 2;
 pub(super) enum Outgoing {
     /// It is binary, unless this says otherwise.
     Message(Bytes, Framing),
-    /// Closes once all before it has arrived. Dropping the sender says so.
-    Close { _done: oneshot::Sender<()> },
+    /// Closes once all before it has arrived. The sender is dropped then, or told why it has not.
+    Close(oneshot::Sender<TransportError>),
 }
 
 pub(super) type Incoming = Result<Bytes, TransportError>;
@@ -46,6 +46,7 @@ pub struct ChannelSource {
     messages: mpsc::Receiver<Incoming>,
     /// Set if the channel fragments.
     partial: Option<BytesMut>,
+    binding: Vec<u8>,
     max_frame_bytes: usize,
 }
 
@@ -53,11 +54,13 @@ impl DataChannel {
     pub(super) fn new(
         (outgoing, incoming): (mpsc::Sender<Outgoing>, mpsc::Receiver<Incoming>),
         fragments: bool,
+        binding: Vec<u8>,
         max_frame_bytes: usize,
     ) -> Self {
         let source = ChannelSource {
             messages: incoming,
             partial: fragments.then(BytesMut::new),
+            binding,
             max_frame_bytes,
         };
         Self(ChannelSink { messages: outgoing, fragments, rest: None }, source)
@@ -119,15 +122,18 @@ impl FrameSink for ChannelSink {
             self.messages.send(marked(FAREWELL, shorten(reason).as_bytes())).await.map_err(gone)?;
         }
         let (done, is_done) = oneshot::channel();
-        self.messages.send(Outgoing::Close { _done: done }).await.map_err(gone)?;
+        self.messages.send(Outgoing::Close(done)).await.map_err(gone)?;
         // The peer may hang up on reading the reason, before it has acknowledged it.
-        _ = is_done.await;
-        Ok(())
+        is_done.await.map_or(Ok(()), Err)
     }
 }
 
 #[async_trait]
 impl FrameSource for ChannelSource {
+    fn binding(&self) -> &[u8] {
+        &self.binding
+    }
+
     async fn advance(&mut self) -> Result<Option<Bytes>, TransportError> {
         let message = self.messages.recv().await.ok_or(()).map_err(gone)??;
         let limit = self.max_frame_bytes;

@@ -86,7 +86,11 @@ impl Driver {
         let Self { opened, channel, unread, .. } = *self;
         opened.into_iter().for_each(|opened| _ = opened.send(Err(ending.clone())));
         if let Some((_, incoming, outgoing)) = channel {
-            drop((outgoing, self.unsent));
+            drop(outgoing);
+            if let (Some(Outgoing::Close(done)), TransportError::Failed(_)) = (self.unsent, &ending)
+            {
+                _ = done.send(ending.clone());
+            }
             for message in unread.into_iter().chain([Err(ending)]) {
                 _ = incoming.send(message).await;
             }
@@ -128,9 +132,9 @@ impl Driver {
             }
             Some(()) = async { incoming?.closed().await; Some(()) }, if !is_abandoned => {}
             Some(next) = async { Some(outgoing?.recv().await) }, if self.unsent.is_none() && wants_message => {
-                let closing = || is_abandoned.then(|| Outgoing::Close { _done: oneshot::channel().0 });
+                let closing = || is_abandoned.then(|| Outgoing::Close(oneshot::channel().0));
                 self.unsent = next.or_else(closing);
-                if matches!(self.unsent, Some(Outgoing::Close { .. })) {
+                if matches!(self.unsent, Some(Outgoing::Close(_))) {
                     self.deadline = Instant::now().checked_add(self.endpoint.config.patience);
                 }
             }
@@ -170,7 +174,7 @@ impl Driver {
             Some(Outgoing::Message(message, framing)) => {
                 channel.write(*framing == Framing::Binary, message).map_err(failed)?
             }
-            Some(Outgoing::Close { .. }) if channel.buffered_amount() == 0 => {
+            Some(Outgoing::Close(_)) if channel.buffered_amount() == 0 => {
                 return Err(TransportError::Closed(String::new()));
             }
             _ => false,
@@ -224,8 +228,20 @@ impl Driver {
         });
         let ((sender, outgoing), (incoming, receiver)) =
             (mpsc::channel(WINDOW), mpsc::channel(WINDOW));
-        let channel =
-            DataChannel::new((sender, receiver), fragments, self.endpoint.config.max_frame_bytes);
+        let api = self.endpoint.rtc.direct_api();
+        let mut prints: Vec<_> = api
+            .remote_dtls_fingerprint()
+            .into_iter()
+            .chain([api.local_dtls_fingerprint()])
+            .map(|print| print.bytes.clone())
+            .collect();
+        prints.sort();
+        let channel = DataChannel::new(
+            (sender, receiver),
+            fragments,
+            prints.concat(),
+            self.endpoint.config.max_frame_bytes,
+        );
         self.opened
             .take()
             .into_iter()

@@ -13,6 +13,7 @@ mod graph;
 mod history;
 mod mesh;
 mod outcome;
+mod question;
 mod save;
 
 use std::fmt;

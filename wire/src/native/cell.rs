@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Json;
+use super::{Blob, Json};
 use crate::codec::byte_string;
 use crate::{Epoch, Key};
 
@@ -47,6 +47,8 @@ pub enum Value {
     Json(Json),
     /// Bytes that only the app understands.
     Bytes(#[serde(with = "byte_string")] Bytes),
+    /// Content that travels separately.
+    Blob(Blob),
 }
 
 /// The type of a CRDT cell.
@@ -68,13 +70,26 @@ pub enum CrdtKind {
     Tree,
 }
 
+impl Cell {
+    /// The blob that it names, if it does.
+    pub fn blob(&self) -> Option<Blob> {
+        if let Content::Value(value) = &self.content { value.blob() } else { None }
+    }
+}
+
 impl Value {
-    /// The number of bytes in the value.
+    /// The number of bytes in the value. Of a blob, only its name counts.
     pub fn size(&self) -> usize {
         match self {
             Self::Json(json) => json.as_str().len(),
             Self::Bytes(bytes) => bytes.len(),
+            Self::Blob(_) => 2 * size_of::<Blob>(),
         }
+    }
+
+    /// The blob that it names, if it does.
+    pub fn blob(&self) -> Option<Blob> {
+        if let Self::Blob(blob) = self { Some(*blob) } else { None }
     }
 }
 

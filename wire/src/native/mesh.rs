@@ -21,12 +21,18 @@ pub enum MeshFrame {
     Hello {
         /// Fresh random bytes, for the other side's proof.
         challenge: Digest,
-        /// For the other side's hook.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        token: Option<Token>,
+        /// Whether the sender accepted the link. Two that did have been joined by a stranger.
+        #[serde(default)]
+        is_listener: bool,
     },
     /// Shows that the sender knows the shared secret.
     Proof(Digest),
+    /// For the other side's hook, once that side is trusted with it.
+    Credential {
+        /// The sender's token, if it has one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        token: Option<Token>,
+    },
     /// Where the sender's rooms stand on its disk. It is also the heartbeat.
     Summary {
         /// Counts the sender's summaries.

@@ -57,6 +57,9 @@ pub struct Deferral {
     /// writes, and a heartbeat will tell when that is over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wait_micros: Option<u64>,
+    /// Whether the hub must first be given, or asked about, each blob that the save names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_blobs: bool,
     /// For people.
     pub detail: String,
 }
@@ -115,6 +118,8 @@ pub enum ReasonCode {
     Forbidden,
     /// The hub was restored, and admits nobody until an operator reopens it.
     Closed,
+    /// It names a blob that cannot be had.
+    MissingBlob,
     /// The hub was restored from a backup that lacks it, or a cell that it relies on. Only replicas
     /// say this.
     Lost,
@@ -162,6 +167,7 @@ impl ReasonCode {
                 | RoomFull
                 | Forbidden
                 | Closed
+                | MissingBlob
                 | Lost
                 | Kept
         )

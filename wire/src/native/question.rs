@@ -1,8 +1,10 @@
-//! What a peer asks of a hub outside any room. Asking again is always harmless.
+//! What a peer asks of a hub outside any subscription. Asking again is always harmless.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, Rights};
+use super::{Blob, Follower, Reason, Rights};
+use crate::codec::byte_string;
 use crate::{AdmissionId, Epoch, IdempotencyKey, RoomName};
 
 /// A request that gets one [`Reply`].
@@ -22,6 +24,43 @@ pub enum Question {
         request_id: IdempotencyKey,
         /// What to do.
         operation: Operation,
+    },
+    /// The rooms that the asker may read. From then on it is told of new ones.
+    Rooms {
+        /// Only those whose names start with this.
+        #[serde(default)]
+        prefix: String,
+        /// Only those after this one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        after: Option<RoomName>,
+    },
+    /// The links that follow a room.
+    Followers {
+        /// The room.
+        room: RoomName,
+    },
+    /// Adds to a blob, if the hub has it just up to the offset. An empty chunk only asks.
+    PutBlob {
+        /// Its room.
+        room: RoomName,
+        /// The blob.
+        blob: Blob,
+        /// Where the chunk begins.
+        offset: u64,
+        /// The chunk.
+        #[serde(with = "byte_string")]
+        chunk: Bytes,
+    },
+    /// Reads part of a blob.
+    GetBlob {
+        /// Its room.
+        room: RoomName,
+        /// The blob.
+        blob: Blob,
+        /// Where to begin.
+        offset: u64,
+        /// The most bytes wanted.
+        length: u32,
     },
 }
 
@@ -100,7 +139,36 @@ pub enum Reply {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         id: Option<AdmissionId>,
     },
-    /// The operation changed nothing.
+    /// Some rooms, in order.
+    Rooms {
+        /// The rooms.
+        rooms: Vec<RoomName>,
+        /// Whether more follow the last.
+        more: bool,
+    },
+    /// A room's followers, those furthest behind first.
+    Followers {
+        /// The room's epoch, if it has any.
+        epoch: Epoch,
+        /// How many there are.
+        count: u64,
+        /// As many of them as fit.
+        followers: Vec<Follower>,
+    },
+    /// How much of a blob the hub has.
+    Held {
+        /// Its first bytes.
+        held: u64,
+        /// Whether it is whole, checked and on disk.
+        whole: bool,
+    },
+    /// Part of a blob.
+    Chunk {
+        /// The bytes.
+        #[serde(with = "byte_string")]
+        chunk: Bytes,
+    },
+    /// Nothing was done.
     Refused(Reason),
     /// The hub cannot answer now. Ask again.
     Later {

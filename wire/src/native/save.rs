@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{CrdtKind, Digest, Json, Value};
+use super::{Blob, CrdtKind, Digest, Json, Value};
 use crate::codec::byte_string;
 use crate::{Epoch, IdempotencyKey, Key, MutatorName};
 
@@ -113,6 +113,13 @@ impl Save {
     pub fn new(id: SaveId, changes: Vec<Change>) -> Self {
         let (builds_on, conditions) = Default::default();
         Self { id, builds_on, conditions, changes, deadline: None, once: None, call: None }
+    }
+
+    /// The blobs that it names.
+    pub fn blobs(&self) -> impl Iterator<Item = Blob> {
+        self.changes
+            .iter()
+            .filter_map(|change| if let Op::Put(value) = &change.op { value.blob() } else { None })
     }
 }
 

@@ -7,9 +7,10 @@ use syncline_wire::native::{Call, Once, Reply, Save, Submit, Verdict};
 
 use super::{ADMISSIONS_ROOM, Petition, Registry};
 use crate::authority::access::Caller;
+use crate::authority::blobs::Stock;
 use crate::authority::decide::{Answer, Batch, Stop, Submission};
-use crate::authority::gate::later;
 use crate::authority::pace::Pace;
+use crate::authority::questions::later;
 use crate::authority::room::Room;
 use crate::limits::micros_since_1970;
 use crate::link::{digest, writer_of};
@@ -60,6 +61,7 @@ impl Room {
             rules: &Rules::new(),
             registry: &Registry::default(),
             pace: &RefCell::new(Pace::new(1, Duration::ZERO)),
+            stock: &Stock::default(),
             hold: None,
             now,
             wall,

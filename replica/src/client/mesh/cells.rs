@@ -167,12 +167,6 @@ impl Content {
         update: Update,
         limits: &Limits,
     ) -> Result<Option<u64>, LinkError> {
-        if self.confirmed.bytes().saturating_sub(limits.room_bytes) > limits.room_bytes / 8 {
-            return Err(LinkError::Unavailable(format!(
-                "a room is past its quota of {} bytes",
-                limits.room_bytes
-            )));
-        }
         let MeshCell { key, kind, bytes } = update.cell().clone();
         match self.merge(update) {
             Ok(false) => {}

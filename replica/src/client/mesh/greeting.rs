@@ -6,7 +6,7 @@ use bytes::Bytes;
 use syncline_wire::native::{Digest, Envelope, MeshFrame, Token};
 use syncline_wire::{Handshake, PeerId, Session, feature};
 
-use super::MeshConfig;
+use super::{LinkEnd, MeshConfig};
 use crate::link::{self, digest};
 use crate::{LinkError, ReplicaConfig};
 
@@ -16,34 +16,39 @@ pub(super) struct Greeting {
     handshake: Handshake,
     challenge: Digest,
     pub(super) session: Option<Session>,
-    /// The peer's id, and then its challenge.
+    end: LinkEnd,
     peer: PeerId,
-    their_challenge: Option<Digest>,
+    /// The peer's challenge, and whether it says that it accepted the link.
+    their_hello: Option<(Digest, bool)>,
     is_proven: bool,
+    has_presented: bool,
     hook: Hook,
     pub(super) unsent: VecDeque<Bytes>,
 }
 
 #[derive(Debug, PartialEq)]
 enum Hook {
+    AwaitsCredential,
     Unasked(Option<Token>),
     Asked,
     Passed,
 }
 
 impl Greeting {
-    pub(super) fn new(id: PeerId, challenge: Digest, config: &ReplicaConfig) -> Self {
+    pub(super) fn new(id: PeerId, challenge: Digest, end: LinkEnd, config: &ReplicaConfig) -> Self {
         let handshake =
             link::handshake(id, config.codec, &config.limits).with_feature(feature::MESH);
         let config = config.mesh.clone().unwrap_or_default();
         // With neither a secret nor a hook, nobody gets in.
         let is_proven = config.secret.is_none() && config.has_hook;
         Self {
-            hook: if config.has_hook { Hook::Unasked(None) } else { Hook::Passed },
+            hook: if config.has_hook { Hook::AwaitsCredential } else { Hook::Passed },
             unsent: [handshake.encode()].into(),
             session: None,
             peer: id,
-            their_challenge: None,
+            their_hello: None,
+            has_presented: false,
+            end,
             is_proven,
             config,
             handshake,
@@ -52,7 +57,7 @@ impl Greeting {
     }
 
     fn is_candidate(&self) -> bool {
-        self.is_proven && self.their_challenge.is_some()
+        self.is_proven && self.their_hello.is_some()
     }
 
     pub(super) fn is_admitted(&self) -> bool {
@@ -60,7 +65,7 @@ impl Greeting {
     }
 
     pub(super) fn awaits_hook(&self) -> bool {
-        self.is_candidate() && self.hook != Hook::Passed
+        self.is_candidate() && matches!(self.hook, Hook::Unasked(_) | Hook::Asked)
     }
 
     pub(super) fn poll_candidate(&mut self) -> Option<Option<Token>> {
@@ -71,7 +76,18 @@ impl Greeting {
     }
 
     pub(super) fn judge(&mut self, is_admitted: bool) -> Result<(), LinkError> {
-        is_admitted.then(|| self.hook = Hook::Passed).ok_or(LinkError::NotAdmitted)
+        is_admitted.then(|| self.hook = Hook::Passed).ok_or(LinkError::NotAdmitted)?;
+        self.present()
+    }
+
+    /// Anyone can reach a listener, so its token is for those that it has admitted.
+    fn present(&mut self) -> Result<(), LinkError> {
+        let is_trusted =
+            if self.end.is_listener { self.is_admitted() } else { self.is_candidate() };
+        match is_trusted && !std::mem::replace(&mut self.has_presented, true) {
+            true => self.say(MeshFrame::Credential { token: self.config.token.clone() }),
+            false => Ok(()),
+        }
     }
 
     /// Decodes a frame, and returns it if the peer is in and it is no greeting.
@@ -79,24 +95,31 @@ impl Greeting {
         let Some(session) = &self.session else { return self.negotiate(&frame).map(|()| None) };
         match session.decode(frame) {
             Ok(Envelope::Mesh(frame)) => match *frame {
-                MeshFrame::Hello { challenge, token } if self.their_challenge.is_none() => {
-                    self.their_challenge = Some(challenge);
-                    if let Hook::Unasked(presented) = &mut self.hook {
-                        *presented = token;
-                    }
+                MeshFrame::Hello { is_listener: true, .. } if self.end.is_listener => {
+                    return Err(LinkError::NotAdmitted);
+                }
+                MeshFrame::Hello { challenge, is_listener } if self.their_hello.is_none() => {
+                    self.their_hello = Some((challenge, is_listener));
                     // A peer without the secret says so with a proof that fails.
-                    let proof = self.proof(self.handshake.peer_id, [challenge, self.challenge]);
+                    let proof = self.proof(
+                        self.handshake.peer_id,
+                        self.end.is_listener,
+                        [challenge, self.challenge],
+                    );
                     self.say(MeshFrame::Proof(proof.unwrap_or_default()))?
                 }
+                MeshFrame::Credential { token } if self.hook == Hook::AwaitsCredential => {
+                    self.hook = Hook::Unasked(token)
+                }
                 MeshFrame::Proof(proof) if !self.is_proven => {
-                    let Some(theirs) = self.their_challenge else { return Ok(None) };
-                    let expected = self.proof(self.peer, [self.challenge, theirs]);
+                    let Some((theirs, is_listener)) = self.their_hello else { return Ok(None) };
+                    let expected = self.proof(self.peer, is_listener, [self.challenge, theirs]);
                     // Hashes compare in constant time.
                     self.is_proven = expected
                         .is_some_and(|ours| blake3::hash(&ours.0) == blake3::hash(&proof.0));
                     self.is_proven.then_some(()).ok_or(LinkError::NotAdmitted)?
                 }
-                MeshFrame::Hello { .. } | MeshFrame::Proof(_) => {}
+                MeshFrame::Hello { .. } | MeshFrame::Proof(_) | MeshFrame::Credential { .. } => {}
                 frame => return Ok(Some(frame).filter(|_| self.is_admitted())),
             },
             Ok(_) => return Err(LinkError::WrongDirection),
@@ -104,7 +127,7 @@ impl Greeting {
                 return Err(if self.is_admitted() { error.into() } else { LinkError::NotAdmitted });
             }
         }
-        Ok(None)
+        self.present().map(|()| None)
     }
 
     fn negotiate(&mut self, frame: &[u8]) -> Result<(), LinkError> {
@@ -115,7 +138,7 @@ impl Greeting {
             return Err(LinkError::NotAdmitted);
         }
         self.peer = theirs.peer_id;
-        self.say(MeshFrame::Hello { challenge: self.challenge, token: self.config.token.clone() })
+        self.say(MeshFrame::Hello { challenge: self.challenge, is_listener: self.end.is_listener })
     }
 
     fn say(&mut self, frame: MeshFrame) -> Result<(), LinkError> {
@@ -126,13 +149,15 @@ impl Greeting {
     }
 
     /// The verifier's challenge comes first.
-    fn proof(&self, prover: PeerId, challenges: [Digest; 2]) -> Option<Digest> {
+    fn proof(&self, prover: PeerId, is_listener: bool, challenges: [Digest; 2]) -> Option<Digest> {
         let key = blake3::derive_key("syncline mesh v1 admission", self.config.secret.as_ref()?);
         let mut hasher = blake3::Hasher::new_keyed(&key);
         hasher
             .update(&prover.get().to_le_bytes())
+            .update(&[is_listener.into()])
             .update(&challenges[0].0)
-            .update(&challenges[1].0);
+            .update(&challenges[1].0)
+            .update(&self.end.binding);
         Some(digest(hasher.finalize()))
     }
 }

@@ -9,6 +9,7 @@ use syncline_reliable_sync::Backoff;
 use syncline_wire::native::{Digest, Envelope, MeshFrame};
 use syncline_wire::{PeerId, RoomName};
 
+use super::LinkEnd;
 use super::cells::Update;
 use super::greeting::Greeting;
 use super::share::Share;
@@ -45,10 +46,16 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(id: PeerId, challenge: Digest, config: &ReplicaConfig, now: Instant) -> Self {
+    pub(super) fn new(
+        id: PeerId,
+        challenge: Digest,
+        end: LinkEnd,
+        config: &ReplicaConfig,
+        now: Instant,
+    ) -> Self {
         let Timing { first_retry, heartbeat, .. } = config.timing;
         Self {
-            greeting: Greeting::new(id, challenge, config),
+            greeting: Greeting::new(id, challenge, end, config),
             timing: config.timing.clone(),
             opened: now,
             last_heard: now,
@@ -87,8 +94,9 @@ impl Link {
         self.echoed >= nonce && self.shares.get(room).is_none_or(|share| share.agreed >= nonce)
     }
 
-    pub(super) fn is_level(&self) -> bool {
-        self.echoed > 0 && self.shares.values().all(|share| share.is_level)
+    /// Whether a summary that has answered `nonce` showed no difference, and nothing has changed since.
+    pub(super) fn is_level(&self, nonce: u64) -> bool {
+        self.echoed >= nonce && self.shares.values().all(|share| share.is_level)
     }
 
     pub(super) fn probe(&mut self) {
@@ -186,7 +194,7 @@ impl Link {
             self.shares.insert(name.clone(), share);
             self.turns.insert(name.clone());
         }
-        match self.is_level() {
+        match self.is_level(1) {
             true => self.haste.succeeded(),
             false => self.hurry(),
         }

@@ -1,5 +1,6 @@
-//! A hub's room as rows. Its head is the horizon of its log.
+//! A hub's room as rows. Its head is the horizon of its log, and its epoch.
 
+use syncline_wire::native::Cursor;
 use syncline_wire::{Epoch, RoomName};
 
 use super::kind::{CELL, DECISION, KEYED, MARK, SEGMENT, TERM};
@@ -12,7 +13,7 @@ impl Encode for HubCommit {
     }
 
     fn head(&self) -> Vec<u8> {
-        to_json(&self.horizon)
+        to_json(&(self.horizon, self.epoch))
     }
 
     fn write<T: Table>(&self, table: &mut T) -> Result<(), T::Error> {
@@ -45,9 +46,18 @@ impl Encode for HubCommit {
     }
 }
 
+fn read_head(head: &[u8]) -> Result<(Cursor, Epoch), Damage> {
+    Ok(serde_json::from_slice(head)?)
+}
+
+/// Whether the room with this head has accepted a save. Others hold only refusals.
+pub(in crate::store) fn exists(head: &[u8]) -> Result<bool, Damage> {
+    Ok(read_head(head)?.1 > Epoch::ZERO)
+}
+
 impl Decode for HubRoom {
     fn from_head(head: &[u8]) -> Result<Self, Damage> {
-        Ok(Self { horizon: serde_json::from_slice(head)?, ..Self::default() })
+        Ok(Self { horizon: read_head(head)?.0, ..Self::default() })
     }
 
     fn add(&mut self, mut row: Row) -> Result<(), Damage> {

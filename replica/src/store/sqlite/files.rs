@@ -41,3 +41,24 @@ pub(super) fn create(
     };
     publish().map_err(failed(path))
 }
+
+/// Copies a store's folder of blobs, if it has one, but for the unfinished ones. One that is
+/// collected meanwhile is passed over.
+pub(super) fn copy_blobs(from: &Path, to: &Path) -> io::Result<()> {
+    let copy = || {
+        if fs::metadata(from)?.is_file() {
+            return fs::copy(from, to)
+                .and_then(|_| File::options().write(true).open(to)?.sync_all());
+        }
+        fs::create_dir_all(to)?;
+        for entry in fs::read_dir(from)? {
+            let name = entry?.file_name();
+            if Path::new(&name).extension().is_none() {
+                copy_blobs(&from.join(&name), &to.join(&name))?;
+            }
+        }
+        sync_folder(to)
+    };
+    copy()
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}

@@ -1,6 +1,6 @@
 //! A hub's store, and what an operator can do to it while the hub runs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use rusqlite::{Connection, OptionalExtension};
@@ -10,6 +10,7 @@ use super::database::{Database, Fault, Format};
 use super::lock::Lock;
 use super::{files, rooms};
 use crate::authority::{ADMISSIONS_ROOM, close_admissions};
+use crate::store::rows::hub;
 use crate::store::{HubCommit, HubRoom, StorageError};
 
 const FORMAT: Format = Format {
@@ -33,6 +34,14 @@ impl SqliteHubStore {
         self.0.read(|connection| rooms::load(connection, room))
     }
 
+    /// Lists the rooms that have accepted a save.
+    pub fn rooms(&mut self) -> Result<Vec<RoomName>, StorageError> {
+        let found = |entry: rooms::Entry| Ok(hub::exists(&entry.head)?.then_some(entry.name));
+        self.0.read(|connection| {
+            rooms::list(connection)?.into_iter().map(found).filter_map(Result::transpose).collect()
+        })
+    }
+
     /// Writes all of `commits` in one transaction.
     pub fn commit(&mut self, commits: &[HubCommit]) -> Result<(), StorageError> {
         self.0.commit(commits)
@@ -51,12 +60,13 @@ impl SqliteHubStore {
 
 /// A hub's store from the outside. It takes no lock, so the hub may be running.
 #[derive(Debug)]
-pub struct SqliteHubAdmin(Database);
+pub struct SqliteHubAdmin(Database, PathBuf);
 
 impl SqliteHubAdmin {
     /// Opens the store in `folder`, which must have one.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, StorageError> {
-        Database::inspect_whole(FORMAT.path_in(folder.as_ref()), &FORMAT).map(Self)
+        Database::inspect_whole(FORMAT.path_in(folder.as_ref()), &FORMAT)
+            .map(|database| Self(database, folder.as_ref().to_owned()))
     }
 
     /// Holds writes for this reason, or lifts the hold.
@@ -98,6 +108,9 @@ impl SqliteHubAdmin {
             let mut copy = Database::inspect(copy.to_owned(), &FORMAT)?;
             // If the original is at fault, it is the one to name.
             copy.read(check_rooms).or_else(|error| self.0.read(check_rooms).and(Err(error)))?;
+            // After the rooms, so that no blob that they name is too new to be there.
+            let [from, to] = [&*self.1, folder.as_ref()].map(|folder| folder.join("blobs"));
+            files::copy_blobs(&from, &to).map_err(files::failed(&to))?;
             finish(&mut copy)
         })
     }

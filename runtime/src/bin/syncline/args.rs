@@ -11,6 +11,7 @@ use syncline::transport::Url;
 use syncline::{Codec, IdempotencyKey, Json, Key, MutatorName, RoomName, Ticket};
 
 use crate::admission::AdmissionArgs;
+use crate::folder::FolderArgs;
 use crate::serve::ServeOptions;
 use crate::tokens::TokenOptions;
 
@@ -261,6 +262,17 @@ pub enum ClientCommand {
         #[arg(long, value_name = "EPOCH", default_value = "0")]
         after: u64,
     },
+    /// Print the hub's rooms that the token may read; without a hub, those that the replica holds
+    Rooms {
+        /// Only those whose names start with this
+        #[arg(default_value = "", hide_default_value = true)]
+        prefix: String,
+        /// Then print each change, as `+ NAME` or `- NAME`
+        #[arg(long)]
+        follow: bool,
+    },
+    /// Keep a folder in step with a room
+    Folder(FolderArgs),
     /// Ask for access to rooms, or decide who gets it
     Admission(AdmissionArgs),
     /// Print where the replica stands, without connecting

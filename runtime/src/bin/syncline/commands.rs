@@ -9,7 +9,7 @@ use syncline::{Edit, Epoch, Expect, RoomName, State, Status, Value};
 use crate::args::{CellArgs, ClientCommand, ClientOptions};
 use crate::session::Session;
 use crate::write::{self, Work};
-use crate::{Ending, admission, apply, complain, drafts, log, print, watch};
+use crate::{Ending, admission, apply, complain, drafts, folder, log, print, rooms, watch};
 
 pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::Result<Ending> {
     if matches!(
@@ -66,6 +66,8 @@ async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Resu
         }
         ClientCommand::Log { room, after } => log::run(session, &room, Epoch::new(after)).await,
         ClientCommand::Admission(args) => admission::run(session, args).await,
+        ClientCommand::Rooms { prefix, follow } => rooms::run(session, &prefix, follow).await,
+        ClientCommand::Folder(args) => folder::run(session, args).await,
         ClientCommand::Apply { room, file } => apply::run(session, &room, file).await,
         ClientCommand::Get { cell, revision } => get(session, cell, revision).await,
         ClientCommand::Dump { room } => print_json(&session.room(&room).await?.scan("")),

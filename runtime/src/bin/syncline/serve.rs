@@ -56,6 +56,12 @@ struct LimitOptions {
     /// The quota of each room
     #[arg(long, value_name = "BYTES", default_value_t = Limits::default().room_bytes)]
     max_room_bytes: usize,
+    /// The largest blob
+    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().blob_bytes)]
+    max_blob_bytes: u64,
+    /// The quota of each room's blobs
+    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().room_blob_bytes)]
+    max_room_blob_bytes: u64,
     /// The most connections at once
     #[arg(long, value_name = "N", default_value = Limits::default().links.to_string())]
     max_connections: NonZeroUsize,
@@ -76,6 +82,8 @@ impl LimitOptions {
         limits.frame_bytes = self.max_frame_bytes as usize;
         limits.save_bytes = self.max_save_bytes;
         limits.room_bytes = self.max_room_bytes;
+        limits.blob_bytes = self.max_blob_bytes;
+        limits.room_blob_bytes = self.max_room_blob_bytes;
         limits.links = self.max_connections.get();
         limits.rooms_per_link = self.max_rooms_per_connection.get();
         limits.saves_per_second = self.max_saves_per_second.get();

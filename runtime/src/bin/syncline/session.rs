@@ -1,5 +1,6 @@
 //! One run of a client command: opening the replica, waiting for the hub, and the exit status.
 
+use std::path::PathBuf;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -22,9 +23,12 @@ const DRAFTS_NAMED: usize = 10;
 
 pub struct Session {
     pub client: Client,
+    pub replica: PathBuf,
     hub: Option<Url>,
     timeout: Duration,
-    returned: Returned,
+    /// `None` for a command that sees to its own drafts.
+    returned: Option<Returned>,
+    handed_back: usize,
     archives_at_start: usize,
     /// Why the last wait for the hub gave up, if it did, and the rooms' progress by then.
     given_up: Option<(String, u64)>,
@@ -63,13 +67,23 @@ impl Session {
             }
         };
         Ok(Self {
-            returned: client.returned(),
+            returned: Some(client.returned()),
+            handed_back: 0,
+            replica: options.replica,
             archives_at_start: client.status().archives,
             client,
             hub: hub.map(|hub| hub.parse()).transpose()?,
             timeout: options.timeout,
             given_up: None,
         })
+    }
+
+    pub fn leave_drafts_to_caller(&mut self) {
+        self.returned = None;
+    }
+
+    pub fn note_returned(&mut self, saves: usize) {
+        self.handed_back += saves;
     }
 
     pub fn has_hub(&self) -> bool {
@@ -162,7 +176,9 @@ impl Session {
     pub async fn close(mut self) -> Result<Ending, Error> {
         self.client.close().await?;
         let mut returned = 0;
-        while let Some((room, draft)) = self.returned.next().await {
+        while let Some(drafts) = &mut self.returned
+            && let Some((room, draft)) = drafts.next().await
+        {
             returned += 1;
             if returned <= DRAFTS_NAMED {
                 complain(format_args!(
@@ -194,6 +210,6 @@ impl Session {
             ));
             return Ok(Ending::Unreached);
         }
-        Ok(if returned > 0 { Ending::HandedBack } else { Ending::Done })
+        Ok(if returned + self.handed_back > 0 { Ending::HandedBack } else { Ending::Done })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 use syncline_reliable_sync::Backoff;
-use syncline_replica::{Limits, PeerLink, Timing};
+use syncline_replica::{Limits, LinkEnd, PeerLink, Timing};
 use syncline_transport::framed::Framed;
 use syncline_transport::tls::ServerTls;
 use syncline_transport::websocket::WebSocket;
@@ -27,6 +27,12 @@ pub(super) struct Node {
     pub(super) hook: Option<Hook>,
     pub(super) limits: Limits,
     pub(super) timing: Timing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Side {
+    Dialler,
+    Listener,
 }
 
 /// A link's place in the replica, which it gives up when dropped.
@@ -59,16 +65,27 @@ impl Node {
     pub(super) async fn keep_linked(self: Arc<Self>, dial: Dial) {
         let mut pause = self.backoff();
         loop {
-            match timeout(self.timing.silence, dial()).await {
-                Ok(Ok(transport)) => {
-                    self.converse(transport).await.then(|| pause.succeeded()).unwrap_or(())
-                }
-                Ok(Err(error)) => self.failed(&error),
-                Err(_) => self.failed(&Failure::Dial),
-            }
-            sleep(pause.delay()).await;
-            pause.failed();
+            self.link_once(dial(), &mut pause).await
         }
+    }
+
+    /// Dials, runs the link to its end, and waits until it is time to dial again.
+    pub(super) async fn link_once(
+        &self,
+        dial: impl Future<Output = Result<impl Transport, TransportError>>,
+        pause: &mut Backoff,
+    ) {
+        match timeout(self.timing.silence, dial).await {
+            Ok(Ok(transport)) => self
+                .converse(AnyTransport::new(transport), Side::Dialler)
+                .await
+                .then(|| pause.succeeded())
+                .unwrap_or(()),
+            Ok(Err(error)) => self.failed(&error),
+            Err(_) => self.failed(&Failure::Dial),
+        }
+        sleep(pause.delay()).await;
+        pause.failed();
     }
 
     pub(super) async fn listen(self: Arc<Self>, listener: Listener, tls: Option<ServerTls>) {
@@ -82,7 +99,7 @@ impl Node {
                         let opened =
                             timeout(node.timing.handshake, node.open(socket, tls, is_websocket))
                                 .await;
-                        node.converse(opened.ok()?.ok()?).await.then_some(())
+                        node.converse(opened.ok()?.ok()?, Side::Listener).await.then_some(())
                     });
                 }
                 Ok(_) => {}
@@ -109,9 +126,11 @@ impl Node {
     }
 
     /// Runs a link to its end. Returns whether it lasted long enough to count as a good one.
-    pub(super) async fn converse(&self, transport: AnyTransport) -> bool {
+    pub(super) async fn converse(&self, transport: AnyTransport, side: Side) -> bool {
         let ((mut sink, mut source), opened) = (transport.split(), Instant::now());
-        let seat = Seat(&self.shared, self.shared.update(|replica| replica.add_peer(opened)));
+        let mut end = LinkEnd::default();
+        (end.is_listener, end.binding) = (side == Side::Listener, source.binding().to_vec());
+        let seat = Seat(&self.shared, self.shared.update(|replica| replica.add_peer(end, opened)));
         let Err(failure) =
             tokio::try_join!(self.read(seat.1, &mut *source), self.write(seat.1, &mut *sink));
         drop(seat);

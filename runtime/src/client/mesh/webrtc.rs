@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use syncline_reliable_sync::Backoff;
 use syncline_transport::signaling::SignalingClient;
 use syncline_transport::webrtc::{Config, Rendezvous};
 use syncline_transport::{AnyTransport, Url};
 use syncline_wire::PeerId;
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::link::Node;
+use super::link::{Node, Side};
 use super::{Mesh, Peering};
-use crate::client::link::{Failure, dialer};
+use crate::client::link::Failure;
 
 impl Mesh {
     /// Joins a session on a signaling server as `peer`, and keeps a WebRTC link to each other peer in
@@ -28,12 +29,8 @@ impl Mesh {
             (Arc::clone(&self.node), self.dialer.clone(), server.clone(), session.to_owned());
         (config.fragments, config.max_frame_bytes) = (true, node.limits.frame_bytes);
         self.spawn(async move {
-            let mut meeting = Meeting {
-                node: Arc::clone(&node),
-                peer,
-                tasks: JoinSet::new(),
-                dialled: HashMap::new(),
-            };
+            let (accepted, dialled, pauses) = Default::default();
+            let mut meeting = Meeting { node: Arc::clone(&node), peer, accepted, dialled, pauses };
             let mut pause = node.backoff();
             loop {
                 match timeout(
@@ -59,45 +56,41 @@ impl Mesh {
 struct Meeting {
     node: Arc<Node>,
     peer: PeerId,
-    tasks: JoinSet<()>,
-    /// The task that keeps the link to each higher peer.
-    dialled: HashMap<PeerId, AbortHandle>,
+    accepted: JoinSet<bool>,
+    /// Each runs one link to a higher peer, which needs neither the roster nor the server once it is open.
+    dialled: JoinSet<(PeerId, Backoff)>,
+    /// How long each higher peer's next failure is to wait, or `None` while it has a task.
+    pauses: HashMap<PeerId, Option<Backoff>>,
 }
 
 impl Meeting {
     /// Returns when the signaling link ends.
     async fn attend(&mut self, rendezvous: Rendezvous) {
-        let (rendezvous, mut earlier) = (Arc::new(rendezvous), std::mem::take(&mut self.dialled));
+        let rendezvous = Arc::new(rendezvous);
         let mut roster = rendezvous.peers();
         loop {
             let present = roster.borrow_and_update().clone();
-            self.dialled
-                .extract_if(|other, _| !present.contains(other))
-                .for_each(|(_, task)| task.abort());
+            self.pauses.retain(|other, pause| pause.is_none() || present.contains(other));
             for other in present.into_iter().filter(|other| *other > self.peer) {
-                // A task from before could not dial again, since its signaling link is gone.
-                earlier.remove(&other).inspect(|task| task.abort());
-                self.dialled.entry(other).or_insert_with(|| {
-                    let rendezvous = Arc::clone(&rendezvous);
-                    let dial = dialer(move || {
-                        let rendezvous = Arc::clone(&rendezvous);
-                        async move { rendezvous.connect(other).await }
-                    });
-                    self.tasks.spawn(Arc::clone(&self.node).keep_linked(dial))
+                let (node, rendezvous) = (Arc::clone(&self.node), Arc::clone(&rendezvous));
+                let Some(mut pause) =
+                    self.pauses.insert(other, None).unwrap_or_else(|| Some(node.backoff()))
+                else {
+                    continue;
+                };
+                self.dialled.spawn(async move {
+                    node.link_once(rendezvous.connect(other), &mut pause).await;
+                    (other, pause)
                 });
             }
-            let is_open = tokio::select! {
-                changed = roster.changed() => changed.is_ok(),
-                Some(_) = self.tasks.join_next() => true,
-                accepted = rendezvous.accept() => accepted.is_ok_and(|(_, channel)| {
-                    let node = Arc::clone(&self.node);
-                    self.tasks.spawn(async move { _ = node.converse(AnyTransport::new(channel)).await });
-                    true
-                }),
-            };
-            if !is_open {
-                self.dialled.extend(earlier);
-                return;
+            tokio::select! {
+                changed = roster.changed() => if changed.is_err() { return },
+                Some(Ok((other, pause))) = self.dialled.join_next() => drop(self.pauses.insert(other, Some(pause))),
+                Some(_) = self.accepted.join_next() => {}
+                accepted = rendezvous.accept() => {
+                    let (Ok((_, channel)), node) = (accepted, Arc::clone(&self.node)) else { return };
+                    self.accepted.spawn(async move { node.converse(AnyTransport::new(channel), Side::Listener).await });
+                }
             }
         }
     }

@@ -1,9 +1,7 @@
 //! Native envelopes.
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::pb::envelope::Frame;
+use super::question::Exchanged;
 use super::{Convert, enumeration, malformed, missing, pb, required};
 use crate::native::{
     Deferral, Envelope, MeshFrame, Obstacle, RoomFrame, Submit, TokenFault, Unavailable,
@@ -21,9 +19,10 @@ impl Convert for Envelope {
             Self::Room { ref room, ref frame } => (room.as_str(), room_frame_to_pb(frame)),
             Self::Receiving => ("", Frame::Receiving(pb::Empty {})),
             Self::Ping { nonce } => ("", Frame::Ping(pb::Ping { nonce })),
-            Self::Heartbeat { nonce, ref rooms, holding } => {
-                ("", Frame::Heartbeat(pb::Heartbeat { nonce, rooms: rooms.to_pb(), holding }))
-            }
+            Self::Heartbeat { nonce, ref rooms, holding, directory } => (
+                "",
+                Frame::Heartbeat(pb::Heartbeat { nonce, rooms: rooms.to_pb(), holding, directory }),
+            ),
             Self::Authenticate { request, ref token } => (
                 "",
                 Frame::Authenticate(pb::Authenticate { request, token: token.expose().into() }),
@@ -34,9 +33,10 @@ impl Convert for Envelope {
             Self::Unauthorized { request, fault } => {
                 ("", Frame::Unauthorized(pb::Unauthorized { request, fault: fault.to_pb() }))
             }
+            Self::RoomAdded { serial, ref room } => (room.as_str(), Frame::RoomAdded(serial)),
             Self::Mesh(ref frame) => ("", Frame::Mesh(MeshFrame::to_pb(frame))),
-            Self::Ask { nonce, ref question } => ("", Frame::Ask(exchange(nonce, question))),
-            Self::Reply { nonce, ref reply } => ("", Frame::Reply(exchange(nonce, reply))),
+            Self::Ask { nonce, ref question } => ("", Frame::Ask(question.to_exchange(nonce))),
+            Self::Reply { nonce, ref reply } => ("", Frame::Reply(reply.to_exchange(nonce))),
         };
         pb::Envelope { room: room.into(), frame: Some(frame) }
     }
@@ -45,8 +45,13 @@ impl Convert for Envelope {
         let frame = match envelope.frame.ok_or_else(|| missing("the envelope's frame"))? {
             Frame::Receiving(_) => return Ok(Self::Receiving),
             Frame::Ping(pb::Ping { nonce }) => return Ok(Self::Ping { nonce }),
-            Frame::Heartbeat(pb::Heartbeat { nonce, rooms, holding }) => {
-                return Ok(Self::Heartbeat { nonce, rooms: Vec::from_pb(rooms)?, holding });
+            Frame::Heartbeat(pb::Heartbeat { nonce, rooms, holding, directory }) => {
+                return Ok(Self::Heartbeat {
+                    nonce,
+                    rooms: Vec::from_pb(rooms)?,
+                    holding,
+                    directory,
+                });
             }
             Frame::Authenticate(pb::Authenticate { request, token }) => {
                 return Ok(Self::Authenticate {
@@ -61,10 +66,26 @@ impl Convert for Envelope {
                 return Ok(Self::Unauthorized { request, fault: TokenFault::from_pb(fault)? });
             }
             Frame::Mesh(frame) => return Ok(Self::Mesh(Box::new(MeshFrame::from_pb(frame)?))),
-            Frame::Ask(ask) => return Ok(Self::Ask { nonce: ask.nonce, question: content(&ask)? }),
-            Frame::Reply(reply) => {
-                return Ok(Self::Reply { nonce: reply.nonce, reply: content(&reply)? });
+            Frame::Ask(ask) => {
+                return Ok(Self::Ask {
+                    nonce: ask.nonce,
+                    question: Exchanged::from_exchange(ask)?,
+                });
             }
+            Frame::Reply(reply) => {
+                return Ok(Self::Reply {
+                    nonce: reply.nonce,
+                    reply: Exchanged::from_exchange(reply)?,
+                });
+            }
+            Frame::RoomAdded(serial) => {
+                return Ok(Self::RoomAdded { serial, room: RoomName::from_pb(envelope.room)? });
+            }
+            Frame::Unsubscribe(_) => RoomFrame::Unsubscribe,
+            Frame::SetPresence(set) => {
+                RoomFrame::SetPresence { state: Option::from_pb(set.state)? }
+            }
+            Frame::Presence(update) => RoomFrame::Presence(Convert::from_pb(update)?),
             Frame::Subscribe(subscribe) => RoomFrame::Subscribe(Convert::from_pb(subscribe)?),
             Frame::Submit(submit) => RoomFrame::Submit(Submit {
                 after: Option::from_pb(submit.after)?,
@@ -82,6 +103,7 @@ impl Convert for Envelope {
             Frame::Deferred(deferral) => RoomFrame::Deferred(Deferral {
                 save: required(deferral.save, "a deferral's save")?,
                 wait_micros: deferral.wait_micros,
+                needs_blobs: deferral.needs_blobs,
                 detail: deferral.detail,
             }),
             Frame::ReadLog(read) => RoomFrame::ReadLog { after: Epoch::new(read.after) },
@@ -95,16 +117,13 @@ impl Convert for Envelope {
     }
 }
 
-fn exchange(nonce: u64, content: &impl Serialize) -> pb::Exchange {
-    pb::Exchange { nonce, json: serde_json::to_string(content).expect("it has only string keys") }
-}
-
-fn content<T: DeserializeOwned>(exchange: &pb::Exchange) -> Result<T, DecodeError> {
-    serde_json::from_str(&exchange.json).map_err(malformed)
-}
-
 fn room_frame_to_pb(frame: &RoomFrame) -> Frame {
     match frame {
+        RoomFrame::Unsubscribe => Frame::Unsubscribe(pb::Empty {}),
+        RoomFrame::SetPresence { state } => {
+            Frame::SetPresence(pb::SetPresence { state: state.to_pb() })
+        }
+        RoomFrame::Presence(update) => Frame::Presence(update.to_pb()),
         RoomFrame::Subscribe(subscribe) => Frame::Subscribe(subscribe.to_pb()),
         RoomFrame::Submit(submit) => Frame::Submit(pb::Submit {
             after: submit.after.to_pb(),
@@ -124,6 +143,7 @@ fn room_frame_to_pb(frame: &RoomFrame) -> Frame {
         RoomFrame::Deferred(deferral) => Frame::Deferred(pb::Deferral {
             save: Some(deferral.save.to_pb()),
             wait_micros: deferral.wait_micros,
+            needs_blobs: deferral.needs_blobs,
             detail: deferral.detail.clone(),
         }),
         RoomFrame::ReadLog { after } => Frame::ReadLog(pb::ReadLog { after: after.get() }),

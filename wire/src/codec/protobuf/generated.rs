@@ -5,7 +5,7 @@ pub struct Envelope {
     pub room: ::prost::alloc::string::String,
     #[prost(
         oneof = "envelope::Frame",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25"
     )]
     pub frame: ::core::option::Option<envelope::Frame>,
 }
@@ -53,6 +53,14 @@ pub mod envelope {
         Reply(super::Exchange),
         #[prost(message, tag = "21")]
         Mesh(super::MeshFrame),
+        #[prost(message, tag = "22")]
+        Unsubscribe(super::Empty),
+        #[prost(uint64, tag = "23")]
+        RoomAdded(u64),
+        #[prost(message, tag = "24")]
+        SetPresence(super::SetPresence),
+        #[prost(message, tag = "25")]
+        Presence(super::PresenceUpdate),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -70,6 +78,8 @@ pub struct Heartbeat {
     pub rooms: ::prost::alloc::vec::Vec<RoomEpoch>,
     #[prost(bool, tag = "3")]
     pub holding: bool,
+    #[prost(uint64, tag = "4")]
+    pub directory: u64,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Authenticate {
@@ -98,6 +108,29 @@ pub struct Exchange {
     pub nonce: u64,
     #[prost(string, tag = "2")]
     pub json: ::prost::alloc::string::String,
+    #[prost(bytes = "bytes", tag = "3")]
+    pub chunk: ::prost::bytes::Bytes,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SetPresence {
+    #[prost(string, optional, tag = "1")]
+    pub state: ::core::option::Option<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct PresenceUpdate {
+    #[prost(message, repeated, tag = "1")]
+    pub present: ::prost::alloc::vec::Vec<Presence>,
+    #[prost(uint64, repeated, tag = "2")]
+    pub gone: ::prost::alloc::vec::Vec<u64>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Presence {
+    #[prost(uint64, tag = "1")]
+    pub peer: u64,
+    #[prost(string, tag = "2")]
+    pub principal: ::prost::alloc::string::String,
+    #[prost(string, tag = "3")]
+    pub state: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct RoomEpoch {
@@ -153,6 +186,8 @@ pub struct Deferral {
     pub wait_micros: ::core::option::Option<u64>,
     #[prost(string, tag = "3")]
     pub detail: ::prost::alloc::string::String,
+    #[prost(bool, tag = "4")]
+    pub needs_blobs: bool,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ReadLog {
@@ -290,7 +325,7 @@ pub mod change {
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Value {
-    #[prost(oneof = "value::Value", tags = "1, 2")]
+    #[prost(oneof = "value::Value", tags = "1, 2, 3")]
     pub value: ::core::option::Option<value::Value>,
 }
 /// Nested message and enum types in `Value`.
@@ -301,7 +336,16 @@ pub mod value {
         Json(::prost::alloc::string::String),
         #[prost(bytes, tag = "2")]
         Bytes(::prost::bytes::Bytes),
+        #[prost(message, tag = "3")]
+        Blob(super::Blob),
     }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Blob {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub hash: ::prost::bytes::Bytes,
+    #[prost(uint64, tag = "2")]
+    pub size: u64,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Edit {
@@ -432,7 +476,7 @@ pub struct Reason {
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct MeshFrame {
-    #[prost(oneof = "mesh_frame::Frame", tags = "1, 2, 3, 4, 5, 6")]
+    #[prost(oneof = "mesh_frame::Frame", tags = "1, 2, 3, 4, 5, 6, 7")]
     pub frame: ::core::option::Option<mesh_frame::Frame>,
 }
 /// Nested message and enum types in `MeshFrame`.
@@ -451,13 +495,20 @@ pub mod mesh_frame {
         Versions(super::MeshVersions),
         #[prost(message, tag = "6")]
         Changes(super::MeshChanges),
+        #[prost(message, tag = "7")]
+        Credential(super::MeshCredential),
     }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct MeshHello {
     #[prost(bytes = "bytes", tag = "1")]
     pub challenge: ::prost::bytes::Bytes,
-    #[prost(string, optional, tag = "2")]
+    #[prost(bool, tag = "2")]
+    pub is_listener: bool,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct MeshCredential {
+    #[prost(string, optional, tag = "1")]
     pub token: ::core::option::Option<::prost::alloc::string::String>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -944,6 +995,7 @@ pub enum ReasonCode {
     Kept = 20,
     Forbidden = 21,
     Closed = 22,
+    MissingBlob = 23,
 }
 impl ReasonCode {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -975,6 +1027,7 @@ impl ReasonCode {
             Self::Kept => "REASON_CODE_KEPT",
             Self::Forbidden => "REASON_CODE_FORBIDDEN",
             Self::Closed => "REASON_CODE_CLOSED",
+            Self::MissingBlob => "REASON_CODE_MISSING_BLOB",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -1003,6 +1056,7 @@ impl ReasonCode {
             "REASON_CODE_KEPT" => Some(Self::Kept),
             "REASON_CODE_FORBIDDEN" => Some(Self::Forbidden),
             "REASON_CODE_CLOSED" => Some(Self::Closed),
+            "REASON_CODE_MISSING_BLOB" => Some(Self::MissingBlob),
             _ => None,
         }
     }
@@ -1193,7 +1247,7 @@ impl CommandStatus {
 }
 pub mod layout {
     use super::super::census::{Field, Layout};
-    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE)), Field(21, false, Some(&MESHFRAME))]);
+    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE)), Field(21, false, Some(&MESHFRAME)), Field(22, false, Some(&EMPTY)), Field(24, false, Some(&SETPRESENCE)), Field(25, false, Some(&PRESENCEUPDATE))]);
     pub const EMPTY: Layout = Layout(&[]);
     pub const PING: Layout = Layout(&[]);
     pub const HEARTBEAT: Layout = Layout(&[Field(2, true, Some(&ROOMEPOCH))]);
@@ -1201,6 +1255,9 @@ pub mod layout {
     pub const AUTHENTICATED: Layout = Layout(&[]);
     pub const UNAUTHORIZED: Layout = Layout(&[]);
     pub const EXCHANGE: Layout = Layout(&[]);
+    pub const SETPRESENCE: Layout = Layout(&[]);
+    pub const PRESENCEUPDATE: Layout = Layout(&[Field(1, true, Some(&PRESENCE)), Field(2, true, None)]);
+    pub const PRESENCE: Layout = Layout(&[]);
     pub const ROOMEPOCH: Layout = Layout(&[]);
     pub const CURSOR: Layout = Layout(&[]);
     pub const SUBSCRIBE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(2, true, Some(&SAVEID)), Field(5, false, Some(&BOOKMARK))]);
@@ -1219,7 +1276,8 @@ pub mod layout {
     pub const CALL: Layout = Layout(&[]);
     pub const CONDITION: Layout = Layout(&[Field(2, false, Some(&EMPTY))]);
     pub const CHANGE: Layout = Layout(&[Field(7, false, Some(&SAVEID)), Field(4, false, Some(&VALUE)), Field(5, false, Some(&EMPTY)), Field(6, false, Some(&EDIT))]);
-    pub const VALUE: Layout = Layout(&[]);
+    pub const VALUE: Layout = Layout(&[Field(3, false, Some(&BLOB))]);
+    pub const BLOB: Layout = Layout(&[]);
     pub const EDIT: Layout = Layout(&[]);
     pub const ROOMDELTA: Layout = Layout(&[Field(2, false, Some(&CURSOR)), Field(4, true, Some(&SAVE))]);
     pub const SNAPSHOTPAGE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(3, true, Some(&CELL)), Field(5, true, Some(&MARK)), Field(8, true, None), Field(9, false, Some(&BOOKMARK))]);
@@ -1231,8 +1289,9 @@ pub mod layout {
     pub const OUTCOMES: Layout = Layout(&[Field(1, true, Some(&OUTCOME))]);
     pub const OUTCOME: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(3, false, Some(&REASON))]);
     pub const REASON: Layout = Layout(&[]);
-    pub const MESHFRAME: Layout = Layout(&[Field(1, false, Some(&MESHHELLO)), Field(3, false, Some(&MESHSUMMARY)), Field(4, false, Some(&MESHBUCKETS)), Field(5, false, Some(&MESHVERSIONS)), Field(6, false, Some(&MESHCHANGES))]);
+    pub const MESHFRAME: Layout = Layout(&[Field(1, false, Some(&MESHHELLO)), Field(3, false, Some(&MESHSUMMARY)), Field(4, false, Some(&MESHBUCKETS)), Field(5, false, Some(&MESHVERSIONS)), Field(6, false, Some(&MESHCHANGES)), Field(7, false, Some(&MESHCREDENTIAL))]);
     pub const MESHHELLO: Layout = Layout(&[]);
+    pub const MESHCREDENTIAL: Layout = Layout(&[]);
     pub const MESHSUMMARY: Layout = Layout(&[Field(4, true, Some(&ROOMDIGEST))]);
     pub const ROOMDIGEST: Layout = Layout(&[]);
     pub const MESHBUCKETS: Layout = Layout(&[Field(2, true, None)]);

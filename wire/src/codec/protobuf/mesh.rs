@@ -10,8 +10,10 @@ impl Convert for MeshFrame {
 
     fn to_pb(&self) -> pb::MeshFrame {
         let frame = match *self {
-            Self::Hello { challenge, ref token } => Frame::Hello(pb::MeshHello {
-                challenge: challenge.to_pb(),
+            Self::Hello { challenge, is_listener } => {
+                Frame::Hello(pb::MeshHello { challenge: challenge.to_pb(), is_listener })
+            }
+            Self::Credential { ref token } => Frame::Credential(pb::MeshCredential {
                 token: token.as_ref().map(|token| token.expose().into()),
             }),
             Self::Proof(proof) => Frame::Proof(proof.to_pb()),
@@ -46,7 +48,14 @@ impl Convert for MeshFrame {
         Ok(match frame.frame.ok_or_else(|| missing("the mesh frame"))? {
             Frame::Hello(hello) => Self::Hello {
                 challenge: Digest::from_pb(hello.challenge)?,
-                token: hello.token.map(|token| token.parse()).transpose().map_err(malformed)?,
+                is_listener: hello.is_listener,
+            },
+            Frame::Credential(credential) => Self::Credential {
+                token: credential
+                    .token
+                    .map(|token| token.parse())
+                    .transpose()
+                    .map_err(malformed)?,
             },
             Frame::Proof(proof) => Self::Proof(Digest::from_pb(proof)?),
             Frame::Summary(pb::MeshSummary { nonce, echo, asks, rooms }) => {

@@ -8,7 +8,7 @@ use crate::{DecodeError, Epoch};
 enumeration!(ReasonCode {
     ConditionFailed, WrongKind, DeadGeneration, Dependency, MissingBase, Invalid, TooLarge,
     WrongWriter, ReusedId, Skipped, Expired, ReusedKey, Denied, Contested, ForbiddenTransition,
-    UnknownMutator, HookFailed, RoomFull, Forbidden, Closed, Lost, Kept, Other
+    UnknownMutator, HookFailed, RoomFull, Forbidden, Closed, MissingBlob, Lost, Kept, Other
 } else Ok(Self::Other));
 
 impl Convert for Outcome {

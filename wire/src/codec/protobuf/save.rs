@@ -2,7 +2,7 @@
 
 use super::{Convert, enumeration, malformed, missing, pb, required};
 use crate::native::{
-    Call, Cell, Change, Condition, Content, CrdtKind, Once, Op, Save, SaveId, Target, Value,
+    Blob, Call, Cell, Change, Condition, Content, CrdtKind, Once, Op, Save, SaveId, Target, Value,
 };
 use crate::{DecodeError, Epoch};
 
@@ -166,6 +166,9 @@ impl Convert for Value {
         let value = match self {
             Self::Json(json) => pb::value::Value::Json(json.as_str().into()),
             Self::Bytes(bytes) => pb::value::Value::Bytes(bytes.clone()),
+            Self::Blob(Blob { hash, size }) => {
+                pb::value::Value::Blob(pb::Blob { hash: hash.to_vec().into(), size: *size })
+            }
         };
         pb::Value { value: Some(value) }
     }
@@ -174,6 +177,10 @@ impl Convert for Value {
         Ok(match value.value.ok_or_else(|| missing("a value"))? {
             pb::value::Value::Json(json) => Self::Json(json.parse().map_err(malformed)?),
             pb::value::Value::Bytes(bytes) => Self::Bytes(bytes),
+            pb::value::Value::Blob(pb::Blob { hash, size }) => Self::Blob(Blob {
+                hash: hash[..].try_into().map_err(|_| malformed("a blob's hash has 32 bytes"))?,
+                size,
+            }),
         })
     }
 }

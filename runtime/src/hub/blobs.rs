@@ -1,0 +1,73 @@
+//! Running a link's work on blobs, and collecting those that no cell names.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use syncline_replica::{Authority, BlobResult, BlobTask, BlobWork};
+
+use super::shared::{Seat, Shared};
+use crate::store::{HubStore, StorageError};
+
+const COLLECTION_INTERVAL: Duration = Duration::from_secs(3600);
+
+pub(super) async fn serve<E>(seat: &Seat) -> Result<Infallible, E> {
+    loop {
+        let task = seat.wait(Authority::poll_blob_task).await;
+        // Boxed, since most links never come here.
+        Box::pin(async {
+            let result = run(&seat.shared, &task).await;
+            if let Err(error) = &result {
+                tracing::error!(room = %task.room, %error, "cannot read or write a blob");
+                seat.shared.metrics.storage_failures.inc();
+            }
+            seat.with(|authority, id| authority.blob_done(id, task, result, Instant::now()));
+        })
+        .await
+    }
+}
+
+async fn run(
+    shared: &Shared,
+    BlobTask { room, blob, offset, work, .. }: &BlobTask,
+) -> Result<BlobResult, StorageError> {
+    match (&shared.blobs, work) {
+        (Some(blobs), BlobWork::Put(chunk)) => {
+            blobs.put(room, *blob, *offset, chunk.clone(), shared.limits.room_blob_bytes).await
+        }
+        (Some(blobs), BlobWork::Get(length)) => Ok(blobs
+            .get(room, *blob, *offset, *length)
+            .await?
+            .map_or(BlobResult::Missing, BlobResult::Chunk)),
+        (None, BlobWork::Put(_)) => Ok(BlobResult::NoSpace),
+        (None, BlobWork::Get(_)) => Ok(BlobResult::Missing),
+    }
+}
+
+/// A blob that the stored cells do not name can be named only after a use, which keeps it.
+pub(super) async fn collect(shared: &Shared, store: &dyn HubStore) -> Result<usize, StorageError> {
+    let (Some(blobs), grace, mut removed) = (&shared.blobs, shared.timing.blob_grace, 0) else {
+        return Ok(0);
+    };
+    for (room, unused) in blobs.unused(grace).await? {
+        // A room that cannot be read keeps its blobs, and stops no other's collection.
+        let Ok(stored) = store.load(room.clone()).await else { continue };
+        let pinned: HashSet<_> = stored.cells.iter().filter_map(|cell| cell.blob()).collect();
+        for blob in unused.into_iter().filter(|blob| !pinned.contains(blob)) {
+            removed += usize::from(blobs.remove(&room, blob, grace).await?);
+        }
+    }
+    Ok(removed)
+}
+
+pub(super) async fn keep_collecting(shared: Arc<Shared>, store: Arc<dyn HubStore>) {
+    loop {
+        if let Err(error) = collect(&shared, &*store).await {
+            tracing::error!(%error, "cannot collect blobs");
+        }
+        if tokio::time::timeout(COLLECTION_INTERVAL, shared.until_draining()).await.is_ok() {
+            return;
+        }
+    }
+}
