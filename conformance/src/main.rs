@@ -22,7 +22,7 @@ fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    let (mut passed, mut failed, mut skipped) = (0, 0, 0);
+    let (mut passed, mut failed) = (0, 0);
     for Report { path, verdict } in reports {
         let (count, word, note) = match verdict {
             Verdict::Passed { skipped_parts } => (
@@ -31,11 +31,11 @@ fn main() -> ExitCode {
                 skipped_parts.iter().map(|part| format!("; skipped {part}")).collect(),
             ),
             Verdict::Failed(cause) => (&mut failed, "FAIL", format!(": {cause}")),
-            Verdict::Skipped(reason) => (&mut skipped, "skip", format!(": {reason}")),
         };
         *count += 1;
         println!("{}", format!("{word} {}{note}", path.display()).replace(char::is_control, " "));
     }
-    println!("{passed} passed, {failed} failed, {skipped} skipped");
+    // A file that cannot be run has failed, so none is ever skipped.
+    println!("{passed} passed, {failed} failed, 0 skipped");
     if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -20,8 +20,6 @@ pub enum Verdict {
     },
     /// An expectation did not hold or was not understood.
     Failed(String),
-    /// None of it was run, for this reason.
-    Skipped(String),
 }
 
 /// A fixture's verdict.

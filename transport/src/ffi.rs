@@ -180,9 +180,8 @@ pub extern "C" fn lazily_ffi_channel_new() -> *mut LazilyFfiChannel {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lazily_ffi_channel_free(channel: *mut LazilyFfiChannel) {
     // SAFETY: a live channel came from `Box::into_raw`, and the caller gives it up.
-    _ = catch_unwind(AssertUnwindSafe(|| {
-        (!channel.is_null()).then(|| drop(unsafe { Box::from_raw(channel) }))
-    }));
+    let channel = (!channel.is_null()).then(|| unsafe { Box::from_raw(channel) });
+    _ = catch_unwind(AssertUnwindSafe(|| drop(channel)));
 }
 
 /// Checks a frame in JSON, and queues it.

@@ -6,12 +6,15 @@ use std::{env, fs};
 #[test]
 fn the_header_matches_the_code() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    let mut config = cbindgen::Config::default();
-    config.language = cbindgen::Language::C;
-    config.header = Some("/* Generated from src/ffi.rs by tests/header.rs. */".into());
-    config.include_guard = Some("SYNCLINE_FFI_H".into());
-    (config.cpp_compat, config.usize_is_size_t, config.enumeration.prefix_with_name) =
-        (true, true, true);
+    let config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        header: Some("/* Generated from src/ffi.rs by tests/header.rs. */".into()),
+        include_guard: Some("SYNCLINE_FFI_H".into()),
+        cpp_compat: true,
+        usize_is_size_t: true,
+        enumeration: cbindgen::EnumConfig { prefix_with_name: true, ..Default::default() },
+        ..Default::default()
+    };
     let bindings =
         cbindgen::Builder::new().with_config(config).with_src(root.join("src/ffi.rs")).generate();
     let mut generated = Vec::new();

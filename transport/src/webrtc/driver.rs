@@ -63,7 +63,7 @@ impl Opening {
     /// such as a browser's `.local` name, is passed over.
     pub fn add_candidate(&self, candidate: &str) {
         _ = Candidate::from_sdp_string(candidate)
-            .map(|candidate| self.candidates.try_send(candidate));
+            .map(|candidate| self.candidates.try_send(candidate).is_ok());
     }
 
     /// Waits until the channel is open. Cancelling the call loses nothing.

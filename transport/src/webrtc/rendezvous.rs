@@ -103,7 +103,7 @@ async fn route(
                 ServerFrame::Offer { from, sdp } => {
                     let (line, accepted) = (open_line(&mut lines, from), accepted.clone());
                     // A channel that nobody accepts is closed, so its peer finds out.
-                    negotiations.spawn(async move { _ = line.answer(&sdp).await.map(|channel| accepted.try_send((from, channel))) });
+                    negotiations.spawn(async move { _ = line.answer(&sdp).await.map(|channel| accepted.try_send((from, channel)).is_ok()) });
                 }
                 frame @ (ServerFrame::Answer { from, .. } | ServerFrame::Ice { from, .. }) => {
                     _ = lines.get(&from).map(|line| line.try_send(frame));

@@ -76,11 +76,11 @@ impl Node {
         pause: &mut Backoff,
     ) {
         match timeout(self.timing.silence, dial).await {
-            Ok(Ok(transport)) => self
-                .converse(AnyTransport::new(transport), Side::Dialler)
-                .await
-                .then(|| pause.succeeded())
-                .unwrap_or(()),
+            Ok(Ok(transport)) => {
+                if self.converse(AnyTransport::new(transport), Side::Dialler).await {
+                    pause.succeeded()
+                }
+            }
             Ok(Err(error)) => self.failed(&error),
             Err(_) => self.failed(&Failure::Dial),
         }
