@@ -79,6 +79,16 @@ impl Side {
         files(&self.root).into_iter().map(read).collect()
     }
 
+    fn texts(&self) -> Vec<String> {
+        let mut texts: Vec<_> = self
+            .contents()
+            .into_values()
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .collect();
+        texts.sort();
+        texts
+    }
+
     fn names(&self) -> Vec<String> {
         self.contents().into_keys().collect()
     }
@@ -99,6 +109,8 @@ fn bytes_are_kept_exactly_and_a_second_run_writes_nothing() {
     a.write("deep/er/bom é 😀.txt", "\u{feff}no final newline");
     a.write("empty", "");
     a.write("nul", "a\0b");
+    a.write(".syncline-ignore", "the user's");
+    a.write("back\\slash", "x");
     a.write("latin1.txt", b"caf\xe9\n");
     a.write("-- <b>.png", b"\x89PNG\xff");
     let original = a.contents();
@@ -176,9 +188,7 @@ fn joining_with_a_copy_doubles_nothing_and_loses_nothing() {
     b.write("differs.txt", "second");
     converge(&a, &b);
     converge(&c, &a);
-    let mut contents: Vec<_> = c.contents().into_values().collect();
-    contents.sort();
-    assert_eq!(contents, [&b"first"[..], b"hello\n", b"second", b"\xff"]);
+    assert_eq!(c.texts(), ["first", "hello\n", "second", "\u{fffd}"]);
 }
 
 #[test]
@@ -193,15 +203,83 @@ fn a_missing_or_unmounted_folder_deletes_nothing() {
     a.try_sync().expect(1, "is missing");
     fs::create_dir(&a.root).unwrap();
     a.try_sync().expect(1, "may not be mounted");
-    a.write("stray", "3");
+    a.write("one", "unrelated");
     converge(&a, &b);
-    assert_eq!(b.names(), ["one", "stray", "two"]);
+    assert_eq!(b.texts(), ["1", "2", "unrelated"]);
 
     b.names().iter().for_each(|name| b.remove(name));
     b.try_sync().expect(1, "--allow-empty");
     b.start(&b.online, &["--once", "--allow-empty"]).finish().expect(0, "");
     a.sync();
     assert!(a.names().is_empty());
+}
+
+#[test]
+fn a_hub_that_has_lost_files_deletes_and_rewinds_none() {
+    let world = World::new();
+    let hub = world.hub();
+    let [a, b] = sides(&world, &hub);
+    let [store, backup] = ["hub", "backup"].map(|name| world.path(name).display().to_string());
+    a.write("edited", "old");
+    converge(&a, &b);
+    assert_eq!(a.offline.run(&["backup", "--store", &store, &backup]).status, 0);
+    a.write("edited", "old and new");
+    a.write("added", b"\xff");
+    converge(&a, &b);
+    // Only the side that did not write them is left.
+    for store in ["backup", "empty"] {
+        let hub = Hub::start(&world.path(store), "127.0.0.1:0");
+        let b =
+            Side { online: b.offline.via(&hub), offline: b.offline.clone(), root: b.root.clone() };
+        let replica = world.replica(&format!("new at {store}"));
+        let new = Side {
+            online: replica.via(&hub),
+            offline: replica,
+            root: world.path(&format!("from {store}")),
+        };
+        converge(&b, &new);
+        assert_eq!(new.texts(), ["old", "old and new", "\u{fffd}"]);
+    }
+}
+
+#[test]
+fn a_kill_at_any_moment_doubles_no_edit() {
+    let world = World::new();
+    let hub = world.hub();
+    let [a, b] = sides(&world, &hub);
+    let write = |text: &str| (0..60).for_each(|number| a.write(&number.to_string(), text));
+    let mut text = "start".to_owned();
+    write(&text);
+    a.sync();
+    for round in 0..12 {
+        text += &format!(" word{round}");
+        write(&text);
+        let _killed = a.start(&a.online, &["--once"]);
+        std::thread::sleep(Duration::from_millis(30 + 25 * round));
+    }
+    converge(&a, &b);
+    assert_eq!(b.texts(), vec![text; 60]);
+}
+
+#[test]
+fn once_ends_beside_a_busy_file_under_any_spelling_of_the_path() {
+    let world = World::new();
+    let hub = world.hub();
+    let [a] = sides(&world, &hub);
+    a.write("note", "one");
+    a.sync();
+    a.write("note", "one two");
+    let same = Side { root: a.root.join("../folder0"), ..a };
+    let (mut process, mut count) = (same.start(&same.online, &["--once"]), 0);
+    until(|| {
+        count += 1;
+        same.write("log", count.to_string());
+        process.0.try_wait().unwrap().is_some()
+    });
+    assert_eq!(
+        (same.names(), same.online.ok(&["get", "r", "note"])),
+        (vec!["log".into(), "note".into()], "\"one two\"".into())
+    );
 }
 
 #[test]
@@ -217,8 +295,10 @@ fn ignored_files_stay_put_however_the_list_was_saved() {
         {
             a.write(name, "x");
         }
+        b.write("joiner.log", "x");
         [&a, &b].into_iter().for_each(Side::sync);
-        assert_eq!(b.names(), [".gitignore", "keep.log", "local", "src/.gitignore"]);
+        assert_eq!(b.names(), [".gitignore", "joiner.log", "keep.log", "local", "src/.gitignore"]);
+        assert_eq!(b.online.run(&["get", "r", "joiner.log"]).status, 1);
         // Ignoring a file later deletes it nowhere.
         a.write(".gitignore", format!("{list}\nlocal\n"));
         [&a, &b].into_iter().for_each(Side::sync);
@@ -275,9 +355,18 @@ fn watching_follows_creations_renames_and_deletions_without_echo() {
     until(|| b.root.join("picture").exists());
     fs::rename(a.root.join("new"), a.root.join("moved")).unwrap();
     until(|| b.text("moved/folder/note").is_some() && !b.root.join("new").exists());
+    fs::create_dir(world.path("other"))
+        .and_then(|()| fs::write(world.path("other/keep"), "x"))
+        .unwrap();
+    fs::rename(&b.root, world.path("old"))
+        .and_then(|()| fs::rename(world.path("other"), &b.root))
+        .unwrap();
+    until(|| b.text("moved/folder/note").is_some());
+    b.write("late", "x");
+    until(|| a.text("late").is_some());
     running.into_iter().for_each(|process| process.terminate().expect(0, ""));
-    // Three creations, an edit, and the move's creation and deletion.
-    assert_eq!(a.online.ok(&["log", "r"]).lines().count(), 6);
+    // Four creations, an edit, and the move's creation and deletion.
+    assert_eq!(a.online.ok(&["log", "r"]).lines().count(), 7);
 }
 
 #[test]

@@ -21,11 +21,11 @@ use futures_util::FutureExt;
 use notify::{EventKind, RecursiveMode, Watcher};
 use syncline::{Change, Key, RoomName, Watch};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, interval, sleep, timeout_at};
 
 use self::reconcile::{Reconciler, Scope};
 use crate::session::Session;
-use crate::stop_requested;
+use crate::{complain, stop_requested};
 
 /// A burst of events is over after this much quiet, or at the latest after the second.
 const DEBOUNCE: Duration = Duration::from_millis(150);
@@ -33,6 +33,12 @@ const LONGEST_DEBOUNCE: Duration = Duration::from_secs(2);
 
 /// How often to look for outcomes, while any are awaited.
 const POLL: Duration = Duration::from_millis(100);
+
+/// How often to look whether another folder has taken this one's place, of which no event tells.
+const IDENTITY_POLL: Duration = Duration::from_secs(1);
+
+/// A conflict between blobs takes six rounds. A file that keeps changing would take any number.
+const MOST_ROUNDS: usize = 12;
 
 #[derive(Debug, Args)]
 pub struct FolderArgs {
@@ -70,11 +76,11 @@ pub async fn run(session: &mut Session, args: FolderArgs) -> anyhow::Result<()> 
 
 /// Each round sends what has changed and hears what came of it, until one finds nothing to do.
 async fn once(session: &mut Session, folder: &mut Reconciler) -> anyhow::Result<()> {
-    let (room, mut scope) = (folder.room.clone(), Scope::Everything);
+    let room = folder.room.clone();
     let mut changes = room.watch("");
-    loop {
+    for _ in 0..MOST_ROUNDS {
         while changes.next().now_or_never().flatten().is_some() {}
-        let has_saved = folder.pass(scope, session.is_in_touch()).await?;
+        let has_saved = folder.pass(Scope::Everything, session.is_in_touch()).await?;
         let _bar = folder.transfers.show(&session.client);
         let mut keys = BTreeSet::new();
         let transfers = async {
@@ -99,13 +105,17 @@ async fn once(session: &mut Session, folder: &mut Reconciler) -> anyhow::Result<
             _ = session.client.collect_blobs().await?;
             return Session::check_found(&room);
         }
-        scope = Scope::Everything;
     }
+    complain("the folder or the room keeps changing; the latest changes wait for the next run");
+    Session::check_found(&room)
 }
 
-async fn follow(session: &mut Session, folder: &mut Reconciler) -> anyhow::Result<()> {
-    let (events, mut paths) = mpsc::channel(4096);
-    let (overflow, mut overflowed) = mpsc::channel(1);
+/// Sends each path that changes to `events`, or else says that it has missed some.
+fn watch(
+    root: &Path,
+    events: mpsc::Sender<PathBuf>,
+    overflow: mpsc::Sender<()>,
+) -> anyhow::Result<impl Watcher + use<>> {
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
         let is_told = event.is_ok_and(|event| {
             matches!(event.kind, EventKind::Access(_))
@@ -114,7 +124,18 @@ async fn follow(session: &mut Session, folder: &mut Reconciler) -> anyhow::Resul
         });
         _ = is_told || overflow.try_send(()).is_ok();
     })?;
-    watcher.watch(folder.root(), RecursiveMode::Recursive).context("cannot watch the folder")?;
+    watcher
+        .watch(root, RecursiveMode::Recursive)
+        .with_context(|| format!("cannot watch {}", root.display()))?;
+    Ok(watcher)
+}
+
+async fn follow(session: &mut Session, folder: &mut Reconciler) -> anyhow::Result<()> {
+    let ((events, mut paths), (overflow, mut overflowed)) = (mpsc::channel(4096), mpsc::channel(1));
+    let watch = |folder: &Reconciler| {
+        anyhow::Ok((folder.identity(), watch(folder.root(), events.clone(), overflow.clone())?))
+    };
+    let (mut watched, mut ticks) = (watch(folder)?, interval(IDENTITY_POLL));
     let (room, client) = (folder.room.clone(), session.client.clone());
     let (mut changes, mut statuses, mut stop) =
         (room.watch(""), client.statuses(), Box::pin(stop_requested()?));
@@ -131,6 +152,12 @@ async fn follow(session: &mut Session, folder: &mut Reconciler) -> anyhow::Resul
                 Some(change) = changes.next() => scope.extend(key_of(change)),
                 Some(key) = folder.transfers.next() => scope.extend([key]),
                 () = sleep(POLL), if folder.is_waiting() && is_online => {}
+                _ = ticks.tick() => {
+                    if folder.identity() == watched.0 {
+                        continue;
+                    }
+                    (watched, scope) = (watch(folder)?, Scope::Everything);
+                }
                 Some(status) = statuses.next() => {
                     if std::mem::replace(&mut is_online, status.connected) == is_online {
                         continue;

@@ -13,8 +13,8 @@ use syncline::{Blob, Key};
 /// A larger file is a blob whatever it holds, since a save must be able to carry all of a text.
 pub const LARGEST_TEXT_BYTES: u64 = 4 << 20;
 
-/// Starts the name of a file that is being written.
-pub const UNFINISHED: &str = ".syncline-";
+/// What a file that is being written has around the random part of its name.
+const UNFINISHED: (&str, &str) = (".syncline-", ".unfinished");
 
 /// A file's times can stay the same across two writes that are this close.
 const TICK: Duration = Duration::from_millis(20);
@@ -62,6 +62,10 @@ impl Content {
     }
 }
 
+pub fn is_unfinished(name: &str) -> bool {
+    name.starts_with(UNFINISHED.0) && name.ends_with(UNFINISHED.1)
+}
+
 /// The key of a path within `root`, if it can have one.
 pub fn key_of(root: &Path, path: &Path) -> anyhow::Result<Key> {
     let names: Option<Vec<&str>> =
@@ -91,7 +95,7 @@ impl Disk {
         let mut path = self.root.clone();
         for name in key.as_str().split('/') {
             let is_plain = Path::new(name).components().eq([Component::Normal(name.as_ref())]);
-            ensure!(is_plain && !name.contains(['\0', '\\']), "it is not a path within the folder");
+            ensure!(is_plain && !name.contains('\0'), "it is not a path within the folder");
             path.push(name);
             ensure!(
                 !metadata(&path)?.is_some_and(|found| found.is_symlink()),
@@ -141,7 +145,7 @@ impl Disk {
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let mut file = builder.prefix(UNFINISHED).tempfile_in(folder)?;
+        let mut file = builder.prefix(UNFINISHED.0).suffix(UNFINISHED.1).tempfile_in(folder)?;
         if let Some(existing) = metadata(&path)?.filter(Metadata::is_file) {
             file.as_file().set_permissions(existing.permissions())?;
         }

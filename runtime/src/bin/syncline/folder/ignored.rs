@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::Gitignore;
 
-use super::disk::UNFINISHED;
+use super::disk::is_unfinished;
 
 /// It reads each `.gitignore` once, so make a new one for each pass.
 pub struct Ignored {
@@ -30,8 +30,7 @@ impl Ignored {
     /// The nearest `.gitignore` with a matching line decides.
     fn names(&mut self, path: &Path, is_folder: bool) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if name.eq_ignore_ascii_case(".git") || name.starts_with(UNFINISHED) || path == self.replica
-        {
+        if name.eq_ignore_ascii_case(".git") || is_unfinished(&name) || path == self.replica {
             return true;
         }
         let mut folders =
@@ -63,10 +62,7 @@ impl Ignored {
                 listed.map_err(|error| found.push(Err((folder, error)))).unwrap_or_default();
             for (path, kind) in entries {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
-                if kind.is_file()
-                    && name.starts_with(UNFINISHED)
-                    && name.len() == UNFINISHED.len() + 6
-                {
+                if kind.is_file() && is_unfinished(&name) {
                     _ = fs::remove_file(&path);
                 } else if kind.is_dir() && !self.names(&path, true) {
                     folders.push(path);

@@ -24,6 +24,8 @@ pub struct Entry {
     pub stamp: Option<Stamp>,
     /// What is about to be written to the file, so that after a crash it is not taken for an edit.
     pub incoming: Option<Content>,
+    /// The text whose edits are about to be saved, so that after a crash they are not made again.
+    pub outgoing: Option<Content>,
     /// The saves of it that may yet come back. Until then the room's cell says nothing sure.
     pub tickets: Vec<Ticket>,
 }
@@ -34,8 +36,8 @@ pub struct Index {
     /// The folder that the entries are about.
     pub identity: Option<(u64, Option<Duration>)>,
     pub entries: BTreeMap<Key, Entry>,
-    /// The drafts of saves that a restored hub lost, which have been dealt with.
-    pub lost: BTreeSet<Ticket>,
+    /// The room's drafts and archives that have been dealt with.
+    pub seen: BTreeSet<Ticket>,
     #[serde(skip)]
     folder: PathBuf,
     #[serde(skip)]
@@ -107,8 +109,11 @@ impl Index {
         write().with_context(|| format!("cannot write to {}", self.folder.display()))?;
         _ = fs::File::open(&self.folder).and_then(|folder| folder.sync_all());
         if std::mem::take(&mut self.has_new_texts) {
-            let named =
-                self.entries.values().flat_map(|entry| [entry.base, entry.incoming]).flatten();
+            let named = self
+                .entries
+                .values()
+                .flat_map(|entry| [entry.base, entry.incoming, entry.outgoing])
+                .flatten();
             let named: HashSet<PathBuf> = named.map(|content| self.text_path(content)).collect();
             let texts = fs::read_dir(self.folder.join("texts"))?.flatten().map(|text| text.path());
             texts.filter(|path| !named.contains(path)).try_for_each(fs::remove_file)?;

@@ -6,7 +6,10 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 /// After this, a diff settles for a coarser answer.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A position, a count of Unicode scalars to delete, and a text.
+type Splice<'a> = (usize, usize, &'a str);
 
 /// A range of the old text, in bytes, and what takes its place.
 type Hunk<'a> = (Range<usize>, &'a str);
@@ -50,8 +53,7 @@ fn hunks<'a>(
 }
 
 /// By lines, and then by words within the lines that differ.
-fn diff<'a>(old: &str, new: &'a str) -> Vec<Hunk<'a>> {
-    let deadline = Instant::now() + PATIENCE;
+fn diff<'a>(old: &str, new: &'a str, deadline: Instant) -> Vec<Hunk<'a>> {
     let refine = |(range, text): Hunk<'a>| {
         let finer = hunks(&old[range.clone()], text, words, deadline).into_iter();
         finer
@@ -60,11 +62,23 @@ fn diff<'a>(old: &str, new: &'a str) -> Vec<Hunk<'a>> {
     hunks(old, new, lines, deadline).into_iter().flat_map(refine).collect()
 }
 
-/// The splices that do to `current` what was done to `base` to make `edited`: a position, a count of
-/// Unicode scalars to delete, and a text, to be applied in order. They delete nothing that `current`
-/// has gained, and leave out an edit that it has already.
-pub fn splices<'a>(base: &str, edited: &'a str, current: &str) -> Vec<(usize, usize, &'a str)> {
-    let theirs = diff(base, current);
+/// The splices that do to `current` what was done to `base` to make `edited`, to be applied in order.
+/// They delete nothing that `current` has gained, and leave out an edit that it has already. Gives
+/// `None` if both have changed, and too much to say where each edit belongs.
+pub fn splices<'a>(base: &str, edited: &'a str, current: &str) -> Option<Vec<Splice<'a>>> {
+    splices_by(base, edited, current, Instant::now() + PATIENCE)
+}
+
+fn splices_by<'a>(
+    base: &str,
+    edited: &'a str,
+    current: &str,
+    deadline: Instant,
+) -> Option<Vec<Splice<'a>>> {
+    let (theirs, ours) = (diff(base, current, deadline), diff(base, edited, deadline));
+    if current != base && Instant::now() >= deadline {
+        return None;
+    }
     // The stretches of `base` that `current` still has, and where it has them.
     let (mut kept, mut from, mut to) = (Vec::new(), 0, 0);
     for (range, text) in theirs.iter().chain(&[(base.len()..base.len(), "")]) {
@@ -72,19 +86,33 @@ pub fn splices<'a>(base: &str, edited: &'a str, current: &str) -> Vec<(usize, us
         (from, to) = (range.end, to + range.start - from + text.len());
     }
     let mut changes: Vec<Hunk<'a>> = Vec::new();
-    for (range, text) in diff(base, edited) {
+    for (range, mut text) in ours {
         let twin = theirs.binary_search_by_key(&range.start, |(range, _)| range.start);
-        if twin.is_ok_and(|twin| theirs[twin] == (range.clone(), text)) {
-            continue;
+        let twin = twin.ok().map(|twin| &theirs[twin]).filter(|twin| twin.0 == range);
+        let mut shared = 0;
+        match twin {
+            Some((_, other)) if *other == text => continue,
+            // Whole lines that both have added in one place count once.
+            Some((_, other)) if range.is_empty() => {
+                let pairs = text.split_inclusive('\n').zip(other.split_inclusive('\n'));
+                shared = pairs
+                    .take_while(|(one, other)| one == other && one.ends_with('\n'))
+                    .map(|(line, _)| line.len())
+                    .sum();
+                text = &text[shared..];
+            }
+            _ => {}
         }
         // Where both have inserted, this goes first. Where its place is gone, it goes to the next.
         let first = kept.partition_point(|(stretch, _)| stretch.end < range.start);
         let place = |(stretch, at): &(Range<usize>, usize), pos: usize| {
             at + pos.clamp(stretch.start, stretch.end) - stretch.start
         };
-        let start = place(&kept[first], range.start);
+        let start = place(&kept[first], range.start) + shared;
         changes.push((start..start, text));
-        let overlapping = kept[first..].iter().take_while(|(stretch, _)| stretch.start < range.end);
+        let overlapping = kept[first..]
+            .iter()
+            .take_while(|(stretch, _)| !range.is_empty() && stretch.start < range.end);
         changes.extend(
             overlapping.map(|stretch| (place(stretch, range.start)..place(stretch, range.end), "")),
         );
@@ -95,11 +123,8 @@ pub fn splices<'a>(base: &str, edited: &'a str, current: &str) -> Vec<(usize, us
         (read, pos) = (range.end, start + text.chars().count());
         (start, current[range].chars().count(), text)
     };
-    changes
-        .into_iter()
-        .filter(|(range, text)| !(range.is_empty() && text.is_empty()))
-        .map(in_scalars)
-        .collect()
+    changes.retain(|(range, text)| !(range.is_empty() && text.is_empty()));
+    Some(changes.into_iter().map(in_scalars).collect())
 }
 
 #[cfg(test)]
@@ -108,7 +133,7 @@ mod tests {
 
     fn merged(base: &str, edited: &str, current: &str) -> String {
         let mut text: Vec<char> = current.chars().collect();
-        for (pos, delete, insert) in splices(base, edited, current) {
+        for (pos, delete, insert) in splices(base, edited, current).unwrap() {
             text.splice(pos..pos + delete, insert.chars());
         }
         text.into_iter().collect()
@@ -122,10 +147,17 @@ mod tests {
             ("a\nb\nc\n", "a\n", "a\nb\nnew\nc\n", "a\nnew\n"),
             ("a\n", "a\nmine\n", "a\ntheirs\n", "a\nmine\ntheirs\n"),
             ("a\nb\n", "a\nsame\nb\nmore\n", "a\nsame\nb\n", "a\nsame\nb\nmore\n"),
+            ("one\n", "one\ntwo\nthree\n", "one\ntwo\n", "one\ntwo\nthree\n"),
             ("x 😀 y", "x 😀 é y", "", "é "),
         ] {
             assert_eq!(merged(base, edited, current), expected);
         }
+    }
+
+    #[test]
+    fn a_coarse_diff_is_never_merged() {
+        assert_eq!(splices_by("a b", "A b", "a B", Instant::now()), None);
+        assert!(splices_by("a b", "A b", "a b", Instant::now()).is_some());
     }
 
     #[test]

@@ -1,14 +1,14 @@
 //! One pass: bringing files and cells into step.
 
 mod decide;
+mod outcomes;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use syncline::{Draft, Key, ReasonCode, Refusal, Room, Save};
+use syncline::{Key, Room, Save};
 
-use self::decide::Pull;
 use super::disk::{self, Content, Disk, Stamp};
 use super::ignored::Ignored;
 use super::index::{Entry, Index};
@@ -40,6 +40,8 @@ pub struct Reconciler {
     read: HashMap<Key, (Stamp, Content)>,
     /// The keys to look at in the next pass, whatever its scope.
     again: BTreeSet<Key>,
+    /// The keys whose edits can be saved once the index says that they are going.
+    announced: BTreeSet<Key>,
     last_save: Option<Save>,
 }
 
@@ -65,9 +67,13 @@ impl Reconciler {
         room: Room,
         allows_empty: bool,
     ) -> anyhow::Result<Self> {
-        // The index is found by the path as it is given, since a link in it may lead nowhere now.
+        // Each spelling of the path leads to one index, also while the folder is missing.
         let given: PathBuf = std::path::absolute(path)?.components().collect();
-        let index = Index::load(replica, room.name(), &given)?;
+        let resolve =
+            |above: &Path| Some(above.canonicalize().ok()?.join(given.strip_prefix(above).ok()?));
+        let place: PathBuf =
+            given.ancestors().find_map(resolve).unwrap_or_default().components().collect();
+        let index = Index::load(replica, room.name(), &place)?;
         if index.identity.is_none() {
             std::fs::create_dir_all(path)
                 .with_context(|| format!("cannot create {}", path.display()))?;
@@ -81,7 +87,7 @@ impl Reconciler {
             "{} must be a folder outside the replica",
             path.display()
         );
-        let (transfers, failed, rejected, read, again) = Default::default();
+        let (transfers, failed, rejected, read, again, announced) = Default::default();
         let (disk, refused, is_online, last_save) = (Disk { root }, 0, false, None);
         Ok(Self {
             room,
@@ -96,12 +102,18 @@ impl Reconciler {
             rejected,
             read,
             again,
+            announced,
             last_save,
         })
     }
 
     pub fn root(&self) -> &Path {
         &self.disk.root
+    }
+
+    /// Changes when another folder takes its place, or none does.
+    pub fn identity(&self) -> Option<impl PartialEq + use<>> {
+        self.disk.identity().ok()
     }
 
     /// Whether another pass is due without any event, once the hub has answered.
@@ -115,14 +127,25 @@ impl Reconciler {
         if self.check_folder()? {
             scope = Scope::Everything;
         }
+        let keys = tokio::task::block_in_place(|| self.take_outcomes().map(|()| self.keys(scope)))?;
+        // The room's lists of what to ignore come first, so that nothing that they name is sent.
+        let (lists, others) =
+            keys.into_iter().partition(|key: &Key| Path::new(key.as_str()).ends_with(".gitignore"));
+        Ok(self.reconcile(lists).await? | self.reconcile(others).await?)
+    }
+
+    async fn reconcile(&mut self, keys: BTreeSet<Key>) -> anyhow::Result<bool> {
         let mut ignored = Ignored::new(&self.disk.root, &self.replica);
-        let pulls = tokio::task::block_in_place(|| {
-            self.take_outcomes()?;
-            let keys = self.keys(scope, &mut ignored);
-            let decide =
-                |key: Key| self.attempt(&key, |this| this.decide(&key, &mut ignored)).flatten();
-            anyhow::Ok(keys.into_iter().filter_map(decide).collect::<Vec<Pull>>())
-        })?;
+        let mut decide = |this: &mut Self, keys: BTreeSet<Key>| -> Vec<_> {
+            let each = |key| this.attempt(&key, |this| this.decide(&key, &mut ignored)).flatten();
+            tokio::task::block_in_place(|| keys.into_iter().filter_map(each).collect())
+        };
+        let (mut pulls, announced) = (decide(self, keys), std::mem::take(&mut self.announced));
+        if !announced.is_empty() {
+            self.index.save()?;
+            pulls.extend(decide(self, announced));
+            self.again.append(&mut self.announced);
+        }
         let last_save = self.last_save.take();
         if let Some(save) = &last_save {
             save.stored().await?;
@@ -175,61 +198,21 @@ impl Reconciler {
         }
         if !is_same {
             (self.index.identity, self.index.is_changed) = (Some(identity), true);
-            self.index
-                .entries
-                .retain(|key, _| self.disk.stamp(key).is_ok_and(|stamp| stamp.is_some()));
+            // A file that differs may be unrelated, or older, so it is no edit of its base.
+            let read = |key: &Key| self.disk.read(key, self.disk.stamp(key).ok()??).ok()?;
+            for (key, entry) in &mut self.index.entries {
+                if read(key).map(|(content, _)| content) != entry.base {
+                    *entry =
+                        Entry { tickets: std::mem::take(&mut entry.tickets), ..Entry::default() };
+                }
+            }
+            self.index.entries.retain(|_, entry| *entry != Entry::default());
         }
         Ok(!is_same)
     }
 
-    /// A save that came back leaves its file with no base, so the file's work is offered afresh.
-    fn take_outcomes(&mut self) -> anyhow::Result<()> {
-        // Asked first, so that any of these that has come back is among the drafts.
-        let tickets = self
-            .index
-            .entries
-            .iter()
-            .flat_map(|(key, entry)| entry.tickets.iter().map(move |ticket| (*ticket, key)));
-        let ended: HashMap<_, Key> = tickets
-            .filter(|(ticket, _)| !self.room.is_queued(*ticket))
-            .map(|(ticket, key)| (ticket, key.clone()))
-            .collect();
-        let drafts = self.room.drafts();
-        for draft in &drafts {
-            let is_lost =
-                draft.reason().code == ReasonCode::Lost && self.index.lost.insert(draft.id());
-            let lost = draft.edits().iter().map(|edit| edit.key()).filter(|_| is_lost);
-            self.index.is_changed |= is_lost;
-            lost.chain(ended.get(&draft.id())).for_each(|key| self.orphan(key, draft));
-        }
-        for (ticket, key) in &ended {
-            let mut entry = self.index.entries.get(key).cloned().unwrap_or_default();
-            entry.tickets.retain(|other| other != ticket);
-            self.index.set(key, entry);
-            self.again.insert(key.clone());
-        }
-        let ours: Vec<_> =
-            drafts.iter().map(Draft::id).filter(|id| ended.contains_key(id)).collect();
-        if !ours.is_empty() {
-            // The files hold all that these drafts do, and the index must say so first.
-            self.index.save()?;
-        }
-        ours.into_iter().try_for_each(|id| Ok(self.room.discard_draft(id).map(drop)?))
-    }
-
-    fn orphan(&mut self, key: &Key, draft: &Draft) {
-        let Some(entry) = self.index.entries.get(key).cloned() else { return };
-        let is_for_good = draft.reason().code.refusal() != Refusal::Conflicted;
-        if is_for_good && !self.rejected.contains_key(key) {
-            complain(format_args!("the hub did not take {key:?}: {}", draft.reason()));
-            self.rejected.insert(key.clone(), entry.base);
-            self.refused += 1;
-        }
-        self.index.set(key, Entry { tickets: entry.tickets, ..Entry::default() });
-        self.again.insert(key.clone());
-    }
-
-    fn keys(&mut self, scope: Scope, ignored: &mut Ignored) -> BTreeSet<Key> {
+    fn keys(&mut self, scope: Scope) -> BTreeSet<Key> {
+        let mut ignored = Ignored::new(&self.disk.root, &self.replica);
         let (mut keys, mut folders) = (std::mem::take(&mut self.again), Vec::new());
         match scope {
             Scope::Everything => {

@@ -83,42 +83,45 @@ impl Reconciler {
         if let Some(written) = entry.incoming.take().filter(|written| file.is(Some(*written))) {
             entry.base = Some(written);
         }
+        let announced = entry.outgoing.take();
+        if let (Some(base), Some(sent), Some(current)) =
+            (self.text(announced.and(entry.base)), self.text(announced), &cell.text)
+            && merge::splices(&base, &sent, current).is_some_and(|left| left.is_empty())
+        {
+            entry.base = announced;
+        }
         entry.stamp = stamp.filter(|_| file.is(entry.base));
         self.index.set(key, entry.clone());
 
-        // A room that is loading, or was taken away, has cells that it does not show. And only once the
-        // drafts have been seen to does a missing edit mean that someone has undone it.
-        let has_new_drafts = || {
-            self.room.drafts().iter().any(|draft| {
-                draft.reason().code == syncline::ReasonCode::Lost
-                    && !self.index.lost.contains(&draft.id())
-            })
-        };
+        // A room that is loading, or was taken away, has cells that it does not show.
         let is_sure = entry.tickets.is_empty() && (self.room.is_ready() || entry.base.is_none());
-        let base_text = || self.index.text(entry.base.filter(|base| base.is_text)?);
         match (file.is(entry.base), cell.is(entry.base)) {
             (true, true) => Ok(None),
             _ if file.is(cell.content) && is_sure => {
                 self.settle(key, &cell, stamp, entry).map(|()| None)
             }
             (false, _)
-                if file.text.is_some()
-                    && cell.text.is_some()
-                    && let Some(base) = base_text() =>
+                if let (Some(edited), Some(current)) = (&file.text, &cell.text)
+                    && let Some(base) = self.text(entry.base)
+                    && let Some(splices) = merge::splices(&base, edited, current) =>
             {
-                self.push(key, &file, stamp, entry, |tx, edited| {
-                    let Some(CellValue::Text(current)) = tx.get(key.as_str()) else {
+                if announced != file.content {
+                    self.index.keep_text(Content::of_text(edited), edited)?;
+                    self.index.set(key, Entry { outgoing: file.content, ..entry });
+                    self.announced.insert(key.clone());
+                    return Ok(None);
+                }
+                self.push(key, &file, stamp, entry, |tx, _| {
+                    if !matches!(tx.get(key.as_str()), Some(CellValue::Text(now)) if now == *current) {
                         return Ok(false);
-                    };
+                    }
                     let mut text = tx.text(key.as_str())?;
-                    let mut splices = merge::splices(&base, edited, &current).into_iter();
-                    splices
-                        .try_for_each(|(pos, delete, insert)| text.splice(pos, delete, insert))
-                        .map(|()| true)
+                    splices.into_iter().try_for_each(|(pos, delete, insert)| text.splice(pos, delete, insert)).map(|()| true)
                 })
             }
             _ if !is_sure => Ok(None),
-            (true, false) if has_new_drafts() => {
+            // What a cell lacks may have been handed back or lost, and not undone by anyone.
+            (true, false) if self.setbacks().any(|id| !self.index.seen.contains(&id)) => {
                 self.again.insert(key.clone());
                 Ok(None)
             }
@@ -130,13 +133,17 @@ impl Reconciler {
                 if let Some(content) = file.content {
                     let aside = self.disk.set_aside(key, content)?;
                     complain(format_args!(
-                        "{key:?} was changed on both sides; this side's is now {aside:?}"
+                        "{key:?} could not be merged with the room's; this side's is now {aside:?}"
                     ));
                     self.again.insert(aside);
                 }
                 self.plan_pull(key, &cell, None, Entry::default())
             }
         }
+    }
+
+    fn text(&self, content: Option<Content>) -> Option<String> {
+        self.index.text(content.filter(|content| content.is_text)?)
     }
 
     /// Gives `None` if the file is being written.
