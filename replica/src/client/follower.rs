@@ -212,6 +212,9 @@ impl Follower {
         if self.awaits(request) {
             self.is_forked = true;
             self.start_over();
+        } else if self.is_barred() && request == self.request {
+            // The refusal was of an earlier subscription, and no heartbeat will list a forked room.
+            self.start_over();
         }
     }
 
