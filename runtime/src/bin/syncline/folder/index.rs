@@ -84,6 +84,10 @@ impl Index {
     /// It is not synced. One that a power cut spoils costs a merge, which becomes a conflict.
     pub fn keep_text(&mut self, content: Content, text: &str) -> io::Result<()> {
         self.has_new_texts = true;
+        // Writing it again would empty it first, while the stored index may name it.
+        if fs::read(self.text_path(content)).is_ok_and(|kept| kept == text.as_bytes()) {
+            return Ok(());
+        }
         fs::create_dir_all(self.folder.join("texts"))?;
         fs::write(self.text_path(content), text)
     }

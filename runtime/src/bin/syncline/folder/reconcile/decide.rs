@@ -84,11 +84,16 @@ impl Reconciler {
             entry.base = Some(written);
         }
         let announced = entry.outgoing.take();
-        if let (Some(base), Some(sent), Some(current)) =
-            (self.text(announced.and(entry.base)), self.text(announced), &cell.text)
-            && merge::splices(&base, &sent, current).is_some_and(|left| left.is_empty())
-        {
-            entry.base = announced;
+        if let Some(current) = cell.text.as_ref().filter(|_| announced.is_some()) {
+            let texts = self.text(entry.base).zip(self.text(announced));
+            let is_saved = texts
+                .and_then(|(base, sent)| Some(merge::splices(&base, &sent, current)?.is_empty()));
+            match is_saved {
+                Some(true) => entry.base = announced,
+                Some(false) => {}
+                // With no telling, both versions are kept.
+                None => entry.base = None,
+            }
         }
         entry.stamp = stamp.filter(|_| file.is(entry.base));
         self.index.set(key, entry.clone());
