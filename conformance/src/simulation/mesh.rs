@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use bytes::Bytes;
 use fastrand::Rng;
 use syncline_replica::store::{MemoryStore, ReplicaCommit, StorageError};
-use syncline_replica::{LinkEnd, MeshConfig, PeerLink, Replica, ReplicaConfig, Ticket};
+use syncline_replica::{LinkEnd, LinkError, MeshConfig, PeerLink, Replica, ReplicaConfig, Ticket};
 use syncline_wire::native::{Envelope, MeshFrame};
 use syncline_wire::{Codec, RoomName};
 
@@ -138,6 +138,10 @@ impl MeshSimulation {
                 let (peer, Some(id)) = self.links[link].ends[side] else { return Ok(()) };
                 match frame.map(|frame| self.peers[peer].replica.receive_from(id, frame, now)) {
                     Some(Ok(())) => self.check_view(peer)?,
+                    Some(Err(error @ LinkError::BadChange { .. })) => {
+                        return Err(Promise::MatchesModel
+                            .broken(format!("a sound change is refused: {error}")));
+                    }
                     Some(Err(error)) => self.let_go(link, side, &error.to_string()),
                     None => self.let_go(link, side, "it was cut"),
                 }

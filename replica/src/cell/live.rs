@@ -174,6 +174,15 @@ impl Live {
         self.apply(&LiveDelta::decode(self.kind(), delta)?)
     }
 
+    /// Whether this is a counter that has all of a delta. In a mesh one delta can come by several ways,
+    /// and a counter alone cannot tell that from a second history.
+    pub(crate) fn has_counted(&self, delta: &[u8]) -> bool {
+        let Self::Counter(counter) = self else { return false };
+        let mut after = counter.clone();
+        Delta::decode(delta).is_ok_and(|delta| after.apply(&delta).is_ok())
+            && after.version() == counter.version()
+    }
+
     /// A tree would hold an early operation, and a counter take a total that skips one, but a room's
     /// log has neither.
     fn check_order(&self, delta: &LiveDelta) -> Result<(), ApplyError> {

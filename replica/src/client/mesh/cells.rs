@@ -216,6 +216,11 @@ impl Content {
         let (MeshCell { key, kind, bytes }, peer) = (update.cell().clone(), self.view.peer());
         let shown = self.view.get(key.as_str()).and_then(Visible::crdt).map(Live::kind);
         let revision = Epoch::new(self.next_ticket.get());
+        if matches!(update, Update::Delta(_))
+            && self.crdt(&key, kind).is_some_and(|live| live.has_counted(&bytes))
+        {
+            return Ok(false);
+        }
         if let (Update::Delta(_), true) = (&update, shown == Some(kind)) {
             if !self.view.absorb(&key, &bytes)? {
                 return Ok(false);
