@@ -14,6 +14,8 @@
 //! ```
 
 mod frames;
+#[cfg(feature = "load")]
+pub mod load;
 mod race;
 mod row;
 mod trace;

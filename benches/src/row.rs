@@ -34,6 +34,17 @@ impl Row {
         Self { case: case.to_owned(), unit, ours, peer, theirs, advantage: theirs / ours }
     }
 
+    /// Compares rates, where more is better.
+    pub fn rate(
+        case: &str,
+        unit: &'static str,
+        ours: f64,
+        peer: &'static str,
+        theirs: f64,
+    ) -> Self {
+        Self { advantage: ours / theirs, ..Self::cost(case, unit, ours, peer, theirs) }
+    }
+
     /// Turns the milliseconds for `operations` into the microseconds for one.
     #[must_use]
     pub fn per(self, operations: u64) -> Self {

@@ -14,6 +14,8 @@ mod network;
 mod plan;
 mod plant;
 mod referee;
+mod sharing;
+mod store;
 mod summary;
 mod tally;
 mod verdicts;
@@ -35,6 +37,7 @@ use self::plan::Plan;
 pub use self::plant::Plant;
 use self::referee::Referee;
 pub use self::referee::{Broken, Promise};
+use self::store::Store;
 pub use self::tally::Tally;
 
 /// A run that broke a promise.
@@ -65,7 +68,7 @@ pub fn trace(seed: u64, plant: Option<Plant>) -> Result<(Tally, Vec<String>), Fa
     }
 }
 
-/// Every fifth seed is a mesh.
+/// Of every five seeds, one is a mesh, and one has two hubs on a store.
 fn run(seed: u64, plant: Option<Plant>, is_traced: bool) -> (Result<Tally, Broken>, Vec<String>) {
     if seed % 5 == 4 {
         let mut mesh = MeshSimulation::new(seed, plant, is_traced);
@@ -88,7 +91,8 @@ struct Simulation {
     plant: Option<Plant>,
     random: Rng,
     agenda: Agenda,
-    hub: Hub,
+    hubs: Vec<Hub>,
+    store: Store,
     operator: Operator,
     devices: Vec<Device>,
     links: Vec<Link>,
@@ -100,9 +104,13 @@ struct Simulation {
 impl Simulation {
     fn new(seed: u64, plant: Option<Plant>, is_traced: bool) -> Self {
         let mut random = Rng::with_seed(seed);
-        let (plan, agenda) = (Plan::draw(&mut random), Agenda::new(is_traced));
+        let (mut plan, agenda) = (Plan::draw(&mut random), Agenda::new(is_traced));
+        if seed % 5 == 3 {
+            plan.share(&mut random);
+        }
         Self {
-            hub: Hub::new(&plan, agenda.instant()),
+            hubs: (0..plan.hubs).map(|hub| Hub::new(&plan, hub, agenda.instant())).collect(),
+            store: Store::default(),
             referee: Referee::new(plan.rooms.len()),
             operator: Operator::default(),
             devices: Vec::new(),
@@ -119,7 +127,7 @@ impl Simulation {
         self.agenda.note(format_args!("{:?}", self.plan));
         (0..self.plan.devices).try_for_each(|_| self.add_device(None))?;
         self.schedule_storm();
-        self.agenda.at(Duration::ZERO, Event::HubTimer);
+        (0..self.hubs.len()).for_each(|hub| self.agenda.at(Duration::ZERO, Event::HubTimer(hub)));
         while !self.has_settled()? {
             match self.agenda.next() {
                 Event::Act => self.act()?,
@@ -129,8 +137,8 @@ impl Simulation {
                 Event::Hangup(link, end) => self.hang_up(link, end)?,
                 Event::DeviceTimer(device) => self.device_timer(device)?,
                 Event::DeviceDisk(device, opening) => self.device_disk(device, opening)?,
-                Event::HubTimer => self.hub_timer()?,
-                Event::HubDisk(life) => self.hub_disk(life)?,
+                Event::HubTimer(hub) => self.hub_timer(hub)?,
+                Event::HubDisk(hub, life) => self.hub_disk(hub, life)?,
             }
         }
         self.check_ending().map(|()| self.referee.tally.clone())

@@ -45,6 +45,9 @@ fn each_planted_bug_is_caught_for_what_it_is() {
             Plant::EndlessTokens | Plant::WideTokens | Plant::ForgottenRevocations => {
                 Promise::DefaultDeny
             }
+            Plant::NoLocks => Promise::NothingLost,
+            Plant::NewsWithoutMarks => Promise::ExactlyOnce,
+            Plant::BlindSurveys => Promise::TruthfulStatus,
             Plant::MeshWritesNothing => Promise::DiskFirst,
             Plant::MeshDropsShadowed => Promise::NothingLost,
             Plant::MeshNeverPulls => Promise::Settles,

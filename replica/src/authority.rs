@@ -22,6 +22,7 @@ mod presence;
 mod questions;
 mod room;
 mod rules;
+mod sharing;
 mod slot;
 mod snapshot;
 mod terms;
@@ -37,7 +38,7 @@ use syncline_wire::{Epoch, RoomName};
 
 use self::access::Caller;
 pub use self::access::{Access, Principal};
-pub(crate) use self::admission::ADMISSIONS_ROOM;
+pub use self::admission::ADMISSIONS_ROOM;
 use self::admission::Registry;
 pub use self::admission::close_admissions;
 use self::blobs::Stock;
@@ -54,6 +55,7 @@ use self::links::Links;
 use self::pace::Pace;
 pub use self::plain::PlainTerms;
 pub use self::rules::{Denial, Mutation, Review, Rules, Transitions};
+use self::sharing::Sharing;
 use self::slot::Slot;
 use crate::limits::micros;
 use crate::store::{HubRoom, HubTask, StorageError};
@@ -86,6 +88,7 @@ pub struct Authority {
     /// The links that have listed rooms.
     listers: BTreeSet<LinkId>,
     stock: Stock,
+    sharing: Sharing,
     saves: RefCell<Pace>,
     refusals: Pace,
     requests: Pace,
@@ -102,6 +105,7 @@ impl Authority {
             directory: Directory::default(),
             listers: BTreeSet::new(),
             stock: Stock::default(),
+            sharing: Sharing::default(),
             saves: RefCell::new(Pace::new(limits.saves_per_second, Duration::from_secs(1))),
             refusals: Pace::new(limits.refusals_per_hour, Duration::from_secs(3600)),
             requests: Pace::new(limits.refusals_per_hour, Duration::from_secs(3600)),
@@ -219,7 +223,14 @@ impl Authority {
                 self.receive_for_room(id, caller, (room, frame), frame_bytes, now)
             }
             Envelope::Ask { nonce, question } => {
-                self.ask(id, caller, (nonce, *question), frame_bytes, now)
+                match self.put_off(id, nonce, *question, frame_bytes) {
+                    Some(question) => self.ask(id, caller, (nonce, question), frame_bytes, now),
+                    None => Ok(()),
+                }
+            }
+            Envelope::Ping { nonce } => {
+                self.ping(id, nonce);
+                Ok(())
             }
             _ => Err(LinkError::WrongDirection),
         }
@@ -341,35 +352,46 @@ impl Authority {
 
     /// Whether [`poll_storage`](Self::poll_storage) has anything to do.
     pub fn has_storage_work(&self) -> bool {
-        !self.due.is_empty() || self.directory.stage == Stage::Wanted
+        !self.due.is_empty() || self.directory.stage == Stage::Wanted || self.has_shared_work()
     }
 
     /// Decides the waiting saves, and returns the reads and writes that this takes. `wall` is
     /// recorded in the log and shown to hooks; whether a replica's save is valid never depends on it.
     pub fn poll_storage(&mut self, now: Instant, wall: SystemTime) -> Vec<HubTask> {
         self.clock = Some((now, wall));
-        let (limits, rules, hold) = (&self.limits, &self.rules, self.hold.as_deref());
-        let advance = |room: RoomName| {
-            let batch = Batch {
-                room: &room,
-                limits,
-                rules,
-                timing: &self.timing,
-                registry: &self.registry,
-                pace: &self.saves,
-                stock: &self.stock,
-                hold,
-                now,
-                wall,
-            };
-            self.rooms.get_mut(&room)?.advance(&mut self.links, &batch)
+        let advance = |slot: &mut Slot, links: &mut Links, batch: &Batch<'_>| {
+            slot.is_due().then(|| slot.advance(links, batch))?
         };
-        let mut tasks: Vec<_> = mem::take(&mut self.due).into_iter().filter_map(advance).collect();
+        let due = mem::take(&mut self.due).into_iter();
+        let mut tasks: Vec<_> =
+            due.filter_map(|room| self.in_batch(&room, (now, wall), advance)).collect();
         if self.directory.stage == Stage::Wanted {
             self.directory.stage = Stage::Reading;
             tasks.push(HubTask::List);
         }
+        self.add_shared_tasks(&mut tasks);
         tasks
+    }
+
+    fn in_batch<T>(
+        &mut self,
+        room: &RoomName,
+        (now, wall): (Instant, SystemTime),
+        work: impl FnOnce(&mut Slot, &mut Links, &Batch<'_>) -> Option<T>,
+    ) -> Option<T> {
+        let batch = Batch {
+            room,
+            limits: &self.limits,
+            rules: &self.rules,
+            timing: &self.timing,
+            registry: &self.registry,
+            pace: &self.saves,
+            stock: &self.stock,
+            hold: self.hold.as_deref(),
+            now,
+            wall,
+        };
+        work(self.rooms.get_mut(room)?, &mut self.links, &batch)
     }
 
     /// Takes the result of a [`HubTask::Load`].
@@ -392,6 +414,7 @@ impl Authority {
     fn after_storage(&mut self, name: &RoomName) {
         if *name == *ADMISSIONS_ROOM {
             self.follow_registry();
+            self.release_for_registry();
         }
         if self
             .rooms
@@ -428,7 +451,10 @@ impl Authority {
         self.refusals.forget_full(now);
         self.requests.forget_full(now);
         self.stock.forget_old(now, &self.timing);
-        let routine = now + silence.min(idle_room).min(handshake) / 8;
+        let mut routine = now + silence.min(idle_room).min(handshake) / 8;
+        if self.links.is_shared() {
+            routine = routine.min(self.poll_others(now));
+        }
         self.next_sweep = next_expiry.map_or(routine, |at| at.max(now + EXPIRY_GRAIN).min(routine));
     }
 

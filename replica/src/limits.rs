@@ -150,6 +150,8 @@ pub struct Timing {
     pub admission: Duration,
     /// A blob that nothing names is collected once it has been unused for this long. Default: 24 h.
     pub blob_grace: Duration,
+    /// How often a hub on a shared store looks for what it was not told of. Default: 1 s.
+    pub poll: Duration,
 }
 
 impl Default for Timing {
@@ -166,6 +168,7 @@ impl Default for Timing {
             renewal: Duration::from_secs(60),
             admission: Duration::from_secs(24 * 3600),
             blob_grace: Duration::from_secs(24 * 3600),
+            poll: Duration::from_secs(1),
         }
     }
 }
@@ -175,8 +178,9 @@ pub(crate) const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 impl Timing {
     pub(crate) fn clamped(mut self) -> Self {
-        let Self { heartbeat, silence, request, idle_room, handshake, renewal, .. } = &mut self;
-        for wait in [heartbeat, silence, request, idle_room, handshake, renewal] {
+        let Self { heartbeat, silence, request, idle_room, handshake, renewal, poll, .. } =
+            &mut self;
+        for wait in [heartbeat, silence, request, idle_room, handshake, renewal, poll] {
             *wait = (*wait).min(FOREVER);
         }
         self

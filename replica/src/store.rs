@@ -6,6 +6,7 @@ mod hub;
 mod memory;
 mod replica;
 mod rows;
+mod shared;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
 
@@ -20,7 +21,9 @@ pub use self::hub::{
 };
 pub use self::memory::MemoryStore;
 pub use self::replica::{HeldRoom, KeptSaves, QueuedSave, ReplicaCommit, ReplicaRoom, RoomHead};
-pub use crate::authority::close_admissions;
+pub use self::rows::hub::{DeletedRows, PutRow, RowChanges};
+pub use self::shared::{Edition, Findings, Meeting, News, Refresh, SharedTask, Survey};
+pub use crate::authority::{ADMISSIONS_ROOM, close_admissions};
 
 /// A change to the stored cells of a room.
 #[derive(Clone, Debug)]
@@ -63,6 +66,9 @@ pub enum StorageError {
     /// A hub's room was opened in a mesh, or the other way round.
     #[error("a room belongs to a hub or to a mesh, and this one is of the other kind")]
     OtherKind,
+    /// It cannot serve as it is set up. Trying again will not help.
+    #[error("{0}")]
+    Unsuitable(String),
     /// Another process has it open.
     #[error("{0} is in use by another process")]
     InUse(String),

@@ -8,6 +8,7 @@ mod blobs;
 mod builder;
 mod discovery;
 mod disk;
+mod failover;
 mod link;
 mod mesh;
 mod presence;

@@ -1,6 +1,8 @@
 //! A running hub.
 
 mod blobs;
+#[cfg(feature = "postgres")]
+mod cluster;
 mod disk;
 mod hold;
 mod http;
@@ -60,7 +62,8 @@ impl Hub {
         HubBuilder::new(Choice::Folder(folder.into()))
     }
 
-    /// Starts to set up a hub on a store of the caller's.
+    /// Starts to set up a hub on another store. Hubs on one `store::Postgres` work together; any other
+    /// store serves one hub at a time.
     pub fn with_store(store: impl HubStore) -> HubBuilder {
         HubBuilder::new(Choice::Given(Arc::new(store)))
     }
@@ -219,14 +222,17 @@ impl HubBuilder {
             Choice::Folder(folder) => Arc::new(Sqlite::hub(folder).await?),
             Choice::Given(store) => store,
         };
-        let shared = Arc::new(Shared::new(
-            self.limits,
-            self.timing,
-            self.rules,
-            self.authenticator,
-            self.signaling,
-            store.blobs(),
-        ));
+        let shared = Arc::new(
+            Shared::new(
+                self.limits,
+                self.timing,
+                self.rules,
+                self.authenticator,
+                self.signaling,
+                &*store,
+            )
+            .await?,
+        );
         let hold = Arc::new(Hold::new(Arc::clone(&shared), Arc::clone(&store)));
         hold.read().await?;
         Ok(Hub {

@@ -1,9 +1,12 @@
-//! Where clients and hubs keep their data. SQLite is built in; these traits admit others.
+//! Where clients and hubs keep their data. SQLite is built in, and for hubs PostgreSQL, with the feature
+//! `postgres`. These traits admit others.
 //!
 //! A commit must be applied whole or not at all, and may succeed only once it is on disk.
 
 mod blobs;
 mod files;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,6 +22,8 @@ use syncline_wire::RoomName;
 
 pub use self::blobs::BlobStore;
 pub use self::files::{FileBlobs, blob_of};
+#[cfg(feature = "postgres")]
+pub use self::postgres::Postgres;
 pub use syncline_replica::BlobResult;
 
 /// A replica's storage.
@@ -41,14 +46,14 @@ pub trait ReplicaStore: Send + Sync + 'static {
 
 /// A hub's storage.
 #[async_trait]
-pub trait HubStore: Send + Sync + 'static {
+pub trait HubStore: std::any::Any + Send + Sync {
     /// Reads a room. One that was never written is the default.
     async fn load(&self, room: RoomName) -> Result<HubRoom, StorageError>;
 
     /// Writes `commits`, which are for different rooms.
     async fn commit(&self, commits: Vec<HubCommit>) -> Result<(), StorageError>;
 
-    /// Lists the rooms whose [epochs](HubCommit::epoch) are above 0.
+    /// Lists the rooms whose [cursors](HubCommit::cursor) are past epoch 0.
     async fn rooms(&self) -> Result<Vec<RoomName>, StorageError>;
 
     /// Where its blobs are kept. By default it takes none.

@@ -27,7 +27,7 @@ pub(super) struct Span {
     expires: Duration,
 }
 
-/// It is on a link that no fault reaches, but the hub's disk and process are as bad as ever.
+/// It is at the first hub, on a link that no fault reaches, but the hub's disk and process are as bad as ever.
 #[derive(Default)]
 pub(super) struct Operator {
     link: Option<LinkId>,
@@ -38,9 +38,9 @@ pub(super) struct Operator {
     to_fence: Option<String>,
     /// Whether things stood as it wants at its last look.
     is_content: bool,
-    /// What the hub has reported, and must therefore enforce.
-    is_bob_out: bool,
-    fences: BTreeMap<String, Duration>,
+    /// What the hub has reported, and must therefore enforce, each with the time of the report.
+    bob_is_out: Option<Duration>,
+    fences: BTreeMap<String, (Duration, Duration)>,
 }
 
 impl Operator {
@@ -50,7 +50,7 @@ impl Operator {
 
     /// A backup knows nothing of later revocations.
     pub(super) fn hub_restored(&mut self) {
-        (self.is_bob_out, self.fences, self.is_content) = Default::default();
+        (self.bob_is_out, self.fences, self.is_content) = Default::default();
     }
 }
 
@@ -93,8 +93,8 @@ impl Simulation {
     }
 
     pub(super) fn check_token(&mut self, link: usize) {
-        let Some(id) = self.links[link].hub_end else { return };
-        let Some(token) = self.hub.authority.poll_token(id) else { return };
+        let (Some(id), hub) = (self.links[link].hub_end, self.links[link].hub) else { return };
+        let Some(token) = self.hubs[hub].authority.poll_token(id) else { return };
         let (span, principal) = (read(&token), &self.devices[self.links[link].device].principal);
         let start: SystemTime = self.agenda.wall() - self.agenda.now();
         let mut access =
@@ -109,27 +109,43 @@ impl Simulation {
         access.expires_at.take_if(|_| self.plant == Some(Plant::EndlessTokens));
         let verdict = if self.chance(50) { Err(TokenFault::Unchecked) } else { Ok(access) };
         self.links[link].token = Some(span);
-        self.hub.authority.checked(id, verdict, self.agenda.instant(), self.agenda.wall());
+        self.hubs[hub].authority.checked(id, verdict, self.agenda.instant(), self.agenda.wall());
     }
 
     /// A room's content is leaving the hub.
     pub(super) fn check_reader(&self, link: usize, room: usize) -> Result<(), Broken> {
         let principal = self.devices[self.links[link].device].principal.as_str();
+        let known = self.revocations_known(self.links[link].hub).max(self.links[link].opened);
         let holds = |token: Span| {
             self.agenda.now() <= token.expires + GRAIN
-                && self.operator.fences.get(principal).is_none_or(|fence| token.issued > *fence)
+                && self
+                    .operator
+                    .fences
+                    .get(principal)
+                    .is_none_or(|(fence, reported)| token.issued > *fence || *reported >= known)
         };
         let has_token = self.plan.token_life.is_none() || self.links[link].token.is_some_and(holds);
         Promise::DefaultDeny
             .require(has_token, format_args!("link {link} reads without a token"))?;
-        self.check_admitted(principal, room)
+        self.check_admitted(principal, room, known)
     }
 
-    /// The hub is letting a principal read or write a room.
-    pub(super) fn check_admitted(&self, principal: &str, room: usize) -> Result<(), Broken> {
-        let is_out = self.operator.is_bob_out && self.needs_admission(principal, room);
+    /// A hub is letting a principal read or write a room, and must know what was revoked before `known`.
+    pub(super) fn check_admitted(
+        &self,
+        principal: &str,
+        room: usize,
+        known: Duration,
+    ) -> Result<(), Broken> {
+        let is_out = self.operator.bob_is_out.is_some_and(|reported| reported < known)
+            && self.needs_admission(principal, room);
         Promise::DefaultDeny
             .require(!is_out, format_args!("{principal} is in room{room} unadmitted"))
+    }
+
+    /// The operator's hub knows all of them, and another those from before its last read.
+    pub(super) fn revocations_known(&self, hub: usize) -> Duration {
+        if hub == 0 { Duration::MAX } else { self.hubs[hub].admissions_read }
     }
 
     pub(super) fn revoke_or_admit(&mut self, device: usize) -> Result<(), Broken> {
@@ -139,7 +155,7 @@ impl Simulation {
         }
         self.operator.is_content = false;
         self.prompt_operator();
-        self.run_hub()
+        self.run_hubs()
     }
 
     pub(super) fn admit_for_good(&mut self) {
@@ -157,7 +173,7 @@ impl Simulation {
     }
 
     fn ask(&mut self, question: Question) {
-        let (hub, now) = (&mut self.hub.authority, self.agenda.instant());
+        let (hub, now) = (&mut self.hubs[0].authority, self.agenda.instant());
         let link = *self.operator.link.get_or_insert_with(|| {
             // A trusted peer may approve its own requests.
             let link = hub.connected(Principal::new("bob"), now);
@@ -173,17 +189,17 @@ impl Simulation {
 
     fn operate(&mut self, operation: Operation) {
         self.agenda.note(format_args!("the operator asks for {operation:?}"));
-        self.operator.is_bob_out &= !matches!(operation, Operation::Approve { .. });
+        self.operator.bob_is_out.take_if(|_| matches!(operation, Operation::Approve { .. }));
         let request_id = self.operator.asked.to_string().parse().expect("it is digits");
         self.ask(Question::Operate { request_id, operation });
     }
 
     pub(super) fn run_operator(&mut self) {
         while let Some(link) = self.operator.link
-            && let Some(transmit) = self.hub.authority.poll_transmit(link)
+            && let Some(transmit) = self.hubs[0].authority.poll_transmit(link)
         {
             let Transmit::Frame(frame, codec) = transmit else {
-                self.hub.authority.disconnected(link);
+                self.hubs[0].authority.disconnected(link);
                 return self.operator.hub_crashed();
             };
             if let Ok(Envelope::Reply { reply, .. }) = codec.decode(frame)
@@ -199,10 +215,10 @@ impl Simulation {
             (Question::Operate { operation, .. }, Reply::Done { .. }) => {
                 self.agenda.note(format_args!("the operator hears that it is done"));
                 match operation {
-                    Operation::Revoke { .. } => self.operator.is_bob_out = true,
+                    Operation::Revoke { .. } => self.operator.bob_is_out = Some(self.agenda.now()),
                     Operation::RevokeTokens { principal } => {
                         self.operator.to_fence = None;
-                        self.operator.fences.insert(principal, asked_at);
+                        self.operator.fences.insert(principal, (asked_at, self.agenda.now()));
                     }
                     _ => return self.prompt_operator(),
                 }

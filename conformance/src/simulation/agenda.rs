@@ -19,9 +19,9 @@ pub(super) enum Event {
     DeviceTimer(usize),
     /// The disk of a device takes a step, if that is still in the same opening.
     DeviceDisk(usize, u64),
-    HubTimer,
-    /// The same for the hub.
-    HubDisk(u64),
+    HubTimer(usize),
+    /// The same for a hub.
+    HubDisk(usize, u64),
 }
 
 pub(super) struct Agenda {

@@ -201,11 +201,12 @@ impl Simulation {
             self.devices[index].renewed_at = None;
         }
         if self.dial_at(&self.devices[index]) == Some(time) {
-            let hub_end = self.hub.authority.connected(self.credential(index), now);
+            let (hub, credential) = (self.any_hub(), self.credential(index));
+            let hub_end = self.hubs[hub].authority.connected(credential, now);
             let device = &mut self.devices[index];
             device.link = Some(self.links.len());
             device.replica.connected(now);
-            self.links.push(Link::new(index, device.codec, hub_end));
+            self.links.push(Link::new(index, device.codec, (hub, hub_end), self.agenda.now()));
         }
         if let Err(error) = self.devices[index].replica.handle_timeout(now) {
             self.drop_link(index, &error);

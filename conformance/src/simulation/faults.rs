@@ -10,6 +10,7 @@ use crate::Direction;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Fault {
     DeviceCrash,
+    /// A hub dies, or the store that two share restarts.
     HubCrash,
     /// A link breaks. Each end finds out in its own time, or by the silence.
     Cut,
@@ -68,7 +69,11 @@ impl Simulation {
         let until = (self.agenda.now() + self.up_to(20_000)).min(self.plan.storm);
         match fault {
             Fault::DeviceCrash => return self.crash_device(device),
-            Fault::HubCrash => self.crash_hub(),
+            Fault::HubCrash if self.is_shared() && self.random.u8(..3) == 0 => self.restart_store(),
+            Fault::HubCrash => {
+                let hub = self.any_hub();
+                self.crash_hub(hub)
+            }
             Fault::Cut => link.into_iter().for_each(|link| self.cut(link)),
             Fault::OfflineSpell => {
                 self.agenda.note(format_args!("device{device} is offline until {until:?}"));
@@ -88,7 +93,7 @@ impl Simulation {
                 self.referee.tally.skews += 1;
                 self.devices[device].skew = i64::from(skew) * DAY.as_secs().cast_signed();
             }
-            Fault::WriteHold => return self.set_hold(!self.hub.is_holding),
+            Fault::WriteHold => return self.set_hold(!self.store.is_holding),
             Fault::Copy if self.devices.len() < MOST_DEVICES => {
                 return self.add_device(Some(device));
             }

@@ -1,110 +1,129 @@
-//! The hub's process and its disk.
+//! The hubs' processes.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use syncline_replica::store::{HubCommit, HubRoom, HubTask, LogSegment, MemoryStore};
+use syncline_replica::store::{HubCommit, HubTask, StorageError};
 use syncline_replica::{Authority, Timing, Transmit};
 use syncline_wire::RoomName;
 
 use super::agenda::Event;
-use super::disk::Job;
-use super::model::History;
 use super::plan::Plan;
-use super::referee::{Broken, Promise, delta_of};
+use super::referee::{Broken, delta_of};
+use super::sharing::Reading;
 use super::{Plant, Simulation, workload};
 use crate::Direction::ToReplica;
 
 pub(super) struct Hub {
     pub(super) authority: Authority,
-    store: MemoryStore,
-    jobs: VecDeque<Job<HubTask>>,
+    pub(super) steps: VecDeque<Step>,
+    is_stepping: bool,
     /// Counts its starts.
     life: u64,
     timer: Option<Duration>,
-    pub(super) is_holding: bool,
-    /// The most log that one commit has added.
-    largest_commit: usize,
-    backup: Option<(MemoryStore, Vec<History>)>,
+    /// When the admissions that it goes by were read from a shared store.
+    pub(super) admissions_read: Duration,
 }
 
-fn bytes(log: &[LogSegment]) -> usize {
-    log.iter().map(|segment| segment.frame.len()).sum()
+/// What a hub's store does next. The hub can die before any of them.
+pub(super) enum Step {
+    Run(HubTask),
+    Report(HubCommit, Result<(), StorageError>),
+    Deliver(Reading),
 }
 
-fn start(plan: &Plan, now: Instant) -> Authority {
+fn start(plan: &Plan, hub: usize, now: Instant) -> Authority {
     // Rooms leave memory within a run.
     let mut timing = Timing::default();
     timing.idle_room = Duration::from_secs(8);
-    Authority::new(plan.limits.clone(), timing, now).with_rules(workload::rules())
+    let authority = Authority::new(plan.limits.clone(), timing, now).with_rules(workload::rules());
+    if plan.hubs > 1 { authority.on_shared_store(hub as u32) } else { authority }
 }
 
 impl Hub {
-    pub(super) fn new(plan: &Plan, now: Instant) -> Self {
-        let (store, jobs) = Default::default();
+    pub(super) fn new(plan: &Plan, hub: usize, now: Instant) -> Self {
         Self {
-            authority: start(plan, now),
-            store,
-            jobs,
+            authority: start(plan, hub, now),
+            steps: VecDeque::new(),
+            is_stepping: false,
             life: 0,
             timer: Some(Duration::ZERO),
-            is_holding: false,
-            largest_commit: 0,
-            backup: None,
+            admissions_read: Duration::ZERO,
         }
     }
 }
 
 impl Simulation {
-    /// Gives the disk and the links whatever the hub has for them.
-    pub(super) fn run_hub(&mut self) -> Result<(), Broken> {
+    pub(super) fn is_shared(&self) -> bool {
+        self.hubs.len() > 1
+    }
+
+    pub(super) fn any_hub(&mut self) -> usize {
+        if self.is_shared() { self.random.usize(..self.hubs.len()) } else { 0 }
+    }
+
+    pub(super) fn run_hubs(&mut self) -> Result<(), Broken> {
+        (0..self.hubs.len()).try_for_each(|hub| self.run_hub(hub))
+    }
+
+    /// Gives the store and the links whatever a hub has for them.
+    fn run_hub(&mut self, hub: usize) -> Result<(), Broken> {
+        // A shared store works on many tasks at once.
+        let takes_tasks = |this: &Self| this.is_shared() || this.hubs[hub].steps.is_empty();
         loop {
             (0..self.links.len()).for_each(|link| self.check_token(link));
             self.run_operator();
-            if self.hub.jobs.is_empty() {
-                let tasks =
-                    self.hub.authority.poll_storage(self.agenda.instant(), self.agenda.wall());
-                tasks.iter().try_for_each(|task| self.check_writers(task))?;
-                self.hub.jobs.extend(tasks.into_iter().map(Job::new));
-                self.next_hub_step();
+            if takes_tasks(self) {
+                let (now, wall) = (self.agenda.instant(), self.agenda.wall());
+                for task in self.hubs[hub].authority.poll_storage(now, wall) {
+                    self.add_task(hub, task)?;
+                }
+                self.next_hub_step(hub);
             }
-            (0..self.links.len()).try_for_each(|link| self.transmit(link))?;
-            if !self.hub.jobs.is_empty() || !self.hub.authority.has_storage_work() {
-                self.set_hub_timer();
+            (0..self.links.len()).try_for_each(|link| self.transmit(hub, link))?;
+            if !takes_tasks(self) || !self.hubs[hub].authority.has_storage_work() {
+                self.set_hub_timer(hub);
                 return Ok(());
             }
         }
     }
 
     /// The hub has just decided what a task will write.
-    fn check_writers(&self, task: &HubTask) -> Result<(), Broken> {
-        let HubTask::Commit(commit) = task else { return Ok(()) };
-        let Some(room) = self.find_room(&commit.room) else { return Ok(()) };
-        let saves = commit.log.iter().filter_map(delta_of).flat_map(|delta| delta.saves);
-        let mut attempts = saves.filter_map(|save| self.referee.attempts[room].get(&save.id));
-        attempts.try_for_each(|attempt| {
-            self.check_admitted(&self.referee.works[attempt.work].scope.1, room)
-        })
+    pub(super) fn add_task(&mut self, hub: usize, task: HubTask) -> Result<(), Broken> {
+        if let HubTask::Commit(commit) = &task
+            && let Some(room) = self.find_room(&commit.room)
+        {
+            let saves = commit.log.iter().filter_map(delta_of).flat_map(|delta| delta.saves);
+            for attempt in saves.filter_map(|save| self.referee.attempts[room].get(&save.id)) {
+                self.check_admitted(
+                    &self.referee.works[attempt.work].scope.1,
+                    room,
+                    self.revocations_known(hub),
+                )?;
+            }
+        }
+        self.hubs[hub].steps.push_back(Step::Run(task));
+        Ok(())
     }
 
-    fn set_hub_timer(&mut self) {
-        let time = self.agenda.time_of(self.hub.authority.next_deadline());
-        if self.hub.timer.is_none_or(|timer| time < timer) {
-            self.hub.timer = Some(time);
-            self.agenda.at(time, Event::HubTimer);
+    fn set_hub_timer(&mut self, hub: usize) {
+        let time = self.agenda.time_of(self.hubs[hub].authority.next_deadline());
+        if self.hubs[hub].timer.is_none_or(|timer| time < timer) {
+            self.hubs[hub].timer = Some(time);
+            self.agenda.at(time, Event::HubTimer(hub));
         }
     }
 
-    fn transmit(&mut self, link: usize) -> Result<(), Broken> {
-        while let Some(id) = self.links[link].hub_end
+    fn transmit(&mut self, hub: usize, link: usize) -> Result<(), Broken> {
+        while let Some(id) = self.links[link].hub_end.filter(|_| self.links[link].hub == hub)
             && self.links[link].in_flight[ToReplica as usize] < self.plan.window
-            && let Some(transmit) = self.hub.authority.poll_transmit(id)
+            && let Some(transmit) = self.hubs[hub].authority.poll_transmit(id)
         {
             match transmit {
                 Transmit::Frame(frame, _) => self.send(link, ToReplica, frame)?,
                 Transmit::Close(reason) => {
-                    self.agenda.note(format_args!("the hub closes link {link}: {reason}"));
-                    self.hub.authority.disconnected(id);
+                    self.agenda.note(format_args!("hub{hub} closes link {link}: {reason}"));
+                    self.hubs[hub].authority.disconnected(id);
                     self.links[link].hub_end = None;
                     self.cut(link);
                 }
@@ -113,130 +132,95 @@ impl Simulation {
         Ok(())
     }
 
-    fn next_hub_step(&mut self) {
-        if !self.hub.jobs.is_empty() {
+    fn next_hub_step(&mut self, hub: usize) {
+        if !self.hubs[hub].steps.is_empty()
+            && !std::mem::replace(&mut self.hubs[hub].is_stepping, true)
+        {
             let delay = self.up_to(self.plan.disk_millis);
-            self.agenda.after(delay, Event::HubDisk(self.hub.life));
+            self.agenda.after(delay, Event::HubDisk(hub, self.hubs[hub].life));
         }
     }
 
-    pub(super) fn hub_timer(&mut self) -> Result<(), Broken> {
-        if self.hub.timer.take_if(|timer| *timer == self.agenda.now()).is_none() {
+    pub(super) fn hub_timer(&mut self, hub: usize) -> Result<(), Broken> {
+        if self.hubs[hub].timer.take_if(|timer| *timer == self.agenda.now()).is_none() {
             return Ok(());
         }
-        self.hub.authority.handle_timeout(self.agenda.instant());
+        self.hubs[hub].authority.handle_timeout(self.agenda.instant());
         self.prompt_operator();
-        self.run_hub()
+        self.run_hubs()
     }
 
-    pub(super) fn hub_disk(&mut self, life: u64) -> Result<(), Broken> {
-        if life != self.hub.life {
+    pub(super) fn hub_disk(&mut self, hub: usize, life: u64) -> Result<(), Broken> {
+        if life != self.hubs[hub].life {
             return Ok(());
         }
         if self.chance(self.plan.rates.crash) {
-            self.crash_hub();
+            self.crash_hub(hub);
             return Ok(());
         }
-        let Job { task, result } = self.hub.jobs.pop_front().expect("a step is due for a job");
+        let next =
+            if self.is_shared() { self.random.usize(..self.hubs[hub].steps.len()) } else { 0 };
+        self.hubs[hub].is_stepping = false;
         let is_hasty = self.plant == Some(Plant::AckBeforeCommit);
-        match (task, result) {
-            (HubTask::Load(room), _) => self.load_room(&room)?,
-            (HubTask::List, _) => self.hub.authority.listed(self.hub.store.hub_rooms()),
-            (HubTask::Commit(commit), None) => {
-                let (is_made, result) = if is_hasty { (false, Ok(())) } else { self.write_luck() };
-                if is_made {
-                    self.write_room(commit.clone())?;
-                }
-                if is_hasty {
-                    self.hub.authority.committed(&commit.room, Ok(()));
-                }
-                self.hub
-                    .jobs
-                    .push_front(Job { task: HubTask::Commit(commit), result: Some(result) });
+        match self.hubs[hub].steps.remove(next).expect("a step is due") {
+            Step::Run(HubTask::Load(room)) => self.load_room(hub, &room)?,
+            Step::Run(HubTask::List) => {
+                self.hubs[hub].authority.listed(self.store.rooms.hub_rooms())
             }
-            (HubTask::Commit(commit), Some(_)) if is_hasty => self.write_room(commit)?,
-            (HubTask::Commit(commit), Some(result)) => {
-                self.agenda.note(format_args!(
-                    "the hub hears of its commit of {}: {result:?}",
-                    commit.room
-                ));
-                self.hub.authority.committed(&commit.room, result);
+            Step::Run(HubTask::Shared(task)) => self.read_shared(hub, task),
+            Step::Run(HubTask::Commit(commit)) if is_hasty => {
+                self.hubs[hub].authority.committed(&commit.room, Ok(()));
+                self.hubs[hub].steps.push_front(Step::Report(commit, Ok(())));
             }
+            Step::Run(HubTask::Commit(commit)) => {
+                let result = self.try_commit(hub, &commit)?;
+                self.hubs[hub].steps.push_front(Step::Report(commit, result));
+            }
+            Step::Report(commit, _) if is_hasty => self.write_room(commit)?,
+            Step::Report(HubCommit { room, .. }, result) => {
+                self.agenda
+                    .note(format_args!("hub{hub} hears of its commit of {room}: {result:?}"));
+                self.hubs[hub].authority.committed(&room, result);
+            }
+            Step::Deliver(reading) => self.deliver_reading(hub, reading)?,
         }
-        self.next_hub_step();
-        self.run_hub()
+        self.next_hub_step(hub);
+        self.run_hubs()
     }
 
-    fn load_room(&mut self, room: &RoomName) -> Result<(), Broken> {
-        let result = match (self.write_luck().1, self.plant) {
-            (Err(_), Some(Plant::FailedLoadIsEmpty)) => Ok(HubRoom::default()),
-            (luck, _) => luck.and_then(|()| self.hub.store.load_hub(room)),
-        };
-        self.agenda.note(format_args!("the hub loads {room}: {:?}", result.as_ref().map(drop)));
-        // A log is trimmed by the commit after the one that fills it.
-        let kept = result.as_ref().map_or(0, |stored| bytes(&stored.log));
-        self.hub.authority.loaded(room, result);
-        let fits = kept <= self.plan.limits.log_bytes + self.hub.largest_commit;
-        Promise::Bounded.require(fits, format_args!("the hub keeps {kept} bytes of log"))
-    }
-
-    fn write_room(&mut self, mut commit: HubCommit) -> Result<(), Broken> {
-        self.agenda.note(format_args!("the hub's disk takes a commit of {}", commit.room));
-        if let Some(room) = self.find_room(&commit.room) {
-            let before = self.referee.histories[room].state.clone();
-            commit.log.iter().try_for_each(|segment| self.referee.logged(room, segment))?;
-            self.check_decisions(room, &commit, &before)?;
-        }
-        self.hub.largest_commit = self.hub.largest_commit.max(bytes(&commit.log));
-        self.plant.inspect(|plant| plant.tamper_with_hub_commit(&mut commit));
-        self.hub.store.commit_hub(&commit);
-        Ok(())
-    }
-
-    pub(super) fn crash_hub(&mut self) {
-        self.agenda.note(format_args!("the hub crashes"));
+    pub(super) fn crash_hub(&mut self, hub: usize) {
+        self.agenda.note(format_args!("hub{hub} crashes"));
         self.referee.tally.crashes += 1;
-        self.hub.jobs.clear();
-        self.operator.hub_crashed();
-        self.hub.life += 1;
-        self.hub.authority = start(&self.plan, self.agenda.instant());
-        self.hub.authority.set_hold(self.hub.is_holding.then(|| "held".into()));
+        self.store.locks.retain(|_, holder| *holder != hub);
+        if hub == 0 {
+            self.operator.hub_crashed();
+        }
+        let Hub { life, timer, .. } = self.hubs[hub];
+        self.hubs[hub] =
+            Hub { life: life + 1, timer, ..Hub::new(&self.plan, hub, self.agenda.instant()) };
+        self.hubs[hub].authority.set_hold(self.store.is_holding.then(|| "held".into()));
         for link in 0..self.links.len() {
-            if self.links[link].hub_end.take().is_some() {
+            if self.links[link].hub == hub && self.links[link].hub_end.take().is_some() {
                 self.cut(link);
             }
         }
     }
 
     pub(super) fn set_hold(&mut self, is_holding: bool) -> Result<(), Broken> {
-        self.agenda.note(format_args!("the hub holds writes: {is_holding}"));
-        self.hub.is_holding = is_holding;
-        self.hub.authority.set_hold(is_holding.then(|| "held".into()));
-        self.run_hub()
-    }
-
-    pub(super) fn back_up_or_restore(&mut self) {
-        match self.hub.backup.clone().filter(|_| self.random.u8(..4) > 0) {
-            Some(backup) => {
-                self.agenda.note(format_args!("the hub is restored from its backup"));
-                (self.hub.store, self.referee.histories) = backup;
-                self.referee.tally.restores += 1;
-                self.operator.hub_restored();
-                self.crash_hub();
-            }
-            None => {
-                self.agenda.note(format_args!("the hub is backed up"));
-                self.hub.backup = Some((self.hub.store.clone(), self.referee.histories.clone()));
-            }
-        }
+        self.agenda.note(format_args!("writes are held: {is_holding}"));
+        self.store.is_holding = is_holding;
+        self.hubs
+            .iter_mut()
+            .for_each(|hub| hub.authority.set_hold(is_holding.then(|| "held".into())));
+        self.run_hubs()
     }
 
     pub(super) fn room_index(&self, room: &RoomName) -> usize {
         self.find_room(room).expect("a room of the plan")
     }
 
-    /// The hub also has a room of its own.
-    fn find_room(&self, room: &RoomName) -> Option<usize> {
+    /// A hub also has a room of its own.
+    pub(super) fn find_room(&self, room: &RoomName) -> Option<usize> {
         self.plan.rooms.iter().position(|name| name == room)
     }
 }

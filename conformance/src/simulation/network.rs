@@ -12,6 +12,7 @@ use super::Simulation;
 use super::access::Span;
 use super::agenda::Event;
 use super::referee::Broken;
+use super::sharing::Asked;
 use super::summary::Summary;
 use crate::Direction::{self, ToHub, ToReplica};
 
@@ -21,6 +22,9 @@ const BACKPRESSURE: Duration = Duration::from_millis(10);
 pub(super) struct Link {
     pub(super) device: usize,
     pub(super) codec: Codec,
+    pub(super) hub: usize,
+    pub(super) opened: Duration,
+    pub(super) asked: Asked,
     /// `None` once the hub has let go of it.
     pub(super) hub_end: Option<LinkId>,
     is_cut: bool,
@@ -45,12 +49,20 @@ pub(super) struct Arrival {
 }
 
 impl Link {
-    pub(super) fn new(device: usize, codec: Codec, hub_end: LinkId) -> Self {
+    pub(super) fn new(
+        device: usize,
+        codec: Codec,
+        (hub, hub_end): (usize, LinkId),
+        opened: Duration,
+    ) -> Self {
         let (in_flight, last_arrival, waiting, heard) = Default::default();
         let hub_end = Some(hub_end);
         Self {
             device,
             codec,
+            hub,
+            opened,
+            asked: Asked::default(),
             hub_end,
             token: None,
             is_cut: false,
@@ -98,6 +110,7 @@ impl Simulation {
         let mut envelope = codec.decode::<Envelope>(bytes.clone()).ok();
         if let Some(envelope) = &envelope {
             self.check_frame(link, envelope)?;
+            self.check_fresh(link, envelope)?;
         }
         let told = envelope.as_ref().map(epochs_told).unwrap_or_default();
         if let (Some(plant), Some(envelope)) = (self.plant, &mut envelope)
@@ -170,7 +183,9 @@ impl Simulation {
     fn is_behind(&self, link: usize, direction: Direction) -> bool {
         let device = &self.devices[self.links[link].device];
         match direction {
-            ToHub => self.links[link].hub_end.is_some_and(|id| !self.hub.authority.wants_input(id)),
+            ToHub => self.links[link]
+                .hub_end
+                .is_some_and(|id| !self.hubs[self.links[link].hub].authority.wants_input(id)),
             ToReplica => device.link == Some(link) && !device.replica.wants_input(),
         }
     }
@@ -193,7 +208,10 @@ impl Simulation {
             self.agenda.note(format_args!("link {link} gives {end}: {}", Summary(&envelope)));
         }
         match (direction, hub_end) {
-            (ToHub, Some(id)) => self.hub.authority.receive(id, bytes, now),
+            (ToHub, Some(id)) => {
+                self.note_asked(link, &bytes);
+                self.hubs[self.links[link].hub].authority.receive(id, bytes, now)
+            }
             (ToReplica, _) if self.devices[device].link == Some(link) => {
                 self.links[link].heard.extend(told.into_iter().filter(|_| is_in_order));
                 if let Err(error) = self.devices[device].replica.receive(bytes, now) {
@@ -203,7 +221,7 @@ impl Simulation {
             }
             _ => {}
         }
-        self.run_hub()
+        self.run_hubs()
     }
 
     /// Breaks a link. What is on its way still arrives.
@@ -225,7 +243,7 @@ impl Simulation {
                 .hub_end
                 .take()
                 .into_iter()
-                .for_each(|id| self.hub.authority.disconnected(id)),
+                .for_each(|id| self.hubs[self.links[link].hub].authority.disconnected(id)),
             ToReplica if self.devices[device].link == Some(link) => {
                 self.drop_link(device, &"it was cut")
             }

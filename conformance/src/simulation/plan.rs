@@ -12,6 +12,9 @@ use super::faults::Fault;
 pub(super) struct Plan {
     pub(super) rooms: Vec<RoomName>,
     pub(super) devices: usize,
+    pub(super) hubs: usize,
+    /// How many of a thousand commits the other hub is told of, even after the storm.
+    pub(super) hints: u32,
     pub(super) limits: Limits,
     /// How long apps act and faults strike.
     pub(super) storm: Duration,
@@ -74,6 +77,8 @@ impl Plan {
         Self {
             rooms: (0..random.usize(1..=3)).map(room).collect(),
             devices: random.usize(2..=4),
+            hubs: 1,
+            hints: 0,
             limits,
             storm: Duration::from_secs(random.u64(2..60)),
             acts: random.usize(10..80),
@@ -85,14 +90,21 @@ impl Plan {
             token_life: Some(Duration::from_secs(random.u64(1..30))).filter(|_| random.bool()),
         }
     }
+
+    /// Puts a second hub on the store.
+    pub(super) fn share(&mut self, random: &mut Rng) {
+        (self.hubs, self.hints) = (2, [0, 700, 1000][random.usize(..3)]);
+        // A save takes four steps there, and each may wait for a lock.
+        self.disk_millis = self.disk_millis.min(100);
+    }
 }
 
 impl fmt::Debug for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { storm, faults, rates, limits, token_life, .. } = self;
+        let Self { hubs, hints, storm, faults, rates, limits, token_life, .. } = self;
         write!(
             formatter,
-            "for {storm:?}: {faults:?}, tokens for {token_life:?}, {rates:?}, {limits:?}"
+            "{hubs} hubs, {hints}‰ of hints, for {storm:?}: {faults:?}, tokens for {token_life:?}, {rates:?}, {limits:?}"
         )
     }
 }

@@ -45,6 +45,12 @@ pub enum Plant {
     WideTokens,
     /// The hub's store keeps no change to an admission after its approval.
     ForgottenRevocations,
+    /// A store that two hubs share locks no room.
+    NoLocks,
+    /// It tells a hub of the other's commits without their writers' marks.
+    NewsWithoutMarks,
+    /// Its surveys name no room, so heartbeats come from the cache.
+    BlindSurveys,
     /// A peer's store reports each write as done, and makes none.
     MeshWritesNothing,
     /// A peer's store drops the cells that another kind shadows.
@@ -57,7 +63,7 @@ impl Plant {
     pub(super) fn tamper_with_hub_commit(self, commit: &mut HubCommit) {
         match self {
             Self::NoDuplicateCheck => commit.marks.clear(),
-            Self::UntrimmedLog => commit.horizon = Cursor::default(),
+            Self::UntrimmedLog => (commit.horizon, commit.trims) = (Cursor::default(), false),
             Self::ForgottenKeys => commit.keyed.clear(),
             Self::ForgottenRevocations => {
                 commit.cells.retain(|cell| !format!("{cell:?}").contains("revoked"))

@@ -36,7 +36,7 @@ const FENCES: &str = "fences/";
 const CLOSED: &str = "closed";
 
 /// The room that holds a hub's admissions.
-pub(crate) static ADMISSIONS_ROOM: LazyLock<RoomName> =
+pub static ADMISSIONS_ROOM: LazyLock<RoomName> =
     LazyLock::new(|| RoomName::new("$admissions").expect("a valid name"));
 
 /// Names that start with `$` are the hub's own.

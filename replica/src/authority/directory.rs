@@ -29,6 +29,13 @@ pub(super) enum Stage {
     Current,
 }
 
+impl Directory {
+    /// Whether it would be news that a room exists.
+    pub(super) fn lacks(&self, name: &RoomName) -> bool {
+        self.stage != Stage::Unused && !is_reserved(name) && !self.names.contains(name)
+    }
+}
+
 impl Authority {
     /// Takes the result of a [`HubTask::List`](crate::store::HubTask::List).
     pub fn listed(&mut self, result: Result<Vec<RoomName>, StorageError>) {
@@ -39,11 +46,10 @@ impl Authority {
 
     /// Tells the links that have listed rooms, if it is news.
     pub(super) fn room_exists(&mut self, name: &RoomName) {
-        let names = &mut self.directory.names;
-        if self.directory.stage == Stage::Unused || is_reserved(name) || names.contains(name) {
+        if !self.directory.lacks(name) {
             return;
         }
-        names.insert(name.clone());
+        self.directory.names.insert(name.clone());
         for id in self.listers.iter().copied() {
             let Some(link) = self.links.wake(id).filter(|link| !link.is_cut()) else { continue };
             if link

@@ -7,6 +7,7 @@ use syncline_wire::native::{Envelope, Token, TokenFault};
 
 use super::access::Caller;
 use super::admission::ADMISSIONS_ROOM;
+use super::sharing::Vetting;
 use super::{Access, Authority, LinkId};
 use crate::LinkError;
 use crate::limits::{FOREVER, micros};
@@ -15,7 +16,8 @@ impl Authority {
     /// A token that a link has presented. Check it, and call [`checked`](Self::checked).
     pub fn poll_token(&mut self, id: LinkId) -> Option<Token> {
         // Nobody is let in before the revocations are known.
-        let link = self.links.get_mut(id).filter(|_| self.registry.is_loaded())?;
+        let is_known = self.is_vetted(id) && self.registry.is_loaded();
+        let link = self.links.get_mut(id).filter(|_| is_known)?;
         link.identity.check.as_mut()?.1.take()
     }
 
@@ -29,7 +31,7 @@ impl Authority {
     ) {
         let Some(link) = self.links.wake(id) else { return };
         let Some((request, _)) = link.identity.check.take() else { return };
-        link.identity.request = request;
+        (link.identity.request, link.identity.vetting) = (request, Vetting::New);
         let entered =
             verdict.map_err(LinkError::from).and_then(|access| self.enter(id, access, now, wall));
         match entered {
@@ -105,8 +107,20 @@ impl Authority {
 
     /// Puts the admissions in force, just after the store has read or written them.
     pub(super) fn follow_registry(&mut self) {
-        let was_loaded = self.registry.is_loaded();
         let room = self.rooms.get(&*ADMISSIONS_ROOM).and_then(|slot| slot.room());
+        if room.is_none() && self.links.is_shared() {
+            // Another hub may revoke anyone meanwhile.
+            self.registry.doubt();
+            for id in
+                self.links.select(|link| matches!(link.identity.caller, Some(Caller::Bearer(_))))
+            {
+                self.links.close(
+                    id,
+                    LinkError::Unavailable("the hub has to read its admissions again".into()),
+                );
+            }
+        }
+        let was_loaded = self.registry.is_loaded();
         let shift = room.map(|room| self.registry.update(room.judge.confirmed.cells()));
         if !was_loaded {
             for id in self.links.select(|link| link.identity.check.is_some()) {

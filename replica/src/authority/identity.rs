@@ -5,6 +5,7 @@ use std::time::Instant;
 use syncline_wire::native::{Token, TokenFault};
 
 use super::access::{Caller, Principal};
+use super::sharing::Vetting;
 use crate::link::EARLY_PARTS;
 use crate::{LinkError, Timing};
 
@@ -33,6 +34,7 @@ pub(super) struct Identity {
     pub(super) expires: Option<Instant>,
     /// The request whose token is being checked, and the token until it is handed out.
     pub(super) check: Option<(u64, Option<Token>)>,
+    pub(super) vetting: Vetting,
     opened: Instant,
     early_parts: u8,
 }
@@ -43,7 +45,15 @@ impl Identity {
             Credential::Trusted(principal) => (Some(Caller::Trusted(principal)), None),
             Credential::Token(token) => (None, token.map(|token| (0, Some(token)))),
         };
-        Self { caller, request: 0, expires: None, check, opened, early_parts: 0 }
+        Self {
+            caller,
+            request: 0,
+            expires: None,
+            check,
+            vetting: Vetting::New,
+            opened,
+            early_parts: 0,
+        }
     }
 
     pub(super) fn needs_token(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 
 use syncline_crdt::{ApplyError, PeerId};
 use syncline_wire::native::{
-    Change, Condition, Content, CrdtKind, Cursor, Op, ReasonCode, Save, WriterId,
+    Cell, Change, Condition, Content, CrdtKind, Cursor, Op, ReasonCode, Save, WriterId,
 };
 use syncline_wire::{Epoch, Key};
 
@@ -14,7 +14,7 @@ use crate::Limits;
 use crate::cell::{CellKind, Confirmed, CrdtError, Live, LiveDelta};
 use crate::limits::OVERHEAD_BYTES;
 use crate::link::writer_of;
-use crate::store::StorageError;
+use crate::store::{CellWrite, StorageError};
 
 #[derive(Debug)]
 pub(super) struct Judge {
@@ -126,6 +126,24 @@ impl Judge {
             }
             self.confirmed.apply(change, epoch);
         }
+        Ok(())
+    }
+
+    /// Takes on a write that another hub has stored.
+    pub(super) fn follow(&mut self, write: CellWrite) -> Result<(), StorageError> {
+        match &write {
+            CellWrite::Append { part: Cell { key, content, .. }, .. } => {
+                if let (Some(live), Content::Crdt { deltas, .. }) =
+                    (self.decoded.cells.get_mut(key), content)
+                {
+                    let applied = deltas.iter().try_for_each(|delta| live.apply_encoded(delta));
+                    applied.map_err(|error| StorageError::damaged_cell(key, error))?;
+                }
+            }
+            CellWrite::Replace(cell) => _ = self.decoded.cells.remove(&cell.key),
+            CellWrite::Remove(key) => _ = self.decoded.cells.remove(key),
+        }
+        self.confirmed.follow(write);
         Ok(())
     }
 

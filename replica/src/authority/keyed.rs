@@ -1,6 +1,6 @@
 //! The first answer to each idempotency key, which every later save with that key gets again.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::mem;
 
 use syncline_wire::IdempotencyKey;
@@ -12,22 +12,31 @@ use crate::store::{HubCommit, KeyedVerdict};
 
 #[derive(Debug, Default)]
 pub(super) struct Keyed {
-    answers: HashMap<Scoped, (Digest, Verdict)>,
-    /// When each was given, oldest first.
-    ages: VecDeque<(u64, Scoped)>,
+    answers: HashMap<Scoped, (Digest, Verdict, u64)>,
+    /// When each was given.
+    ages: BTreeSet<(u64, Scoped)>,
     bytes: usize,
     unstored: Vec<KeyedVerdict>,
-    forgotten: Vec<Scoped>,
+    forgotten: BTreeSet<Scoped>,
 }
 
 type Scoped = (Principal, IdempotencyKey);
 
 impl Keyed {
-    pub(super) fn from_stored(mut stored: Vec<KeyedVerdict>) -> Self {
-        stored.sort_by_key(|answer| answer.decided_at);
+    pub(super) fn from_stored(stored: Vec<KeyedVerdict>) -> Self {
         let mut keyed = Self::default();
-        stored.into_iter().for_each(|answer| keyed.index(answer));
+        keyed.follow(Vec::new(), stored);
         keyed
+    }
+
+    /// Takes on what has been stored.
+    pub(super) fn follow(&mut self, forgotten: Vec<Scoped>, stored: Vec<KeyedVerdict>) {
+        // Another hub may have used a key again that this one has yet to forget on disk.
+        for scoped in forgotten {
+            self.unindex(&scoped);
+            self.forgotten.remove(&scoped);
+        }
+        stored.into_iter().for_each(|answer| self.index(answer));
     }
 
     /// What they count for against the room's quota.
@@ -37,7 +46,7 @@ impl Keyed {
 
     /// The answer to a save whose key has been used before.
     pub(super) fn replay(&self, principal: &Principal, once: &Once) -> Option<Verdict> {
-        let (body, verdict) = self.answers.get(&(principal.clone(), once.key.clone()))?;
+        let (body, verdict, _) = self.answers.get(&(principal.clone(), once.key.clone()))?;
         Some(match verdict.clone() {
             _ if *body != once.body => Verdict::Returned(Reason::new(
                 ReasonCode::ReusedKey,
@@ -55,21 +64,28 @@ impl Keyed {
 
     fn index(&mut self, KeyedVerdict { principal, once, verdict, decided_at }: KeyedVerdict) {
         self.bytes += once.key.as_str().len() + verdict_size(&verdict);
-        self.ages.push_back((decided_at, (principal.clone(), once.key.clone())));
-        self.answers.insert((principal, once.key), (once.body, verdict));
+        self.ages.insert((decided_at, (principal.clone(), once.key.clone())));
+        self.answers.insert((principal, once.key), (once.body, verdict, decided_at));
+    }
+
+    fn unindex(&mut self, scoped: &Scoped) {
+        if let Some((_, verdict, decided_at)) = self.answers.remove(scoped) {
+            self.bytes -= scoped.1.as_str().len() + verdict_size(&verdict);
+            self.ages.remove(&(decided_at, scoped.clone()));
+        }
     }
 
     pub(super) fn forget_before(&mut self, time: u64) {
-        while let Some((_, scoped)) = self.ages.pop_front_if(|(decided_at, _)| *decided_at < time)
-            && let Some((_, verdict)) = self.answers.remove(&scoped)
+        while self.ages.first().is_some_and(|(decided_at, _)| *decided_at < time)
+            && let Some((_, scoped)) = self.ages.pop_first()
         {
-            self.bytes -= scoped.1.as_str().len() + verdict_size(&verdict);
-            self.forgotten.push(scoped);
+            self.unindex(&scoped);
+            self.forgotten.insert(scoped);
         }
     }
 
     pub(super) fn take_unstored(&mut self, commit: &mut HubCommit) {
-        (commit.forgotten_keys, commit.keyed) =
-            (mem::take(&mut self.forgotten), mem::take(&mut self.unstored));
+        commit.forgotten_keys.extend(mem::take(&mut self.forgotten));
+        commit.keyed = mem::take(&mut self.unstored);
     }
 }

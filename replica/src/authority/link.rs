@@ -13,7 +13,6 @@ use super::blobs::BlobTask;
 use super::feed::{Feed, Next, Place};
 use super::identity::{Credential, Identity};
 use super::plain::{PlainFeed, PlainTerms};
-use super::room::Room;
 use super::slot::Slot;
 use crate::limits::OVERHEAD_BYTES;
 use crate::{Limits, LinkError, Timing, link};
@@ -36,12 +35,6 @@ pub(super) struct Served<'a> {
     pub(super) limits: &'a Limits,
     pub(super) registry: &'a Registry,
     pub(super) is_holding: bool,
-}
-
-impl Served<'_> {
-    fn room(&self, name: &RoomName) -> Option<&Room> {
-        self.rooms.get(name)?.room()
-    }
 }
 
 #[derive(Debug)]
@@ -230,6 +223,10 @@ impl Link {
         self.owes_heartbeat = true;
     }
 
+    pub(super) fn answer_ping(&mut self, nonce: u64) {
+        (self.last_ping, self.owes_heartbeat) = (nonce, true);
+    }
+
     pub(super) fn hear_part(&mut self, now: Instant) {
         if !self.is_introduced() {
             self.identity.count_part().unwrap_or_else(|error| self.close(error));
@@ -277,10 +274,6 @@ impl Link {
                 Ok(None)
             }
             _ if is_stranger => Err(TokenFault::Missing.into()),
-            Ok(Envelope::Ping { nonce }) => {
-                (self.last_ping, self.owes_heartbeat) = (nonce, true);
-                Ok(None)
-            }
             envelope => Ok(Some(envelope?)),
         }
     }
@@ -379,7 +372,7 @@ impl Link {
             return frame(session.encode(&Envelope::Receiving)?);
         }
         if mem::take(&mut self.owes_heartbeat) {
-            let epoch = |name: &RoomName| Some((name.clone(), hub.room(name)?.log.published()));
+            let epoch = |name: &RoomName| Some((name.clone(), hub.rooms.get(name)?.epoch()?));
             let may_read = |name: &&RoomName| {
                 self.identity
                     .caller

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::Instant;
 
-use syncline_wire::PeerId;
+use syncline_wire::{PeerId, RoomName};
 
 use super::counts::Counts;
 use super::link::Link;
@@ -23,6 +23,10 @@ pub(super) struct Links {
     /// How many of the links are only being told that there are too many.
     surplus: usize,
     pub(super) counts: Counts,
+    /// Tells this hub from the others on its store, if it shares one.
+    pub(super) hub_number: Option<u32>,
+    /// The rooms whose presence those others have to be told.
+    pub(super) presence_news: BTreeSet<RoomName>,
 }
 
 impl Links {
@@ -47,9 +51,21 @@ impl Links {
         Some(link)
     }
 
-    /// What other peers know a link by.
+    pub(super) fn is_shared(&self) -> bool {
+        self.hub_number.is_some()
+    }
+
+    /// What other peers know a link by: 17 bits of the hub's number and 36 of the link's, so that it is
+    /// exact in JavaScript.
     pub(super) fn peer(&self, id: LinkId) -> PeerId {
-        PeerId::new(id.0)
+        let hub = u64::from(self.hub_number.unwrap_or(0)) % (1 << 17);
+        PeerId::new((hub << 36) + id.0 % (1 << 36))
+    }
+
+    pub(super) fn note_presence(&mut self, room: &RoomName) {
+        if self.is_shared() {
+            self.presence_news.insert(room.clone());
+        }
     }
 
     pub(super) fn select(&self, is_wanted: impl Fn(&Link) -> bool) -> Vec<LinkId> {

@@ -67,15 +67,32 @@ impl Log {
             open_bytes: 0,
             index: None,
         };
+        log.extend(stored)?;
+        Ok(log)
+    }
+
+    fn extend(&mut self, stored: Vec<LogSegment>) -> Result<(), StorageError> {
         for segment in stored {
-            let epoch = log.head().epoch;
+            let epoch = self.head().epoch;
             if segment.base_epoch != epoch || segment.cursor.epoch <= epoch {
                 return Err(StorageError::Damaged(format!("the log breaks off at epoch {epoch}")));
             }
-            log.push(segment);
+            self.push(segment);
         }
-        log.publish();
-        Ok(log)
+        self.publish();
+        Ok(())
+    }
+
+    /// Takes on what another hub has stored.
+    pub(super) fn follow(
+        &mut self,
+        horizon: Cursor,
+        stored: Vec<LogSegment>,
+        terms: Vec<Term>,
+    ) -> Result<(), StorageError> {
+        terms.into_iter().for_each(|term| self.terms.follow(term));
+        self.trim(|log| log.horizon.epoch < horizon.epoch);
+        self.extend(stored)
     }
 
     /// The cursor after the last segment.
@@ -170,19 +187,24 @@ impl Log {
         self.seal(accepted_at);
         // Down to three quarters, so that a full log is not trimmed by every commit.
         if self.bytes > limits.log_bytes {
-            while self.bytes > limits.log_bytes / 4 * 3
-                && let Some(old) = self.segments.pop_front_if(|old| old.epoch() <= self.published)
-            {
-                self.bytes -= old.size();
-                self.horizon = old.stored.cursor;
-            }
-            self.index.take_if(|index| index.through <= self.horizon.epoch);
-            if let Some(index) = &mut self.index {
-                index.saves.retain(|_, (epoch, _)| *epoch > self.horizon.epoch);
-            }
+            self.trim(|log| log.bytes > limits.log_bytes / 4 * 3);
         }
         let segments = self.segments_after(self.published).map(|segment| segment.stored.clone());
         (segments.collect(), self.terms.take_unstored())
+    }
+
+    fn trim(&mut self, is_too_long: impl Fn(&Self) -> bool) {
+        let before = self.horizon;
+        while is_too_long(self)
+            && let Some(old) = self.segments.pop_front_if(|old| old.epoch() <= self.published)
+        {
+            self.bytes -= old.size();
+            self.horizon = old.stored.cursor;
+        }
+        self.index.take_if(|index| index.through <= self.horizon.epoch);
+        if let Some(index) = self.index.as_mut().filter(|_| self.horizon != before) {
+            index.saves.retain(|_, (epoch, _)| *epoch > self.horizon.epoch);
+        }
     }
 
     /// The stored deltas that end after `epoch`.

@@ -33,16 +33,37 @@ pub(super) enum Fate<'a> {
 
 impl Marks {
     pub(super) fn from_stored(writers: Vec<WriterMark>, decisions: Vec<Decision>) -> Self {
-        let writers = writers.into_iter().map(|mark| (mark.writer, mark)).collect();
-        let mut marks = Self { writers, ..Self::default() };
-        decisions.into_iter().for_each(|decision| marks.index(decision));
-        let is_strangers = |Decision { writer, span, verdict, .. }: &&Decision| {
-            *span == Span { first: 1, last: marks.through(*writer) }
-                && matches!(verdict, Verdict::Returned(reason) if reason.code == ReasonCode::Forbidden)
-        };
-        marks.strangers =
-            marks.decisions.values().filter(is_strangers).map(|decision| decision.writer).collect();
+        let mut marks = Self::default();
+        marks.follow(writers, decisions, Vec::new());
         marks
+    }
+
+    /// Takes on what has been stored.
+    pub(super) fn follow(
+        &mut self,
+        writers: Vec<WriterMark>,
+        decisions: Vec<Decision>,
+        forgotten: Vec<SaveId>,
+    ) {
+        forgotten.into_iter().for_each(|last| self.unindex(last));
+        // All go before any comes, since a serial that was pruned may have been used again.
+        decisions.iter().for_each(|decision| self.unindex(decision.last()));
+        decisions.into_iter().for_each(|decision| self.index(decision));
+        for mark @ WriterMark { writer, through, .. } in writers {
+            let is_strangers = |Decision { span, verdict, .. }: &Decision| {
+                span.first == 1
+                    && matches!(verdict, Verdict::Returned(reason) if reason.code == ReasonCode::Forbidden)
+            };
+            match self
+                .decisions
+                .get(&SaveId { writer, sequence: through })
+                .is_some_and(is_strangers)
+            {
+                true => self.strangers.insert(writer),
+                false => self.strangers.remove(&writer),
+            };
+            self.writers.insert(writer, mark);
+        }
     }
 
     /// What they count for against the room's quota. Details have a limit of their own, and those who
@@ -134,12 +155,17 @@ impl Marks {
     }
 
     fn index(&mut self, decision: Decision) {
+        // Only a store that has lost its marks can lead to a second decision.
+        self.unindex(decision.last());
         if let Some(serial) = decision.serial {
             self.detailed.insert(serial, decision.last());
             self.detail_bytes += verdict_size(&decision.verdict);
         }
-        // Only a store that has lost its marks can lead to a second decision.
-        if let Some(old) = self.decisions.insert(decision.last(), decision)
+        self.decisions.insert(decision.last(), decision);
+    }
+
+    fn unindex(&mut self, last: SaveId) {
+        if let Some(old) = self.decisions.remove(&last)
             && old.serial.and_then(|serial| self.detailed.remove(&serial)).is_some()
         {
             self.detail_bytes -= verdict_size(&old.verdict);

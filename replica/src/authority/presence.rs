@@ -14,6 +14,8 @@ pub(super) struct Company {
     present: BTreeMap<PeerId, Presence>,
     /// The links that want to hear of it.
     watchers: BTreeSet<LinkId>,
+    /// Those of the present who are at other hubs.
+    remote: BTreeSet<PeerId>,
 }
 
 /// What one link has been told, and has yet to be. A slow one gets only the latest of each peer.
@@ -24,6 +26,21 @@ pub(super) struct Awareness {
 }
 
 impl Company {
+    pub(super) fn is_watched(&self) -> bool {
+        !self.watchers.is_empty()
+    }
+
+    /// Those who are present at this hub.
+    pub(super) fn local(&self) -> Vec<Presence> {
+        self.present.values().filter(|it| !self.remote.contains(&it.peer)).cloned().collect()
+    }
+
+    /// Replaces those who are at other hubs.
+    pub(super) fn set_remote(&mut self, remote: Vec<Presence>, room: &RoomName, links: &mut Links) {
+        let before = std::mem::replace(&mut self.remote, remote.iter().map(|it| it.peer).collect());
+        (&before - &self.remote).into_iter().for_each(|peer| self.show(peer, None, room, links));
+        remote.into_iter().for_each(|it| self.show(it.peer, Some(it), room, links));
+    }
     pub(super) fn watch(&mut self, id: LinkId, room: &RoomName, links: &mut Links) {
         let own = links.peer(id);
         let Some(link) = links.wake(id) else { return };
@@ -32,6 +49,7 @@ impl Company {
             feed.awareness = Some(Box::new(Awareness { changed, told: BTreeSet::new() }));
             self.watchers.insert(id);
             link.offer_turn(room);
+            links.note_presence(room);
         }
     }
 
@@ -41,6 +59,19 @@ impl Company {
     }
 
     pub(super) fn set(
+        &mut self,
+        peer: PeerId,
+        presence: Option<Presence>,
+        room: &RoomName,
+        links: &mut Links,
+    ) {
+        if self.present.get(&peer) != presence.as_ref() {
+            links.note_presence(room);
+            self.show(peer, presence, room, links);
+        }
+    }
+
+    fn show(
         &mut self,
         peer: PeerId,
         presence: Option<Presence>,

@@ -16,7 +16,7 @@ use super::snapshot::Snapshot;
 use crate::Limits;
 use crate::cell::Confirmed;
 use crate::limits::{OVERHEAD_BYTES, save_size};
-use crate::store::{HubCommit, HubRoom, StorageError};
+use crate::store::{Edition, HubCommit, HubRoom, News, StorageError};
 
 #[derive(Debug)]
 pub(super) struct Room {
@@ -24,15 +24,51 @@ pub(super) struct Room {
     pub(super) judge: Judge,
     pub(super) marks: Marks,
     pub(super) keyed: Keyed,
+    /// What the store has, once any commit under way is done.
+    pub(super) edition: Edition,
+}
+
+/// Where [`News`] has left a room.
+#[derive(PartialEq)]
+pub(super) enum Standing {
+    Current,
+    Behind,
+    /// It does not lead on from what is in memory.
+    Lost,
 }
 
 impl Room {
     pub(super) fn from_stored(name: &RoomName, stored: HubRoom) -> Result<Self, StorageError> {
+        let log = Log::from_stored(name.clone(), stored.horizon, stored.log, stored.terms)?;
         Ok(Self {
-            log: Log::from_stored(name.clone(), stored.horizon, stored.log, stored.terms)?,
+            edition: Edition { cursor: log.head(), ..stored.edition },
+            log,
             judge: Judge::new(Confirmed::from_stored(stored.cells)),
             marks: Marks::from_stored(stored.marks, stored.decisions),
             keyed: Keyed::from_stored(stored.keyed),
+        })
+    }
+
+    /// Takes on what other hubs have stored. Everything decided must be on disk.
+    pub(super) fn follow(
+        &mut self,
+        News { edition, commits }: News,
+    ) -> Result<Standing, StorageError> {
+        let before = self.edition;
+        for commit in commits {
+            if commit.base != self.edition {
+                return Ok(Standing::Lost);
+            }
+            self.edition = commit.edition();
+            self.log.follow(commit.horizon, commit.log, commit.terms)?;
+            commit.cells.into_iter().try_for_each(|write| self.judge.follow(write))?;
+            self.marks.follow(commit.marks, commit.decisions, commit.forgotten);
+            self.keyed.follow(commit.forgotten_keys, commit.keyed);
+        }
+        Ok(match self.edition {
+            reached if reached == edition => Standing::Current,
+            reached if reached == before => Standing::Lost,
+            _ => Standing::Behind,
         })
     }
 
@@ -106,11 +142,14 @@ impl Room {
         if !self.marks.has_unstored() {
             return Ok(None);
         }
+        let horizon = self.log.horizon();
         let (log, term) = self.log.take_unstored(batch.wall_micros(), batch.limits);
         let mut commit = HubCommit {
             room: batch.room.clone(),
             horizon: self.log.horizon(),
-            epoch: self.log.head().epoch,
+            base: self.edition,
+            trims: self.log.horizon() != horizon,
+            cursor: self.log.head(),
             log,
             cells: self.judge.confirmed.take_writes()?,
             marks: Vec::new(),
@@ -118,8 +157,9 @@ impl Room {
             forgotten: Vec::new(),
             forgotten_keys: Vec::new(),
             keyed: Vec::new(),
-            term,
+            terms: term.into_iter().collect(),
         };
+        self.edition = commit.edition();
         self.marks.prune(batch.limits.detail_bytes);
         self.marks.take_unstored(&mut commit);
         self.keyed.take_unstored(&mut commit);

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::time::{Duration, Instant};
 
-use syncline_wire::RoomName;
 use syncline_wire::native::{Envelope, Obstacle, Outcome, RoomFrame};
+use syncline_wire::{Epoch, RoomName};
 
 use super::admission::Petition;
 use super::decide::{Answer, Batch, Stop, Submission};
@@ -14,10 +14,10 @@ use super::link::Link;
 use super::links::{LinkId, Links};
 use super::presence::Company;
 use super::questions::later;
-use super::room::Room;
+use super::room::{Room, Standing};
 use crate::Limits;
 use crate::limits::{OVERHEAD_BYTES, verdict_size};
-use crate::store::{HubCommit, HubRoom, HubTask, StorageError};
+use crate::store::{Edition, HubCommit, HubRoom, HubTask, News, Refresh, SharedTask, StorageError};
 
 #[derive(Debug, Default)]
 pub(super) struct Slot {
@@ -34,6 +34,13 @@ pub(super) struct Slot {
     /// Answers that wait for their commit.
     withheld: Vec<(Sender, Answer)>,
     idle_since: Option<Instant>,
+    /// Whether another hub may have written since the store was last asked.
+    is_stale: bool,
+    /// The starting subscribers that were there when it was asked, and whether that locked the room.
+    vetted: BTreeSet<LinkId>,
+    is_locked: bool,
+    /// The latest epoch that the store has been seen at.
+    surveyed: Epoch,
 }
 
 /// A link, and how much of its backlog one frame of saves takes up.
@@ -69,7 +76,30 @@ impl Slot {
 
     pub(super) fn is_due(&self) -> bool {
         let has_requests = !self.inbox.is_empty() || !self.starting.is_empty();
-        (has_requests || self.is_wanted) && !self.busy
+        (has_requests || self.is_wanted || self.is_stale) && !self.busy
+    }
+
+    /// The latest epoch that is known to be on disk, if the room is loaded.
+    pub(super) fn epoch(&self) -> Option<Epoch> {
+        Some(self.room()?.log.published().max(self.surveyed))
+    }
+
+    pub(super) fn has_subscribers(&self) -> bool {
+        !self.subscribers.is_empty()
+    }
+
+    /// Has the store asked for news.
+    pub(super) fn suspect(&mut self) {
+        self.is_stale = true;
+    }
+
+    pub(super) fn survey(&mut self, name: &RoomName, found: Edition, links: &mut Links) {
+        let Some(known) = self.room().map(|room| room.edition) else { return };
+        self.is_stale |= found != known;
+        match found.life == known.life {
+            true => self.surveyed = found.cursor.epoch,
+            false => self.dismiss_readers(name, links),
+        }
     }
 
     pub(super) fn want_loaded(&mut self) {
@@ -88,6 +118,7 @@ impl Slot {
         self.idle_since = None;
         self.subscribers.insert(id);
         self.starting.insert(id);
+        self.vetted.remove(&id);
     }
 
     pub(super) fn subscribers(&self) -> impl Iterator<Item = LinkId> {
@@ -98,6 +129,7 @@ impl Slot {
         self.company.leave(id, name, links);
         self.subscribers.remove(&id);
         self.starting.remove(&id);
+        self.vetted.remove(&id);
     }
 
     pub(super) fn submit(
@@ -132,19 +164,68 @@ impl Slot {
     /// Serves what waits, and returns the task that must finish before anything else can.
     pub(super) fn advance(&mut self, links: &mut Links, batch: &Batch<'_>) -> Option<HubTask> {
         let name = batch.room;
-        let Some(mut room) = self.room.take() else {
+        self.is_stale = false;
+        let Some(room) = &self.room else {
             (self.busy, self.is_wanted) = (true, false);
             return Some(HubTask::Load(name.clone()));
         };
-        // Before any decision, while memory and disk agree.
-        self.start_feeds(&room, name, links);
+        self.vetted = self.starting.clone();
+        self.is_locked = !self.inbox.is_empty();
+        if !links.is_shared() {
+            return self.serve(links, batch).map(HubTask::Commit);
+        }
+        self.busy = true;
+        let refresh = Refresh { room: name.clone(), known: room.edition, locks: self.is_locked };
+        Some(HubTask::Shared(SharedTask::Refresh(refresh)))
+    }
 
-        let decided = self.decide(&mut room, batch);
+    /// Returns whether the room is now as the store has it.
+    pub(super) fn refreshed(
+        &mut self,
+        name: &RoomName,
+        result: Result<News, StorageError>,
+        links: &mut Links,
+    ) -> bool {
+        self.busy = false;
+        let Some(room) = &mut self.room else { return false };
+        let published = room.log.published();
+        match result.and_then(|news| room.follow(news)) {
+            Err(error) => self.fail(name, &error, links),
+            Ok(Standing::Lost) => {
+                (self.room, self.surveyed) = (None, Epoch::ZERO);
+                self.dismiss_readers(name, links);
+            }
+            Ok(standing) => {
+                if room.log.published() != published {
+                    self.publish(name, links);
+                }
+                self.is_stale |= standing == Standing::Behind;
+                return standing == Standing::Current;
+            }
+        }
+        false
+    }
+
+    /// They may be in another history than the store, so they have to ask again.
+    fn dismiss_readers(&mut self, name: &RoomName, links: &mut Links) {
+        for id in &self.subscribers - &self.starting {
+            self.unsubscribe(id, name, links);
+            if let Some(link) = links.wake(id) {
+                link.refuse(name, Obstacle::Storage, "the hub has to read the room again".into());
+            }
+        }
+    }
+
+    /// Starts the feeds and decides the saves, while memory and the store agree.
+    pub(super) fn serve(&mut self, links: &mut Links, batch: &Batch<'_>) -> Option<HubCommit> {
+        let (name, mut room) = (batch.room, self.room.take()?);
+        self.start_feeds(&room, name, links);
+        let decided = if self.is_locked { self.decide(&mut room, batch) } else { Ok(None) };
         self.room = Some(room);
         match decided {
             Ok(Some(commit)) => {
                 self.busy = true;
-                return Some(HubTask::Commit(commit));
+                return Some(commit);
             }
             Ok(None) => self.answer(name, links, batch.limits),
             Err(error) => self.fail(name, &error, links),
@@ -153,7 +234,8 @@ impl Slot {
     }
 
     fn start_feeds(&mut self, room: &Room, name: &RoomName, links: &mut Links) {
-        for id in mem::take(&mut self.starting) {
+        for id in mem::take(&mut self.vetted) {
+            self.starting.remove(&id);
             let Some(link) = links.wake(id) else { continue };
             if let Some(plain) = link.plain_feed() {
                 room.show(plain);
@@ -221,6 +303,10 @@ impl Slot {
             return self.fail(name, &error, links);
         }
         self.answer(name, links, limits);
+        self.publish(name, links);
+    }
+
+    fn publish(&mut self, name: &RoomName, links: &mut Links) {
         let Some(room) = &mut self.room else { return };
         room.log.publish();
         for id in &self.subscribers {
@@ -260,7 +346,10 @@ impl Slot {
 
     /// Forgets the room and all that waits for it, and tells everyone concerned to ask again.
     fn fail(&mut self, name: &RoomName, error: &StorageError, links: &mut Links) {
-        let Self { mut subscribers, inbox, withheld, .. } = mem::take(self);
+        let Self { mut subscribers, inbox, withheld, company, .. } = mem::take(self);
+        if company.is_watched() {
+            links.note_presence(name);
+        }
         let waiting = inbox.iter().map(|(sender, _)| *sender);
         for sender in waiting.chain(withheld.iter().map(|(sender, _)| *sender)) {
             match (sender.release(links), sender.nonce) {

@@ -40,6 +40,12 @@ impl Terms {
         self.terms[..begun].last().is_some_and(|term| cursor.digest.0.starts_with(&term.tag))
     }
 
+    /// Goes on in a term that another hub has begun, so that hubs which take turns add no more.
+    pub(super) fn follow(&mut self, term: Term) {
+        self.terms.push(term);
+        self.current = Some(term.tag);
+    }
+
     pub(super) fn take_unstored(&mut self) -> Option<Term> {
         self.unstored.take()
     }

@@ -176,6 +176,20 @@ impl Confirmed {
         }
     }
 
+    /// Takes on a write that the store has already. Nothing else may be unstored.
+    pub(crate) fn follow(&mut self, write: CellWrite) {
+        match write {
+            CellWrite::Replace(cell) => self.set(Arc::unwrap_or_clone(cell)),
+            CellWrite::Remove(key) => self.remove(&key),
+            CellWrite::Append { part: Cell { key, revision, content, .. }, .. } => {
+                if let Content::Crdt { kind, deltas, .. } = content {
+                    deltas.iter().for_each(|delta| _ = self.append(&key, kind, delta, revision));
+                }
+            }
+        }
+        self.unstored.clear();
+    }
+
     /// Takes on a snapshot. Returns the keys that differ.
     pub(crate) fn install(&mut self, snapshot: BTreeMap<Key, Cell>) -> Vec<Key> {
         let gone = self.cells.keys().filter(|key| !snapshot.contains_key(*key));

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use syncline_wire::native::{Cell, Cursor, Digest, Once, SaveId, Span, Verdict, WriterId};
 use syncline_wire::{Epoch, IdempotencyKey, RoomName};
 
-use super::CellWrite;
+use super::{CellWrite, Edition, SharedTask};
 use crate::Principal;
 
 /// Work for a hub's store. A room has at most one task at a time.
@@ -18,11 +18,16 @@ pub enum HubTask {
     Commit(HubCommit),
     /// Name the rooms that have accepted a save to [`Authority::listed`](crate::Authority::listed).
     List,
+    /// Work that only a hub [on a shared store](crate::Authority::on_shared_store) has.
+    Shared(SharedTask),
 }
 
 /// Everything stored about a room. The default is a room that was never written.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct HubRoom {
+    /// Which state of the room this is. Only a shared store sets it.
+    pub edition: Edition,
     /// Where the kept part of the log begins.
     pub horizon: Cursor,
     /// The log from there, in order.
@@ -41,13 +46,18 @@ pub struct HubRoom {
 
 /// What one batch of decisions changed in a room.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct HubCommit {
     /// The room.
     pub room: RoomName,
-    /// Forget the segments that end at or before this.
+    /// The state that it changes. A shared store takes the commit only if the room is still in it.
+    pub base: Edition,
+    /// Where the kept part of the log now begins.
     pub horizon: Cursor,
-    /// The room's epoch after this commit.
-    pub epoch: Epoch,
+    /// Whether that has moved, so that the segments before it are to be forgotten.
+    pub trims: bool,
+    /// The end of the log after this commit.
+    pub cursor: Cursor,
     /// Segments to add.
     pub log: Vec<LogSegment>,
     /// Changes to the cells.
@@ -62,8 +72,35 @@ pub struct HubCommit {
     pub forgotten_keys: Vec<(Principal, IdempotencyKey)>,
     /// Answers to add after that.
     pub keyed: Vec<KeyedVerdict>,
-    /// The term that `log` begins, if it does.
-    pub term: Option<Term>,
+    /// The terms that `log` begins.
+    pub terms: Vec<Term>,
+}
+
+impl HubCommit {
+    /// The commit that makes a stored room out of nothing, in another store.
+    pub fn copy_of(room: RoomName, stored: HubRoom) -> Self {
+        let HubRoom { horizon, log, cells, marks, decisions, keyed, terms, .. } = stored;
+        Self {
+            room,
+            base: Edition::default(),
+            horizon,
+            trims: false,
+            cursor: log.last().map_or(horizon, |segment| segment.cursor),
+            log,
+            cells: cells.into_iter().map(|cell| CellWrite::Replace(cell.into())).collect(),
+            marks,
+            decisions,
+            forgotten: Vec::new(),
+            forgotten_keys: Vec::new(),
+            keyed,
+            terms,
+        }
+    }
+
+    /// The state of the room after it.
+    pub fn edition(&self) -> Edition {
+        Edition { commits: self.base.commits.saturating_add(1), cursor: self.cursor, ..self.base }
+    }
 }
 
 /// Saves that were accepted together.

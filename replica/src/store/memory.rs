@@ -24,7 +24,7 @@ impl MemoryStore {
     /// Lists a replica's rooms.
     pub fn replica_rooms(&self) -> Result<Vec<HeldRoom>, StorageError> {
         let held = |(name, room): (&RoomName, &Room)| {
-            let ReplicaRoom { head, .. } = Decode::from_head(&room.head).map_err(damaged)?;
+            let ReplicaRoom { head, .. } = Decode::from_head(&room.head)?;
             Ok(HeldRoom { name: name.clone(), head })
         };
         self.0.iter().map(held).collect()
@@ -32,20 +32,19 @@ impl MemoryStore {
 
     /// Lists a hub's rooms that have accepted a save.
     pub fn hub_rooms(&self) -> Result<Vec<RoomName>, StorageError> {
-        let found = self.0.iter().map(|(name, room)| {
-            Ok(hub::exists(&room.head).map_err(damaged)?.then(|| name.clone()))
-        });
+        let found =
+            self.0.iter().map(|(name, room)| Ok(hub::exists(&room.head)?.then(|| name.clone())));
         found.filter_map(Result::transpose).collect()
     }
 
     /// Reads a replica's room.
     pub fn load_replica(&self, room: &RoomName) -> Result<ReplicaRoom, StorageError> {
-        self.load(room).map_err(damaged)
+        Ok(self.load(room)?)
     }
 
     /// Reads a hub's room.
     pub fn load_hub(&self, room: &RoomName) -> Result<HubRoom, StorageError> {
-        self.load(room).map_err(damaged)
+        Ok(self.load(room)?)
     }
 
     /// Writes a replica's commit.
@@ -77,10 +76,6 @@ impl MemoryStore {
         room.head = commit.head();
         let Ok(()) = commit.write(room);
     }
-}
-
-fn damaged(Damage(cause): Damage) -> StorageError {
-    StorageError::Damaged(cause)
 }
 
 impl Table for Room {

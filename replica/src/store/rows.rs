@@ -3,6 +3,7 @@
 
 mod cells;
 pub(super) mod hub;
+mod relay;
 mod replica;
 
 use std::fmt::Display;
@@ -12,6 +13,8 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use syncline_wire::{Protobuf, RoomName};
+
+use super::StorageError;
 
 /// What a row holds. The numbers are stored.
 pub(super) mod kind {
@@ -72,6 +75,12 @@ pub(super) struct Damage(pub(super) String);
 impl<E: Display> From<E> for Damage {
     fn from(cause: E) -> Self {
         Self(cause.to_string())
+    }
+}
+
+impl From<Damage> for StorageError {
+    fn from(Damage(cause): Damage) -> Self {
+        Self::Damaged(cause)
     }
 }
 

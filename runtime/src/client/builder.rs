@@ -10,7 +10,7 @@ use syncline_wire::Codec;
 
 use super::link::{self, Dial};
 use super::shared::Shared;
-use super::{Client, Handle, blobs, disk, tokens};
+use super::{Client, Handle, blobs, disk, failover, tokens};
 use crate::Error;
 use crate::store::{Choice, ReplicaStore, Sqlite};
 
@@ -27,7 +27,7 @@ pub struct ClientBuilder {
 }
 
 enum HubChoice {
-    Url(String),
+    Urls(Vec<String>),
     Dialer(Dial),
 }
 
@@ -45,8 +45,15 @@ impl ClientBuilder {
     }
 
     /// Syncs with the hub at a [`Url`], such as `wss://example.com`. Without a hub, saves stay queued.
-    pub fn hub(mut self, url: impl Into<String>) -> Self {
-        self.hub = Some(HubChoice::Url(url.into()));
+    pub fn hub(self, url: impl Into<String>) -> Self {
+        self.hubs([url])
+    }
+
+    /// Syncs with any one of several hubs that share a store. It starts with the first, and goes on to the
+    /// next whenever one fails, or takes a second to accept.
+    pub fn hubs(mut self, urls: impl IntoIterator<Item: Into<String>>) -> Self {
+        let urls: Vec<_> = urls.into_iter().map(Into::into).collect();
+        self.hub = (!urls.is_empty()).then_some(HubChoice::Urls(urls));
         self
     }
 
@@ -126,13 +133,15 @@ impl ClientBuilder {
         self.config.can_renew = self.provider.is_some();
         self.dialer.max_frame_bytes = self.config.limits.frame_bytes;
         let dialer = match self.hub {
-            Some(HubChoice::Url(url)) => {
-                let url: Url = url.parse()?;
-                let options = form_urlencoded::parse(url.query().unwrap_or_default().as_bytes());
-                let token = options.into_iter().find(|(name, _)| name == "token");
+            Some(HubChoice::Urls(urls)) => {
+                let urls = urls.iter().map(|url| url.parse()).collect::<Result<Vec<Url>, _>>()?;
+                let mut options = urls.iter().flat_map(|url| {
+                    form_urlencoded::parse(url.query().unwrap_or_default().as_bytes())
+                });
+                let token = options.find(|(name, _)| name == "token");
                 let token = token.map(|(_, token)| token.parse()).transpose()?;
                 self.config.token = self.config.token.or(token);
-                Some(dial(url, self.dialer))
+                Some(failover::dial(urls, self.dialer))
             }
             Some(HubChoice::Dialer(dialer)) => Some(dialer),
             None => None,
@@ -180,13 +189,6 @@ impl ClientBuilder {
             tasks: tasks.into(),
         })))
     }
-}
-
-fn dial(url: Url, dialer: Dialer) -> Dial {
-    Box::new(move || {
-        let (url, dialer) = (url.clone(), dialer.clone());
-        Box::pin(async move { dialer.connect(&url).await })
-    })
 }
 
 impl fmt::Debug for ClientBuilder {

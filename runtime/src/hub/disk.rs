@@ -9,12 +9,20 @@ use syncline_wire::RoomName;
 use tokio::task::JoinSet;
 
 use super::shared::Shared;
-use crate::store::HubStore;
+use crate::store::{HubStore, StorageError};
 
 pub(super) async fn run(shared: Arc<Shared>, store: Arc<dyn HubStore>) {
+    let cluster = async {
+        #[cfg(feature = "postgres")]
+        if let Some(cluster) = &shared.cluster {
+            cluster.run(&shared).await;
+        }
+        std::future::pending().await
+    };
     tokio::select! {
         () = work(&shared, store) => {}
         () = keep_time(&shared) => {}
+        () = cluster => {}
     }
 }
 
@@ -31,6 +39,17 @@ async fn work(shared: &Arc<Shared>, store: Arc<dyn HubStore>) {
                 }
                 HubTask::List => _ = loads.spawn(list(Arc::clone(shared), Arc::clone(&store))),
                 HubTask::Commit(commit) => commits.push(commit),
+                #[cfg(feature = "postgres")]
+                HubTask::Shared(task) => {
+                    if let Some(cluster) = shared.cluster.clone()
+                        && let Some(task) = cluster.queue(task)
+                    {
+                        let shared = Arc::clone(shared);
+                        loads.spawn(async move { cluster.run_task(&shared, task).await });
+                    }
+                }
+                #[cfg(not(feature = "postgres"))]
+                HubTask::Shared(_) => unreachable!("only PostgreSQL is shared"),
             }
         }
         while loads.try_join_next().is_some() {}
@@ -63,9 +82,17 @@ async fn list(shared: Arc<Shared>, store: Arc<dyn HubStore>) {
 async fn commit(shared: &Shared, store: &dyn HubStore, commits: Vec<HubCommit>) {
     let rooms: Vec<RoomName> = commits.iter().map(|commit| commit.room.clone()).collect();
     let started = Instant::now();
-    let result = store.commit(commits).await;
+    report(shared, &rooms, started, &store.commit(commits).await);
+}
+
+pub(super) fn report(
+    shared: &Shared,
+    rooms: &[RoomName],
+    started: Instant,
+    result: &Result<(), StorageError>,
+) {
     shared.metrics.committed(started, result.is_err());
-    if let Err(error) = &result {
+    if let Err(error) = result {
         tracing::error!(rooms = rooms.len(), %error, "cannot commit; the saves stay with their authors");
     }
     shared

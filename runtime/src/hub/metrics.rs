@@ -1,5 +1,6 @@
 //! A hub's figures, for Prometheus. None names a room or a principal.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -20,6 +21,8 @@ pub(super) struct Metrics {
     pub(super) sent_bytes: Counter,
     pub(super) dropped_connections: Counter,
     failed_at: Mutex<Option<Instant>>,
+    /// Whether the last look at a shared store failed.
+    is_cut_off: AtomicBool,
 }
 
 impl Metrics {
@@ -34,6 +37,7 @@ impl Metrics {
             sent_bytes,
             dropped_connections,
             failed_at: Mutex::new(None),
+            is_cut_off: AtomicBool::new(false),
         }
     }
 
@@ -43,8 +47,22 @@ impl Metrics {
         *self.failed_at.lock() = has_failed.then(Instant::now);
     }
 
+    #[cfg(feature = "postgres")]
+    pub(super) fn surveyed(&self, error: Option<&crate::store::StorageError>) {
+        self.storage_failures.inc_by(error.is_some().into());
+        match (self.is_cut_off.swap(error.is_some(), Ordering::Relaxed), error) {
+            (false, Some(error)) => tracing::error!(%error, "the store is out of reach"),
+            (true, None) => {
+                tracing::info!("the store is back");
+                *self.failed_at.lock() = None;
+            }
+            _ => {}
+        }
+    }
+
     pub(super) fn is_storage_failing(&self) -> bool {
-        self.failed_at.lock().is_some_and(|failed_at| failed_at.elapsed() < AILING)
+        self.is_cut_off.load(Ordering::Relaxed)
+            || self.failed_at.lock().is_some_and(|failed_at| failed_at.elapsed() < AILING)
     }
 
     pub(super) fn render(&self, counts: Counts) -> String {

@@ -9,10 +9,12 @@ use syncline_replica::{Authority, Credential, Limits, LinkId, Principal, Rules, 
 use syncline_transport::signaling::SignalingServer;
 use tokio::sync::Notify;
 
+#[cfg(feature = "postgres")]
+use super::cluster::Cluster;
 use super::listener::{Purpose, Role};
 use super::metrics::Metrics;
 use crate::Authenticator;
-use crate::store::BlobStore;
+use crate::store::{BlobStore, HubStore, StorageError};
 
 pub(super) struct Shared {
     state: Mutex<State>,
@@ -21,6 +23,8 @@ pub(super) struct Shared {
     pub(super) authenticator: Option<Box<dyn Authenticator>>,
     pub(super) signaling: Option<SignalingServer>,
     pub(super) blobs: Option<Arc<dyn BlobStore>>,
+    #[cfg(feature = "postgres")]
+    pub(super) cluster: Option<Arc<Cluster>>,
     pub(super) metrics: Metrics,
     /// Wakes the timer, whose deadline has moved up.
     pub(super) to_timer: Notify,
@@ -49,30 +53,40 @@ pub(super) struct Seat {
 }
 
 impl Shared {
-    pub(super) fn new(
+    pub(super) async fn new(
         limits: Limits,
         timing: Timing,
         rules: Rules,
         authenticator: Option<Box<dyn Authenticator>>,
         signaling: Option<SignalingServer>,
-        blobs: Option<Arc<dyn BlobStore>>,
-    ) -> Self {
+        store: &dyn HubStore,
+    ) -> Result<Self, StorageError> {
         let authority =
             Authority::new(limits.clone(), timing.clone(), Instant::now()).with_rules(rules);
+        #[cfg(feature = "postgres")]
+        let (authority, cluster) = match (store as &dyn std::any::Any).downcast_ref() {
+            Some(postgres) => {
+                let cluster = Cluster::join(Clone::clone(postgres)).await?;
+                (authority.on_shared_store(cluster.number), Some(Arc::new(cluster)))
+            }
+            None => (authority, None),
+        };
         let state = Mutex::new(State { authority, links: HashMap::new(), is_draining: false });
         let ([to_disk, to_timer, draining], metrics) = (Default::default(), Metrics::new());
-        Self {
+        Ok(Self {
             state,
             limits,
             timing,
             authenticator,
             signaling,
-            blobs,
+            blobs: store.blobs(),
+            #[cfg(feature = "postgres")]
+            cluster,
             metrics,
             to_disk,
             to_timer,
             draining,
-        }
+        })
     }
 
     /// A peer that nobody has vouched for.
@@ -164,8 +178,8 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
+        self.with(Authority::disconnected);
         let mut state = self.shared.state.lock();
-        state.authority.disconnected(self.id);
         state.links.remove(&self.id);
         if state.is_draining {
             self.shared.to_disk.notify_one();

@@ -24,6 +24,7 @@ struct Options {
 }
 
 fn main() -> Result<()> {
+    syncline_benches::load::serve_if_asked()?;
     let mut comparison = Comparison::new(Options::parse());
     for family in cases::FAMILIES {
         family(&mut comparison)?;

@@ -51,8 +51,16 @@ impl Registry {
         self.cells.is_some()
     }
 
+    /// Has the next update start from nothing, since it may be from another history.
+    pub(in crate::authority) fn doubt(&mut self) {
+        self.cells = None;
+    }
+
     /// Takes on the stored cells, at the cost of those that differ.
     pub(in crate::authority) fn update(&mut self, cells: &CellMap) -> Shift {
+        if !self.is_loaded() {
+            *self = Self::default();
+        }
         let (old, mut shift) =
             (self.cells.replace(cells.clone()).unwrap_or_default(), Shift::default());
         for difference in old.diff(cells) {

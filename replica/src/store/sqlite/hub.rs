@@ -69,6 +69,21 @@ impl SqliteHubAdmin {
             .map(|database| Self(database, folder.as_ref().to_owned()))
     }
 
+    /// Lists every room, even one that has only handed saves back.
+    pub fn rooms(&mut self) -> Result<Vec<RoomName>, StorageError> {
+        Ok(self.0.read(rooms::list)?.into_iter().map(|entry| entry.name).collect())
+    }
+
+    /// Reads a room.
+    pub fn load(&mut self, room: &RoomName) -> Result<HubRoom, StorageError> {
+        self.0.read(|connection| rooms::load(connection, room))
+    }
+
+    /// Why writes are held, if they are.
+    pub fn hold(&mut self) -> Result<Option<String>, StorageError> {
+        self.0.read(hold)
+    }
+
     /// Holds writes for this reason, or lifts the hold.
     pub fn set_hold(&mut self, reason: Option<&str>) -> Result<(), StorageError> {
         set_hold(&mut self.0, reason)

@@ -1,26 +1,75 @@
 //! The commands that work on a hub's store.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use syncline::store::SqliteHubAdmin;
+use anyhow::{Context, bail};
+use clap::Args;
+use syncline::store::{HubStore, Postgres, SqliteHubAdmin};
 
-use crate::args::StoreOption;
 use crate::{Ending, complain};
 
-pub fn restore(backup: &Path, store: StoreOption) -> anyhow::Result<Ending> {
-    SqliteHubAdmin::open(backup)?.restore(store.folder()?)?;
+#[derive(Args)]
+pub struct StoreOption {
+    /// The hub's folder, or postgres://USER@HOST/NAME; the variable keeps a password out of the process list
+    #[arg(
+        long,
+        env = "SYNCLINE_STORE",
+        value_name = "PATH | URL",
+        default_value = "./syncline-hub",
+        hide_env_values = true
+    )]
+    store: PathBuf,
+}
+
+pub enum Store {
+    Folder(PathBuf),
+    Postgres(Postgres),
+}
+
+impl StoreOption {
+    pub async fn open(self) -> anyhow::Result<Store> {
+        Ok(match self.store.to_str().filter(|text| text.contains("://")) {
+            Some(url) if Postgres::is_url(url) => Store::Postgres(Postgres::connect(url).await?),
+            Some(_) => bail!("--store takes a folder or a postgres:// URL"),
+            None => Store::Folder(self.store),
+        })
+    }
+}
+
+pub async fn restore(backup: Option<&Path>, store: StoreOption) -> anyhow::Result<Ending> {
+    match (backup, store.open().await?) {
+        (Some(backup), Store::Folder(folder)) => SqliteHubAdmin::open(backup)?.restore(folder)?,
+        (Some(backup), Store::Postgres(store)) => _ = store.restore(backup).await?,
+        (None, Store::Postgres(store)) => store.close_admissions().await?,
+        (None, Store::Folder(_)) => bail!("--in-place is for a store in PostgreSQL"),
+    }
     complain(
         "restored; revoke again what was revoked since the backup, then run `syncline admission reopen`",
     );
     Ok(Ending::Done)
 }
 
-pub fn backup(store: StoreOption, destination: &Path) -> anyhow::Result<Ending> {
-    SqliteHubAdmin::open(store.folder()?)?.backup(destination)?;
+pub async fn backup(store: StoreOption, destination: &Path) -> anyhow::Result<Ending> {
+    match store.open().await? {
+        Store::Folder(folder) => SqliteHubAdmin::open(folder)?.backup(destination)?,
+        Store::Postgres(_) => {
+            bail!("back PostgreSQL up with its own tools, such as `pg_dump --schema syncline`")
+        }
+    }
     Ok(Ending::Done)
 }
 
-pub fn hold(store: StoreOption, reason: Option<&str>) -> anyhow::Result<Ending> {
-    SqliteHubAdmin::open(store.folder()?)?.set_hold(reason)?;
+pub async fn migrate(folder: &Path, url: &str) -> anyhow::Result<Ending> {
+    let rooms = Postgres::connect(url).await?.move_from(folder).await;
+    let rooms = rooms.with_context(|| format!("cannot move {}", folder.display()))?;
+    complain(format_args!("moved {rooms} rooms; the folder is kept, with a hold on writes"));
+    Ok(Ending::Done)
+}
+
+pub async fn hold(store: StoreOption, reason: Option<String>) -> anyhow::Result<Ending> {
+    match store.open().await? {
+        Store::Folder(folder) => SqliteHubAdmin::open(folder)?.set_hold(reason.as_deref())?,
+        Store::Postgres(store) => store.set_hold(reason).await?,
+    }
     Ok(Ending::Done)
 }

@@ -10,6 +10,7 @@ use clap::{Arg, Args, CommandFactory, Parser, Subcommand};
 use syncline::transport::Url;
 use syncline::{Codec, IdempotencyKey, Json, Key, MutatorName, RoomName, Ticket};
 
+use crate::admin::StoreOption;
 use crate::admission::AdmissionArgs;
 use crate::folder::FolderArgs;
 use crate::serve::ServeOptions;
@@ -52,9 +53,9 @@ pub struct ClientOptions {
         default_value = "./syncline-replica"
     )]
     pub replica: PathBuf,
-    /// The hub, as ws://HOST:PORT, tcp://HOST:PORT or unix://PATH (with TLS: wss, tcps, unixs); without one, commands work offline
-    #[arg(long, global = true, env = "SYNCLINE_HUB", value_name = "URL", hide_env_values = true, value_parser = HubParser)]
-    pub hub: Option<String>,
+    /// The hub, as ws://HOST:PORT, tcp://HOST:PORT or unix://PATH (with TLS: wss, tcps, unixs); without one, commands work offline. Repeat it, or use commas, to fail over among hubs that share a store
+    #[arg(long, global = true, env = "SYNCLINE_HUB", value_name = "URL", hide_env_values = true, value_parser = HubParser, value_delimiter = ',')]
+    pub hub: Vec<String>,
     /// The token to present to the hub; the variable keeps it out of the process list
     #[arg(long, global = true, env = "SYNCLINE_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
@@ -70,7 +71,7 @@ pub struct ClientOptions {
 pub enum Command {
     /// Run a hub
     Serve(ServeOptions),
-    /// Copy a hub's store, even while the hub runs
+    /// Copy a hub's folder, even while the hub runs
     Backup {
         #[command(flatten)]
         store: StoreOption,
@@ -81,9 +82,21 @@ pub enum Command {
     /// Make a hub's store from a backup; it admits nobody until `admission reopen`
     Restore {
         /// The backup's folder
-        backup: PathBuf,
+        #[arg(required_unless_present = "in_place")]
+        backup: Option<PathBuf>,
         #[command(flatten)]
         store: StoreOption,
+        /// Only close a PostgreSQL store to admissions, after its own tools have restored it or it has failed over
+        #[arg(long, conflicts_with = "backup")]
+        in_place: bool,
+    },
+    /// Move a stopped hub's data from its folder to an empty PostgreSQL database
+    Migrate {
+        /// The hub's folder
+        folder: PathBuf,
+        /// The database, as postgres://USER@HOST/NAME
+        #[arg(long, env = "SYNCLINE_STORE", value_name = "URL", hide_env_values = true)]
+        store: String,
     },
     /// Write a new file of keys, for `serve --keys` and `token`
     Keygen {
@@ -117,23 +130,6 @@ pub enum Command {
         #[arg(long, value_name = "CODEC")]
         to: Codec,
     },
-}
-
-#[derive(Debug, Args)]
-pub struct StoreOption {
-    /// The hub's folder
-    #[arg(long, value_name = "PATH", default_value = "./syncline-hub")]
-    store: PathBuf,
-}
-
-impl StoreOption {
-    pub fn folder(self) -> anyhow::Result<PathBuf> {
-        anyhow::ensure!(
-            !self.store.to_string_lossy().contains("://"),
-            "--store takes a folder, not a URL"
-        );
-        Ok(self.store)
-    }
 }
 
 #[derive(Debug, Args)]
@@ -338,7 +334,7 @@ impl TypedValueParser for HubParser {
         _: Option<&Arg>,
         value: &OsStr,
     ) -> Result<String, clap::Error> {
-        let address = value.to_string_lossy().into_owned();
+        let address = value.to_string_lossy().trim().to_owned();
         match address.parse::<Url>() {
             // An empty address means no hub, so that `SYNCLINE_HUB=` turns it off.
             Err(error) if !address.is_empty() => {

@@ -18,7 +18,7 @@ pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::
             | ClientCommand::Drafts { .. }
             | ClientCommand::Archives { .. }
     ) {
-        options.hub = None;
+        options.hub.clear();
     }
     let mut session = Session::open(options).await?;
     let result = dispatch(&mut session, command).await;

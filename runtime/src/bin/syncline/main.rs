@@ -51,11 +51,14 @@ async fn run(cli: Cli) -> anyhow::Result<Ending> {
     let _handler = tokio::signal::unix::signal(libc::SIGXFSZ.into())?;
     match cli.command {
         Command::Serve(options) => serve::run(options).await,
-        Command::Restore { backup, store } => admin::restore(&backup, store),
+        Command::Restore { backup, store, .. } => admin::restore(backup.as_deref(), store).await,
+        Command::Migrate { folder, store } => admin::migrate(&folder, &store).await,
         Command::Keygen { file, rotate } => tokens::keygen(&file, rotate),
         Command::Token(options) => tokens::token(options),
-        Command::Backup { store, destination } => admin::backup(store, &destination),
-        Command::Hold { store, reason, lift } => admin::hold(store, (!lift).then_some(&reason)),
+        Command::Backup { store, destination } => admin::backup(store, &destination).await,
+        Command::Hold { store, reason, lift } => {
+            admin::hold(store, (!lift).then_some(reason)).await
+        }
         Command::Frame { from, to } => frame::run(from, to),
         Command::Client(command) => commands::run(cli.client, command).await,
     }

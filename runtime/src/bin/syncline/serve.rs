@@ -12,7 +12,8 @@ use syncline::transport::tls::ServerTls;
 use syncline::{Hub, Keys, Limits, PeerId, Timing};
 use tracing::level_filters::LevelFilter;
 
-use crate::args::{StoreOption, seconds};
+use crate::admin::{Store, StoreOption};
+use crate::args::seconds;
 use crate::{Ending, print, read_file, stop_requested};
 
 #[derive(Args)]
@@ -103,7 +104,11 @@ pub async fn run(options: ServeOptions) -> anyhow::Result<Ending> {
     // The usual soft limit is 1,024 files, far below the limit on connections.
     _ = rlimit::increase_nofile_limit(u64::MAX);
     let (limits, timing) = options.limits.apply();
-    let mut builder = Hub::builder(options.store.folder()?).limits(limits).timing(timing);
+    let builder = match options.store.open().await? {
+        Store::Folder(folder) => Hub::builder(folder),
+        Store::Postgres(store) => Hub::with_store(store),
+    };
+    let mut builder = builder.limits(limits).timing(timing);
     for (index, address) in options.listen.iter().enumerate() {
         builder = if index == 0 { builder.listen(address) } else { builder.also_listen(address) };
     }

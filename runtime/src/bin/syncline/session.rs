@@ -24,7 +24,7 @@ const DRAFTS_NAMED: usize = 10;
 pub struct Session {
     pub client: Client,
     pub replica: PathBuf,
-    hub: Option<Url>,
+    hubs: Vec<Url>,
     timeout: Duration,
     /// `None` for a command that sees to its own drafts.
     returned: Option<Returned>,
@@ -36,7 +36,7 @@ pub struct Session {
 
 impl Session {
     pub async fn open(options: ClientOptions) -> anyhow::Result<Self> {
-        let hub = options.hub.filter(|hub| !hub.is_empty());
+        let hubs: Vec<_> = options.hub.into_iter().filter(|hub| !hub.is_empty()).collect();
         let trust = |path| {
             ClientTls::trusting_pem(&read_file(path)?).with_context(|| path.display().to_string())
         };
@@ -50,10 +50,8 @@ impl Session {
             let mut builder = Client::builder(&options.replica)
                 .timing(timing.clone())
                 .tls(tls.clone())
+                .hubs(&hubs)
                 .resume_queues(false);
-            if let Some(hub) = &hub {
-                builder = builder.hub(hub);
-            }
             if let Some(token) = options.token.as_ref().filter(|token| !token.is_empty()) {
                 builder = builder.token(token);
             }
@@ -72,7 +70,7 @@ impl Session {
             replica: options.replica,
             archives_at_start: client.status().archives,
             client,
-            hub: hub.map(|hub| hub.parse()).transpose()?,
+            hubs: hubs.iter().map(|hub| hub.parse()).collect::<Result<_, _>>()?,
             timeout: options.timeout,
             given_up: None,
         })
@@ -87,7 +85,7 @@ impl Session {
     }
 
     pub fn has_hub(&self) -> bool {
-        self.hub.is_some()
+        !self.hubs.is_empty()
     }
 
     /// Whether there is a hub, and it answered when last waited for.
@@ -203,7 +201,8 @@ impl Session {
                 "the queue is kept for a sync with a valid token (queued saves: {pending})"
             ));
         }
-        if let (Some(hub), Some((cause, _))) = (&self.hub, &self.given_up) {
+        if let Some((cause, _)) = &self.given_up {
+            let hub = Vec::from_iter(self.hubs.iter().map(Url::to_string)).join(", ");
             let (waited, pending) = (self.timeout, self.client.status().pending);
             complain(format_args!(
                 "gave up on {hub} after {waited:?}: {cause} (queued saves: {pending})"

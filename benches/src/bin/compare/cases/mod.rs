@@ -2,6 +2,8 @@
 
 mod collections;
 mod editors;
+mod hocuspocus;
+mod hub;
 mod outbox;
 mod rope;
 mod text_local;
@@ -20,4 +22,5 @@ pub const FAMILIES: &[fn(&mut Comparison) -> Result<()>] = &[
     collections::run,
     wire::run,
     outbox::run,
+    hub::run,
 ];

@@ -1,0 +1,69 @@
+//! A large room, sent to readers that have none of it.
+
+use std::ffi::OsStr;
+use std::num::NonZeroU32;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
+use syncline::Client;
+use syncline_benches::load::{Peer, Server, put, submit};
+use syncline_wire::native::{Cursor, Save, SaveId, WriterId};
+
+const CELLS_PER_SAVE: u64 = 1000;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(long, default_value = "1000000")]
+    cells: NonZeroU32,
+    /// How many bare readers take it at once
+    #[arg(long, default_value = "10")]
+    readers: NonZeroU32,
+}
+
+pub async fn run(store: &OsStr, Options { cells, readers }: Options) -> Result<()> {
+    let (name, cells) = (crate::new_room(), u64::from(cells.get()));
+    let save = |(sequence, first)| {
+        let changes = (first..cells.min(first + CELLS_PER_SAVE)).map(put).collect();
+        submit(&name, Save::new(SaveId { writer: WriterId::from_random(1), sequence }, changes))
+    };
+    let saves = Vec::from_iter((1..).zip((0..cells).step_by(CELLS_PER_SAVE as usize)).map(save));
+    let hub = Server::hub(store)?;
+    Peer::greet(&hub.url).await?.write(&saves, 16).await?;
+    drop(hub);
+
+    let (hub, start) = (Server::hub(store)?, Instant::now());
+    let read = async |_| {
+        let (_, read) = Peer::greet(&hub.url).await?.follow(&name, Cursor::default()).await?;
+        ensure!(read as u64 == cells, "a reader got {read} cells");
+        Ok(())
+    };
+    read(0).await?;
+    let (loaded, peak) = hub.memory()?;
+    println!(
+        "{cells} cells, loaded and sent once: {:.2?}; the hub has {} MiB, and had up to {}",
+        start.elapsed(),
+        loaded >> 10,
+        peak >> 10
+    );
+
+    let start = Instant::now();
+    try_join_all((0..readers.get()).map(read)).await?;
+    println!(
+        "to {readers} bare readers at once: {:.2?}, with up to {} MiB more",
+        start.elapsed(),
+        hub.memory()?.1.saturating_sub(loaded) >> 10
+    );
+
+    let (folder, start) = (tempfile::tempdir()?, Instant::now());
+    let client = Client::builder(folder.path()).hub(&hub.url).open().await?;
+    let room = client.room(name.as_str()).await?;
+    room.sync().await?;
+    println!(
+        "onto a new replica's disk: {:.2?}, with up to {} MiB more",
+        start.elapsed(),
+        hub.memory()?.1.saturating_sub(loaded) >> 10
+    );
+    ensure!(room.keys("").len() as u64 == cells, "the replica lacks cells");
+    Ok(client.close().await?)
+}

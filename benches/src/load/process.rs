@@ -1,0 +1,75 @@
+//! A server in a process of its own, on loopback.
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result};
+use syncline::Hub;
+use syncline::store::Postgres;
+
+/// Makes this program a hub on the store that it names.
+const STORE: &str = "SYNCLINE_BENCH_STORE";
+
+/// It is killed when dropped, and stops by itself once its standard input closes.
+pub struct Server {
+    process: Child,
+    /// Its address, which is the first line that it prints.
+    pub url: String,
+}
+
+/// Call this first in `main`. In the process that [`Server::hub`] starts, it serves and never returns.
+pub fn serve_if_asked() -> Result<()> {
+    _ = rlimit::increase_nofile_limit(u64::MAX);
+    let Ok(store) = std::env::var(STORE) else { return Ok(()) };
+    let runtime = tokio::runtime::Runtime::new()?;
+    let hub = runtime.block_on(async {
+        let builder = match Postgres::is_url(&store) {
+            true => Hub::with_store(Postgres::connect(&store).await?),
+            false => Hub::builder(store),
+        };
+        // All the peers are one principal, so its allowance would be the thing measured.
+        let mut limits = syncline::Limits::default();
+        limits.saves_per_second = u32::MAX;
+        builder.limits(limits).listen("127.0.0.1:0").start().await
+    })?;
+    println!("{}", hub.url());
+    std::io::stdin().lines().for_each(drop);
+    std::process::exit(0)
+}
+
+impl Server {
+    /// A hub on a folder or a `postgres://` URL.
+    pub fn hub(store: impl AsRef<OsStr>) -> Result<Self> {
+        Self::start(Command::new(std::env::current_exe()?).env(STORE, store))
+    }
+
+    /// Any other server.
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut server = Self {
+            process: started.with_context(|| format!("cannot run {:?}", command.get_program()))?,
+            url: String::new(),
+        };
+        let output = server.process.stdout.take().expect("it is piped");
+        server.url =
+            BufReader::new(output).lines().next().context("the server did not start")??;
+        Ok(server)
+    }
+
+    /// Its resident memory in KiB, and the most since the last call. Only Linux tells.
+    pub fn memory(&self) -> Result<(u64, u64)> {
+        let folder = format!("/proc/{}", self.process.id());
+        let status = std::fs::read_to_string(format!("{folder}/status"))?;
+        std::fs::write(format!("{folder}/clear_refs"), "5")?;
+        let field = |name| status.split_once(name)?.1.split_whitespace().next()?.parse().ok();
+        field("VmRSS:").zip(field("VmHWM:")).context("the process has no memory figures")
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}

@@ -1,0 +1,84 @@
+//! What a hub asks of a store that other hubs write too.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use syncline_wire::RoomName;
+use syncline_wire::native::{Cursor, Presence};
+
+use super::HubCommit;
+
+/// Names one state of a stored room.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edition {
+    /// Changes whenever the store may have gone back in time, as by a restore or a failover.
+    pub life: u64,
+    /// How many commits the room has had. One that only hands saves back moves no epoch, but counts here.
+    pub commits: u64,
+    /// The end of its log.
+    pub cursor: Cursor,
+}
+
+/// Work for a shared store.
+#[derive(Debug)]
+pub enum SharedTask {
+    /// Pass a room's [`News`] to [`Authority::refreshed`](crate::Authority::refreshed).
+    Refresh(Refresh),
+    /// Pass [`Findings`] to [`Authority::surveyed`](crate::Authority::surveyed).
+    Survey(Survey),
+    /// Pass who is present at the other hubs to [`Authority::met`](crate::Authority::met).
+    Meet(Meeting),
+}
+
+/// Asks what other hubs have written to a room.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Refresh {
+    /// The room.
+    pub room: RoomName,
+    /// The state that this hub has.
+    pub known: Edition,
+    /// Whether to lock the room first, and until the commit that may follow is done.
+    pub locks: bool,
+}
+
+/// The answer to a [`Refresh`], as of one moment.
+#[derive(Clone, Debug)]
+pub struct News {
+    /// The room's state.
+    pub edition: Edition,
+    /// The commits after the known state, in order. They may stop short, and the hub asks again. If
+    /// the first is no longer kept, the hub loads the room.
+    pub commits: Vec<HubCommit>,
+}
+
+/// Asks where rooms stand. It takes no lock.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Survey {
+    /// The rooms.
+    pub rooms: Vec<RoomName>,
+    /// Whether to look for new rooms too.
+    pub lists: bool,
+}
+
+/// The answer to a [`Survey`].
+#[derive(Clone, Debug)]
+pub struct Findings {
+    /// The state of each room that was asked about.
+    pub editions: Vec<(RoomName, Edition)>,
+    /// At least the rooms that have accepted their first save since the last answer that listed any.
+    pub new_rooms: Vec<RoomName>,
+}
+
+/// Trades presence with the other hubs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Meeting {
+    /// Everyone who is now present at this hub in these rooms.
+    pub shown: Vec<(RoomName, Vec<Presence>)>,
+    /// How long that holds, unless it is shown again.
+    pub lasts: Duration,
+    /// The rooms to answer for, each even if it is empty.
+    pub wanted: Vec<RoomName>,
+}

@@ -1,0 +1,59 @@
+//! Who is present at each hub, and the sweeping of all that is kept only briefly.
+
+use syncline_replica::store::Meeting;
+use syncline_wire::RoomName;
+use syncline_wire::native::Presence;
+
+use super::Postgres;
+use crate::store::StorageError;
+
+const SHOW: &str = "INSERT INTO syncline.presence
+    SELECT room, $1, clock_timestamp() + make_interval(secs => $2), peers FROM unnest($3::text[], $4::bytea[]) AS shown (room, peers)
+    ON CONFLICT (room, hub) DO UPDATE SET until = excluded.until, peers = excluded.peers";
+
+const READ: &str = "SELECT ARRAY(
+        SELECT peers FROM syncline.presence WHERE room = wanted.room AND hub <> $1 AND until > clock_timestamp()
+    ) FROM unnest($2::text[]) WITH ORDINALITY AS wanted (room, place) ORDER BY place";
+
+/// A hub that is a minute behind in a room loads it again. Locked rows are passed over, so nobody waits.
+const SWEEP: &str = "
+    DELETE FROM syncline.recent WHERE ctid = ANY(ARRAY(
+        SELECT ctid FROM syncline.recent WHERE written < now() - interval '1 minute' FOR UPDATE SKIP LOCKED));
+    DELETE FROM syncline.presence WHERE ctid = ANY(ARRAY(
+        SELECT ctid FROM syncline.presence WHERE until < now() FOR UPDATE SKIP LOCKED));";
+
+impl Postgres {
+    /// A number that no other running hub has.
+    pub(crate) async fn draw_hub_number(&self) -> Result<u32, StorageError> {
+        let drawn = self.session().await?.query_one("SELECT nextval('syncline.hubs')", &[]).await?;
+        Ok(drawn.get::<_, i64>(0) as u32)
+    }
+
+    pub(crate) async fn meet(
+        &self,
+        hub: u32,
+        meeting: &Meeting,
+    ) -> Result<Vec<(RoomName, Vec<Presence>)>, StorageError> {
+        let encode = |peers| serde_json::to_vec(peers).expect("they have only string keys");
+        let (rooms, peers): (Vec<_>, Vec<_>) =
+            meeting.shown.iter().map(|(room, peers)| (room.as_str(), encode(peers))).unzip();
+        let (hub, wanted) =
+            (hub.cast_signed(), Vec::from_iter(meeting.wanted.iter().map(RoomName::as_str)));
+        let mut session = self.session().await?;
+        let rows = session
+            .pipeline(&[
+                (SHOW, &[&hub, &meeting.lasts.as_secs_f64(), &rooms, &peers]),
+                (READ, &[&hub, &wanted]),
+            ])
+            .await?;
+        let decode = |json| serde_json::from_slice::<Vec<Presence>>(json).unwrap_or_default();
+        let present = rows
+            .iter()
+            .map(|row| row.get::<_, Vec<&[u8]>>(0).into_iter().flat_map(decode).collect());
+        Ok(meeting.wanted.iter().cloned().zip(present).collect())
+    }
+
+    pub(crate) async fn sweep(&self) -> Result<(), StorageError> {
+        self.bulk_session().await?.script(SWEEP).await
+    }
+}

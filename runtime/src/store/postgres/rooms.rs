@@ -1,0 +1,137 @@
+//! Reading rooms.
+
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use syncline_replica::store::{Edition, News};
+use syncline_wire::native::{Cursor, Digest};
+use syncline_wire::{Epoch, RoomName};
+use tokio_postgres::Row;
+
+use super::Postgres;
+use super::session::Session;
+use crate::store::{HubCommit, HubRoom, StorageError};
+
+/// About the most that one room's news may take. The rest comes with the next.
+const NEWS_BYTES: usize = 32 << 20;
+
+/// For the rooms `$1`, in order: where each stands, and its commits after the first `$2`.
+///
+/// Going back in time takes another server, a restart, or new tables. Each of those changes `life`.
+pub(super) static NEWS: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "SELECT (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint
+                + 'syncline.rooms'::regclass::oid::bigint AS life,
+            room.id, room.commits, room.epoch, room.digest, room.head,
+            ARRAY(
+                SELECT body FROM (
+                    SELECT body, number, sum(length(body)) OVER (ORDER BY number) - length(body) AS before
+                    FROM syncline.recent WHERE recent.room = room.id AND number > asked.known
+                ) AS later WHERE before < {NEWS_BYTES} ORDER BY number
+            ) AS news
+        FROM unnest($1::text[], $2::bigint[]) WITH ORDINALITY AS asked (name, known, place)
+        LEFT JOIN LATERAL (SELECT * FROM syncline.rooms WHERE name = asked.name LIMIT 1) AS room ON true
+        ORDER BY place"
+    )
+});
+
+/// Stands for the commits that are known, where only the edition is wanted.
+const ALL: i64 = i64::MAX;
+
+pub(super) fn parameters<'a>(rooms: &[(&'a RoomName, Edition)]) -> (Vec<&'a str>, Vec<i64>) {
+    rooms.iter().map(|(name, known)| (name.as_str(), known.commits.cast_signed())).unzip()
+}
+
+pub(super) fn edition(row: &Row) -> Edition {
+    let number = |column| row.get::<_, Option<i64>>(column).unwrap_or(0).cast_unsigned();
+    let digest = row.get::<_, Option<&[u8]>>("digest").and_then(|digest| digest.try_into().ok());
+    let cursor = Cursor {
+        epoch: Epoch::new(number("epoch")),
+        digest: digest.map(Digest).unwrap_or_default(),
+    };
+    Edition { life: number("life"), commits: number("commits"), cursor }
+}
+
+/// Commits that cannot be read are as good as gone, and the hub loads the room instead.
+pub(super) fn news(row: &Row) -> News {
+    let commits = row.get::<_, Vec<&[u8]>>("news").into_iter();
+    News {
+        edition: edition(row),
+        commits: commits.map_while(|bytes| HubCommit::decode(bytes).ok()).collect(),
+    }
+}
+
+/// The session's transaction must keep the room still.
+pub(super) async fn load(session: &mut Session, name: &RoomName) -> Result<HubRoom, StorageError> {
+    let named = |error| match error {
+        StorageError::Damaged(cause) => {
+            StorageError::Damaged(format!("PostgreSQL: room {name:?}: {cause}"))
+        }
+        other => other,
+    };
+    let room = session.query_one(&NEWS, &[&[name.as_str()].as_slice(), &[ALL].as_slice()]).await?;
+    let head = room.get::<_, Option<&[u8]>>("head");
+    let mut stored = head.map(HubRoom::with_head).transpose().map_err(named)?.unwrap_or_default();
+    stored.edition = edition(&room);
+    let sql = "SELECT kind, part, body FROM syncline.rows WHERE room = $1 ORDER BY kind, key, part";
+    let add = |row: Row| {
+        let (kind, part): (i16, i64) = (row.get(0), row.get(1));
+        stored.add_row(kind as u8, part.cast_unsigned(), Bytes::copy_from_slice(row.get(2)))
+    };
+    session.stream(sql, &[&room.get::<_, Option<i64>>("id")], add).await.map_err(named)?;
+    let Cursor { epoch, .. } = stored.edition.cursor;
+    match stored.log.last().map_or(stored.horizon, |segment| segment.cursor)
+        == stored.edition.cursor
+    {
+        true => Ok(stored),
+        false => {
+            Err(named(StorageError::Damaged(format!("its log does not end at epoch {epoch}"))))
+        }
+    }
+}
+
+pub(super) fn name(text: &str) -> Result<RoomName, StorageError> {
+    text.parse()
+        .map_err(|error| StorageError::Damaged(format!("PostgreSQL: a room's name: {error}")))
+}
+
+impl Postgres {
+    /// What has been written to rooms since they were in these states.
+    pub(crate) async fn news(
+        &self,
+        rooms: Vec<(&RoomName, Edition)>,
+    ) -> Result<Vec<News>, StorageError> {
+        let (names, known) = parameters(&rooms);
+        Ok(self.session().await?.query(&NEWS, &[&names, &known]).await?.iter().map(news).collect())
+    }
+
+    pub(crate) async fn editions(&self, rooms: &[RoomName]) -> Result<Vec<Edition>, StorageError> {
+        let (names, known): (Vec<_>, Vec<_>) =
+            rooms.iter().map(|name| (name.as_str(), ALL)).unzip();
+        Ok(self
+            .session()
+            .await?
+            .query(&NEWS, &[&names, &known])
+            .await?
+            .iter()
+            .map(edition)
+            .collect())
+    }
+
+    /// The rooms that have come to exist since a mark, and maybe a few more; and the next mark. All come after 0.
+    ///
+    /// Transactions commit out of order, so the mark is not the latest one seen, but the oldest that was
+    /// still running. It means nothing in another [life](Edition::life) of the store.
+    pub(crate) async fn rooms_since(
+        &self,
+        mark: i64,
+    ) -> Result<(Vec<RoomName>, i64), StorageError> {
+        let sql = "SELECT ARRAY(SELECT name FROM syncline.rooms WHERE born >= $1),
+            pg_snapshot_xmin(pg_current_snapshot())::text::bigint";
+        let row = self.session().await?.query_one(sql, &[&mark]).await?;
+        Ok((
+            row.get::<_, Vec<&str>>(0).into_iter().map(name).collect::<Result<_, _>>()?,
+            row.get(1),
+        ))
+    }
+}

@@ -1,0 +1,179 @@
+//! A hub's turn to write some rooms: one transaction, from their row locks to its commit.
+
+use std::collections::HashMap;
+use std::mem;
+
+use syncline_replica::store::{Edition, News};
+use syncline_wire::RoomName;
+
+use super::session::{Parameters, Session, failed};
+use super::{Postgres, rooms};
+use crate::store::{HubCommit, StorageError};
+
+/// About the most that one statement carries.
+const STATEMENT_BYTES: usize = 16 << 20;
+
+/// An index entry must fit a third of a page, so a longer key is hashed. Nothing reads a key back.
+const KEY_BYTES: usize = 2048;
+
+// Both go in the order of the names, so that no two hubs wait for each other.
+pub(super) const CREATE: &str = "INSERT INTO syncline.rooms (name)
+    SELECT name FROM unnest($1::text[]) AS name ORDER BY name COLLATE \"C\" ON CONFLICT DO NOTHING";
+const LOCK: &str =
+    "SELECT FROM syncline.rooms WHERE name = ANY($1) ORDER BY name FOR NO KEY UPDATE";
+
+/// `OFFSET 0` keeps the planner from turning the join round, and walking all the rows.
+const DELETE: &str = "DELETE FROM syncline.rows WHERE ctid = ANY(ARRAY(
+    SELECT found.ctid
+    FROM unnest($1::bigint[], $2::smallint[], $3::bytea[], $4::bigint[], $5::bigint[]) AS gone (room, kind, key, low, high),
+    LATERAL (
+        SELECT ctid FROM syncline.rows
+        WHERE room = gone.room AND kind = gone.kind AND key = gone.key AND part BETWEEN low AND high OFFSET 0
+    ) AS found))";
+const PUT: &str = "INSERT INTO syncline.rows (room, kind, key, part, body)
+    SELECT * FROM unnest($1::bigint[], $2::smallint[], $3::bytea[], $4::bigint[], $5::bytea[])
+    ON CONFLICT (room, kind, key, part) DO UPDATE SET body = excluded.body";
+const ADVANCE: &str = "UPDATE syncline.rooms SET commits = commits + 1, epoch = next.epoch, digest = next.digest, head = next.head,
+        born = coalesce(born, CASE WHEN next.epoch > 0 THEN pg_current_xact_id()::text::bigint END)
+    FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::bytea[]) AS next (name, epoch, digest, head)
+    WHERE rooms.name = next.name AND rooms.name = ANY($1)";
+const RELAY: &str = "INSERT INTO syncline.recent (room, number, body)
+    SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[])
+    ON CONFLICT (room, number) DO UPDATE SET body = excluded.body";
+
+/// Dropping it releases the rooms, and writes nothing.
+pub(crate) struct Turn {
+    session: Session,
+    /// Each room's id and state.
+    locked: HashMap<RoomName, (i64, Edition)>,
+}
+
+/// Changes to rows, by column.
+#[derive(Default)]
+pub(super) struct Writes {
+    deleted: Columns<i64>,
+    put: Columns<Vec<u8>>,
+    bytes: usize,
+    heads: Heads,
+}
+
+type Heads = (Vec<String>, Vec<i64>, Vec<Vec<u8>>, Vec<Vec<u8>>);
+type Columns<Last> = (Vec<i64>, Vec<i16>, Vec<Vec<u8>>, Vec<i64>, Vec<Last>);
+
+impl Postgres {
+    /// Waits for rooms' locks, and reads what has been written since they were in these states.
+    pub(crate) async fn lock(
+        &self,
+        rooms: Vec<(&RoomName, Edition)>,
+    ) -> Result<(Turn, Vec<News>), StorageError> {
+        let (names, known) = rooms::parameters(&rooms);
+        let new: Vec<_> = names
+            .iter()
+            .zip(&known)
+            .filter(|(_, known)| **known == 0)
+            .map(|(name, _)| *name)
+            .collect();
+        let mut session = self.session().await?;
+        // The read is a statement of its own, so that it sees the commit that the lock waited for.
+        let steps: [(_, Parameters<'_>); 3] =
+            [(CREATE, &[&new]), (LOCK, &[&names]), (&rooms::NEWS, &[&names, &known])];
+        let rows = session.begin_with(&steps[usize::from(new.is_empty())..]).await?;
+        let locked = rooms.iter().zip(&rows).filter_map(|((name, _), row)| {
+            Some(((*name).clone(), (row.get::<_, Option<i64>>("id")?, rooms::edition(row))))
+        });
+        Ok((Turn { session, locked: locked.collect() }, rows.iter().map(rooms::news).collect()))
+    }
+}
+
+impl Turn {
+    pub(crate) async fn commit(mut self, commits: &[HubCommit]) -> Result<(), StorageError> {
+        let (mut writes, mut relayed) = (Writes::default(), <(Vec<_>, Vec<_>, Vec<_>)>::default());
+        for commit in commits {
+            let locked =
+                self.locked.remove(&commit.room).filter(|(_, edition)| *edition == commit.base);
+            let (id, _) = locked.ok_or_else(|| {
+                failed(format_args!("another hub has written room {:?}", commit.room))
+            })?;
+            writes.add(&mut self.session, id, commit).await?;
+            let encoded = Some(commit.encode()).filter(|bytes| bytes.len() <= 4 * STATEMENT_BYTES);
+            relayed
+                .extend(encoded.map(|bytes| (id, commit.edition().commits.cast_signed(), bytes)));
+        }
+        let relay: Parameters<'_> = &[&relayed.0, &relayed.1, &relayed.2];
+        writes.send(&mut self.session, Some((RELAY, relay))).await
+    }
+}
+
+impl Writes {
+    /// Adds a commit of the room with this id, and sends what has piled up.
+    pub(super) async fn add(
+        &mut self,
+        session: &mut Session,
+        id: i64,
+        commit: &HubCommit,
+    ) -> Result<(), StorageError> {
+        let (rows, cursor) = (commit.rows(), commit.cursor);
+        let address = |key: String| match key.len() <= KEY_BYTES {
+            true => key.into_bytes(),
+            false => [&[0xff][..], blake3::hash(key.as_bytes()).as_bytes()].concat(),
+        };
+        self.heads.extend([(
+            commit.room.to_string(),
+            cursor.epoch.get().cast_signed(),
+            cursor.digest.0.to_vec(),
+            rows.head,
+        )]);
+        for (kind, key, parts) in rows.deleted {
+            self.bytes += key.len() + 64;
+            self.deleted.extend([(
+                id,
+                i16::from(kind),
+                address(key),
+                parts.start().cast_signed(),
+                parts.end().cast_signed(),
+            )]);
+            self.send_if_full(session).await?;
+        }
+        for (kind, key, part, body) in rows.put {
+            self.bytes += key.len() + body.len() + 64;
+            self.put.extend([(id, i16::from(kind), address(key), part.cast_signed(), body)]);
+            self.send_if_full(session).await?;
+        }
+        Ok(())
+    }
+
+    async fn send_if_full(&mut self, session: &mut Session) -> Result<(), StorageError> {
+        if self.bytes > STATEMENT_BYTES {
+            mem::take(self).send(session, None).await?;
+        }
+        Ok(())
+    }
+
+    /// With a last statement, it commits too.
+    pub(super) async fn send(
+        self,
+        session: &mut Session,
+        last: Option<(&str, Parameters<'_>)>,
+    ) -> Result<(), StorageError> {
+        let Self { deleted, put, heads, .. } = self;
+        let steps: [(usize, &str, Parameters<'_>); 3] = [
+            (
+                deleted.0.len(),
+                DELETE,
+                &[&deleted.0, &deleted.1, &deleted.2, &deleted.3, &deleted.4],
+            ),
+            (put.0.len(), PUT, &[&put.0, &put.1, &put.2, &put.3, &put.4]),
+            (heads.0.len(), ADVANCE, &[&heads.0, &heads.1, &heads.2, &heads.3]),
+        ];
+        let steps: Vec<_> = steps
+            .into_iter()
+            .filter(|step| step.0 > 0)
+            .map(|(_, sql, values)| (sql, values))
+            .chain(last)
+            .collect();
+        match last {
+            Some(_) => session.finish(&steps).await,
+            None => session.pipeline(&steps).await.map(drop),
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! What works across two hubs on one database.
+
+use std::io::Cursor;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use syncline::store::Postgres;
+use syncline::{
+    Access, CellValue, Client, Epoch, Expect, Hub, Keys, Outcome, Principal, Room, RoomChange,
+    Timing, TokenFault,
+};
+use tempfile::TempDir;
+
+use crate::server::Server;
+
+const NEVER: Duration = Duration::from_secs(3600);
+
+struct Pair {
+    hubs: Vec<Hub>,
+    keys: Keys,
+    timing: Timing,
+    folder: TempDir,
+    server: Server,
+}
+
+impl Pair {
+    /// Only notifications can tell one hub of the other, or else only polling can.
+    async fn start(notifies: bool) -> Self {
+        let (server, keys, mut timing, mut hubs) =
+            (Server::start(), Keys::generate().unwrap(), Timing::default(), Vec::new());
+        (timing.heartbeat, timing.silence) = (NEVER, 3 * NEVER);
+        timing.poll = if notifies { NEVER } else { Duration::from_millis(100) };
+        for _ in 0..2 {
+            let store =
+                Postgres::connect(&format!("{}?notify={notifies}", server.url())).await.unwrap();
+            let hub = Hub::with_store(store).authenticator(keys.clone()).timing(timing.clone());
+            hubs.push(hub.listen("127.0.0.1:0").start().await.unwrap());
+        }
+        Self { hubs, keys, timing, folder: TempDir::new().unwrap(), server }
+    }
+
+    async fn client(&self, name: &str, hub: usize) -> Client {
+        let access =
+            Access::new(Principal::new(name)).own("*".parse().unwrap()).write("*".parse().unwrap());
+        let builder = Client::builder(self.folder.path().join(format!("{name}{hub}")))
+            .timing(self.timing.clone());
+        builder
+            .hub(self.hubs[hub].url())
+            .token(self.keys.sign(&access, NEVER).unwrap().expose())
+            .open()
+            .await
+            .unwrap()
+    }
+
+    async fn room(&self, name: &str, hub: usize) -> Room {
+        let room = self.client(name, hub).await.room("r").await.unwrap();
+        room.sync().await.unwrap();
+        room
+    }
+}
+
+async fn add(room: &Room) -> Outcome {
+    room.edit(|tx| tx.add("n", 1)).unwrap().outcome().await.unwrap()
+}
+
+async fn until(room: &Room, count: i128) {
+    room.wait_until(NEVER, |cells| {
+        (cells.get("n") == Some(CellValue::Counter(count))).then_some(())
+    })
+    .await
+    .unwrap();
+}
+
+async fn everything_reaches_the_other_hub(notifies: bool) {
+    let pair = Pair::start(notifies).await;
+    let (ada, bob) = (pair.client("ada", 0).await, pair.client("bob", 1).await);
+    let (writing, reading) = (ada.room("r").await.unwrap(), bob.room("r").await.unwrap());
+    reading.sync().await.unwrap();
+    let mut rooms = bob.watch_rooms("");
+    for count in 1..=3 {
+        add(&writing).await;
+        until(&reading, count).await;
+    }
+    assert_eq!(rooms.next().await, Some(RoomChange::Added("r".parse().unwrap())));
+    add(&ada.room("s").await.unwrap()).await;
+    assert_eq!(rooms.next().await, Some(RoomChange::Added("s".parse().unwrap())));
+
+    let content = Vec::from_iter((0..3_000_000).map(|at| (at % 251) as u8));
+    let blob = writing.add_blob(Cursor::new(content)).await.unwrap();
+    writing.edit(|tx| tx.put_blob("file", blob)).unwrap().outcome().await.unwrap();
+    assert_eq!(syncline::store::blob_of(reading.open_blob(blob).await.unwrap()).unwrap(), blob);
+    let copied = reading.edit(|tx| tx.put_blob("copy", blob)).unwrap().outcome().await;
+    assert!(matches!(copied, Ok(Outcome::Accepted { .. })));
+
+    let mut seen = [reading.presence(), writing.presence()];
+    writing.set_presence("ada").and(reading.set_presence("bob")).unwrap();
+    for (others, name) in seen.iter_mut().zip(["ada", "bob"]) {
+        while !matches!(&others.next().await.unwrap()[..], [other] if other.principal == name) {}
+    }
+    writing.clear_presence().unwrap();
+    while !seen[0].next().await.unwrap().is_empty() {}
+
+    ada.admissions().revoke_tokens("out", "bob").await.unwrap();
+    let refusal = bob.wait_for(|status| status.unauthorized.is_some()).await.unwrap().unauthorized;
+    assert_eq!(refusal.unwrap().fault, TokenFault::Revoked);
+    while !seen[1].next().await.unwrap().is_empty() {}
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn saves_rooms_blobs_presence_and_revocations_cross_by_notification() {
+    everything_reaches_the_other_hub(true).await
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn they_cross_by_polling_when_every_notification_is_lost() {
+    everything_reaches_the_other_hub(false).await
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_hub_that_was_told_nothing_still_answers_from_the_store() {
+    let mut pair = Pair::start(true).await;
+    let silent = Postgres::connect(&format!("{}?notify=false", pair.server.url())).await.unwrap();
+    pair.hubs[0] = Hub::with_store(silent)
+        .authenticator(pair.keys.clone())
+        .listen("127.0.0.1:0")
+        .start()
+        .await
+        .unwrap();
+    let (ada, bob) = (pair.client("ada", 0).await, pair.client("bob", 1).await);
+    let (writing, reading) = (ada.room("r").await.unwrap(), bob.room("r").await.unwrap());
+    assert!(bob.rooms("").await.unwrap().is_empty());
+    for count in 1..=20 {
+        add(&writing).await;
+        reading.sync().await.unwrap();
+        assert_eq!(reading.get("n"), Some(CellValue::Counter(count)));
+    }
+    add(&ada.room("s").await.unwrap()).await;
+    assert_eq!(bob.rooms("").await.unwrap().len(), 2);
+
+    // A refusal moves no epoch, and must be known all the same.
+    let once = |room: &Room| {
+        room.save()
+            .idempotency_key("k")
+            .edit(|tx| tx.expect("x", Expect::Absent).and(tx.put("x", &1)))
+            .unwrap()
+    };
+    let twin = pair.room("ada", 1).await;
+    reading.edit(|tx| tx.put("x", &0)).unwrap().outcome().await.unwrap();
+    assert!(matches!(once(&writing).outcome().await, Ok(Outcome::Returned(_))));
+    reading.edit(|tx| tx.delete("x")).unwrap().outcome().await.unwrap();
+    assert!(matches!(once(&twin).outcome().await, Ok(Outcome::Returned(_))));
+
+    let eve = pair.keys.sign(&Access::new(Principal::new("eve")), NEVER).unwrap();
+    ada.admissions().revoke_tokens("out", "eve").await.unwrap();
+    let eve = Client::builder(pair.folder.path().join("eve"))
+        .hub(pair.hubs[1].url())
+        .token(eve.expose())
+        .open()
+        .await
+        .unwrap();
+    assert!(
+        !eve.wait_for(|status| status.connected || status.unauthorized.is_some())
+            .await
+            .unwrap()
+            .connected
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_room_is_found_though_a_later_one_committed_first() {
+    let pair = Pair::start(false).await;
+    let (ada, bob) = (pair.client("ada", 0).await, pair.client("bob", 1).await);
+    let (mut rooms, url) = (bob.watch_rooms(""), pair.server.url());
+    let (slow, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    slow.batch_execute("BEGIN; INSERT INTO syncline.rooms (name, born) VALUES ('early', pg_current_xact_id()::text::bigint)").await.unwrap();
+    add(&ada.room("late").await.unwrap()).await;
+    assert_eq!(rooms.next().await, Some(RoomChange::Added("late".parse().unwrap())));
+    bob.rooms("").await.unwrap();
+    slow.batch_execute("COMMIT").await.unwrap();
+    assert_eq!(rooms.next().await, Some(RoomChange::Added("early".parse().unwrap())));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_database_that_is_restored_under_running_hubs_hands_lost_saves_back() {
+    let pair = Pair::start(false).await;
+    let (writing, reading) = (pair.room("ada", 0).await, pair.room("bob", 1).await);
+    add(&writing).await;
+    let url = pair.server.url();
+    pair.server.run("pg_dump", &["--schema=syncline", "--format=custom", "--file=backup", &url]);
+    add(&writing).await;
+    until(&reading, 2).await;
+    // The hubs' transactions have to go on meanwhile.
+    let pair = tokio::task::spawn_blocking(move || {
+        pair.server
+            .run("pg_restore", &["--clean", "--single-transaction", "--dbname", &url, "backup"]);
+        pair
+    });
+    let pair = pair.await.unwrap();
+    until(&reading, 1).await;
+    until(&writing, 1).await;
+    assert_eq!(add(&writing).await, Outcome::Accepted { epoch: Epoch::new(2) });
+    assert_eq!(writing.drafts().len(), 1);
+
+    pair.server.store().await.close_admissions().await.unwrap();
+    assert!(pair.client("operator", 1).await.admissions().list().await.unwrap().closed.is_some());
+}
