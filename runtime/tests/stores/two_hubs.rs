@@ -4,6 +4,7 @@ use std::io::Cursor;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use syncline::store::Postgres;
 use syncline::{
     Access, CellValue, Client, Epoch, Expect, Hub, Keys, Outcome, Principal, Room, RoomChange,
@@ -71,19 +72,24 @@ async fn until(room: &Room, count: i128) {
     .unwrap();
 }
 
+fn added(client: &Client) -> BoxStream<'static, RoomName> {
+    let added = async |change| if let RoomChange::Added(room) = change { Some(room) } else { None };
+    client.watch_rooms("").filter_map(added).boxed()
+}
+
 async fn everything_reaches_the_other_hub(notifies: bool) {
     let pair = Pair::start(notifies).await;
     let (ada, bob) = (pair.client("ada", 0).await, pair.client("bob", 1).await);
     let (writing, reading) = (ada.room("r").await.unwrap(), bob.room("r").await.unwrap());
     reading.sync().await.unwrap();
-    let mut rooms = bob.watch_rooms("");
+    let mut rooms = added(&bob);
     for count in 1..=3 {
         add(&writing).await;
         until(&reading, count).await;
     }
-    assert_eq!(rooms.next().await, Some(RoomChange::Added("r".parse().unwrap())));
+    assert_eq!(rooms.next().await.unwrap().as_str(), "r");
     add(&ada.room("s").await.unwrap()).await;
-    assert_eq!(rooms.next().await, Some(RoomChange::Added("s".parse().unwrap())));
+    assert_eq!(rooms.next().await.unwrap().as_str(), "s");
 
     let content = Vec::from_iter((0..3_000_000).map(|at| (at % 251) as u8));
     let blob = writing.add_blob(Cursor::new(content)).await.unwrap();
@@ -174,15 +180,15 @@ async fn a_hub_that_was_told_nothing_still_answers_from_the_store() {
 async fn a_room_is_found_though_a_later_one_committed_first() {
     let pair = Pair::start(false).await;
     let (ada, bob) = (pair.client("ada", 0).await, pair.client("bob", 1).await);
-    let (mut rooms, url) = (bob.watch_rooms(""), pair.server.url());
+    let (mut rooms, url) = (added(&bob), pair.server.url());
     let (slow, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
     slow.batch_execute("BEGIN; INSERT INTO syncline.rooms (name, born) VALUES ('early', pg_current_xact_id()::text::bigint)").await.unwrap();
     add(&ada.room("late").await.unwrap()).await;
-    assert_eq!(rooms.next().await, Some(RoomChange::Added("late".parse().unwrap())));
+    assert_eq!(rooms.next().await.unwrap().as_str(), "late");
     bob.rooms("").await.unwrap();
     slow.batch_execute("COMMIT").await.unwrap();
-    assert_eq!(rooms.next().await, Some(RoomChange::Added("early".parse().unwrap())));
+    assert_eq!(rooms.next().await.unwrap().as_str(), "early");
 }
 
 #[tokio::test]
