@@ -168,6 +168,7 @@ impl Authority {
 
     fn add(&mut self, link: Link) -> LinkId {
         if link.identity.needs_token() {
+            self.sharing.checks_tokens = true;
             self.want_registry();
         }
         let id = self.links.add(link, &self.limits);

@@ -21,6 +21,7 @@ mod release;
 mod room;
 mod staging;
 mod status;
+mod tickets;
 mod uplink;
 mod uploads;
 mod view;

@@ -30,6 +30,8 @@ pub use crate::authority::{ADMISSIONS_ROOM, close_admissions};
 pub enum CellWrite {
     /// Store this in place of everything under its key.
     Replace(Arc<Cell>),
+    /// The same where the store has no CRDT under the key, and so no deltas to forget.
+    Put(Arc<Cell>),
     /// Store more of a CRDT.
     Append {
         /// How many of its deltas are stored already.

@@ -14,6 +14,7 @@ mod shared;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use syncline_replica::{Limits, PlainTerms, Principal, Rules, Timing};
 use syncline_transport::signaling::{Policy, SignalingServer};
@@ -27,6 +28,9 @@ use self::listener::{Door, Purpose, Role};
 use self::shared::{Peer, Shared};
 use crate::store::{Choice, HubStore, Sqlite};
 use crate::{Authenticator, Error};
+
+/// How long a stopping hub waits for a database that hangs. What it has not answered is still queued.
+const SHARED_STORE_PATIENCE: Duration = Duration::from_secs(8);
 
 /// The server that orders each room's saves, stores them and passes them on.
 ///
@@ -120,10 +124,17 @@ impl Hub {
     /// Stops reading, answers the saves already received, closes every link and releases the store.
     pub async fn shutdown(mut self) {
         self.begin_shutdown();
-        for task in self.listeners.iter_mut().chain(&mut self.tasks) {
-            if let Err(Ok(panic)) = task.await.map_err(|error| error.try_into_panic()) {
-                std::panic::resume_unwind(panic);
+        let ended = async {
+            for task in self.listeners.iter_mut().chain(&mut self.tasks) {
+                if let Err(Ok(panic)) = task.await.map_err(|error| error.try_into_panic()) {
+                    std::panic::resume_unwind(panic);
+                }
             }
+        };
+        let patience =
+            if self.shared.is_on_shared_store() { SHARED_STORE_PATIENCE } else { Duration::MAX };
+        if tokio::time::timeout(patience, ended).await.is_err() {
+            self.tasks.iter().for_each(JoinHandle::abort);
         }
     }
 

@@ -11,6 +11,9 @@ use crate::address::Place;
 use crate::transport::failed;
 use crate::{TransportError, Url};
 
+/// How many connections may wait to be accepted.
+const BACKLOG: i32 = 16_384;
+
 /// Anything that carries bytes both ways.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
@@ -68,6 +71,8 @@ impl Listener {
         let bound = match &mut url.place {
             Place::Network { host, port } => {
                 let listener = TcpListener::bind((host.as_str(), *port)).await?;
+                // After a restart, every client dials at once. The system may lower this.
+                SockRef::from(&listener).listen(BACKLOG)?;
                 let address = listener.local_addr()?;
                 // A certificate is for the name.
                 *host = if url.is_secure { host.clone() } else { address.ip().to_string() };

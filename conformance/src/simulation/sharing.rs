@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use syncline_replica::store::{
-    Findings, HubCommit, HubTask, News, Refresh, SharedTask, StorageError,
+    ADMISSIONS_ROOM, Findings, HubCommit, HubTask, News, Refresh, SharedTask, StorageError,
 };
 use syncline_wire::native::{Envelope, RoomFrame};
 use syncline_wire::{Epoch, RoomName};
@@ -43,10 +43,10 @@ impl Simulation {
                 let news = self.write_luck().1.and_then(|()| self.news(&refresh));
                 Reading::News(refresh, news, self.agenda.now())
             }
-            SharedTask::Survey(survey) => Reading::Findings(self.write_luck().1.and_then(|()| {
+            SharedTask::Survey(survey) => Reading::Findings(self.write_luck().1.map(|()| {
                 let rooms = survey.rooms.iter().filter(|_| self.plant != Some(Plant::BlindSurveys));
                 let editions = rooms.map(|room| (room.clone(), self.store.edition(room))).collect();
-                Ok(Findings { editions, new_rooms: self.store.rooms.hub_rooms()? })
+                Findings::new(editions)
             })),
             SharedTask::Meet(_) => unreachable!("no simulated app sets its presence"),
         };
@@ -66,7 +66,7 @@ impl Simulation {
             commits.iter_mut().for_each(|commit| commit.marks.clear());
         }
         self.referee.tally.commits_followed += commits.len() as u64;
-        Ok(News { edition: self.store.edition(room), commits })
+        Ok(News::new(self.store.edition(room), commits, self.store.edition(&ADMISSIONS_ROOM)))
     }
 
     pub(super) fn deliver_reading(&mut self, hub: usize, reading: Reading) -> Result<(), Broken> {

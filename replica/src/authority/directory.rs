@@ -1,6 +1,7 @@
 //! The names of a hub's rooms. A room exists once it has accepted a save.
 
 use std::collections::BTreeSet;
+use std::mem;
 use std::ops::Bound;
 
 use syncline_wire::RoomName;
@@ -42,6 +43,14 @@ impl Authority {
         self.directory.stage = if result.is_ok() { Stage::Current } else { Stage::Unused };
         self.directory.failure = result.as_ref().err().cloned();
         result.into_iter().flatten().for_each(|name| self.room_exists(&name));
+    }
+
+    /// Has the links that have listed rooms do so again.
+    pub(super) fn forget_rooms(&mut self) {
+        self.directory.names.clear();
+        for id in mem::take(&mut self.listers) {
+            self.links.wake(id).into_iter().for_each(|link| link.list_again());
+        }
     }
 
     /// Tells the links that have listed rooms, if it is news.

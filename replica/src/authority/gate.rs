@@ -120,6 +120,7 @@ impl Authority {
                 );
             }
         }
+        self.sharing.admissions = room.map(|room| room.edition);
         let was_loaded = self.registry.is_loaded();
         let shift = room.map(|room| self.registry.update(room.judge.confirmed.cells()));
         if !was_loaded {

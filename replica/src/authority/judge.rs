@@ -140,7 +140,9 @@ impl Judge {
                     applied.map_err(|error| StorageError::damaged_cell(key, error))?;
                 }
             }
-            CellWrite::Replace(cell) => _ = self.decoded.cells.remove(&cell.key),
+            CellWrite::Replace(cell) | CellWrite::Put(cell) => {
+                _ = self.decoded.cells.remove(&cell.key)
+            }
             CellWrite::Remove(key) => _ = self.decoded.cells.remove(key),
         }
         self.confirmed.follow(write);

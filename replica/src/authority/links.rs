@@ -51,6 +51,10 @@ impl Links {
         Some(link)
     }
 
+    pub(super) fn is_draining(&self) -> bool {
+        self.draining
+    }
+
     pub(super) fn is_shared(&self) -> bool {
         self.hub_number.is_some()
     }

@@ -52,7 +52,7 @@ impl Room {
     /// Takes on what other hubs have stored. Everything decided must be on disk.
     pub(super) fn follow(
         &mut self,
-        News { edition, commits }: News,
+        News { edition, commits, .. }: News,
     ) -> Result<Standing, StorageError> {
         let before = self.edition;
         for commit in commits {

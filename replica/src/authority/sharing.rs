@@ -13,7 +13,9 @@ use super::directory::Stage;
 use super::{Authority, LinkId};
 use crate::LinkError;
 use crate::limits::OVERHEAD_BYTES;
-use crate::store::{Findings, HubCommit, HubTask, Meeting, News, SharedTask, StorageError, Survey};
+use crate::store::{
+    Edition, Findings, HubCommit, HubTask, Meeting, News, SharedTask, StorageError, Survey,
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Sharing {
@@ -25,6 +27,9 @@ pub(super) struct Sharing {
     next_poll: Option<Instant>,
     /// Those who wait for the admissions to be read.
     registry: Rounds,
+    /// The state of the admissions that is in force, and whether any link has needed them.
+    pub(super) admissions: Option<Edition>,
+    pub(super) checks_tokens: bool,
     is_meeting: bool,
     /// The rooms in which presence at other hubs may have changed.
     unmet: BTreeSet<RoomName>,
@@ -90,19 +95,28 @@ impl Authority {
     /// The same for anything at all.
     pub fn hint_all(&mut self) {
         self.sharing.wants_poll = true;
-        let watched = self.rooms.iter().filter(|(_, slot)| slot.company.is_watched());
-        self.sharing.unmet.extend(watched.map(|(name, _)| name.clone()));
+        self.sharing.unmet.extend(self.rooms_with_presence());
+    }
+
+    fn rooms_with_presence(&self) -> Vec<RoomName> {
+        self.rooms
+            .iter()
+            .filter(|(_, slot)| slot.company.is_watched())
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// Returns when to call it again.
     pub(super) fn poll_others(&mut self, now: Instant) -> Instant {
         if self.sharing.next_poll.is_none_or(|at| at <= now) {
             self.sharing.next_poll = Some(now + self.timing.poll);
-            self.hint_all();
+            if !self.links.is_draining() {
+                self.hint_all();
+            }
         }
         if self.sharing.next_showing.is_none_or(|at| at <= now) {
             self.sharing.next_showing = Some(now + self.timing.silence / 3);
-            self.links.presence_news.extend(self.sharing.unmet.iter().cloned());
+            self.links.presence_news.extend(self.rooms_with_presence());
         }
         self.sharing.next_poll.unwrap_or(now)
     }
@@ -218,7 +232,10 @@ impl Authority {
         self.sharing.is_surveying = false;
         let waiting = mem::take(&mut self.sharing.survey.current);
         match result {
-            Ok(Findings { editions, new_rooms }) => {
+            Ok(Findings { editions, new_rooms, starts_over }) => {
+                if starts_over {
+                    self.forget_rooms();
+                }
                 for (name, edition) in editions {
                     self.rooms
                         .get_mut(&name)
@@ -277,8 +294,23 @@ impl Authority {
         wall: SystemTime,
     ) -> Option<HubCommit> {
         self.clock = Some((now, wall));
-        let is_current = self.rooms.get_mut(name)?.refreshed(name, result, &mut self.links);
+        let is_judged = self.sharing.checks_tokens && *name != *ADMISSIONS_ROOM;
+        let (slot, in_force) = (self.rooms.get_mut(name)?, self.sharing.admissions);
+        let mut awaits_admissions = false;
+        let result = result.and_then(|news| {
+            if is_judged && slot.is_locked() {
+                let in_force = in_force.ok_or_else(|| {
+                    StorageError::Failed("the admissions are not read yet".into())
+                })?;
+                awaits_admissions = slot.await_admissions(in_force, news.admissions);
+            }
+            Ok(news)
+        });
+        let is_current = slot.refreshed(name, result, &mut self.links);
         self.after_storage(name);
+        if awaits_admissions {
+            self.want_fresh_registry();
+        }
         is_current.then(|| {
             self.in_batch(name, (now, wall), |slot, links, batch| slot.serve(links, batch))
         })?

@@ -41,6 +41,8 @@ pub(super) struct Slot {
     is_locked: bool,
     /// The latest epoch that the store has been seen at.
     surveyed: Epoch,
+    /// The state of the admissions that its saves are waiting for.
+    needed: Option<Edition>,
 }
 
 /// A link, and how much of its backlog one frame of saves takes up.
@@ -177,6 +179,19 @@ impl Slot {
         self.busy = true;
         let refresh = Refresh { room: name.clone(), known: room.edition, locks: self.is_locked };
         Some(HubTask::Shared(SharedTask::Refresh(refresh)))
+    }
+
+    pub(super) fn is_locked(&self) -> bool {
+        self.is_locked
+    }
+
+    /// Decides nothing this turn if the store has newer admissions than are in force, and returns whether so.
+    /// It waits for one state only, so that a stream of changes cannot stop it for good.
+    pub(super) fn await_admissions(&mut self, in_force: Edition, stored: Edition) -> bool {
+        let needed = self.needed.filter(|needed| stored.includes(*needed)).unwrap_or(stored);
+        self.needed = Some(needed).filter(|needed| !in_force.includes(*needed));
+        self.is_locked = self.needed.is_none();
+        !self.is_locked
     }
 
     /// Returns whether the room is now as the store has it.

@@ -30,8 +30,8 @@ pub(crate) struct Held {
 
 #[derive(Debug)]
 enum Unstored {
-    /// The store has none of it, or has a cell that is gone.
-    Whole,
+    /// The store has none of it. It may have a cell that is gone, and with a CRDT that cell's deltas.
+    Whole { was_crdt: bool },
     /// The store has its checkpoint and this many of its deltas.
     DeltasFrom(usize),
 }
@@ -153,11 +153,21 @@ impl Confirmed {
     }
 
     pub(crate) fn set(&mut self, cell: Cell) {
-        self.unstored.insert(cell.key.clone(), Unstored::Whole);
         self.bytes += footprint(&cell);
         cell.blob().into_iter().for_each(|blob| *self.blobs.entry(blob).or_default() += 1);
-        let old = self.cells.insert(cell.key.clone(), Held::new(cell));
+        let key = cell.key.clone();
+        let old = self.cells.insert(key.clone(), Held::new(cell));
+        self.replaced(key, old);
+    }
+
+    fn replaced(&mut self, key: Key, old: Option<Held>) {
+        let was_crdt =
+            old.as_ref().is_some_and(|old| matches!(old.cell.content, Content::Crdt { .. }));
         old.iter().for_each(|old| self.discount(old));
+        let unstored = self.unstored.entry(key).or_insert(Unstored::Whole { was_crdt });
+        if let Unstored::DeltasFrom(_) = unstored {
+            *unstored = Unstored::Whole { was_crdt: true };
+        }
     }
 
     fn discount(&mut self, old: &Held) {
@@ -171,15 +181,14 @@ impl Confirmed {
 
     pub(crate) fn remove(&mut self, key: &Key) {
         if let Some(old) = self.cells.remove(key) {
-            self.discount(&old);
-            self.unstored.insert(key.clone(), Unstored::Whole);
+            self.replaced(key.clone(), Some(old));
         }
     }
 
     /// Takes on a write that the store has already. Nothing else may be unstored.
     pub(crate) fn follow(&mut self, write: CellWrite) {
         match write {
-            CellWrite::Replace(cell) => self.set(Arc::unwrap_or_clone(cell)),
+            CellWrite::Replace(cell) | CellWrite::Put(cell) => self.set(Arc::unwrap_or_clone(cell)),
             CellWrite::Remove(key) => self.remove(&key),
             CellWrite::Append { part: Cell { key, revision, content, .. }, .. } => {
                 if let Content::Crdt { kind, deltas, .. } = content {
@@ -219,22 +228,30 @@ impl Confirmed {
 
     /// The writes that bring the store up to date.
     pub(crate) fn take_writes(&mut self) -> Result<Vec<CellWrite>, StorageError> {
-        let due = |key: &&Key| self.cells.get(*key).is_some_and(Held::is_due_for_folding);
-        for key in self.unstored.keys().filter(due).cloned().collect::<Vec<_>>() {
-            self.fold(&key).map_err(|error| StorageError::damaged_cell(&key, error))?;
+        let mut writes = Vec::with_capacity(self.unstored.len());
+        while let Some((key, part)) = self.unstored.pop_first() {
+            match self.cells.get(&key) {
+                Some(held) if held.is_due_for_folding() => {
+                    self.fold(&key).map_err(|error| StorageError::damaged_cell(&key, error))?
+                }
+                Some(Held { cell, .. }) => writes.push(Self::write(cell, part)),
+                None => writes.push(CellWrite::Remove(key)),
+            }
         }
-        let unstored = std::mem::take(&mut self.unstored);
-        Ok(unstored.into_iter().map(|(key, part)| self.write(key, part)).collect())
+        Ok(writes)
     }
 
-    fn write(&self, key: Key, part: Unstored) -> CellWrite {
-        let Some(Held { cell, .. }) = self.cells.get(&key) else { return CellWrite::Remove(key) };
+    fn write(cell: &Arc<Cell>, part: Unstored) -> CellWrite {
         match (part, &cell.content) {
             (Unstored::DeltasFrom(stored), Content::Crdt { kind, deltas, .. }) => {
                 let deltas = deltas[stored..].to_vec();
                 let content = Content::Crdt { kind: *kind, state: Bytes::new(), deltas };
-                CellWrite::Append { after: stored, part: Cell { key, content, ..**cell } }
+                CellWrite::Append {
+                    after: stored,
+                    part: Cell { key: cell.key.clone(), content, ..**cell },
+                }
             }
+            (Unstored::Whole { was_crdt: false }, _) => CellWrite::Put(Arc::clone(cell)),
             _ => CellWrite::Replace(Arc::clone(cell)),
         }
     }

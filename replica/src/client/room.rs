@@ -15,7 +15,7 @@ use super::log_reads::LogReads;
 use super::presence::Company;
 use super::staging::Staging;
 use super::writers::Writers;
-use super::{Answer, ReplicaConfig, Ticket};
+use super::{Answer, ReplicaConfig};
 use crate::limits::FOREVER;
 use crate::store::{ReplicaCommit, ReplicaRoom, RoomHead, StorageError};
 use crate::{Limits, LinkError, Timing};
@@ -76,8 +76,7 @@ pub struct Room {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Stored {
     pub(super) head: RoomHead,
-    /// Every save before this one has ended.
-    pub(super) first_unanswered: Ticket,
+
     /// How many of this opening's rewinds it includes.
     pub(super) rewinds: u64,
 }
@@ -135,7 +134,7 @@ impl Room {
             content.join_mesh(shadowed)?;
         }
         Ok(Self {
-            stored: Stored::of(&content, head, 0),
+            stored: Stored { head, rewinds: 0 },
             content,
             follower: Follower::new(followed, &config.timing, seed),
             writers,
@@ -406,21 +405,16 @@ impl Room {
             heard: self.follower.heard(),
             is_ready: self.is_ready(),
             next_ticket: self.content.next_ticket,
+            first_pending: self.content.queue.head().unwrap_or(self.content.next_ticket),
             pending: self.pending(),
             drafts: self.drafts().len(),
             archives: self.archives().len(),
             is_mesh: self.stored.head.is_mesh,
         };
         Committing {
-            stored: Stored::of(&self.content, commit.head, self.follower.rewinds()),
+            stored: Stored { head: commit.head, rewinds: self.follower.rewinds() },
             commit,
             answers,
         }
-    }
-}
-
-impl Stored {
-    fn of(content: &Content, head: RoomHead, rewinds: u64) -> Self {
-        Self { head, rewinds, first_unanswered: content.queue.head().unwrap_or(head.next_ticket) }
     }
 }

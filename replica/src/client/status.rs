@@ -158,6 +158,6 @@ impl Replica {
         let heard = room.follower.heard();
         room.stored.head.cursor.epoch >= heard.min(*barrier.epoch.get_or_insert(heard))
             && room.stored.rewinds == room.follower.rewinds()
-            && room.stored.first_unanswered >= barrier.next_ticket
+            && room.stored.head.first_pending >= barrier.next_ticket
     }
 }

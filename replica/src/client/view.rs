@@ -13,6 +13,7 @@ use syncline_wire::native::{Change, Op, Target, WriterId};
 use super::Ticket;
 use super::changes::Changes;
 use super::queue::Queue;
+use super::tickets::Tickets;
 use crate::Edit;
 use crate::cell::{Confirmed, CrdtError, Live, MAX_CLOCK_JUMP, Visible};
 use crate::store::{QueuedSave, StorageError};
@@ -31,9 +32,9 @@ pub(super) struct View {
 /// The queued saves that are shown in one cell.
 #[derive(Debug, Default)]
 struct Pending {
-    tickets: BTreeSet<Ticket>,
+    tickets: Tickets,
     /// Those among them that make whatever came before irrelevant.
-    overwrites: BTreeSet<Ticket>,
+    overwrites: Tickets,
     /// Whether one of them did not apply, and so is not shown after all.
     has_misfit: bool,
 }
@@ -116,11 +117,11 @@ impl View {
     }
 
     pub(super) fn last_pending(&self, key: &Key) -> Option<Ticket> {
-        self.pending.get(key)?.tickets.last().copied()
+        self.pending.get(key)?.tickets.last()
     }
 
     fn last_overwrite(&self, key: &Key) -> Option<Ticket> {
-        self.pending.get(key)?.overwrites.last().copied()
+        self.pending.get(key)?.overwrites.last()
     }
 
     /// Notes a save that a transaction has just made in the cells, with these edits.
@@ -149,9 +150,9 @@ impl View {
 
     fn add_pending(&mut self, change: &Change, ticket: Ticket) {
         let pending = self.pending.entry(change.key.clone()).or_default();
-        pending.tickets.insert(ticket);
+        pending.tickets.push(ticket);
         if overwrites(change) {
-            pending.overwrites.insert(ticket);
+            pending.overwrites.push(ticket);
         }
     }
 
@@ -177,10 +178,10 @@ impl View {
     /// If the save was pending in the cell, returns whether all that was pending there is shown.
     fn forget(&mut self, key: &Key, ticket: Ticket) -> Option<bool> {
         let pending = self.pending.get_mut(key)?;
-        pending.tickets.take(&ticket)?;
-        pending.overwrites.remove(&ticket);
+        pending.tickets.remove(ticket).then_some(())?;
+        pending.overwrites.remove(ticket);
         let was_shown = !pending.has_misfit;
-        if pending.tickets.is_empty() {
+        if pending.tickets.last().is_none() {
             self.pending.remove(key);
         }
         Some(was_shown)
@@ -274,9 +275,9 @@ impl View {
             confirmed.map(|cell| Visible::decode(&cell.content, self.peer)).transpose()?;
         let Some(pending) = self.pending.get_mut(key) else { return Ok(cell) };
         pending.has_misfit = false;
-        let start = pending.overwrites.last().map_or(Bound::Unbounded, Bound::Included);
-        for ticket in pending.tickets.range((start, Bound::Unbounded)) {
-            let Some(change) = queue.change(*ticket, key) else { continue };
+        let start = pending.overwrites.last().unwrap_or_default();
+        for ticket in pending.tickets.starting_at(start) {
+            let Some(change) = queue.change(ticket, key) else { continue };
             let is_dead = match change.target {
                 Target::Any => false,
                 Target::Generation(named) => confirmed.is_none_or(|cell| cell.generation != named),

@@ -39,7 +39,8 @@ pub(crate) trait Workspace {
 pub struct Transaction<'a> {
     pub(super) workspace: &'a mut dyn Workspace,
     wall_micros: u64,
-    staged: BTreeMap<Key, Staged>,
+    /// Boxed, since most transactions touch one cell and a node has space for eleven.
+    staged: BTreeMap<Key, Box<Staged>>,
     conditions: Vec<Condition>,
     edits: Vec<Edit>,
     /// Work with an idempotency key may have been done already, after which it need not fit.
@@ -219,7 +220,7 @@ impl<'a> Transaction<'a> {
 
     fn stage(&mut self, key: &Key, existed: bool, op: StagedOp) {
         let Some(staged) = self.staged.get_mut(key) else {
-            self.staged.insert(key.clone(), Staged { existed, recreate: false, op });
+            self.staged.insert(key.clone(), Box::new(Staged { existed, recreate: false, op }));
             return;
         };
         match (&mut staged.op, op) {
@@ -232,7 +233,9 @@ impl<'a> Transaction<'a> {
 
     /// The net changes so far, in key order.
     pub(crate) fn changes(&self) -> Vec<Change> {
-        self.staged.iter().filter_map(|(key, staged)| self.change(key, staged)).collect()
+        let mut changes = Vec::with_capacity(self.staged.len());
+        changes.extend(self.staged.iter().filter_map(|(key, staged)| self.change(key, staged)));
+        changes
     }
 
     pub(crate) fn conditions(&self) -> &[Condition] {

@@ -87,7 +87,7 @@ impl HubCommit {
             trims: false,
             cursor: log.last().map_or(horizon, |segment| segment.cursor),
             log,
-            cells: cells.into_iter().map(|cell| CellWrite::Replace(cell.into())).collect(),
+            cells: cells.into_iter().map(|cell| CellWrite::Put(cell.into())).collect(),
             marks,
             decisions,
             forgotten: Vec::new(),

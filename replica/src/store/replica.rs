@@ -53,6 +53,8 @@ pub struct RoomHead {
     pub is_ready: bool,
     /// The ticket that the next save gets.
     pub next_ticket: Ticket,
+    /// Every save before this one has left the queue.
+    pub first_pending: Ticket,
     /// How many saves are queued.
     pub pending: usize,
     /// How many drafts it has.

@@ -3,6 +3,7 @@
 
 mod cells;
 pub(super) mod hub;
+mod queue;
 mod relay;
 mod replica;
 
@@ -30,6 +31,7 @@ pub(super) mod kind {
     pub const DECISION: u8 = 10;
     pub const KEYED: u8 = 11;
     pub const SHADOWED: u8 = 12;
+    pub const DEQUEUED: u8 = 13;
 }
 
 /// The greatest part, which databases with signed integers can hold.

@@ -19,6 +19,12 @@ pub struct Edition {
     pub cursor: Cursor,
 }
 
+impl Edition {
+    pub(crate) fn includes(self, other: Self) -> bool {
+        self.life == other.life && self.commits >= other.commits
+    }
+}
+
 /// Work for a shared store.
 #[derive(Debug)]
 pub enum SharedTask {
@@ -44,12 +50,22 @@ pub struct Refresh {
 
 /// The answer to a [`Refresh`], as of one moment.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct News {
     /// The room's state.
     pub edition: Edition,
     /// The commits after the known state, in order. They may stop short, and the hub asks again. If
     /// the first is no longer kept, the hub loads the room.
     pub commits: Vec<HubCommit>,
+    /// The state of [the admissions](super::ADMISSIONS_ROOM), which saves are judged by.
+    pub admissions: Edition,
+}
+
+impl News {
+    /// Takes the fields in their order.
+    pub fn new(edition: Edition, commits: Vec<HubCommit>, admissions: Edition) -> Self {
+        Self { edition, commits, admissions }
+    }
 }
 
 /// Asks where rooms stand. It takes no lock.
@@ -64,11 +80,21 @@ pub struct Survey {
 
 /// The answer to a [`Survey`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Findings {
     /// The state of each room that was asked about.
     pub editions: Vec<(RoomName, Edition)>,
     /// At least the rooms that have accepted their first save since the last answer that listed any.
     pub new_rooms: Vec<RoomName>,
+    /// Whether those are all the rooms, since the store is in another [life](Edition::life) and may have lost some.
+    pub starts_over: bool,
+}
+
+impl Findings {
+    /// Findings with no new rooms.
+    pub fn new(editions: Vec<(RoomName, Edition)>) -> Self {
+        Self { editions, new_rooms: Vec::new(), starts_over: false }
+    }
 }
 
 /// Trades presence with the other hubs.

@@ -1,6 +1,6 @@
 //! Delivering a replica's events to those who asked for them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
@@ -27,8 +27,8 @@ pub(super) struct Audience {
 
 #[derive(Default)]
 struct RoomAudience {
-    /// Saves with one idempotency key may share a ticket.
-    authors: HashMap<Ticket, Vec<oneshot::Sender<Answer>>>,
+    /// In order. Saves with one idempotency key may share a ticket.
+    authors: VecDeque<(Ticket, oneshot::Sender<Answer>)>,
     watchers: Vec<Weak<Mutex<Backlog>>>,
     log_readers: Vec<(Epoch, oneshot::Sender<LogPage>)>,
 }
@@ -46,7 +46,12 @@ impl Audience {
 
     pub(super) fn answer(&mut self, room: &RoomName, ticket: Ticket) -> oneshot::Receiver<Answer> {
         let (sender, receiver) = oneshot::channel();
-        self.of(room).authors.entry(ticket).or_default().push(sender);
+        let authors = &mut self.of(room).authors;
+        match authors.back() {
+            Some((last, _)) if *last > ticket => authors
+                .insert(authors.partition_point(|(other, _)| *other < ticket), (ticket, sender)),
+            _ => authors.push_back((ticket, sender)),
+        }
         receiver
     }
 
@@ -78,9 +83,7 @@ impl Audience {
     pub(super) fn tell(&mut self, event: Event, replica: &mut Replica) {
         match event {
             Event::Changed { room, cells } => self.tell_watchers(&room, &cells, replica),
-            Event::Answered { room, answers } => {
-                answers.into_iter().for_each(|answer| self.tell_authors(&room, answer))
-            }
+            Event::Answered { room, answers } => self.tell_authors(&room, answers),
             Event::Log { room, page } => {
                 let readers =
                     self.of(&room).log_readers.extract_if(.., |(after, _)| *after == page.after);
@@ -107,12 +110,23 @@ impl Audience {
         replica.report_patches(name, wants_patches);
     }
 
-    fn tell_authors(&mut self, room: &RoomName, answer: Answer) {
-        if let Outcome::Returned(draft) = &answer.outcome {
-            self.returned.retain(|listener| listener.send((room.clone(), draft.clone())).is_ok());
-        }
-        for author in self.of(room).authors.remove(&answer.ticket).unwrap_or_default() {
-            _ = author.send(answer.clone());
+    fn tell_authors(&mut self, room: &RoomName, answers: Vec<Answer>) {
+        let authors = &mut self.rooms.entry(room.clone()).or_default().authors;
+        for answer in answers {
+            if let Outcome::Returned(draft) = &answer.outcome {
+                self.returned
+                    .retain(|listener| listener.send((room.clone(), draft.clone())).is_ok());
+            }
+            let place = match authors.front() {
+                Some((first, _)) if *first >= answer.ticket => 0,
+                _ => authors.partition_point(|(ticket, _)| *ticket < answer.ticket),
+            };
+            while authors.get(place).is_some_and(|(ticket, _)| *ticket == answer.ticket) {
+                authors
+                    .remove(place)
+                    .into_iter()
+                    .for_each(|(_, author)| _ = author.send(answer.clone()));
+            }
         }
     }
 

@@ -18,7 +18,8 @@ pub(super) async fn run(shared: Arc<Shared>, store: Arc<dyn ReplicaStore>) {
         // That may have finished a release, or cleared the backlog that the link is waiting for.
         shared.announce();
         if let Some(commit) = commit {
-            let result = store.commit(commit).await;
+            // This outlives the update, so that the commit is not freed under the lock.
+            let result = store.commit(Arc::clone(&commit)).await;
             let has_failed = result.is_err();
             shared.update(|replica| replica.committed(result, Instant::now()));
             if has_failed && is_closing {

@@ -1,7 +1,6 @@
 //! The tasks of a hub that shares PostgreSQL with others. Each takes all the work that came while it was busy.
 
 use std::convert::Infallible;
-use std::mem;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
@@ -11,13 +10,13 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::shared::Shared;
-use crate::store::postgres::Notice;
+use crate::store::postgres::{IfLocked, Notice};
 use crate::store::{Postgres, StorageError};
 
 /// The least time between two trades of presence.
 const MEETING_PAUSE: Duration = Duration::from_millis(10);
 const REDIAL_PAUSE: Duration = Duration::from_millis(500);
-const SWEEP_INTERVAL: Duration = Duration::from_secs(20);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The most rooms in one transaction or one read of news.
 const BATCH_ROOMS: usize = 256;
@@ -26,10 +25,12 @@ pub(super) struct Cluster {
     store: Postgres,
     pub(super) number: u32,
     writes: Tray<Vec<Refresh>>,
+    /// Those that another hub had locked.
+    contended: Tray<Vec<Refresh>>,
     reads: Tray<Vec<Refresh>>,
     notice: Tray<Notice>,
     /// The store's life, and the mark in it up to which new rooms have been listed.
-    listed: Mutex<(u64, i64)>,
+    listed: Mutex<Option<(u64, i64)>>,
 }
 
 /// Work that piles up until it is taken.
@@ -64,8 +65,16 @@ impl Tray<Vec<Refresh>> {
 
 impl Cluster {
     pub(super) async fn join(store: Postgres) -> Result<Self, StorageError> {
-        let (writes, reads, notice, listed) = Default::default();
-        Ok(Self { number: store.draw_hub_number().await?, store, writes, reads, notice, listed })
+        let (writes, contended, reads, notice, listed) = Default::default();
+        Ok(Self {
+            number: store.draw_hub_number().await?,
+            store,
+            writes,
+            contended,
+            reads,
+            notice,
+            listed,
+        })
     }
 
     /// Puts a refresh in its tray. Any other task is given back, to be [run](Self::run_task) by itself.
@@ -104,40 +113,52 @@ impl Cluster {
             // Any room will tell the store's life.
             rooms.push(syncline_replica::store::ADMISSIONS_ROOM.clone());
         }
-        let (editions, mut new_rooms) = (self.store.editions(&rooms).await?, Vec::new());
+        let editions = self.store.editions(&rooms).await?;
+        let (life, listed) = (editions[0].life, *self.listed.lock());
+        let mut findings = Findings::new(rooms.into_iter().zip(editions).collect());
         if lists {
-            let (life, (listed_life, mark)) =
-                (editions[0].life, mem::take(&mut *self.listed.lock()));
-            let (found, mark) =
-                self.store.rooms_since(if life == listed_life { mark } else { 0 }).await?;
-            (new_rooms, *self.listed.lock()) = (found, (life, mark));
+            findings.starts_over = listed.is_some_and(|(then, _)| then != life);
+            let mark = listed.filter(|_| !findings.starts_over).map_or(0, |(_, mark)| mark);
+            let (found, mark) = self.store.rooms_since(mark).await?;
+            (findings.new_rooms, *self.listed.lock()) = (found, Some((life, mark)));
         }
-        Ok(Findings { editions: rooms.into_iter().zip(editions).collect(), new_rooms })
+        Ok(findings)
     }
 
-    /// Two write, so that a wait for one room's lock does not stop all the others.
+    /// Two write, so that one decides while the other commits. Only a third waits for locks, so that a room
+    /// which is busy elsewhere holds up no other.
     pub(super) async fn run(&self, shared: &Shared) -> Infallible {
         tokio::select! {
-            never = self.write(shared) => never,
-            never = self.write(shared) => never,
+            never = self.write(shared, IfLocked::Skip) => never,
+            never = self.write(shared, IfLocked::Skip) => never,
+            never = self.write(shared, IfLocked::WaitBriefly) => never,
             never = self.read(shared) => never,
             never = self.exchange_notices(shared) => never,
             never = self.sweep() => never,
         }
     }
 
-    async fn write(&self, shared: &Shared) -> Infallible {
+    async fn write(&self, shared: &Shared, if_locked: IfLocked) -> Infallible {
+        let (own, other) = if if_locked == IfLocked::Skip {
+            (&self.writes, &self.contended)
+        } else {
+            (&self.contended, &self.writes)
+        };
         loop {
-            let (batch, started) = (self.writes.take_batch().await, Instant::now());
-            let (turn, news) = match self.store.lock(known(&batch)).await {
+            let (batch, started) = (own.take_batch().await, Instant::now());
+            let (turn, news) = match self.store.lock(known(&batch), if_locked).await {
                 Ok(locked) => locked,
+                Err(StorageError::InUse(_)) => {
+                    other.add(|waiting| waiting.extend(batch));
+                    continue;
+                }
                 Err(error) => {
                     shared.metrics.committed(started, true);
-                    deliver(shared, &batch, Err(error));
+                    deliver(shared, batch, Err(error), other);
                     continue;
                 }
             };
-            let commits = deliver(shared, &batch, Ok(news));
+            let commits = deliver(shared, batch, Ok(news), other);
             let result = turn.commit(&commits).await;
             let rooms: Vec<_> = commits.into_iter().map(|commit| commit.room).collect();
             if !rooms.is_empty() {
@@ -152,7 +173,7 @@ impl Cluster {
             let batch = self.reads.take_batch().await;
             let news = self.store.news(known(&batch)).await;
             shared.metrics.storage_failures.inc_by(news.is_err().into());
-            deliver(shared, &batch, news);
+            deliver(shared, batch, news, &self.reads);
         }
     }
 
@@ -175,7 +196,7 @@ impl Cluster {
         loop {
             sleep(SWEEP_INTERVAL).await;
             if let Err(error) = self.store.sweep().await {
-                tracing::warn!(%error, "cannot sweep the store");
+                tracing::debug!(%error, "cannot sweep the store");
             }
         }
     }
@@ -185,21 +206,28 @@ fn known(batch: &[Refresh]) -> Vec<(&RoomName, Edition)> {
     batch.iter().map(|refresh| (&refresh.room, refresh.known)).collect()
 }
 
-/// Returns what the hub has then decided.
+/// Returns what the hub has then decided. The rooms that have no news yet go in `again`.
 fn deliver(
     shared: &Shared,
-    batch: &[Refresh],
-    news: Result<Vec<News>, StorageError>,
+    batch: Vec<Refresh>,
+    news: Result<Vec<Option<News>>, StorageError>,
+    again: &Tray<Vec<Refresh>>,
 ) -> Vec<HubCommit> {
     let results: Vec<_> = match news {
-        Ok(news) => news.into_iter().map(Ok).collect(),
+        Ok(news) => news.into_iter().map(|news| news.map(Ok)).collect(),
         Err(error) => {
             tracing::error!(rooms = batch.len(), %error, "cannot read the rooms; any saves stay with their authors");
-            vec![Err(error); batch.len()]
+            vec![Some(Err(error)); batch.len()]
         }
     };
-    let take = |(Refresh { room, .. }, news): (&Refresh, _)| {
-        shared.with(|authority| authority.refreshed(room, news, Instant::now(), SystemTime::now()))
-    };
-    batch.iter().zip(results).filter_map(take).collect()
+    let mut commits = Vec::new();
+    for (refresh, news) in batch.into_iter().zip(results) {
+        match news {
+            Some(news) => commits.extend(shared.with(|authority| {
+                authority.refreshed(&refresh.room, news, Instant::now(), SystemTime::now())
+            })),
+            None => again.add(|waiting| waiting.push(refresh)),
+        }
+    }
+    commits
 }

@@ -4,6 +4,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use syncline_replica::{Authority, LinkError, Transmit};
 use syncline_transport::signaling::SignalingServer;
 use syncline_transport::{FrameSink, FrameSource, Transport, TransportError};
@@ -40,12 +42,14 @@ pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, peer: 
     }
     let (mut sink, mut source) = transport.split();
     let seat = shared.seat(peer);
-    let Err(ending) = tokio::try_join!(
-        read(&seat, &mut source),
-        write(&seat, &mut sink),
-        super::blobs::serve(&seat),
-        enforce_grace(&seat)
-    );
+    // Unlike `try_join!`, this does not try to read each time that there is something to write.
+    let duties = [
+        read(&seat, &mut source).boxed(),
+        write(&seat, &mut sink).boxed(),
+        super::blobs::serve(&seat).boxed(),
+        enforce_grace(&seat).boxed(),
+    ];
+    let Err(ending) = FuturesUnordered::from_iter(duties).next().await.expect("there are four");
     let reason = match &ending {
         Ending::Transport(TransportError::Closed(_)) | Ending::NotReading => String::new(),
         Ending::Transport(error) => error.to_string(),

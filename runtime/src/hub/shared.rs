@@ -89,6 +89,13 @@ impl Shared {
         })
     }
 
+    pub(super) fn is_on_shared_store(&self) -> bool {
+        #[cfg(feature = "postgres")]
+        return self.cluster.is_some();
+        #[cfg(not(feature = "postgres"))]
+        false
+    }
+
     /// A peer that nobody has vouched for.
     pub(super) fn peer(&self, Purpose { role, token }: Purpose) -> Peer {
         let credential = match self.authenticator {

@@ -8,6 +8,7 @@ mod presence;
 mod rooms;
 mod schema;
 mod session;
+mod sweep;
 mod turn;
 
 use std::fmt;
@@ -20,10 +21,11 @@ use tokio::sync::Semaphore;
 
 use self::address::Address;
 pub(crate) use self::bulletin::Notice;
+pub(crate) use self::turn::IfLocked;
 use super::{BlobStore, HubCommit, HubRoom, HubStore, StorageError};
 
-/// The connections that loads and blobs leave free: two for writing, and one each for news, surveys and presence.
-const RESERVED_CONNECTIONS: usize = 5;
+/// The connections that loads and blobs leave free: three for writing, and one each for news, surveys and presence.
+const RESERVED_CONNECTIONS: usize = 6;
 
 /// A hub's store in PostgreSQL 13 or later, in the schema `syncline`.
 ///
@@ -55,7 +57,7 @@ impl Postgres {
     /// |---|---|
     /// | `sslmode` | TLS always checks the certificate and the name. It is on unless the server is on this machine; `disable` and `require` overrule that |
     /// | `sslrootcert` | A PEM file to trust instead of the system's roots. It turns TLS on |
-    /// | `connections` | The size of the pool, 6 or more. Default: 10. A hub has one more, for notifications |
+    /// | `connections` | The size of the pool, 7 or more. Default: 12. A hub has one more, for notifications |
     /// | `notify` | `false` sends none, so that other hubs rely on [polling](crate::Timing::poll) |
     pub async fn connect(url: &str) -> Result<Self, StorageError> {
         let address = Address::parse(url)?;
@@ -83,7 +85,7 @@ impl HubStore for Postgres {
     /// It fails unless each room is still as it was [loaded](Self::load), or as the commit before left it.
     async fn commit(&self, commits: Vec<HubCommit>) -> Result<(), StorageError> {
         let rooms = commits.iter().map(|commit| (&commit.room, commit.base));
-        self.lock(rooms.collect()).await?.0.commit(&commits).await
+        self.lock(rooms.collect(), IfLocked::Wait).await?.0.commit(&commits).await
     }
 
     async fn rooms(&self) -> Result<Vec<RoomName>, StorageError> {

@@ -44,6 +44,26 @@ fn every_save_counts_once_though_both_hubs_and_the_database_are_killed() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn a_command_goes_on_at_another_hub_when_its_own_freezes() {
+    let (world, server) = (World::new(), Server::start());
+    let hubs = [(); 2].map(|()| Hub::start(Path::new(&server.url()), "127.0.0.1:0"));
+    let mut writer = world
+        .replica("a")
+        .with(&["--hub", &hubs[0].url, "--hub", &hubs[1].url])
+        .spawn(&["apply", "r"]);
+    let mut watch = world.replica("b").via(&hubs[1]).spawn(&["watch", "r"]);
+    let mut counts = watch.lines();
+    writer.write(ADD.as_bytes());
+    assert_eq!(counts.next().unwrap(), r#"{"key":"n","value":1}"#);
+    let freeze = format!("kill -STOP {}", hubs[0].process.0.id());
+    assert!(std::process::Command::new("sh").args(["-c", &freeze]).status().unwrap().success());
+    writer.write(ADD.as_bytes());
+    writer.finish().expect(0, "");
+    assert_eq!(counts.next().unwrap(), r#"{"key":"n","value":2}"#);
+}
+
+#[test]
 fn a_client_passes_over_a_hub_that_is_down_and_one_that_hangs() {
     let world = World::new();
     let (hub, hanging) = (world.hub(), TcpListener::bind("127.0.0.1:0").unwrap());

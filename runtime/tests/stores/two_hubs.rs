@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use syncline::RoomName;
 use syncline::store::Postgres;
 use syncline::{
     Access, CellValue, Client, Epoch, Expect, Hub, Keys, Outcome, Principal, Room, RoomChange,
@@ -159,6 +160,16 @@ async fn a_hub_that_was_told_nothing_still_answers_from_the_store() {
     reading.edit(|tx| tx.delete("x")).unwrap().outcome().await.unwrap();
     assert!(matches!(once(&twin).outcome().await, Ok(Outcome::Returned(_))));
 
+    ada.admissions().revoke_tokens("bob", "bob").await.unwrap();
+    reading.edit(|tx| tx.add("n", 100)).unwrap();
+    assert_eq!(
+        bob.wait_for(|status| status.unauthorized.is_some() || status.pending == 0)
+            .await
+            .unwrap()
+            .pending,
+        1
+    );
+
     let eve = pair.keys.sign(&Access::new(Principal::new("eve")), NEVER).unwrap();
     ada.admissions().revoke_tokens("out", "eve").await.unwrap();
     let eve = Client::builder(pair.folder.path().join("eve"))
@@ -201,6 +212,9 @@ async fn a_database_that_is_restored_under_running_hubs_hands_lost_saves_back() 
     pair.server.run("pg_dump", &["--schema=syncline", "--format=custom", "--file=backup", &url]);
     add(&writing).await;
     until(&reading, 2).await;
+    let carl = pair.client("carl", 1).await;
+    add(&carl.room("lost").await.unwrap()).await;
+    assert_eq!(carl.rooms("").await.unwrap().len(), 2);
     // The hubs' transactions have to go on meanwhile.
     let pair = tokio::task::spawn_blocking(move || {
         pair.server
@@ -211,8 +225,32 @@ async fn a_database_that_is_restored_under_running_hubs_hands_lost_saves_back() 
     until(&reading, 1).await;
     until(&writing, 1).await;
     assert_eq!(add(&writing).await, Outcome::Accepted { epoch: Epoch::new(2) });
-    assert_eq!(writing.drafts().len(), 1);
+    assert_eq!((writing.drafts().len(), carl.rooms("").await.unwrap().len()), (1, 1));
 
     pair.server.store().await.close_admissions().await.unwrap();
     assert!(pair.client("operator", 1).await.admissions().list().await.unwrap().closed.is_some());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_hung_hub_holds_up_only_the_rooms_that_it_has_locked_and_those_not_for_good() {
+    let pair = Pair::start(true).await;
+    let (ada, mut rooms) = (pair.client("ada", 0).await, Vec::new());
+    for name in ["w", "x", "y", "z"] {
+        rooms.push(ada.room(name).await.unwrap());
+        add(&rooms[rooms.len() - 1]).await;
+    }
+    let url = format!("{}?application_name=syncline", pair.server.url());
+    let (hung, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    hung.batch_execute("BEGIN; SELECT FROM syncline.rooms WHERE name < 'z' FOR NO KEY UPDATE")
+        .await
+        .unwrap();
+    for locked in &rooms[..3] {
+        locked.edit(|tx| tx.add("n", 1)).unwrap();
+        add(&rooms[3]).await;
+    }
+    assert_eq!((ada.status().pending, hung.is_closed()), (3, false));
+    ada.wait_for(|status| status.pending == 0).await.unwrap();
+    assert!(hung.batch_execute("COMMIT").await.is_err());
 }

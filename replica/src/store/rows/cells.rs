@@ -14,6 +14,7 @@ pub(super) fn write<T: Table>(table: &mut T, writes: &[CellWrite]) -> Result<(),
             table.delete(CELL, cell.key.as_str(), 1..=LAST_PART)?;
             table.put(CELL, cell.key.as_str(), 0, &cell.to_protobuf())
         }
+        CellWrite::Put(cell) => table.put(CELL, cell.key.as_str(), 0, &cell.to_protobuf()),
         CellWrite::Append { after, part } => {
             table.put(CELL, part.key.as_str(), *after as u64 + 1, &part.to_protobuf())
         }

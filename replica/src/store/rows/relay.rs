@@ -54,7 +54,9 @@ impl HubCommit {
             cursor: self.cursor,
             log: self.log.iter().map(|it| (it.base_epoch, it.cursor, add(&it.frame))).collect(),
             cells: Vec::from_iter(self.cells.iter().map(|write| match write {
-                CellWrite::Replace(cell) => Write::Replace(add(&cell.to_protobuf())),
+                CellWrite::Replace(cell) | CellWrite::Put(cell) => {
+                    Write::Replace(add(&cell.to_protobuf()))
+                }
                 CellWrite::Append { after, part } => {
                     Write::Append(*after, add(&part.to_protobuf()))
                 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use syncline_wire::{Protobuf, RoomName};
 
-use super::kind::{ARCHIVE, CELL, DRAFT, KEPT, PAGE, QUEUED, SHADOWED};
-use super::{Damage, Decode, Encode, LAST_PART, Row, Table, cells, labelled, to_json};
-use crate::store::{KeptSaves, QueuedSave, ReplicaCommit, ReplicaRoom};
+use super::kind::{ARCHIVE, CELL, DEQUEUED, DRAFT, KEPT, PAGE, QUEUED, SHADOWED};
+use super::{Damage, Decode, Encode, LAST_PART, Row, Table, cells, queue, to_json};
+use crate::store::{KeptSaves, ReplicaCommit, ReplicaRoom};
 use crate::{Archive, CellKind, Ticket};
 
 impl Encode for ReplicaCommit {
@@ -24,11 +24,7 @@ impl Encode for ReplicaCommit {
             let key = format!("{}:{}", CellKind::of(&cell.content), cell.key);
             table.put(SHADOWED, &key, 0, &cell.to_protobuf())?;
         }
-        for QueuedSave { ticket, save, intent } in self.enqueued.iter().map(Arc::as_ref) {
-            let body = labelled(intent.get().into(), &save.to_protobuf());
-            table.put(QUEUED, "", ticket.get(), &body)?;
-        }
-        delete(table, QUEUED, &self.dequeued)?;
+        queue::write(table, self)?;
         for draft in &self.drafted {
             table.put(DRAFT, "", draft.id().get(), &to_json(draft))?;
         }
@@ -71,13 +67,11 @@ impl Decode for ReplicaRoom {
         Ok(Self { head: serde_json::from_slice(head)?, ..Self::default() })
     }
 
-    fn add(&mut self, mut row: Row) -> Result<(), Damage> {
+    fn add(&mut self, row: Row) -> Result<(), Damage> {
         match row.kind {
             CELL => cells::add(&mut self.cells, row)?,
-            QUEUED => {
-                let (ticket, intent) = (Ticket::new(row.part), row.take_label()?);
-                self.queue.push(QueuedSave { ticket, intent, save: row.protobuf()? });
-            }
+            QUEUED => queue::add(self, row)?,
+            DEQUEUED => queue::remove(self, &row)?,
             SHADOWED => self.shadowed.push(row.protobuf()?),
             DRAFT => self.drafts.push(row.json()?),
             KEPT => self.kept.push(KeptSaves { number: row.part, saves: row.body }),

@@ -1,9 +1,11 @@
 //! Rooms and their rows in SQLite, which checks its own structure but not what is stored in it.
 //! So each row has a checksum, and each room counts its rows.
 
+use std::mem;
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
-use rusqlite::{CachedStatement, Connection, OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, params};
 use syncline_wire::RoomName;
 
 use super::database::Fault;
@@ -134,18 +136,13 @@ pub(super) fn commit(
         }
     };
     let mut writer = Writer {
+        connection,
         entry: Entry { head: commit.head(), written, ..entry },
-        insert: connection
-            .prepare_cached("INSERT INTO rows VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING")?,
-        update: connection.prepare_cached(
-            "UPDATE rows SET checksum = ?5, body = ?6
-             WHERE room = ?1 AND kind = ?2 AND key = ?3 AND part = ?4",
-        )?,
-        delete: connection.prepare_cached(
-            "DELETE FROM rows WHERE room = ?1 AND kind = ?2 AND key = ?3 AND part BETWEEN ?4 AND ?5",
-        )?,
+        waiting: Vec::new(),
+        bytes: Vec::new(),
     };
     commit.write(&mut writer)?;
+    writer.flush()?;
     let entry = &writer.entry;
     connection
         .prepare_cached(
@@ -163,30 +160,76 @@ pub(super) fn commit(
     Ok(())
 }
 
+/// Rows cost less when one statement puts many.
+const ROWS_PER_STATEMENT: usize = 32;
+const WAITING_BYTES: usize = 256 << 10;
+
+/// `OR FAIL` spares SQLite a journal for the statement. Any failure rolls the transaction back.
+static PUT: LazyLock<[String; 2]> = LazyLock::new(|| {
+    [1, ROWS_PER_STATEMENT].map(|count| {
+        let rows = vec!["(?1, ?, ?, ?, ?, ?)"; count].join(", ");
+        format!("INSERT OR FAIL INTO rows VALUES {rows} ON CONFLICT DO UPDATE SET checksum = excluded.checksum, body = excluded.body")
+    })
+});
+
 struct Writer<'a> {
+    connection: &'a Connection,
     entry: Entry,
-    insert: CachedStatement<'a>,
-    update: CachedStatement<'a>,
-    delete: CachedStatement<'a>,
+    /// The kind, key and part of each row that is yet to be put, and the end of its body in `bytes`.
+    waiting: Vec<(u8, String, i64, usize)>,
+    bytes: Vec<u8>,
+}
+
+impl Writer<'_> {
+    fn flush(&mut self) -> rusqlite::Result<()> {
+        if self.waiting.is_empty() {
+            return Ok(());
+        }
+        // A new row gets the id after the highest, and a changed one keeps its own.
+        let mut highest =
+            self.connection.prepare_cached("SELECT ifnull(max(rowid), 0) FROM rows")?;
+        let (before, room, mut start): (i64, _, _) =
+            (highest.query_one([], |row| row.get(0))?, self.entry.id, 0);
+        let (full, rest) = self.waiting.as_chunks::<ROWS_PER_STATEMENT>();
+        for rows in full.iter().map(|rows| &rows[..]).chain(rest.chunks(1)) {
+            let mut put = self.connection.prepare_cached(&PUT[usize::from(rows.len() > 1)])?;
+            put.raw_bind_parameter(1, room)?;
+            for ((kind, key, part, end), first) in rows.iter().zip((2..).step_by(5)) {
+                let body = &self.bytes[mem::replace(&mut start, *end)..*end];
+                let sum = checksum([room, (*kind).into(), *part], key, body);
+                (first..)
+                    .zip(params![kind, key, part, sum, body])
+                    .try_for_each(|(at, value): (usize, _)| put.raw_bind_parameter(at, value))?;
+            }
+            put.raw_execute()?;
+        }
+        self.entry.row_count += highest.query_one([], |row| row.get::<_, i64>(0))? - before;
+        self.waiting.clear();
+        self.bytes.clear();
+        Ok(())
+    }
 }
 
 impl Table for Writer<'_> {
     type Error = rusqlite::Error;
 
     fn put(&mut self, kind: u8, key: &str, part: u64, body: &[u8]) -> rusqlite::Result<()> {
-        let (room, part) = (self.entry.id, part.cast_signed());
-        let row = (room, kind, key, part, checksum([room, kind.into(), part], key, body), body);
-        match self.insert.execute(row)? {
-            0 => _ = self.update.execute(row)?,
-            _ => self.entry.row_count += 1,
+        self.bytes.extend_from_slice(body);
+        self.waiting.push((kind, key.to_owned(), part.cast_signed(), self.bytes.len()));
+        if self.waiting.len() >= 8 * ROWS_PER_STATEMENT || self.bytes.len() > WAITING_BYTES {
+            self.flush()
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 
     fn delete(&mut self, kind: u8, key: &str, parts: RangeInclusive<u64>) -> rusqlite::Result<()> {
+        self.flush()?;
+        let sql = "DELETE FROM rows WHERE room = ?1 AND kind = ?2 AND key = ?3 AND part BETWEEN ?4 AND ?5";
         let (first, last) = (parts.start().cast_signed(), parts.end().cast_signed());
         self.entry.row_count -=
-            self.delete.execute((self.entry.id, kind, key, first, last))? as i64;
+            self.connection.prepare_cached(sql)?.execute((self.entry.id, kind, key, first, last))?
+                as i64;
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 use syncline::store::{HubStore, Postgres, SqliteHubAdmin};
 
@@ -27,10 +27,18 @@ pub enum Store {
 }
 
 impl StoreOption {
+    fn url(&self) -> anyhow::Result<Option<&str>> {
+        let is_no_path = |text: &&str| {
+            ["://", "host=", "dbname=", "password="].iter().any(|part| text.contains(part))
+        };
+        let url = self.store.to_str().filter(is_no_path);
+        ensure!(url.is_none_or(Postgres::is_url), "--store takes a folder or a postgres:// URL");
+        Ok(url)
+    }
+
     pub async fn open(self) -> anyhow::Result<Store> {
-        Ok(match self.store.to_str().filter(|text| text.contains("://")) {
-            Some(url) if Postgres::is_url(url) => Store::Postgres(Postgres::connect(url).await?),
-            Some(_) => bail!("--store takes a folder or a postgres:// URL"),
+        Ok(match self.url()? {
+            Some(url) => Store::Postgres(Postgres::connect(url).await?),
             None => Store::Folder(self.store),
         })
     }
@@ -49,13 +57,12 @@ pub async fn restore(backup: Option<&Path>, store: StoreOption) -> anyhow::Resul
     Ok(Ending::Done)
 }
 
-pub async fn backup(store: StoreOption, destination: &Path) -> anyhow::Result<Ending> {
-    match store.open().await? {
-        Store::Folder(folder) => SqliteHubAdmin::open(folder)?.backup(destination)?,
-        Store::Postgres(_) => {
-            bail!("back PostgreSQL up with its own tools, such as `pg_dump --schema syncline`")
-        }
-    }
+pub fn backup(store: StoreOption, destination: &Path) -> anyhow::Result<Ending> {
+    ensure!(
+        store.url()?.is_none(),
+        "back PostgreSQL up with its own tools, such as `pg_dump --schema syncline`"
+    );
+    SqliteHubAdmin::open(store.store)?.backup(destination)?;
     Ok(Ending::Done)
 }
 

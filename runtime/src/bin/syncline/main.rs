@@ -55,7 +55,7 @@ async fn run(cli: Cli) -> anyhow::Result<Ending> {
         Command::Migrate { folder, store } => admin::migrate(&folder, &store).await,
         Command::Keygen { file, rotate } => tokens::keygen(&file, rotate),
         Command::Token(options) => tokens::token(options),
-        Command::Backup { store, destination } => admin::backup(store, &destination).await,
+        Command::Backup { store, destination } => admin::backup(store, &destination),
         Command::Hold { store, reason, lift } => {
             admin::hold(store, (!lift).then_some(reason)).await
         }

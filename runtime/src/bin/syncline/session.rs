@@ -45,6 +45,11 @@ impl Session {
         let mut timing = Timing::default();
         timing.longest_retry =
             (options.timeout / 10).clamp(timing.first_retry, Duration::from_secs(1));
+        if hubs.len() > 1 {
+            timing.silence =
+                (options.timeout / 5 * 2).clamp(Duration::from_secs(2), timing.silence);
+            timing.heartbeat = timing.silence / 3;
+        }
         let started = Instant::now();
         let client = loop {
             let mut builder = Client::builder(&options.replica)

@@ -32,7 +32,7 @@ impl Address {
         }
         let (place, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut rest, mut uses_tls, mut trust, mut connections, mut notifies) =
-            (Vec::new(), None, None, 10, true);
+            (Vec::new(), None, None, 12, true);
         for option in query.split('&').filter(|option| !option.is_empty()) {
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
             match (name, &*percent_decode_str(value).decode_utf8_lossy()) {
@@ -54,7 +54,7 @@ impl Address {
                         .ok()
                         .filter(|count| (RESERVED_CONNECTIONS + 1..=1000).contains(count));
                     connections =
-                        count.ok_or_else(|| bad("connections is a number from 6 to 1000"))?;
+                        count.ok_or_else(|| bad("connections is a number from 7 to 1000"))?;
                 }
                 ("notify", choice) => {
                     notifies = choice.parse().map_err(|_| bad("notify is true or false"))?
@@ -107,7 +107,7 @@ mod tests {
         for (url, mode) in [
             ("postgres://localhost/db", SslMode::Disable),
             ("postgresql://ada@[::1]:5433/db?sslmode=prefer", SslMode::Disable),
-            ("postgres://localhost/db?sslmode=verify-full&connections=6", SslMode::Require),
+            ("postgres://localhost/db?sslmode=verify-full&connections=7", SslMode::Require),
             ("postgres://db.example/db?sslmode=prefer", SslMode::Require),
             ("postgres://localhost,db.example/db", SslMode::Require),
             ("postgres://db.example/db?sslmode=disable", SslMode::Disable),
@@ -121,7 +121,7 @@ mod tests {
         for (end, cause) in [
             (":x/db", "port"),
             ("?sslmode=on", "sslmode"),
-            ("?connections=5", "6 to"),
+            ("?connections=5", "7 to"),
             ("?colour=red", "colour"),
         ] {
             let error = Address::parse(&format!("postgres://ada:hunter2@localhost{end}"))

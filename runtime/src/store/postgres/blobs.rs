@@ -69,12 +69,12 @@ impl BlobStore for Blobs {
         let (mut session, room, name) =
             (self.0.bulk_session().await?, room.as_str(), blob.to_string());
         let find: (_, Parameters<'_>) = (FIND, &[&room, &name]);
-        let mut found = session.begin_with(&[find]).await?.pop();
+        let mut found = session.begin_with(&[find]).await?[0].pop();
         let is_start = offset == 0 && (!chunk.is_empty() || blob.size == 0);
         if found.is_none() && is_start {
             let lock = "SELECT pg_advisory_xact_lock(hashtext('syncline blobs'), hashtext($1))";
             let create: Parameters<'_> = &[&room, &name, &signed(blob.size), &signed(quota)];
-            found = session.pipeline(&[(lock, &[&room]), (CREATE, create), find]).await?.pop();
+            found = session.pipeline(&[(lock, &[&room]), (CREATE, create), find]).await?[2].pop();
         }
         let Some(found) = found else {
             session.finish(&[]).await?;

@@ -1,4 +1,4 @@
-//! Who is present at each hub, and the sweeping of all that is kept only briefly.
+//! Who is present at each hub.
 
 use syncline_replica::store::Meeting;
 use syncline_wire::RoomName;
@@ -14,13 +14,6 @@ const SHOW: &str = "INSERT INTO syncline.presence
 const READ: &str = "SELECT ARRAY(
         SELECT peers FROM syncline.presence WHERE room = wanted.room AND hub <> $1 AND until > clock_timestamp()
     ) FROM unnest($2::text[]) WITH ORDINALITY AS wanted (room, place) ORDER BY place";
-
-/// A hub that is a minute behind in a room loads it again. Locked rows are passed over, so nobody waits.
-const SWEEP: &str = "
-    DELETE FROM syncline.recent WHERE ctid = ANY(ARRAY(
-        SELECT ctid FROM syncline.recent WHERE written < now() - interval '1 minute' FOR UPDATE SKIP LOCKED));
-    DELETE FROM syncline.presence WHERE ctid = ANY(ARRAY(
-        SELECT ctid FROM syncline.presence WHERE until < now() FOR UPDATE SKIP LOCKED));";
 
 impl Postgres {
     /// A number that no other running hub has.
@@ -47,13 +40,9 @@ impl Postgres {
             ])
             .await?;
         let decode = |json| serde_json::from_slice::<Vec<Presence>>(json).unwrap_or_default();
-        let present = rows
+        let present = rows[1]
             .iter()
             .map(|row| row.get::<_, Vec<&[u8]>>(0).into_iter().flat_map(decode).collect());
         Ok(meeting.wanted.iter().cloned().zip(present).collect())
-    }
-
-    pub(crate) async fn sweep(&self) -> Result<(), StorageError> {
-        self.bulk_session().await?.script(SWEEP).await
     }
 }

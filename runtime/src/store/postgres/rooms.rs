@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use syncline_replica::store::{Edition, News};
+use syncline_replica::store::{ADMISSIONS_ROOM, Edition, News};
 use syncline_wire::native::{Cursor, Digest};
 use syncline_wire::{Epoch, RoomName};
 use tokio_postgres::Row;
@@ -12,10 +12,10 @@ use super::Postgres;
 use super::session::Session;
 use crate::store::{HubCommit, HubRoom, StorageError};
 
-/// About the most that one room's news may take. The rest comes with the next.
+/// The news of a room, and that of all rooms in one answer, stop once they have passed this.
 const NEWS_BYTES: usize = 32 << 20;
 
-/// For the rooms `$1`, in order: where each stands, and its commits after the first `$2`.
+/// For the rooms `$1`, in order: where each stands, and its commits after the first `$2`, or null if they do not fit.
 ///
 /// Going back in time takes another server, a restart, or new tables. Each of those changes `life`.
 pub(super) static NEWS: LazyLock<String> = LazyLock::new(|| {
@@ -23,14 +23,18 @@ pub(super) static NEWS: LazyLock<String> = LazyLock::new(|| {
         "SELECT (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint
                 + 'syncline.rooms'::regclass::oid::bigint AS life,
             room.id, room.commits, room.epoch, room.digest, room.head,
-            ARRAY(
+            CASE WHEN later.bytes = 0 OR sum(later.bytes) OVER (ORDER BY place) - later.bytes < {NEWS_BYTES} THEN ARRAY(
                 SELECT body FROM (
                     SELECT body, number, sum(length(body)) OVER (ORDER BY number) - length(body) AS before
                     FROM syncline.recent WHERE recent.room = room.id AND number > asked.known
-                ) AS later WHERE before < {NEWS_BYTES} ORDER BY number
-            ) AS news
+                ) AS commits WHERE before < {NEWS_BYTES} ORDER BY number
+            ) END AS news
         FROM unnest($1::text[], $2::bigint[]) WITH ORDINALITY AS asked (name, known, place)
-        LEFT JOIN LATERAL (SELECT * FROM syncline.rooms WHERE name = asked.name LIMIT 1) AS room ON true
+        LEFT JOIN LATERAL (SELECT * FROM syncline.rooms WHERE name = asked.name LIMIT 1) AS room ON true,
+        LATERAL (
+            SELECT coalesce(sum(length(body)), 0) AS bytes
+            FROM syncline.recent WHERE recent.room = room.id AND number > asked.known
+        ) AS later
         ORDER BY place"
     )
 });
@@ -38,8 +42,10 @@ pub(super) static NEWS: LazyLock<String> = LazyLock::new(|| {
 /// Stands for the commits that are known, where only the edition is wanted.
 const ALL: i64 = i64::MAX;
 
+/// The admissions come last.
 pub(super) fn parameters<'a>(rooms: &[(&'a RoomName, Edition)]) -> (Vec<&'a str>, Vec<i64>) {
-    rooms.iter().map(|(name, known)| (name.as_str(), known.commits.cast_signed())).unzip()
+    let rooms = rooms.iter().map(|(name, known)| (name.as_str(), known.commits.cast_signed()));
+    rooms.chain([(ADMISSIONS_ROOM.as_str(), ALL)]).unzip()
 }
 
 pub(super) fn edition(row: &Row) -> Edition {
@@ -53,12 +59,14 @@ pub(super) fn edition(row: &Row) -> Edition {
 }
 
 /// Commits that cannot be read are as good as gone, and the hub loads the room instead.
-pub(super) fn news(row: &Row) -> News {
-    let commits = row.get::<_, Vec<&[u8]>>("news").into_iter();
-    News {
-        edition: edition(row),
-        commits: commits.map_while(|bytes| HubCommit::decode(bytes).ok()).collect(),
-    }
+pub(super) fn news(rows: &[Row]) -> Vec<Option<News>> {
+    let Some((admissions, rooms)) = rows.split_last() else { return Vec::new() };
+    let news = |row: &Row| {
+        let commits = row.get::<_, Option<Vec<&[u8]>>>("news")?.into_iter();
+        let commits = commits.map_while(|bytes| HubCommit::decode(bytes).ok()).collect();
+        Some(News::new(edition(row), commits, edition(admissions)))
+    };
+    rooms.iter().map(news).collect()
 }
 
 /// The session's transaction must keep the room still.
@@ -96,13 +104,13 @@ pub(super) fn name(text: &str) -> Result<RoomName, StorageError> {
 }
 
 impl Postgres {
-    /// What has been written to rooms since they were in these states.
+    /// What has been written to rooms since they were in these states. Ask again for those that get `None`.
     pub(crate) async fn news(
         &self,
         rooms: Vec<(&RoomName, Edition)>,
-    ) -> Result<Vec<News>, StorageError> {
+    ) -> Result<Vec<Option<News>>, StorageError> {
         let (names, known) = parameters(&rooms);
-        Ok(self.session().await?.query(&NEWS, &[&names, &known]).await?.iter().map(news).collect())
+        Ok(news(&self.session().await?.query(&NEWS, &[&names, &known]).await?))
     }
 
     pub(crate) async fn editions(&self, rooms: &[RoomName]) -> Result<Vec<Edition>, StorageError> {
@@ -121,12 +129,14 @@ impl Postgres {
     /// The rooms that have come to exist since a mark, and maybe a few more; and the next mark. All come after 0.
     ///
     /// Transactions commit out of order, so the mark is not the latest one seen, but the oldest that was
-    /// still running. It means nothing in another [life](Edition::life) of the store.
+    /// still running. It means nothing in another [life](Edition::life) of the store. A room that was restored
+    /// from another server may seem to be born in the future.
     pub(crate) async fn rooms_since(
         &self,
         mark: i64,
     ) -> Result<(Vec<RoomName>, i64), StorageError> {
-        let sql = "SELECT ARRAY(SELECT name FROM syncline.rooms WHERE born >= $1),
+        let sql = "SELECT ARRAY(SELECT name FROM syncline.rooms
+                WHERE born >= $1 AND ($1 = 0 OR born < pg_snapshot_xmax(pg_current_snapshot())::text::bigint)),
             pg_snapshot_xmin(pg_current_snapshot())::text::bigint";
         let row = self.session().await?.query_one(sql, &[&mark]).await?;
         Ok((

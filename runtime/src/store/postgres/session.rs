@@ -8,6 +8,7 @@ use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 
 use super::Postgres;
@@ -18,7 +19,7 @@ use crate::store::StorageError;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// - A commit waits for the disk and any synchronous standby, whatever the server's default.
-/// - A hub that hangs gives up its locks before the others give up waiting for them.
+/// - A hub that hangs gives up its locks.
 /// - Every statement finds its rows by index, and a plan made while a table was small must not outlive that.
 const SETTINGS: &str = "
     SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')
@@ -77,7 +78,10 @@ pub(super) fn failed(cause: impl std::fmt::Display) -> StorageError {
 pub(super) async fn in_time<T>(
     step: impl Future<Output = Result<T, tokio_postgres::Error>>,
 ) -> Result<T, StorageError> {
-    patiently(step).await?.map_err(|error| failed(describe(&error)))
+    patiently(step).await?.map_err(|error| match error.code() {
+        Some(&SqlState::LOCK_NOT_AVAILABLE) => StorageError::InUse("a lock in PostgreSQL".into()),
+        _ => failed(describe(&error)),
+    })
 }
 
 async fn patiently<T>(step: impl Future<Output = T>) -> Result<T, StorageError> {
@@ -114,14 +118,14 @@ impl Session {
         self.client.as_ref().expect("it is taken only on drop")
     }
 
-    /// Runs statements in order, in one round trip, and returns the rows of the last.
+    /// Runs statements in order, in one round trip, and returns the rows of each.
     pub(super) async fn pipeline(
         &mut self,
         steps: &[(&str, Parameters<'_>)],
-    ) -> Result<Vec<Row>, StorageError> {
+    ) -> Result<Vec<Vec<Row>>, StorageError> {
         self.is_sound = false;
         let client = self.client();
-        let mut rows = in_time(async {
+        let rows = in_time(async {
             let statements =
                 try_join_all(steps.iter().map(|(sql, _)| client.prepare_cached(sql))).await?;
             // The driver sends each when it is first polled. One that cannot be sent stops those behind it.
@@ -135,7 +139,7 @@ impl Session {
         })
         .await?;
         self.is_sound = true;
-        Ok(rows.pop().unwrap_or_default())
+        Ok(rows)
     }
 
     pub(super) async fn query(
@@ -143,7 +147,7 @@ impl Session {
         sql: &str,
         values: Parameters<'_>,
     ) -> Result<Vec<Row>, StorageError> {
-        self.pipeline(&[(sql, values)]).await
+        Ok(self.pipeline(&[(sql, values)]).await?.remove(0))
     }
 
     pub(super) async fn query_one(
@@ -188,9 +192,9 @@ impl Session {
     pub(super) async fn begin_with(
         &mut self,
         steps: &[(&str, Parameters<'_>)],
-    ) -> Result<Vec<Row>, StorageError> {
+    ) -> Result<Vec<Vec<Row>>, StorageError> {
         self.is_in_transaction = true;
-        self.pipeline(&[&[("BEGIN", &[][..])], steps].concat()).await
+        Ok(self.pipeline(&[&[("BEGIN", &[][..])], steps].concat()).await?.split_off(1))
     }
 
     /// Runs these, and commits. If one fails, the server takes the commit for a rollback.

@@ -1,6 +1,6 @@
 //! A hub's turn to write some rooms: one transaction, from their row locks to its commit.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem;
 
 use syncline_replica::store::{Edition, News};
@@ -13,6 +13,9 @@ use crate::store::{HubCommit, StorageError};
 /// About the most that one statement carries.
 const STATEMENT_BYTES: usize = 16 << 20;
 
+/// The most that one turn passes on to the other hubs. They load any further rooms instead.
+const RELAY_BYTES: usize = 64 << 20;
+
 /// An index entry must fit a third of a page, so a longer key is hashed. Nothing reads a key back.
 const KEY_BYTES: usize = 2048;
 
@@ -20,7 +23,10 @@ const KEY_BYTES: usize = 2048;
 pub(super) const CREATE: &str = "INSERT INTO syncline.rooms (name)
     SELECT name FROM unnest($1::text[]) AS name ORDER BY name COLLATE \"C\" ON CONFLICT DO NOTHING";
 const LOCK: &str =
-    "SELECT FROM syncline.rooms WHERE name = ANY($1) ORDER BY name FOR NO KEY UPDATE";
+    "SELECT name FROM syncline.rooms WHERE name = ANY($1) ORDER BY name FOR NO KEY UPDATE";
+const LOCK_FREE: &str =
+    "SELECT name FROM syncline.rooms WHERE name = ANY($1) FOR NO KEY UPDATE SKIP LOCKED";
+const SET_PATIENCE: &str = "SELECT set_config('lock_timeout', $1, true)";
 
 /// `OFFSET 0` keeps the planner from turning the join round, and walking all the rows.
 const DELETE: &str = "DELETE FROM syncline.rows WHERE ctid = ANY(ARRAY(
@@ -40,6 +46,15 @@ const ADVANCE: &str = "UPDATE syncline.rooms SET commits = commits + 1, epoch = 
 const RELAY: &str = "INSERT INTO syncline.recent (room, number, body)
     SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[])
     ON CONFLICT (room, number) DO UPDATE SET body = excluded.body";
+
+/// What to do about a room that another hub has locked.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfLocked {
+    Skip,
+    /// For long enough to get a turn after a healthy hub, and then fail with [`StorageError::InUse`].
+    WaitBriefly,
+    Wait,
+}
 
 /// Dropping it releases the rooms, and writes nothing.
 pub(crate) struct Turn {
@@ -61,33 +76,47 @@ type Heads = (Vec<String>, Vec<i64>, Vec<Vec<u8>>, Vec<Vec<u8>>);
 type Columns<Last> = (Vec<i64>, Vec<i16>, Vec<Vec<u8>>, Vec<i64>, Vec<Last>);
 
 impl Postgres {
-    /// Waits for rooms' locks, and reads what has been written since they were in these states.
+    /// Locks rooms, and reads what has been written since they were in these states. Ask again for those that get `None`.
     pub(crate) async fn lock(
         &self,
         rooms: Vec<(&RoomName, Edition)>,
-    ) -> Result<(Turn, Vec<News>), StorageError> {
+        if_locked: IfLocked,
+    ) -> Result<(Turn, Vec<Option<News>>), StorageError> {
         let (names, known) = rooms::parameters(&rooms);
-        let new: Vec<_> = names
-            .iter()
-            .zip(&known)
-            .filter(|(_, known)| **known == 0)
-            .map(|(name, _)| *name)
-            .collect();
-        let mut session = self.session().await?;
-        // The read is a statement of its own, so that it sees the commit that the lock waited for.
-        let steps: [(_, Parameters<'_>); 3] =
-            [(CREATE, &[&new]), (LOCK, &[&names]), (&rooms::NEWS, &[&names, &known])];
-        let rows = session.begin_with(&steps[usize::from(new.is_empty())..]).await?;
-        let locked = rooms.iter().zip(&rows).filter_map(|((name, _), row)| {
-            Some(((*name).clone(), (row.get::<_, Option<i64>>("id")?, rooms::edition(row))))
-        });
-        Ok((Turn { session, locked: locked.collect() }, rows.iter().map(rooms::news).collect()))
+        let new = Vec::from_iter(
+            rooms.iter().filter(|(_, known)| known.commits == 0).map(|(name, _)| name.as_str()),
+        );
+        let (mut session, patience) =
+            (self.session().await?, if if_locked == IfLocked::Wait { "20s" } else { "250ms" });
+        let steps: [(_, Parameters<'_>); _] = [
+            (SET_PATIENCE, &[&patience]),
+            (CREATE, &[&new]),
+            (if if_locked == IfLocked::Skip { LOCK_FREE } else { LOCK }, &[&&names[..rooms.len()]]),
+            (SET_PATIENCE, &[&"20s"]),
+            // A statement of its own, so that it sees the commit that the lock waited for.
+            (&rooms::NEWS, &[&names, &known]),
+        ];
+        let results = session.begin_with(&steps).await?;
+        let got: HashSet<&str> = results[2].iter().map(|row| row.get(0)).collect();
+        let (mut news, mut locked) = (rooms::news(&results[4]), HashMap::new());
+        for (((name, _), row), news) in rooms.iter().zip(&results[4]).zip(&mut news) {
+            match row.get::<_, Option<i64>>("id") {
+                Some(id) if got.contains(name.as_str()) => {
+                    _ = locked.insert((*name).clone(), (id, rooms::edition(row)))
+                }
+                Some(_) => *news = None,
+                // A restore has taken it away, which is news enough.
+                None => {}
+            }
+        }
+        Ok((Turn { session, locked }, news))
     }
 }
 
 impl Turn {
     pub(crate) async fn commit(mut self, commits: &[HubCommit]) -> Result<(), StorageError> {
         let (mut writes, mut relayed) = (Writes::default(), <(Vec<_>, Vec<_>, Vec<_>)>::default());
+        let mut space = RELAY_BYTES;
         for commit in commits {
             let locked =
                 self.locked.remove(&commit.room).filter(|(_, edition)| *edition == commit.base);
@@ -95,7 +124,8 @@ impl Turn {
                 failed(format_args!("another hub has written room {:?}", commit.room))
             })?;
             writes.add(&mut self.session, id, commit).await?;
-            let encoded = Some(commit.encode()).filter(|bytes| bytes.len() <= 4 * STATEMENT_BYTES);
+            let encoded = Some(commit.encode()).filter(|bytes| bytes.len() <= space);
+            space -= encoded.as_ref().map_or(0, Vec::len);
             relayed
                 .extend(encoded.map(|bytes| (id, commit.edition().commits.cast_signed(), bytes)));
         }

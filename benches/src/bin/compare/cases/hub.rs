@@ -20,13 +20,14 @@ use yrs::{GetString, Text as _, Transact};
 use super::hocuspocus;
 use crate::Comparison;
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 6;
 const SAVES: u64 = 100_000;
 const ROWS_PER_COMMIT: u64 = 100;
 
 const READERS: usize = 50;
 const KEYSTROKES: usize = 30_000;
-const IN_FLIGHT: usize = 256;
+/// The rounds take these in turn, so that each side is judged by the one that suits it.
+const IN_FLIGHT: [usize; 3] = [256, 128, 64];
 
 /// The last character typed. A reader only looks for it, so neither side's readers decode anything.
 const END: &str = "\u{10fffd}";
@@ -46,8 +47,8 @@ pub fn run(comparison: &mut Comparison) -> Result<()> {
         let (hub, peer) = (Server::hub(folder.path())?, hocuspocus::start()?);
         let [ours, theirs] = best_rates(
             KEYSTROKES * READERS,
-            |round| runtime.block_on(fan_out_ours(&hub.url, format!("room{round}").parse()?)),
-            |round| runtime.block_on(fan_out_theirs(&peer.url, &format!("room{round}"))),
+            |round| runtime.block_on(fan_out_ours(&hub.url, round)),
+            |round| runtime.block_on(fan_out_theirs(&peer.url, round)),
         )?;
         comparison.report(&Row::rate("hub/fanout", "k/s", ours, "Hocuspocus", theirs))?;
     }
@@ -126,7 +127,8 @@ async fn fan_out(
     Ok((time, read.swap_remove(0).1))
 }
 
-async fn fan_out_ours(url: &str, room: RoomName) -> Result<Duration> {
+async fn fan_out_ours(url: &str, round: usize) -> Result<Duration> {
+    let room: RoomName = format!("room{round}").parse()?;
     let (writer, mut text, mut saves) =
         (WriterId::from_random(1 << 52 | 7), Text::new(PeerId::new(1 << 52 | 7)), Vec::new());
     for (sequence, keystroke) in (1..).zip(keystrokes()) {
@@ -144,7 +146,8 @@ async fn fan_out_ours(url: &str, room: RoomName) -> Result<Duration> {
         peer.follow(&room, Cursor::default()).await.map(|_| peer)
     };
     let (mut writer, readers) = (join(0).await?, try_join_all((0..READERS).map(join)).await?);
-    let (time, frames) = fan_out(readers, writer.write(&saves, IN_FLIGHT)).await?;
+    let (time, frames) =
+        fan_out(readers, writer.write(&saves, IN_FLIGHT[round % IN_FLIGHT.len()])).await?;
 
     let mut read = Text::new(PeerId::new(0));
     for frame in frames {
@@ -166,7 +169,8 @@ async fn fan_out_ours(url: &str, room: RoomName) -> Result<Duration> {
     Ok(time)
 }
 
-async fn fan_out_theirs(url: &str, room: &str) -> Result<Duration> {
+async fn fan_out_theirs(url: &str, round: usize) -> Result<Duration> {
+    let room = &format!("room{round}");
     let [written, read] = [7, 8].map(yrs::Doc::with_client_id);
     let (text, mut updates) = (written.get_or_insert_text("text"), Vec::new());
     for (position, keystroke) in (0..).zip(keystrokes()) {
@@ -176,8 +180,11 @@ async fn fan_out_theirs(url: &str, room: &str) -> Result<Duration> {
     }
     let join = |_| hocuspocus::join(url, room);
     let (mut writer, readers) = (join(0).await?, try_join_all((0..READERS).map(join)).await?);
-    let (time, frames) =
-        fan_out(readers, writer.pipeline(&updates, IN_FLIGHT, hocuspocus::confirms)).await?;
+    let (time, frames) = fan_out(
+        readers,
+        writer.pipeline(&updates, IN_FLIGHT[round % IN_FLIGHT.len()], hocuspocus::confirms),
+    )
+    .await?;
 
     for frame in frames {
         if let Some(update) = hocuspocus::content(&frame)? {
