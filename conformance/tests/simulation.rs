@@ -46,7 +46,7 @@ fn each_planted_bug_is_caught_for_what_it_is() {
                 Promise::DefaultDeny
             }
             Plant::NoLocks => Promise::NothingLost,
-            Plant::NewsWithoutMarks => Promise::ExactlyOnce,
+            Plant::NewsWithoutMarks => Promise::MatchesModel,
             Plant::BlindSurveys => Promise::TruthfulStatus,
             Plant::MeshWritesNothing => Promise::DiskFirst,
             Plant::MeshDropsShadowed => Promise::NothingLost,
