@@ -40,6 +40,7 @@ pub enum BlobWork {
 
 /// How a [`BlobTask`] went.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum BlobResult {
     /// The store has this much of the blob, and not all.
     Partial(u64),

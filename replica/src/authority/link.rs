@@ -1,5 +1,7 @@
 //! The hub's end of each link.
 
+mod transmit;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::time::{Duration, Instant};
@@ -8,34 +10,17 @@ use bytes::Bytes;
 use syncline_wire::native::{Envelope, Obstacle, RoomFrame, TokenFault, Unavailable};
 use syncline_wire::{Codec, Epoch, PeerId, RoomName, Session, feature};
 
-use super::admission::Registry;
+pub(super) use self::transmit::Served;
+pub use self::transmit::Transmit;
 use super::blobs::BlobTask;
-use super::feed::{Feed, Next, Place};
+use super::feed::{Feed, Place};
 use super::identity::{Credential, Identity};
 use super::plain::{PlainFeed, PlainTerms};
-use super::slot::Slot;
 use crate::limits::OVERHEAD_BYTES;
 use crate::{Limits, LinkError, Timing, link};
 
 /// How often a peer hears that its long frame is still arriving.
 const REASSURANCE_INTERVAL: Duration = Duration::from_millis(250);
-
-/// What to do on a link.
-#[derive(Debug)]
-pub enum Transmit {
-    /// Send a frame, which is in this codec.
-    Frame(Bytes, Codec),
-    /// Close the link, and give the peer this reason.
-    Close(LinkError),
-}
-
-/// What a link's frames are made from.
-pub(super) struct Served<'a> {
-    pub(super) rooms: &'a BTreeMap<RoomName, Slot>,
-    pub(super) limits: &'a Limits,
-    pub(super) registry: &'a Registry,
-    pub(super) is_holding: bool,
-}
 
 #[derive(Debug)]
 pub(super) struct Link {
@@ -335,82 +320,5 @@ impl Link {
     fn push_reply(&mut self, bytes: Bytes, codec: Codec) {
         self.reply_bytes += bytes.len() + OVERHEAD_BYTES;
         self.replies.push_back((bytes, codec));
-    }
-
-    /// The next frame. Rooms whose logs no longer reach this link's place go in `fallen_behind`.
-    pub(super) fn poll_transmit(
-        &mut self,
-        hub: &Served<'_>,
-        fallen_behind: &mut Vec<RoomName>,
-    ) -> Option<Transmit> {
-        if let Some((bytes, codec)) = self.replies.pop_front() {
-            self.reply_bytes -= bytes.len() + OVERHEAD_BYTES;
-            return Some(Transmit::Frame(bytes, codec));
-        }
-        if !self.is_cut() {
-            match self.next_frame(hub, fallen_behind) {
-                Ok(Some(transmit)) => return Some(transmit),
-                Ok(None) if self.waiting_bytes > 0 => return None,
-                Ok(None) => {}
-                Err(error) => self.closing = Some(error),
-            }
-        }
-        self.closing.clone().map(Transmit::Close)
-    }
-
-    fn next_frame(
-        &mut self,
-        hub: &Served<'_>,
-        fallen_behind: &mut Vec<RoomName>,
-    ) -> Result<Option<Transmit>, LinkError> {
-        let Some(session) = &self.session else { return Ok(None) };
-        let frame = |bytes| Ok(Some(Transmit::Frame(bytes, session.codec())));
-        if let Some(plain) = &mut self.plain {
-            return plain.next_frame()?.map_or(Ok(None), |next| frame(session.encode(&next)?));
-        }
-        if mem::take(&mut self.owes_reassurance) {
-            return frame(session.encode(&Envelope::Receiving)?);
-        }
-        if mem::take(&mut self.owes_heartbeat) {
-            let epoch = |name: &RoomName| Some((name.clone(), hub.rooms.get(name)?.epoch()?));
-            let may_read = |name: &&RoomName| {
-                self.identity
-                    .caller
-                    .as_ref()
-                    .is_some_and(|caller| hub.registry.may_read(caller, name))
-            };
-            let found = self.hidden.iter().filter(may_read).map(|name| (name.clone(), Epoch::ZERO));
-            let (nonce, rooms) =
-                (self.last_ping, self.feeds.keys().filter_map(epoch).chain(found).collect());
-            let heartbeat = Envelope::Heartbeat {
-                nonce,
-                rooms,
-                holding: hub.is_holding,
-                directory: self.directory,
-            };
-            return frame(session.encode(&heartbeat)?);
-        }
-        while let Some(name) = self.turns.pop_front() {
-            let Some(feed) = self.feeds.get_mut(&name) else { continue };
-            let next = match feed.next(&name, hub.rooms.get(&name), session, hub.limits) {
-                // The limit has been lowered since a cell was written. Other rooms go on.
-                Err(LinkError::Encode(error)) => {
-                    self.refuse(&name, Obstacle::TooLarge, error.to_string());
-                    fallen_behind.push(name);
-                    return Ok(self.poll_transmit(hub, fallen_behind));
-                }
-                next => next?,
-            };
-            match next {
-                Next::Frame(bytes) => {
-                    self.turns.push_back(name);
-                    return frame(bytes);
-                }
-                Next::Nothing => {}
-                Next::FallenBehind => fallen_behind.push(name),
-            }
-            feed.has_turn = false;
-        }
-        Ok(None)
     }
 }

@@ -1,23 +1,25 @@
 //! One open room of a replica: its content, its subscription, and how much of both is on disk.
 
+mod commit;
+
 use std::time::{Duration, Instant};
 
 use syncline_wire::Epoch;
-use syncline_wire::RoomName;
 use syncline_wire::native::{
     self, Deferral, Delta, Digest, LogPage, Obstacle, ReasonCode, RoomFrame, SnapshotPage,
     Subscribe, Verdict,
 };
 
+pub(super) use self::commit::Stored;
+use super::ReplicaConfig;
 use super::content::Content;
 use super::follower::{Follower, Parking};
 use super::log_reads::LogReads;
 use super::presence::Company;
 use super::staging::Staging;
 use super::writers::Writers;
-use super::{Answer, ReplicaConfig};
 use crate::limits::FOREVER;
-use crate::store::{ReplicaCommit, ReplicaRoom, RoomHead, StorageError};
+use crate::store::{ReplicaRoom, RoomHead, StorageError};
 use crate::{Limits, LinkError, Timing};
 
 /// Why a room is not syncing. It can still be read and edited.
@@ -70,22 +72,6 @@ pub struct Room {
     /// The nonce of the last heartbeat that spoke of the room, and of the one that a barrier needs.
     pub(super) probed: u64,
     pub(super) probe_wanted: u64,
-}
-
-/// What a commit puts on disk.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Stored {
-    pub(super) head: RoomHead,
-
-    /// How many of this opening's rewinds it includes.
-    pub(super) rewinds: u64,
-}
-
-/// A commit, and what may be said once it is done.
-pub(super) struct Committing {
-    pub(super) commit: ReplicaCommit,
-    pub(super) stored: Stored,
-    pub(super) answers: Vec<Answer>,
 }
 
 /// A hub's words end up on terminals.
@@ -369,52 +355,5 @@ impl Room {
     pub(super) fn arm(&mut self, now: Instant) -> Option<Instant> {
         self.follower.arm(self.content.queue.has_in_flight(), now);
         self.follower.deadline()
-    }
-
-    /// Everything that changed since the last commit, which must have succeeded.
-    pub(super) fn take_commit(&mut self, name: &RoomName, limits: &Limits) -> Option<Committing> {
-        let RoomHead { cursor, is_ready, .. } = self.stored.head;
-        let has_news = (self.follower.cursor(), self.is_ready()) != (cursor, is_ready)
-            || self.has_unstored_rewind()
-            || self.content.next_ticket != self.stored.head.next_ticket
-            || self.content.has_answers()
-            || self.staging.has_unstored();
-        if !(self.content.has_local_writes() || (has_news && !self.is_halted())) {
-            return None;
-        }
-        let mut commit = ReplicaCommit::new(name.clone(), self.stored.head);
-        self.content.take_local_writes(&mut commit);
-        if !self.is_halted() {
-            match self.content.take_hub_writes(&mut commit, limits) {
-                Ok(answers) => return Some(self.commit_all(commit, answers)),
-                Err(error) => self.halt(&error),
-            }
-        }
-        let head = &mut commit.head;
-        head.pending += commit.enqueued.len();
-        head.drafts = (head.drafts + commit.drafted.len()).saturating_sub(commit.discarded.len());
-        head.archives = head.archives.saturating_sub(commit.unarchived.len());
-        let stored = Stored { head: commit.head, ..self.stored };
-        Some(Committing { commit, stored, answers: Vec::new() })
-    }
-
-    fn commit_all(&mut self, mut commit: ReplicaCommit, answers: Vec<Answer>) -> Committing {
-        commit.pages = self.staging.take_unstored();
-        commit.head = RoomHead {
-            cursor: self.follower.cursor(),
-            heard: self.follower.heard(),
-            is_ready: self.is_ready(),
-            next_ticket: self.content.next_ticket,
-            first_pending: self.content.queue.head().unwrap_or(self.content.next_ticket),
-            pending: self.pending(),
-            drafts: self.drafts().len(),
-            archives: self.archives().len(),
-            is_mesh: self.stored.head.is_mesh,
-        };
-        Committing {
-            stored: Stored { head: commit.head, rewinds: self.follower.rewinds() },
-            commit,
-            answers,
-        }
     }
 }

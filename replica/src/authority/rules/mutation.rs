@@ -156,3 +156,9 @@ impl Workspace for Overlay<'_> {
         self.written.clear();
     }
 }
+
+impl std::fmt::Debug for Mutation<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Mutation").finish_non_exhaustive()
+    }
+}

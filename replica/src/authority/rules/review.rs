@@ -113,3 +113,9 @@ impl<'a> Review<'a> {
         self.scene.confirmed.get(key).map(|cell| cell.revision)
     }
 }
+
+impl std::fmt::Debug for Review<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Review").finish_non_exhaustive()
+    }
+}
