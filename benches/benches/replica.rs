@@ -104,11 +104,11 @@ impl Rig {
             match task {
                 HubTask::Load(room) => self.hub.loaded(&room, Ok(HubRoom::default())),
                 HubTask::List => self.hub.listed(Ok(Vec::new())),
-                HubTask::Shared(_) => unreachable!("the hub has its store to itself"),
                 HubTask::Commit(commit) => {
                     (self.hub_commit)(&[commit]);
                     self.hub.committed(&self.room, Ok(()));
                 }
+                _ => unreachable!("the hub has its store to itself"),
             }
         }
         sent

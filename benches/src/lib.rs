@@ -13,6 +13,8 @@
 //! # anyhow::Ok(())
 //! ```
 
+#![expect(missing_debug_implementations, reason = "it is not published")]
+
 mod frames;
 #[cfg(feature = "load")]
 pub mod load;

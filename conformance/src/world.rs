@@ -195,7 +195,6 @@ impl World {
                 match task {
                     HubTask::Load(room) => self.hub.loaded(&room, self.hub_disk.load_hub(&room)),
                     HubTask::List => self.hub.listed(self.hub_disk.hub_rooms()),
-                    HubTask::Shared(_) => unreachable!("the hub has its store to itself"),
                     HubTask::Commit(commit) => {
                         if fault != Some(false) {
                             self.hub_disk.commit_hub(&commit);
@@ -204,6 +203,7 @@ impl World {
                             fault.map_or(Ok(()), |_| Err(StorageError::Failed("planted".into())));
                         self.hub.committed(&self.room, result);
                     }
+                    _ => unreachable!("the hub has its store to itself"),
                 }
             }
         }

@@ -29,6 +29,51 @@
 //! assert!(replica.room(&notes).unwrap().is_stored(ticket)); // only now may it be sent
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # A hub, by hand
+//!
+//! A driver carries frames between the two, and runs their storage work. This one uses no network and no disk.
+//!
+//! ```
+//! use std::time::{Instant, SystemTime};
+//! use syncline_replica::store::{HubTask, MemoryStore};
+//! use syncline_replica::{Authority, Principal, Replica, State, Transmit};
+//!
+//! let (now, notes) = (Instant::now(), "team/notes".parse()?);
+//! let mut hub = Authority::new(Default::default(), Default::default(), now);
+//! let mut replica = Replica::new(Default::default(), 0x5eed, Vec::new());
+//! let (mut hub_disk, mut disk) = (MemoryStore::default(), MemoryStore::default());
+//! replica.open_room(&notes, disk.load_replica(&notes)?)?;
+//! replica.edit(&notes, |tx| tx.add("visits", 1))?;
+//!
+//! let link = hub.connected(Principal::new("ada"), now);
+//! replica.connected(now);
+//! while replica.status().state != State::Synced {
+//!     if let Some(commits) = replica.poll_commit(now) {
+//!         commits.iter().for_each(|commit| disk.commit_replica(commit));
+//!         replica.committed(Ok(()), now);
+//!     }
+//!     while let Some(frame) = replica.poll_transmit(now)? {
+//!         hub.receive(link, frame, now);
+//!     }
+//!     for task in hub.poll_storage(now, SystemTime::now()) {
+//!         match task {
+//!             HubTask::Load(room) => hub.loaded(&room, hub_disk.load_hub(&room)),
+//!             HubTask::Commit(commit) => {
+//!                 hub_disk.commit_hub(&commit);
+//!                 hub.committed(&commit.room, Ok(()));
+//!             }
+//!             HubTask::List => hub.listed(hub_disk.hub_rooms()),
+//!             _ => unreachable!("this hub has its store to itself"),
+//!         }
+//!     }
+//!     while let Some(Transmit::Frame(frame, _)) = hub.poll_transmit(link) {
+//!         replica.receive(frame, now)?;
+//!     }
+//! }
+//! assert_eq!(hub_disk.load_hub(&notes)?.cells.len(), 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod authority;
 mod cell;

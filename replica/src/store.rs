@@ -21,12 +21,13 @@ pub use self::hub::{
 };
 pub use self::memory::MemoryStore;
 pub use self::replica::{HeldRoom, KeptSaves, QueuedSave, ReplicaCommit, ReplicaRoom, RoomHead};
-pub use self::rows::hub::{DeletedRows, PutRow, RowChanges};
+pub use self::rows::changes::{DeletedRows, PutRow, RowChanges};
 pub use self::shared::{Edition, Findings, Meeting, News, Refresh, SharedTask, Survey};
 pub use crate::authority::{ADMISSIONS_ROOM, close_admissions};
 
 /// A change to the stored cells of a room.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum CellWrite {
     /// Store this in place of everything under its key.
     Replace(Arc<Cell>),

@@ -36,7 +36,7 @@ fn submit(hub: &mut Authority, principal: &str, save: Save) -> Option<ReasonCode
             HubTask::Load(room) => hub.loaded(&room, Ok(HubRoom::default())),
             HubTask::Commit(commit) => hub.committed(&commit.room, Ok(())),
             HubTask::List => hub.listed(Ok(Vec::new())),
-            HubTask::Shared(_) => unreachable!("the hub has its store to itself"),
+            _ => unreachable!("the hub has its store to itself"),
         }
     }
     let Some(Transmit::Frame(frame, _)) = hub.poll_transmit(link) else { panic!("no answer") };

@@ -1,7 +1,8 @@
 //! Where clients and hubs keep their data. SQLite is built in, and for hubs PostgreSQL, with the feature
 //! `postgres`. These traits admit others.
 //!
-//! A commit must be applied whole or not at all, and may succeed only once it is on disk.
+//! A commit must be applied whole or not at all, and may succeed only once it is on disk. A store needs
+//! only an ordered table: see [`RowChanges`].
 
 mod blobs;
 mod files;
@@ -16,7 +17,7 @@ use parking_lot::Mutex;
 pub use syncline_replica::store::sqlite::SqliteHubAdmin;
 use syncline_replica::store::sqlite::{SqliteHubStore, SqliteReplicaStore};
 pub use syncline_replica::store::{
-    HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, StorageError,
+    HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, RowChanges, StorageError,
 };
 use syncline_wire::RoomName;
 

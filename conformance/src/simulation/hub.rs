@@ -176,6 +176,7 @@ impl Simulation {
                 let result = self.try_commit(hub, &commit)?;
                 self.hubs[hub].steps.push_front(Step::Report(commit, result));
             }
+            Step::Run(other) => unreachable!("no hub here is set up for {other:?}"),
             Step::Report(commit, _) if is_hasty => self.write_room(commit)?,
             Step::Report(HubCommit { room, .. }, result) => {
                 self.agenda

@@ -48,7 +48,7 @@ impl Simulation {
                 let editions = rooms.map(|room| (room.clone(), self.store.edition(room))).collect();
                 Findings::new(editions)
             })),
-            SharedTask::Meet(_) => unreachable!("no simulated app sets its presence"),
+            _ => unreachable!("no simulated app sets its presence"),
         };
         self.hubs[hub].steps.push_back(Step::Deliver(reading));
     }

@@ -17,11 +17,6 @@ pub struct Frontier(BTreeMap<PeerId, Stretches>);
 type Stretches = BTreeMap<u64, u64>;
 
 impl Frontier {
-    /// Whether some peer's later operations are here without its earlier ones.
-    pub fn has_holes(&self) -> bool {
-        self.0.values().any(|stretches| stretches.keys().any(|before| *before > 0))
-    }
-
     pub(super) fn contains(&self, id: Id) -> bool {
         let stretch =
             self.0.get(&id.peer).and_then(|stretches| stretches.range(..id.counter).next_back());

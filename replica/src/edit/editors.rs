@@ -99,6 +99,7 @@ impl<'a> Transaction<'a> {
 }
 
 /// Edits one text cell within a [`Transaction`]. Positions count Unicode scalars.
+#[derive(Debug)]
 pub struct TextEditor<'t, 'a> {
     transaction: &'t mut Transaction<'a>,
     key: Key,
@@ -142,6 +143,7 @@ impl TextEditor<'_, '_> {
 }
 
 /// Edits one sequence cell within a [`Transaction`].
+#[derive(Debug)]
 pub struct SequenceEditor<'t, 'a> {
     transaction: &'t mut Transaction<'a>,
     key: Key,

@@ -284,3 +284,9 @@ impl Drop for Transaction<'_> {
         }
     }
 }
+
+impl std::fmt::Debug for Transaction<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Transaction").finish_non_exhaustive()
+    }
+}

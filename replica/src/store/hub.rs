@@ -8,9 +8,11 @@ use syncline_wire::{Epoch, IdempotencyKey, RoomName};
 use super::{CellWrite, Edition, SharedTask};
 use crate::Principal;
 
-/// Work for a hub's store. A room has at most one task at a time.
+/// Work for a hub's store. A room has at most one task at a time. Any further kind will come only
+/// from a hub that was set up to use it.
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly every task is a commit")]
+#[non_exhaustive]
 pub enum HubTask {
     /// Read a room, and pass it to [`Authority::loaded`](crate::Authority::loaded).
     Load(RoomName),
@@ -105,6 +107,7 @@ impl HubCommit {
 
 /// Saves that were accepted together.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct LogSegment {
     /// The epoch before them.
     pub base_epoch: Epoch,
@@ -116,6 +119,7 @@ pub struct LogSegment {
 
 /// How far a writer's saves have been decided.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct WriterMark {
     /// The writer.
     pub writer: WriterId,
@@ -127,6 +131,7 @@ pub struct WriterMark {
 
 /// The answer to saves of one writer that are not in the log, or that have a result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Decision {
     /// The writer.
     pub writer: WriterId,
@@ -149,6 +154,7 @@ impl Decision {
 
 /// The answer to the first save with an idempotency key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct KeyedVerdict {
     /// Whose key it is.
     pub principal: Principal,
@@ -165,6 +171,7 @@ pub struct KeyedVerdict {
 /// A hub that is restored from a backup begins a new term, and each cursor carries its term's tag.
 /// So a cursor from a lost history is told apart even after the log there has been compacted.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Term {
     /// The epoch before its first save.
     pub base_epoch: Epoch,

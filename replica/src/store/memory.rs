@@ -1,14 +1,12 @@
 //! A store in memory, for tests and simulations.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use syncline_wire::RoomName;
 
-use super::rows::{Damage, Decode, Encode, Row, Table, hub};
-use super::{HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, StorageError};
+use super::rows::{Damage, Decode, Row, hub};
+use super::{HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, RowChanges, StorageError};
 
 /// A hub's or a replica's rooms, in the bytes that a durable store would hold. A clone is a backup.
 #[derive(Clone, Debug, Default)]
@@ -23,11 +21,7 @@ struct Room {
 impl MemoryStore {
     /// Lists a replica's rooms.
     pub fn replica_rooms(&self) -> Result<Vec<HeldRoom>, StorageError> {
-        let held = |(name, room): (&RoomName, &Room)| {
-            let ReplicaRoom { head, .. } = Decode::from_head(&room.head)?;
-            Ok(HeldRoom { name: name.clone(), head })
-        };
-        self.0.iter().map(held).collect()
+        self.0.iter().map(|(name, room)| HeldRoom::new(name.clone(), &room.head)).collect()
     }
 
     /// Lists a hub's rooms that have accepted a save.
@@ -49,12 +43,12 @@ impl MemoryStore {
 
     /// Writes a replica's commit.
     pub fn commit_replica(&mut self, commit: &ReplicaCommit) {
-        self.commit(commit);
+        self.commit(&commit.room, commit.rows());
     }
 
     /// Writes a hub's commit.
     pub fn commit_hub(&mut self, commit: &HubCommit) {
-        self.commit(commit);
+        self.commit(&commit.room, commit.rows());
     }
 
     /// The bytes in all of its rows.
@@ -71,29 +65,15 @@ impl MemoryStore {
         Ok(room)
     }
 
-    fn commit(&mut self, commit: &impl Encode) {
-        let room = self.0.entry(commit.room().clone()).or_default();
-        room.head = commit.head();
-        let Ok(()) = commit.write(room);
-    }
-}
-
-impl Table for Room {
-    type Error = Infallible;
-
-    fn put(&mut self, kind: u8, key: &str, part: u64, body: &[u8]) -> Result<(), Infallible> {
-        self.rows.insert((kind, key.to_owned(), part), Bytes::copy_from_slice(body));
-        Ok(())
-    }
-
-    fn delete(
-        &mut self,
-        kind: u8,
-        key: &str,
-        parts: RangeInclusive<u64>,
-    ) -> Result<(), Infallible> {
-        let [first, last] = [parts.start(), parts.end()].map(|part| (kind, key.to_owned(), *part));
-        self.rows.extract_if(first..=last, |_, _| true).for_each(drop);
-        Ok(())
+    fn commit(&mut self, name: &RoomName, RowChanges { head, deleted, put }: RowChanges) {
+        let room = self.0.entry(name.clone()).or_default();
+        room.head = head;
+        for (kind, key, parts) in deleted {
+            let [first, last] = [parts.start(), parts.end()].map(|part| (kind, key.clone(), *part));
+            room.rows.extract_if(first..=last, |_, _| true).for_each(drop);
+        }
+        room.rows.extend(
+            put.into_iter().map(|(kind, key, part, body)| ((kind, key, part), body.into())),
+        );
     }
 }

@@ -13,6 +13,7 @@ use crate::{Archive, Draft, Ticket};
 
 /// Everything stored about a room. The default is a room that was never written.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct ReplicaRoom {
     /// Where it stands.
     pub head: RoomHead,
@@ -44,6 +45,7 @@ impl ReplicaRoom {
 
 /// Where a room stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct RoomHead {
     /// How much of the hub's log is confirmed.
     pub cursor: Cursor,
@@ -68,6 +70,7 @@ pub struct RoomHead {
 
 /// What can be said of a stored room without opening it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct HeldRoom {
     /// The room.
     pub name: RoomName,
@@ -77,6 +80,7 @@ pub struct HeldRoom {
 
 /// A save that the hub has not answered.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct QueuedSave {
     /// Its place in the queue.
     pub ticket: Ticket,
@@ -88,6 +92,7 @@ pub struct QueuedSave {
 
 /// Accepted saves that left the queue in one commit. They are read only after a fork.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct KeptSaves {
     /// Counts these records.
     pub number: u64,
@@ -99,6 +104,7 @@ pub struct KeptSaves {
 ///
 /// After a failure the same commit comes again, so applying one twice must be harmless.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct ReplicaCommit {
     /// The room.
     pub room: RoomName,

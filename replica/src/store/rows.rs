@@ -2,6 +2,7 @@
 //! store needs no more than an ordered table and a transaction.
 
 mod cells;
+pub(super) mod changes;
 pub(super) mod hub;
 mod queue;
 mod relay;
@@ -44,7 +45,7 @@ pub(super) struct Row {
     pub(super) body: Bytes,
 }
 
-/// One room's rows, within a transaction.
+/// One room's rows, within a transaction. A commit deletes no row that it has put, so deletions may go first.
 pub(super) trait Table {
     type Error;
 

@@ -27,6 +27,7 @@ impl Edition {
 
 /// Work for a shared store.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum SharedTask {
     /// Pass a room's [`News`] to [`Authority::refreshed`](crate::Authority::refreshed).
     Refresh(Refresh),

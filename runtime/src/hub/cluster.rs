@@ -101,7 +101,7 @@ impl Cluster {
                 sleep(MEETING_PAUSE).await;
                 shared.with(|authority| authority.met(result));
             }
-            SharedTask::Refresh(_) => unreachable!("it was queued"),
+            other => unreachable!("{other:?} is not run by itself"),
         }
     }
 

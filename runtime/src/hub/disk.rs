@@ -48,8 +48,7 @@ async fn work(shared: &Arc<Shared>, store: Arc<dyn HubStore>) {
                         loads.spawn(async move { cluster.run_task(&shared, task).await });
                     }
                 }
-                #[cfg(not(feature = "postgres"))]
-                HubTask::Shared(_) => unreachable!("only PostgreSQL is shared"),
+                other => unreachable!("this hub was not set up for {other:?}"),
             }
         }
         while loads.try_join_next().is_some() {}

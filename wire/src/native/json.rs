@@ -54,6 +54,7 @@ impl Json {
     }
 
     /// For serde's `deserialize_with`: reads an optional field in which `null` is a value.
+    #[doc(hidden)]
     pub fn even_null<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
         Self::deserialize(input).map(Some)
     }

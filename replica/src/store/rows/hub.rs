@@ -1,15 +1,11 @@
 //! A hub's room as rows. Its head is the horizon of its log, and its epoch.
 
-use std::convert::Infallible;
-use std::ops::RangeInclusive;
-
-use bytes::Bytes;
 use syncline_wire::native::Cursor;
 use syncline_wire::{Epoch, RoomName};
 
 use super::kind::{CELL, DECISION, KEYED, MARK, SEGMENT, TERM};
 use super::{Damage, Decode, Encode, Row, Table, cells, labelled, to_json};
-use crate::store::{HubCommit, HubRoom, LogSegment, StorageError};
+use crate::store::{HubCommit, HubRoom, LogSegment};
 
 impl Encode for HubCommit {
     fn room(&self) -> &RoomName {
@@ -78,64 +74,5 @@ impl Decode for HubRoom {
             _ => return Err(row.unknown()),
         }
         Ok(())
-    }
-}
-
-/// A commit as changes to an ordered table, which is all that a store of one's own needs. Delete first,
-/// then put. No row is put twice.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct RowChanges {
-    /// The room's new head.
-    pub head: Vec<u8>,
-    /// The rows to delete, if they are there.
-    pub deleted: Vec<DeletedRows>,
-    /// The rows to add or replace.
-    pub put: Vec<PutRow>,
-}
-
-/// A kind, a key and a range of parts. No part is above `i64::MAX`.
-pub type DeletedRows = (u8, String, RangeInclusive<u64>);
-
-/// A kind, a key and a part, which together address the row in its room, and its body.
-pub type PutRow = (u8, String, u64, Vec<u8>);
-
-impl Table for RowChanges {
-    type Error = Infallible;
-
-    fn put(&mut self, kind: u8, key: &str, part: u64, body: &[u8]) -> Result<(), Infallible> {
-        self.put.push((kind, key.to_owned(), part, body.to_vec()));
-        Ok(())
-    }
-
-    fn delete(
-        &mut self,
-        kind: u8,
-        key: &str,
-        parts: RangeInclusive<u64>,
-    ) -> Result<(), Infallible> {
-        self.deleted.push((kind, key.to_owned(), parts));
-        Ok(())
-    }
-}
-
-impl HubCommit {
-    /// The rows that it changes.
-    pub fn rows(&self) -> RowChanges {
-        let mut changes = RowChanges { head: self.head(), ..RowChanges::default() };
-        let Ok(()) = self.write(&mut changes);
-        changes
-    }
-}
-
-impl HubRoom {
-    /// Starts to read a room back from what [`HubCommit::rows`] gave.
-    pub fn with_head(head: &[u8]) -> Result<Self, StorageError> {
-        Ok(Self::from_head(head)?)
-    }
-
-    /// Takes the next of its rows, in order of kind, key and part.
-    pub fn add_row(&mut self, kind: u8, part: u64, body: Bytes) -> Result<(), StorageError> {
-        Ok(self.add(Row { kind, part, body })?)
     }
 }

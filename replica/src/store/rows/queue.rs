@@ -16,7 +16,11 @@ use crate::store::{QueuedSave, ReplicaCommit, ReplicaRoom};
 const ROW_BYTES: usize = 32 << 10;
 
 pub(super) fn write<T: Table>(table: &mut T, commit: &ReplicaCommit) -> Result<(), T::Error> {
-    let (mut body, mut saves) = (Vec::new(), commit.enqueued.iter().peekable());
+    let first_pending = commit.head.first_pending;
+    let (mut body, mut saves) = (
+        Vec::new(),
+        commit.enqueued.iter().filter(|queued| queued.ticket >= first_pending).peekable(),
+    );
     while let Some(queued) = saves.next() {
         body.put_u64_le(queued.ticket.get());
         for part in [queued.intent.get().as_bytes(), &queued.save.to_protobuf()] {
@@ -28,7 +32,6 @@ pub(super) fn write<T: Table>(table: &mut T, commit: &ReplicaCommit) -> Result<(
             body.clear();
         }
     }
-    let first_pending = commit.head.first_pending;
     for run in commit.dequeued.chunk_by(|one, next| one.next() == *next) {
         if let Some(last) = run.last().filter(|last| **last >= first_pending) {
             table.put(DEQUEUED, "", last.get(), &to_json(&run[0]))?;

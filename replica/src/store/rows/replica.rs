@@ -1,5 +1,6 @@
 //! A replica's room as rows.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use syncline_wire::{Protobuf, RoomName};
@@ -25,7 +26,8 @@ impl Encode for ReplicaCommit {
             table.put(SHADOWED, &key, 0, &cell.to_protobuf())?;
         }
         queue::write(table, self)?;
-        for draft in &self.drafted {
+        let discarded = BTreeSet::from_iter(&self.discarded);
+        for draft in self.drafted.iter().filter(|draft| !discarded.contains(&draft.id())) {
             table.put(DRAFT, "", draft.id().get(), &to_json(draft))?;
         }
         delete(table, DRAFT, &self.discarded)?;
@@ -42,7 +44,9 @@ impl Encode for ReplicaCommit {
                 table.put(PAGE, "", part, &page.to_protobuf())?;
             }
         }
-        self.archived.iter().try_for_each(|archive| put_archive(table, archive))?;
+        let mut archived =
+            self.archived.iter().filter(|archive| !self.unarchived.contains(&archive.id));
+        archived.try_for_each(|archive| put_archive(table, archive))?;
         let mut unarchived = self.unarchived.iter();
         unarchived.try_for_each(|id| table.delete(ARCHIVE, &id.to_string(), 0..=LAST_PART))
     }

@@ -1,0 +1,85 @@
+//! The rows as a store of one's own sees them. It needs to know nothing of what they hold.
+
+use std::convert::Infallible;
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use syncline_wire::RoomName;
+
+use super::{Decode, Encode, Row, Table};
+use crate::store::{HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, StorageError};
+
+/// A commit as changes to an ordered table. Delete first,
+/// then put. No row is put twice.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RowChanges {
+    /// The room's new head.
+    pub head: Vec<u8>,
+    /// The rows to delete, if they are there.
+    pub deleted: Vec<DeletedRows>,
+    /// The rows to add or replace.
+    pub put: Vec<PutRow>,
+}
+
+/// A kind, a key and a range of parts. No part is above `i64::MAX`.
+pub type DeletedRows = (u8, String, RangeInclusive<u64>);
+
+/// A kind, a key and a part, which together address the row in its room, and its body.
+pub type PutRow = (u8, String, u64, Vec<u8>);
+
+impl Table for RowChanges {
+    type Error = Infallible;
+
+    fn put(&mut self, kind: u8, key: &str, part: u64, body: &[u8]) -> Result<(), Infallible> {
+        self.put.push((kind, key.to_owned(), part, body.to_vec()));
+        Ok(())
+    }
+
+    fn delete(
+        &mut self,
+        kind: u8,
+        key: &str,
+        parts: RangeInclusive<u64>,
+    ) -> Result<(), Infallible> {
+        self.deleted.push((kind, key.to_owned(), parts));
+        Ok(())
+    }
+}
+
+macro_rules! as_rows {
+    ($($commit:ident, $room:ident;)*) => {$(
+        impl $commit {
+            /// The rows that it changes.
+            pub fn rows(&self) -> RowChanges {
+                let mut changes = RowChanges { head: self.head(), ..RowChanges::default() };
+                let Ok(()) = self.write(&mut changes);
+                changes
+            }
+        }
+
+        impl $room {
+            /// Starts to read a room back from its [head](RowChanges::head).
+            pub fn with_head(head: &[u8]) -> Result<Self, StorageError> {
+                Ok(Self::from_head(head)?)
+            }
+
+            /// Takes the next of its rows, in order of kind, key and part.
+            pub fn add_row(&mut self, kind: u8, part: u64, body: Bytes) -> Result<(), StorageError> {
+                Ok(self.add(Row { kind, part, body })?)
+            }
+        }
+    )*};
+}
+
+as_rows! {
+    HubCommit, HubRoom;
+    ReplicaCommit, ReplicaRoom;
+}
+
+impl HeldRoom {
+    /// Reads a replica's room from its [head](RowChanges::head).
+    pub fn new(name: RoomName, head: &[u8]) -> Result<Self, StorageError> {
+        Ok(Self { name, head: ReplicaRoom::with_head(head)?.head })
+    }
+}
