@@ -57,6 +57,11 @@ macro_rules! subjects {
             fn encodings_round_trip_and_damage_is_an_error() {
                 (0..6).for_each(encodings::<$type>);
             }
+
+            #[test]
+            fn the_sample_of_version_1_opens_and_takes_a_late_delta() {
+                sample::<$type>(concat!("v1/", stringify!($name)));
+            }
         }
     )*};
 }
@@ -205,4 +210,17 @@ fn encodings<T: Subject>(seed: u64) {
             assert!(T::decode(b.peer(), &receiver.encode()).is_ok(), "seed {seed}, byte {at}");
         }
     }
+}
+
+/// Samples were written by the release of their version, and are never written again.
+fn sample<T: Subject>(name: &str) {
+    let read = |end| {
+        std::fs::read(format!("{}/tests/samples/{name}.{end}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    };
+    let (before, after, version): (String, String, T::Version) =
+        serde_json::from_slice(&read("json")).unwrap();
+    let mut opened = T::decode(PeerId::new(9), &read("snapshot")).unwrap();
+    assert_eq!(opened.read(), before);
+    opened.apply(&T::Delta::decode(&read("delta")).unwrap()).unwrap();
+    assert_eq!(state(&opened), (after, version));
 }

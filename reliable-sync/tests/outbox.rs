@@ -147,3 +147,20 @@ fn a_journal_that_is_cut_or_flipped_anywhere_is_whole_or_refused_untouched() {
         }
     }
 }
+
+/// Samples were written by the release of their version, and are never written again.
+fn sample<S: OutboxStore>(name: &str, open: impl Fn(std::path::PathBuf) -> Result<S, StoreError>) {
+    let folder = tempfile::tempdir().unwrap();
+    let copy = folder.path().join("copy");
+    fs::copy(format!("{}/tests/samples/{name}", env!("CARGO_MANIFEST_DIR")), &copy).unwrap();
+    let mut outbox = Outbox::open(&mut open(copy).unwrap(), OutboxLimits::default()).unwrap();
+    assert_eq!(outbox.acknowledged(), Epoch::new(2));
+    assert!(outbox.replay_from(Epoch::ZERO).eq([&pushes(2, 5), &pushes(5, 6)]));
+}
+
+#[test]
+fn the_samples_of_version_1_open() {
+    sample("v1/outbox.journal", JournalStore::open);
+    #[cfg(feature = "sqlite")]
+    sample("v1/outbox.sqlite", SqliteStore::open);
+}

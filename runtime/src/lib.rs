@@ -30,6 +30,56 @@
 //! # Ok(()) }
 //! ```
 //!
+//! # Offline, and back
+//!
+//! Opening and editing never wait for a hub. Saves stay queued on disk, across restarts, and the next
+//! client on the folder that has a hub sends them. Edits of CRDTs merge. A value can carry a condition, and a
+//! save whose condition fails comes back as a [`Draft`].
+//!
+//! ```
+//! use syncline::{Client, Expect, Hub};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let folder = folder.path();
+//! for name in ["ada", "bob"] {
+//!     let offline = Client::builder(folder.join(name)).open().await?;
+//!     let room = offline.room("trip").await?;
+//!     room.edit(|tx| tx.add("travellers", 1))?;
+//!     room.edit(|tx| tx.put_if("window seat", name, Expect::Absent))?;
+//!     offline.close().await?;
+//! }
+//!
+//! let hub = Hub::builder(folder.join("hub")).listen("127.0.0.1:0").start().await?;
+//! let ada = Client::builder(folder.join("ada")).hub(hub.url()).open().await?;
+//! ada.room("trip").await?.sync().await?;
+//! let bob = Client::builder(folder.join("bob")).hub(hub.url()).open().await?;
+//! let room = bob.room("trip").await?;
+//! room.sync().await?;
+//!
+//! assert_eq!(room.get_as("travellers")?, Some(2));
+//! assert_eq!(room.get_as("window seat")?, Some("ada".to_owned()));
+//! assert_eq!(room.drafts().len(), 1); // Bob's claim, with the reason
+//! # Ok(()) }
+//! ```
+//!
+//! # Following changes
+//!
+//! [`Room::watch`] streams each change under a prefix, whoever made it. [`Room::derive`] streams a value that is
+//! computed from cells, and computes it again only when one of those has changed.
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let client = syncline::Client::builder(folder.path()).open().await?;
+//! let room = client.room("chores").await?;
+//! let mut count = room.derive(|cells| cells.keys("todos/").count());
+//! assert_eq!(count.next().await, Some(0));
+//! room.edit(|tx| tx.put("todos/1", "Water the plants"))?;
+//! assert_eq!(count.next().await, Some(1));
+//! # Ok(()) }
+//! ```
+//!
 //! This crate only moves bytes and runs timers. Every decision is made by the state machines in
 //! `syncline-replica`.
 

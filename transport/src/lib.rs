@@ -17,6 +17,27 @@
 //! # Ok::<(), syncline_transport::TransportError>(()) })?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # Over a socket
+//!
+//! A [`Dialer`] opens whichever carrier a [`Url`] names. A [`Listener`] gives bare streams, which the server frames.
+//!
+//! ```
+//! use syncline_transport::framed::Framed;
+//! use syncline_transport::{Dialer, FrameSink, FrameSource, Framing, Listener, Transport};
+//!
+//! # tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+//! let listener = Listener::bind(&"tcp://127.0.0.1:0".parse()?).await?;
+//! let (mut sink, _replies) = Dialer::default().connect(listener.url()).await?.split();
+//! let max_frame_bytes = 1 << 20;
+//! let (_sink, mut source) = Framed::new(listener.accept().await?, max_frame_bytes).split();
+//!
+//! sink.send("hello".into(), Framing::Binary).await?;
+//! sink.flush().await?;
+//! assert_eq!(source.receive().await?, "hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod address;
 mod dial;

@@ -152,3 +152,23 @@ fn signaling_keeps_a_relayed_value_exact() {
         assert_eq!(ClientFrame::decode(json.as_bytes()).unwrap().encode(), json);
     }
 }
+
+/// Each line has one frame in JSON, and in MessagePack and protobuf as hex. Samples were written by the release of
+/// their version, and are never written again.
+#[test]
+fn the_native_frames_of_version_1_are_read_and_written_as_they_were() {
+    for line in include_str!("samples/v1/native_frames.tsv").lines() {
+        let [json, msgpack, protobuf] = Vec::from_iter(line.split('\t'))[..] else {
+            panic!("{line}")
+        };
+        let frame: Envelope = Codec::Json.decode(json.into()).unwrap();
+        for (codec, bytes) in CODECS.into_iter().zip([
+            json.into(),
+            hex::decode(msgpack).unwrap(),
+            hex::decode(protobuf).unwrap(),
+        ]) {
+            assert_eq!(codec.encode(&frame), bytes, "{codec}: {json}");
+            assert_eq!(codec.decode::<Envelope>(bytes.into()).unwrap(), frame, "{codec}: {json}");
+        }
+    }
+}

@@ -5,6 +5,7 @@
 #[expect(dead_code, reason = "the command's own tests use the rest")]
 mod harness;
 mod processes;
+mod samples;
 mod server;
 mod setup;
 mod suite;

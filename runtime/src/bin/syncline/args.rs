@@ -130,6 +130,11 @@ pub enum Command {
         #[arg(long, value_name = "CODEC")]
         to: Codec,
     },
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Debug, Args)]

@@ -8,6 +8,7 @@ mod commands;
 mod drafts;
 mod folder;
 mod frame;
+mod help;
 mod lines;
 mod log;
 mod rooms;
@@ -22,7 +23,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::Parser;
+use clap::FromArgMatches;
 
 use self::args::{Cli, Command};
 
@@ -35,7 +36,8 @@ enum Ending {
 }
 
 fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    let cli = Cli::from_arg_matches(&help::command().get_matches());
+    match run(cli.unwrap_or_else(|error| error.exit())) {
         Ok(ending) => ExitCode::from(ending as u8),
         Err(error) => {
             complain(format_args!("error: {error:#}"));
@@ -60,6 +62,7 @@ async fn run(cli: Cli) -> anyhow::Result<Ending> {
             admin::hold(store, (!lift).then_some(reason)).await
         }
         Command::Frame { from, to } => frame::run(from, to),
+        Command::Completions { shell } => help::completions(shell),
         Command::Client(command) => commands::run(cli.client, command).await,
     }
 }

@@ -125,3 +125,26 @@ impl Index {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_version_1_opens() {
+        let replica = tempfile::tempdir().unwrap();
+        let load = || {
+            Index::load(replica.path(), &"files".parse().unwrap(), Path::new("/tmp/sample"))
+                .unwrap()
+        };
+        let folder = replica.path().join("folders/b253336d25fb0972e3c3e020c8b97521");
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(
+            folder.join("index.json"),
+            include_bytes!("../../../../tests/samples/v1/folder/index.json"),
+        )
+        .unwrap();
+        let bases = Vec::from_iter(load().entries.into_values().map(|entry| entry.base.unwrap()));
+        assert_eq!((bases.len(), bases[0]), (2, Content::of_text("line\n")));
+    }
+}
