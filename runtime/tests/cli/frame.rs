@@ -32,6 +32,8 @@ fn a_bad_frame_exits_1_with_the_cause_and_prints_nothing() {
     for (codec, input, cause) in [
         ("json", &br#"{"OutboxAck":{"through_epoch":18446744073709551616}}"#[..], "expected u64"),
         ("json", b"", "EOF"),
+        ("json", b"\xff\xfe{\0}\0", "not UTF-8"),
+        ("json", br#"{"OutboxAck":{}}"#, "error: bad json frame: missing field"),
         ("msgpack", &[0xdd, 0xff, 0xff, 0xff, 0xff], "cut short"),
         ("protobuf", &[0xff], "bad protobuf frame"),
     ] {

@@ -68,6 +68,14 @@ fn a_byte_order_mark_crlf_and_blank_lines_change_nothing() {
 }
 
 #[test]
+fn lines_that_end_elsewhere_than_their_saves_get_advice() {
+    let (world, add) = (World::new(), r#"{"op":"add","key":"n","amount":1}"#);
+    world.replica("a").apply("r", format!("{add}\r{add}\r")).expect(1, "not with CR alone");
+    world.replica("a").apply("r", add.replace(',', ",\n")).expect(1, "whole on one line");
+    assert_eq!(world.replica("a").status()["pending"], 0);
+}
+
+#[test]
 fn a_store_that_is_not_ours_or_is_newer_is_named_and_left_untouched() {
     let world = World::new();
     let a = world.replica("a");

@@ -1,7 +1,5 @@
 //! The client commands.
 
-use std::io;
-
 use anyhow::Context;
 use serde::Serialize;
 use syncline::{Edit, Epoch, Expect, RoomName, State, Status, Value};
@@ -9,7 +7,9 @@ use syncline::{Edit, Epoch, Expect, RoomName, State, Status, Value};
 use crate::args::{CellArgs, ClientCommand, ClientOptions};
 use crate::session::Session;
 use crate::write::{self, Work};
-use crate::{Ending, admission, apply, complain, drafts, folder, log, print, rooms, watch};
+use crate::{
+    Ending, admission, apply, complain, drafts, folder, is_broken_pipe, log, print, rooms, watch,
+};
 
 pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::Result<Ending> {
     if matches!(
@@ -24,14 +24,9 @@ pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::
     let result = dispatch(&mut session, command).await;
     let ending = session.close().await;
     match result {
-        // After a broken pipe, whoever was reading, such as `head`, has all it wants.
         Err(error) if !is_broken_pipe(&error) => Err(error),
         _ => Ok(ending?),
     }
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Result<()> {

@@ -6,7 +6,7 @@ use anyhow::{anyhow, ensure};
 use bytes::Bytes;
 use syncline_wire::native::Envelope;
 use syncline_wire::plain::Frame;
-use syncline_wire::{Codec, DEFAULT_MAX_FRAME_BYTES};
+use syncline_wire::{Codec, DEFAULT_MAX_FRAME_BYTES, DecodeError};
 
 use crate::Ending;
 
@@ -17,13 +17,23 @@ pub fn run(from: Codec, to: Codec) -> anyhow::Result<Ending> {
         input.len() <= DEFAULT_MAX_FRAME_BYTES,
         "the frame is over the limit of {DEFAULT_MAX_FRAME_BYTES} bytes"
     );
-    let without_mark = input.strip_prefix("\u{feff}".as_bytes()).filter(|_| from.is_text());
-    let input = Bytes::copy_from_slice(without_mark.unwrap_or(&input));
+    let input = match from.is_text() {
+        true => {
+            let text = str::from_utf8(&input).map_err(|_| anyhow!("the frame is not UTF-8"))?;
+            // What is in front stays, so that errors name the right line.
+            Bytes::copy_from_slice(text.trim_start_matches('\u{feff}').trim_end().as_bytes())
+        }
+        false => input.into(),
+    };
+    let is_of_other_kind = |error: &DecodeError| error.to_string().contains("unknown variant");
 
     let output = match (from.decode::<Frame>(input.clone()), from.decode::<Envelope>(input)) {
         (Ok(frame), _) => to.encode(&frame),
         (_, Ok(envelope)) => to.encode(&envelope),
         (Err(plain), Err(native)) if plain == native => return Err(plain.into()),
+        (Err(plain), Err(native)) if is_of_other_kind(&plain) != is_of_other_kind(&native) => {
+            return Err(if is_of_other_kind(&plain) { native } else { plain }.into());
+        }
         (Err(plain), Err(native)) => {
             return Err(anyhow!("as a plain frame, {plain}; as a room envelope, {native}"));
         }

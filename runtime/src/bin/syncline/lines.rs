@@ -62,8 +62,13 @@ fn read_line(input: &mut impl BufRead, text: &mut Vec<u8>) -> anyhow::Result<Opt
         Some('[') => serde_json::from_str(json),
         Some(_) => serde_json::from_str(json).map(|edit| vec![edit]),
     };
-    // The parser sees one line at a time, so its own line number would mislead.
-    edits
-        .map(Some)
-        .map_err(|error| anyhow!(error.to_string().replace(" at line 1 column ", " at column ")))
+    edits.map(Some).map_err(|error| {
+        let advice = match (json.contains('\r'), error.is_eof()) {
+            (true, _) => "; lines must end with LF or CRLF, not with CR alone",
+            (false, true) => "; each save must be whole on one line, as `jq -c` writes it",
+            (false, false) => "",
+        };
+        // The parser sees one line at a time, so its own line number would mislead.
+        anyhow!(error.to_string().replace(" at line 1 column ", " at column ") + advice)
+    })
 }

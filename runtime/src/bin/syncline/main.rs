@@ -39,6 +39,7 @@ fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&help::command().get_matches());
     match run(cli.unwrap_or_else(|error| error.exit())) {
         Ok(ending) => ExitCode::from(ending as u8),
+
         Err(error) => {
             complain(format_args!("error: {error:#}"));
             ExitCode::FAILURE
@@ -62,9 +63,17 @@ async fn run(cli: Cli) -> anyhow::Result<Ending> {
             admin::hold(store, (!lift).then_some(reason)).await
         }
         Command::Frame { from, to } => frame::run(from, to),
-        Command::Completions { shell } => help::completions(shell),
+        Command::Completions { shell } => match help::completions(shell) {
+            Err(error) if is_broken_pipe(&error) => Ok(Ending::Done),
+            result => result,
+        },
         Command::Client(command) => commands::run(cli.client, command).await,
     }
+}
+
+/// Then whoever was reading, such as `head`, has all it wants.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
