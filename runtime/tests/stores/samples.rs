@@ -101,3 +101,25 @@ async fn a_mesh_peer_of_version_1_opens() {
         [CellValue::Counter(3), CellValue::Text("text".into()), CellValue::Counter(7)].map(Some)
     );
 }
+
+/// The hub has trimmed its log. The writer has heard that its second save came back, but has not seen the
+/// other two in the log. The reader has part of a snapshot.
+#[test]
+fn stores_of_version_1_that_stopped_midway_go_on() {
+    let world = copy_of_version_1();
+    let (writer, reader) = (world.replica("midway/writer"), world.replica("midway/reader"));
+    let counts = || ["pending", "drafts"].map(|name| writer.status()[name].take());
+    let cells = String::from_iter((0..20).map(|number| format!(r#""k/{number:02}":{number},"#)));
+    let cells = format!(r#"{{{cells}"n":11}}"#);
+    assert_eq!((writer.ok(&["dump", "r"]), counts()), (cells.clone(), [json!(2), json!(1)]));
+    assert_eq!(reader.ok(&["dump", "r"]), "{}");
+
+    let hub = Hub::with(&world.path("midway/hub"), &[]);
+    assert_eq!(
+        [&writer, &reader].map(|replica| replica.via(&hub).ok(&["dump", "r"])),
+        [&*cells; 2]
+    );
+    assert_eq!(counts(), [json!(0), json!(1)]);
+    let epochs = fields(&reader.via(&hub).ok(&["log", "r"]), "epoch");
+    assert_eq!(epochs, json!(Vec::from_iter(16..=22)));
+}
