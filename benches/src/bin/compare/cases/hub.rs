@@ -20,7 +20,7 @@ use yrs::{GetString, Text as _, Transact};
 use super::hocuspocus;
 use crate::Comparison;
 
-const ROUNDS: usize = 6;
+const ROUNDS: usize = 9;
 const SAVES: u64 = 100_000;
 const ROWS_PER_COMMIT: u64 = 100;
 
@@ -37,7 +37,7 @@ pub fn run(comparison: &mut Comparison) -> Result<()> {
         let (runtime, raw) = (Runtime::new()?, |_| {
             Ok(insert_rows(SAVES / ROWS_PER_COMMIT, ROWS_PER_COMMIT)?.iter().sum())
         });
-        let [ours, theirs] = best_rates(SAVES as usize, |_| runtime.block_on(confirm()), raw)?;
+        let [ours, theirs] = best(&rates(SAVES as usize, |_| runtime.block_on(confirm()), raw)?);
         comparison.report(&Row::rate("hub/confirmed", "k/s", ours, "raw SQLite", theirs))?;
     }
     if comparison.wants("hub/fanout") {
@@ -45,27 +45,33 @@ pub fn run(comparison: &mut Comparison) -> Result<()> {
         let (runtime, folder) =
             (Builder::new_current_thread().enable_all().build()?, tempfile::tempdir()?);
         let (hub, peer) = (Server::hub(folder.path())?, hocuspocus::start()?);
-        let [ours, theirs] = best_rates(
+        let rounds = rates(
             KEYSTROKES * READERS,
             |round| runtime.block_on(fan_out_ours(&hub.url, round)),
             |round| runtime.block_on(fan_out_theirs(&peer.url, round)),
         )?;
+        for (first, window) in IN_FLIGHT.iter().enumerate() {
+            let [ours, theirs] = best(rounds[first..].iter().step_by(IN_FLIGHT.len()));
+            eprintln!("hub/fanout with {window} in flight: {ours:.0} against {theirs:.0} k/s");
+        }
+        let [ours, theirs] = best(&rounds);
         comparison.report(&Row::rate("hub/fanout", "k/s", ours, "Hocuspocus", theirs))?;
     }
     Ok(())
 }
 
-/// In thousands a second. The two take turns, and each times only its own work.
-fn best_rates(
+/// Each round's, in thousands a second. The two take turns, and each times only its own work.
+fn rates(
     count: usize,
     ours: impl Fn(usize) -> Result<Duration>,
     theirs: impl Fn(usize) -> Result<Duration>,
-) -> Result<[f64; 2]> {
-    let mut best = [Duration::MAX; 2];
-    for round in 0..ROUNDS {
-        best = [best[0].min(ours(round)?), best[1].min(theirs(round)?)];
-    }
-    Ok(best.map(|time| count as f64 / time.as_secs_f64() / 1000.0))
+) -> Result<Vec<[f64; 2]>> {
+    let rate = |time: Duration| count as f64 / time.as_secs_f64() / 1000.0;
+    (0..ROUNDS).map(|round| Ok([ours(round)?, theirs(round)?].map(rate))).collect()
+}
+
+fn best<'a>(rounds: impl IntoIterator<Item = &'a [f64; 2]>) -> [f64; 2] {
+    rounds.into_iter().fold([0.0; 2], |best, round| [best[0].max(round[0]), best[1].max(round[1])])
 }
 
 /// Each save makes a new cell. The time runs from the first edit until the last outcome is on the replica's disk.
