@@ -24,7 +24,7 @@
 //! assert!(!room.is_stored(ticket));
 //!
 //! let commit = replica.poll_commit(Instant::now()).unwrap();
-//! assert_eq!(commit[0].enqueued.len(), 1); // write this to disk, then:
+//! assert_eq!(commit[0].rows().put.len(), 1); // write this to disk, then:
 //! replica.committed(Ok(()), Instant::now());
 //! assert!(replica.room(&notes).unwrap().is_stored(ticket)); // only now may it be sent
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -71,7 +71,7 @@
 //!         replica.receive(frame, now)?;
 //!     }
 //! }
-//! assert_eq!(hub_disk.load_hub(&notes)?.cells.len(), 1);
+//! assert_eq!(hub_disk.hub_rooms()?, [notes]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -16,16 +16,23 @@ use std::sync::Arc;
 use syncline_wire::Key;
 use syncline_wire::native::Cell;
 
-pub use self::hub::{
-    Decision, HubCommit, HubRoom, HubTask, KeyedVerdict, LogSegment, Term, WriterMark,
-};
+pub use self::hub::{HubCommit, HubRoom, HubTask};
 pub use self::memory::MemoryStore;
-pub use self::replica::{HeldRoom, KeptSaves, QueuedSave, ReplicaCommit, ReplicaRoom, RoomHead};
+pub use self::replica::{HeldRoom, ReplicaCommit, ReplicaRoom};
 pub use self::rows::changes::{DeletedRows, PutRow, RowChanges};
-pub use self::shared::{Edition, Findings, Meeting, News, Refresh, SharedTask, Survey};
+
+// What the rows hold, and how hubs share a store. Only Syncline's own crates may rely on these.
+#[doc(hidden)]
+pub use self::{
+    hub::{Decision, KeyedVerdict, LogSegment, Term, WriterMark},
+    replica::{KeptSaves, QueuedSave, RoomHead},
+    shared::{Edition, Findings, Meeting, News, Refresh, SharedTask, Survey},
+};
+#[doc(hidden)]
 pub use crate::authority::{ADMISSIONS_ROOM, close_admissions};
 
 /// A change to the stored cells of a room.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum CellWrite {

@@ -17,7 +17,8 @@ use parking_lot::Mutex;
 pub use syncline_replica::store::sqlite::SqliteHubAdmin;
 use syncline_replica::store::sqlite::{SqliteHubStore, SqliteReplicaStore};
 pub use syncline_replica::store::{
-    HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, RowChanges, StorageError,
+    DeletedRows, HeldRoom, HubCommit, HubRoom, PutRow, ReplicaCommit, ReplicaRoom, RowChanges,
+    StorageError,
 };
 use syncline_wire::RoomName;
 
@@ -47,7 +48,7 @@ pub trait ReplicaStore: Send + Sync + 'static {
 
 /// A hub's storage.
 #[async_trait]
-pub trait HubStore: std::any::Any + Send + Sync {
+pub trait HubStore: Send + Sync + 'static {
     /// Reads a room. One that was never written is the default.
     async fn load(&self, room: RoomName) -> Result<HubRoom, StorageError>;
 
@@ -67,6 +68,13 @@ pub trait HubStore: std::any::Any + Send + Sync {
 
     /// Stores that.
     async fn set_hold(&self, reason: Option<String>) -> Result<(), StorageError>;
+
+    /// The database, if other hubs may be writing it too.
+    #[cfg(feature = "postgres")]
+    #[doc(hidden)]
+    fn shared(&self) -> Option<&Postgres> {
+        None
+    }
 }
 
 /// The embedded store, run on tokio's blocking threads.

@@ -86,6 +86,7 @@ impl ClientTls {
     }
 
     /// The same as rustls has it, for other protocols.
+    #[doc(hidden)] // It would tie this API to one version of rustls.
     pub fn config(&self) -> Arc<ClientConfig> {
         static SYSTEM: OnceLock<Arc<ClientConfig>> = OnceLock::new();
         let system = || {

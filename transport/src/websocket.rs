@@ -48,6 +48,7 @@ impl WebSocket {
     }
 
     /// For an HTTP server of the caller's: the response that accepts a request for a WebSocket.
+    #[doc(hidden)] // It would tie this API to one version of `http`.
     pub fn response<A, B: Default>(request: &Request<A>) -> Result<Response<B>, TransportError> {
         create_response_with_body(request, B::default).map_err(describe)
     }

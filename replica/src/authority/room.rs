@@ -112,7 +112,7 @@ impl Room {
 
     pub(super) fn log_page(&self, after: Epoch, limits: &Limits) -> Result<LogPage, StorageError> {
         let (horizon, head) = (self.log.horizon().epoch, self.log.published());
-        let (mut page, mut bytes) = (LogPage { after, horizon, head, entries: Vec::new() }, 0);
+        let (mut page, mut bytes) = (LogPage::new(after, horizon, head), 0);
         for delta in self.log.published_after(after) {
             let delta = delta?;
             let epochs = (delta.base_epoch.get()..).map(|before| Epoch::new(before + 1));
@@ -123,7 +123,7 @@ impl Room {
                 let author = self.marks.principal(save.id.writer).cloned().unwrap_or_default();
                 let author = author.as_str().to_owned();
                 bytes += save_size(&save) + OVERHEAD_BYTES + author.len();
-                page.entries.push(LogEntry { epoch, author, accepted_at: delta.accepted_at, save });
+                page.entries.push(LogEntry::new(epoch, author, delta.accepted_at, save));
             }
         }
         Ok(page)

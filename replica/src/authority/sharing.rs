@@ -69,12 +69,14 @@ impl Authority {
     /// Makes it one of several hubs on a store, so that it has [shared tasks](SharedTask) too. No two
     /// that run at once may have the same `number`.
     #[must_use]
+    #[doc(hidden)]
     pub fn on_shared_store(mut self, number: u32) -> Self {
         self.links.hub_number = Some(number);
         self
     }
 
     /// Another hub may have written a room. Without this call, the news takes up to [`Timing::poll`](crate::Timing::poll).
+    #[doc(hidden)]
     pub fn hint(&mut self, name: &RoomName) {
         self.sharing.wants_list |= self.directory.lacks(name);
         if let Some(slot) = self.rooms.get_mut(name)
@@ -86,6 +88,7 @@ impl Authority {
     }
 
     /// The same for the presence in a room.
+    #[doc(hidden)]
     pub fn hint_presence(&mut self, name: &RoomName) {
         if self.rooms.get(name).is_some_and(|slot| slot.company.is_watched()) {
             self.sharing.unmet.insert(name.clone());
@@ -93,6 +96,7 @@ impl Authority {
     }
 
     /// The same for anything at all.
+    #[doc(hidden)]
     pub fn hint_all(&mut self) {
         self.sharing.wants_poll = true;
         self.sharing.unmet.extend(self.rooms_with_presence());
@@ -228,6 +232,7 @@ impl Authority {
 
     /// Takes the result of a [`SharedTask::Survey`]. A failure closes the links that waited for it, so
     /// that their replicas try another hub.
+    #[doc(hidden)]
     pub fn surveyed(&mut self, result: Result<Findings, StorageError>, now: Instant) {
         self.sharing.is_surveying = false;
         let waiting = mem::take(&mut self.sharing.survey.current);
@@ -286,6 +291,7 @@ impl Authority {
 
     /// Takes the result of a [`SharedTask::Refresh`]. If that locked the room, its waiting saves are decided
     /// now: write any commit before the lock is released, and tell [`committed`](Self::committed).
+    #[doc(hidden)]
     pub fn refreshed(
         &mut self,
         name: &RoomName,
@@ -303,6 +309,8 @@ impl Authority {
                     StorageError::Failed("the admissions are not read yet".into())
                 })?;
                 awaits_admissions = slot.await_admissions(in_force, news.admissions);
+            } else if slot.is_locked() {
+                slot.admit_latecomers();
             }
             Ok(news)
         });
@@ -333,6 +341,7 @@ impl Authority {
     }
 
     /// Takes the result of a [`SharedTask::Meet`]. Presence is shown and read again in time, so a failure needs no cure.
+    #[doc(hidden)]
     pub fn met(&mut self, result: Result<Vec<(RoomName, Vec<Presence>)>, StorageError>) {
         self.sharing.is_meeting = false;
         for (name, remote) in result.unwrap_or_default() {

@@ -36,13 +36,14 @@ pub(super) struct Slot {
     idle_since: Option<Instant>,
     /// Whether another hub may have written since the store was last asked.
     is_stale: bool,
-    /// The starting subscribers that were there when it was asked, and whether that locked the room.
+    /// The starting subscribers that were there when it was asked.
     vetted: BTreeSet<LinkId>,
-    is_locked: bool,
+    /// How much of the inbox this turn may decide. If any, the room is locked.
+    ripe: usize,
     /// The latest epoch that the store has been seen at.
     surveyed: Epoch,
-    /// The state of the admissions that its saves are waiting for.
-    needed: Option<Edition>,
+    /// The state of the admissions that the front of the inbox is waiting for, and how much of it is.
+    needed: Option<(Edition, usize)>,
 }
 
 /// A link, and how much of its backlog one frame of saves takes up.
@@ -172,26 +173,36 @@ impl Slot {
             return Some(HubTask::Load(name.clone()));
         };
         self.vetted = self.starting.clone();
-        self.is_locked = !self.inbox.is_empty();
+        self.ripe = self.inbox.len();
         if !links.is_shared() {
             return self.serve(links, batch).map(HubTask::Commit);
         }
         self.busy = true;
-        let refresh = Refresh { room: name.clone(), known: room.edition, locks: self.is_locked };
+        let refresh = Refresh { room: name.clone(), known: room.edition, locks: self.is_locked() };
         Some(HubTask::Shared(SharedTask::Refresh(refresh)))
     }
 
     pub(super) fn is_locked(&self) -> bool {
-        self.is_locked
+        self.ripe > 0
+    }
+
+    /// Has this turn decide what came while the lock was being taken too. It may be newer than the admissions that were read.
+    pub(super) fn admit_latecomers(&mut self) {
+        self.ripe = self.inbox.len();
     }
 
     /// Decides nothing this turn if the store has newer admissions than are in force, and returns whether so.
-    /// It waits for one state only, so that a stream of changes cannot stop it for good.
+    /// A save waits only for the first state that was read after it came, so that a stream of changes cannot stop it for good.
     pub(super) fn await_admissions(&mut self, in_force: Edition, stored: Edition) -> bool {
-        let needed = self.needed.filter(|needed| stored.includes(*needed)).unwrap_or(stored);
-        self.needed = Some(needed).filter(|needed| !in_force.includes(*needed));
-        self.is_locked = self.needed.is_none();
-        !self.is_locked
+        let earlier = self.needed.take().filter(|(needed, _)| stored.includes(*needed));
+        if !in_force.includes(stored) {
+            let (needed, count) = earlier.unwrap_or((stored, self.ripe));
+            match in_force.includes(needed) {
+                true => self.ripe = count,
+                false => (self.needed, self.ripe) = (Some((needed, count)), 0),
+            }
+        }
+        !self.is_locked()
     }
 
     /// Returns whether the room is now as the store has it.
@@ -235,7 +246,7 @@ impl Slot {
     pub(super) fn serve(&mut self, links: &mut Links, batch: &Batch<'_>) -> Option<HubCommit> {
         let (name, mut room) = (batch.room, self.room.take()?);
         self.start_feeds(&room, name, links);
-        let decided = if self.is_locked { self.decide(&mut room, batch) } else { Ok(None) };
+        let decided = if self.is_locked() { self.decide(&mut room, batch) } else { Ok(None) };
         self.room = Some(room);
         match decided {
             Ok(Some(commit)) => {
@@ -277,7 +288,8 @@ impl Slot {
         room: &mut Room,
         batch: &Batch<'_>,
     ) -> Result<Option<HubCommit>, StorageError> {
-        while let Some((sender, work)) = self.inbox.pop_front() {
+        for _ in 0..mem::take(&mut self.ripe) {
+            let Some((sender, work)) = self.inbox.pop_front() else { break };
             let answer = match work {
                 Work::Saves(saves) => {
                     // Asked only now, so that no save outlives a revocation by waiting here.
@@ -393,4 +405,25 @@ fn in_frames(outcomes: Vec<Outcome>, limits: &Limits) -> impl Iterator<Item = Ro
         }
         (!frame.is_empty()).then_some(RoomFrame::Outcomes(frame))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_save_waits_for_the_admissions_that_were_stored_when_it_came_and_no_later_ones() {
+        let mut slot = Slot::default();
+        let mut decided = |waiting, in_force, stored| {
+            let edition = |commits| Edition { commits, ..Edition::default() };
+            slot.ripe = waiting;
+            slot.await_admissions(edition(in_force), edition(stored));
+            slot.ripe
+        };
+        assert_eq!(decided(1, 5, 6), 0);
+        // Two more have come, after another change.
+        assert_eq!(decided(3, 6, 7), 1);
+        assert_eq!(decided(2, 6, 7), 0);
+        assert_eq!(decided(4, 7, 7), 4);
+    }
 }

@@ -84,11 +84,8 @@ impl Authority {
                 // One that is past this hub's limit is not shown.
                 let state =
                     state.filter(|state| state.as_str().len() <= self.limits.presence_bytes);
-                let presence = state.map(|state| Presence {
-                    peer,
-                    principal: caller.principal().to_string(),
-                    state,
-                });
+                let presence =
+                    state.map(|state| Presence::new(peer, caller.principal().to_string(), state));
                 if let Some(slot) = self.rooms.get_mut(&name).filter(|_| is_followed) {
                     slot.company.watch(id, &name, &mut self.links);
                     slot.company.set(peer, presence, &name, &mut self.links);

@@ -34,6 +34,8 @@ pub(super) struct Content {
     pub(super) mesh: Option<Box<MeshCells>>,
     local: LocalWrites,
     answers: Vec<Answer>,
+    /// The saves that have left the queue. One that a restored hub has lost is answered again, but leaves only once.
+    dequeued: Vec<Ticket>,
     archived: Vec<Archive>,
 }
 
@@ -62,6 +64,7 @@ impl Content {
             mesh: None,
             local: LocalWrites::default(),
             answers: Vec::new(),
+            dequeued: Vec::new(),
             archived: Vec::new(),
         };
         for queued in stored.queue {
@@ -188,6 +191,7 @@ impl Content {
             outcome: Outcome::Accepted { epoch },
             result,
         });
+        self.dequeued.push(queued.ticket);
         self.kept.push(queued);
     }
 
@@ -224,6 +228,7 @@ impl Content {
     /// Takes out a save that will never be in the log.
     fn drop_queued(&mut self, id: SaveId) -> Option<Arc<QueuedSave>> {
         let queued = self.queue.remove(id)?;
+        self.dequeued.push(queued.ticket);
         self.view.withdraw(&queued);
         self.withdraw_dependents(id);
         Some(queued)
@@ -266,8 +271,8 @@ impl Content {
         commit.shadowed = self.mesh.as_mut().map(|cells| cells.take_writes()).unwrap_or_default();
         commit.archived = mem::take(&mut self.archived);
         self.kept.take_unstored(commit, limits.kept_bytes);
-        for Answer { ticket, outcome, .. } in &self.answers {
-            commit.dequeued.push(*ticket);
+        commit.dequeued = mem::take(&mut self.dequeued);
+        for Answer { outcome, .. } in &self.answers {
             if let Outcome::Returned(draft) = outcome {
                 commit.drafted.push(draft.clone());
             }

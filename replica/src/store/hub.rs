@@ -20,66 +20,81 @@ pub enum HubTask {
     Commit(HubCommit),
     /// Name the rooms that have accepted a save to [`Authority::listed`](crate::Authority::listed).
     List,
-    /// Work that only a hub [on a shared store](crate::Authority::on_shared_store) has.
+    /// Work that only a hub on a shared store has.
+    #[doc(hidden)]
     Shared(SharedTask),
 }
 
-/// Everything stored about a room. The default is a room that was never written.
+/// Everything stored about a room, read back with [`with_head`](Self::with_head). The default is a room that was never written.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct HubRoom {
     /// Which state of the room this is. Only a shared store sets it.
+    #[doc(hidden)]
     pub edition: Edition,
     /// Where the kept part of the log begins.
+    #[doc(hidden)]
     pub horizon: Cursor,
     /// The log from there, in order.
+    #[doc(hidden)]
     pub log: Vec<LogSegment>,
     /// The cells at the end of the log.
+    #[doc(hidden)]
     pub cells: Vec<Cell>,
     /// Every writer's high-water mark.
+    #[doc(hidden)]
     pub marks: Vec<WriterMark>,
     /// What the log does not say of the saves below those marks.
-    pub decisions: Vec<Decision>,
+    pub(crate) decisions: Vec<Decision>,
     /// The first answer to each idempotency key.
-    pub keyed: Vec<KeyedVerdict>,
+    pub(crate) keyed: Vec<KeyedVerdict>,
     /// Every stretch of the log since its start, in order.
-    pub terms: Vec<Term>,
+    pub(crate) terms: Vec<Term>,
 }
 
-/// What one batch of decisions changed in a room.
+/// What one batch of decisions changed in a room. Store its [`rows`](Self::rows).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct HubCommit {
     /// The room.
     pub room: RoomName,
     /// The state that it changes. A shared store takes the commit only if the room is still in it.
+    #[doc(hidden)]
     pub base: Edition,
     /// Where the kept part of the log now begins.
+    #[doc(hidden)]
     pub horizon: Cursor,
     /// Whether that has moved, so that the segments before it are to be forgotten.
+    #[doc(hidden)]
     pub trims: bool,
     /// The end of the log after this commit.
     pub cursor: Cursor,
     /// Segments to add.
+    #[doc(hidden)]
     pub log: Vec<LogSegment>,
     /// Changes to the cells.
+    #[doc(hidden)]
     pub cells: Vec<CellWrite>,
     /// Marks to set.
+    #[doc(hidden)]
     pub marks: Vec<WriterMark>,
     /// Decisions to set.
+    #[doc(hidden)]
     pub decisions: Vec<Decision>,
     /// Decisions to forget, by their last saves.
-    pub forgotten: Vec<SaveId>,
+    pub(crate) forgotten: Vec<SaveId>,
     /// Answers to forget.
-    pub forgotten_keys: Vec<(Principal, IdempotencyKey)>,
+    pub(crate) forgotten_keys: Vec<(Principal, IdempotencyKey)>,
     /// Answers to add after that.
+    #[doc(hidden)]
     pub keyed: Vec<KeyedVerdict>,
     /// The terms that `log` begins.
-    pub terms: Vec<Term>,
+    pub(crate) terms: Vec<Term>,
 }
 
 impl HubCommit {
     /// The commit that makes a stored room out of nothing, in another store.
+    #[doc(hidden)]
     pub fn copy_of(room: RoomName, stored: HubRoom) -> Self {
         let HubRoom { horizon, log, cells, marks, decisions, keyed, terms, .. } = stored;
         Self {
@@ -100,6 +115,7 @@ impl HubCommit {
     }
 
     /// The state of the room after it.
+    #[doc(hidden)]
     pub fn edition(&self) -> Edition {
         Edition { commits: self.base.commits.saturating_add(1), cursor: self.cursor, ..self.base }
     }

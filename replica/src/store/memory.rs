@@ -6,7 +6,10 @@ use bytes::Bytes;
 use syncline_wire::RoomName;
 
 use super::rows::{Damage, Decode, Row, hub};
-use super::{HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, RowChanges, StorageError};
+use super::{
+    DeletedRows, HeldRoom, HubCommit, HubRoom, PutRow, ReplicaCommit, ReplicaRoom, RowChanges,
+    StorageError,
+};
 
 /// A hub's or a replica's rooms, in the bytes that a durable store would hold. A clone is a backup.
 #[derive(Clone, Debug, Default)]
@@ -68,12 +71,13 @@ impl MemoryStore {
     fn commit(&mut self, name: &RoomName, RowChanges { head, deleted, put }: RowChanges) {
         let room = self.0.entry(name.clone()).or_default();
         room.head = head;
-        for (kind, key, parts) in deleted {
+        for DeletedRows { kind, key, parts } in deleted {
             let [first, last] = [parts.start(), parts.end()].map(|part| (kind, key.clone(), *part));
             room.rows.extract_if(first..=last, |_, _| true).for_each(drop);
         }
         room.rows.extend(
-            put.into_iter().map(|(kind, key, part, body)| ((kind, key, part), body.into())),
+            put.into_iter()
+                .map(|PutRow { kind, key, part, body }| ((kind, key, part), body.into())),
         );
     }
 }

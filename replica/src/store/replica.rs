@@ -11,26 +11,28 @@ use syncline_wire::{Epoch, RoomName};
 use super::CellWrite;
 use crate::{Archive, Draft, Ticket};
 
-/// Everything stored about a room. The default is a room that was never written.
+/// Everything stored about a room, read back with [`with_head`](Self::with_head). The default is a room that was never written.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ReplicaRoom {
     /// Where it stands.
+    #[doc(hidden)]
     pub head: RoomHead,
     /// The hub's cells at the cursor.
-    pub cells: Vec<Cell>,
+    pub(crate) cells: Vec<Cell>,
     /// The unanswered saves, in order.
-    pub queue: Vec<QueuedSave>,
+    pub(crate) queue: Vec<QueuedSave>,
     /// The returned saves, and the work that the app has kept.
-    pub drafts: Vec<Draft>,
+    pub(crate) drafts: Vec<Draft>,
     /// The latest accepted saves, in order.
-    pub kept: Vec<KeptSaves>,
+    pub(crate) kept: Vec<KeptSaves>,
     /// The pages of an unfinished snapshot, in order.
+    #[doc(hidden)]
     pub pages: Vec<SnapshotPage>,
     /// What rewinds have set aside.
-    pub archives: Vec<Archive>,
+    pub(crate) archives: Vec<Archive>,
     /// In a mesh, the cells whose keys show another kind.
-    pub shadowed: Vec<Cell>,
+    pub(crate) shadowed: Vec<Cell>,
 }
 
 impl ReplicaRoom {
@@ -75,6 +77,7 @@ pub struct HeldRoom {
     /// The room.
     pub name: RoomName,
     /// Where it stands.
+    #[doc(hidden)]
     pub head: RoomHead,
 }
 
@@ -100,7 +103,7 @@ pub struct KeptSaves {
     pub saves: Bytes,
 }
 
-/// What changed in a room since its last commit. Apply the fields in order.
+/// What changed in a room since its last commit. Store its [`rows`](Self::rows).
 ///
 /// After a failure the same commit comes again, so applying one twice must be harmless.
 #[derive(Clone, Debug)]
@@ -109,28 +112,37 @@ pub struct ReplicaCommit {
     /// The room.
     pub room: RoomName,
     /// Where it now stands.
+    #[doc(hidden)]
     pub head: RoomHead,
     /// Changes to the confirmed cells.
+    #[doc(hidden)]
     pub cells: Vec<CellWrite>,
     /// Saves that join the queue.
+    #[doc(hidden)]
     pub enqueued: Vec<Arc<QueuedSave>>,
     /// Saves that leave it.
+    #[doc(hidden)]
     pub dequeued: Vec<Ticket>,
     /// Drafts to add.
+    #[doc(hidden)]
     pub drafted: Vec<Draft>,
     /// Drafts to remove.
+    #[doc(hidden)]
     pub discarded: Vec<Ticket>,
     /// Forget the kept saves with numbers below this.
-    pub kept_from: Option<u64>,
+    pub(crate) kept_from: Option<u64>,
     /// Accepted saves to keep.
+    #[doc(hidden)]
     pub kept: Option<KeptSaves>,
     /// Forget the snapshot pages from this position on, and put these in their place.
-    pub pages: Option<(usize, Vec<SnapshotPage>)>,
+    pub(crate) pages: Option<(usize, Vec<SnapshotPage>)>,
     /// Archives to add.
+    #[doc(hidden)]
     pub archived: Vec<Archive>,
     /// Archives to remove.
-    pub unarchived: Vec<Ticket>,
+    pub(crate) unarchived: Vec<Ticket>,
     /// Shadowed cells to set.
+    #[doc(hidden)]
     pub shadowed: Vec<Cell>,
 }
 

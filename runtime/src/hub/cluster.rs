@@ -18,19 +18,27 @@ const MEETING_PAUSE: Duration = Duration::from_millis(10);
 const REDIAL_PAUSE: Duration = Duration::from_millis(500);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
+/// How long a room is tried for while something else has it locked. A hung hub loses its locks sooner.
+const LOCK_PATIENCE: Duration = Duration::from_secs(20);
+
 /// The most rooms in one transaction or one read of news.
 const BATCH_ROOMS: usize = 256;
 
 pub(super) struct Cluster {
     store: Postgres,
     pub(super) number: u32,
-    writes: Tray<Vec<Refresh>>,
+    writes: Tray<Vec<Request>>,
     /// Those that another hub had locked.
-    contended: Tray<Vec<Refresh>>,
-    reads: Tray<Vec<Refresh>>,
+    contended: Tray<Vec<Request>>,
+    reads: Tray<Vec<Request>>,
     notice: Tray<Notice>,
     /// The store's life, and the mark in it up to which new rooms have been listed.
     listed: Mutex<Option<(u64, i64)>>,
+}
+
+struct Request {
+    refresh: Refresh,
+    since: Instant,
 }
 
 /// Work that piles up until it is taken.
@@ -53,8 +61,8 @@ impl<T: Default> Tray<T> {
     }
 }
 
-impl Tray<Vec<Refresh>> {
-    async fn take_batch(&self) -> Vec<Refresh> {
+impl Tray<Vec<Request>> {
+    async fn take_batch(&self) -> Vec<Request> {
         let mut batch = self.take().await;
         if batch.len() > BATCH_ROOMS {
             self.add(|later| _ = later.splice(..0, batch.drain(BATCH_ROOMS..)));
@@ -80,7 +88,8 @@ impl Cluster {
     /// Puts a refresh in its tray. Any other task is given back, to be [run](Self::run_task) by itself.
     pub(super) fn queue(&self, task: SharedTask) -> Option<SharedTask> {
         let SharedTask::Refresh(refresh) = task else { return Some(task) };
-        if refresh.locks { &self.writes } else { &self.reads }.add(|waiting| waiting.push(refresh));
+        let tray = if refresh.locks { &self.writes } else { &self.reads };
+        tray.add(|waiting| waiting.push(Request { refresh, since: Instant::now() }));
         None
     }
 
@@ -148,8 +157,8 @@ impl Cluster {
             let (batch, started) = (own.take_batch().await, Instant::now());
             let (turn, news) = match self.store.lock(known(&batch), if_locked).await {
                 Ok(locked) => locked,
-                Err(StorageError::InUse(_)) => {
-                    other.add(|waiting| waiting.extend(batch));
+                Err(error @ StorageError::InUse(_)) => {
+                    self.try_again(shared, batch, if_locked, error);
                     continue;
                 }
                 Err(error) => {
@@ -165,6 +174,29 @@ impl Cluster {
                 self.notice.add(|notice| notice.rooms.extend(rooms.iter().cloned()));
                 super::disk::report(shared, &rooms, started, &result);
             }
+        }
+    }
+
+    /// Passes on a batch that has waited for a lock in vain.
+    fn try_again(
+        &self,
+        shared: &Shared,
+        batch: Vec<Request>,
+        tried: IfLocked,
+        error: StorageError,
+    ) {
+        let (overdue, batch): (Vec<_>, Vec<_>) =
+            batch.into_iter().partition(|request| request.since.elapsed() > LOCK_PATIENCE);
+        if !overdue.is_empty() {
+            shared.metrics.storage_failures.inc();
+            deliver(shared, overdue, Err(error), &self.writes);
+        }
+        // Creating a room cannot skip a lock, so those rooms are parted from the rest.
+        let is_new = |request: &Request| request.refresh.known.commits == 0;
+        let has_new = batch.iter().any(is_new);
+        for request in batch {
+            let waits = tried == IfLocked::Skip && (is_new(&request) || !has_new);
+            if waits { &self.contended } else { &self.writes }.add(|tray| tray.push(request));
         }
     }
 
@@ -196,22 +228,22 @@ impl Cluster {
         loop {
             sleep(SWEEP_INTERVAL).await;
             if let Err(error) = self.store.sweep().await {
-                tracing::debug!(%error, "cannot sweep the store");
+                tracing::warn!(%error, "cannot sweep the store");
             }
         }
     }
 }
 
-fn known(batch: &[Refresh]) -> Vec<(&RoomName, Edition)> {
-    batch.iter().map(|refresh| (&refresh.room, refresh.known)).collect()
+fn known(batch: &[Request]) -> Vec<(&RoomName, Edition)> {
+    batch.iter().map(|Request { refresh, .. }| (&refresh.room, refresh.known)).collect()
 }
 
 /// Returns what the hub has then decided. The rooms that have no news yet go in `again`.
 fn deliver(
     shared: &Shared,
-    batch: Vec<Refresh>,
+    batch: Vec<Request>,
     news: Result<Vec<Option<News>>, StorageError>,
-    again: &Tray<Vec<Refresh>>,
+    again: &Tray<Vec<Request>>,
 ) -> Vec<HubCommit> {
     let results: Vec<_> = match news {
         Ok(news) => news.into_iter().map(|news| news.map(Ok)).collect(),
@@ -221,12 +253,12 @@ fn deliver(
         }
     };
     let mut commits = Vec::new();
-    for (refresh, news) in batch.into_iter().zip(results) {
+    for (request, news) in batch.into_iter().zip(results) {
         match news {
             Some(news) => commits.extend(shared.with(|authority| {
-                authority.refreshed(&refresh.room, news, Instant::now(), SystemTime::now())
+                authority.refreshed(&request.refresh.room, news, Instant::now(), SystemTime::now())
             })),
-            None => again.add(|waiting| waiting.push(refresh)),
+            None => again.add(|waiting| waiting.push(request)),
         }
     }
     commits

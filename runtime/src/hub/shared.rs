@@ -64,9 +64,9 @@ impl Shared {
         let authority =
             Authority::new(limits.clone(), timing.clone(), Instant::now()).with_rules(rules);
         #[cfg(feature = "postgres")]
-        let (authority, cluster) = match (store as &dyn std::any::Any).downcast_ref() {
+        let (authority, cluster) = match store.shared() {
             Some(postgres) => {
-                let cluster = Cluster::join(Clone::clone(postgres)).await?;
+                let cluster = Cluster::join(postgres.clone()).await?;
                 (authority.on_shared_store(cluster.number), Some(Arc::new(cluster)))
             }
             None => (authority, None),

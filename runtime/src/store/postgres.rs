@@ -104,6 +104,10 @@ impl HubStore for Postgres {
     async fn set_hold(&self, reason: Option<String>) -> Result<(), StorageError> {
         set_hold(&mut self.session().await?, reason).await
     }
+
+    fn shared(&self) -> Option<&Postgres> {
+        Some(self)
+    }
 }
 
 async fn set_hold(

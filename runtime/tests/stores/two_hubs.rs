@@ -254,3 +254,23 @@ async fn a_hung_hub_holds_up_only_the_rooms_that_it_has_locked_and_those_not_for
     ada.wait_for(|status| status.pending == 0).await.unwrap();
     assert!(hung.batch_execute("COMMIT").await.is_err());
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_room_that_a_hung_hub_is_creating_holds_up_no_older_one() {
+    let pair = Pair::start(true).await;
+    let ada = pair.client("ada", 0).await;
+    let (old, new) = (ada.room("old").await.unwrap(), ada.room("new").await.unwrap());
+    add(&old).await;
+    let url = pair.server.url();
+    let (hung, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    hung.batch_execute("BEGIN; INSERT INTO syncline.rooms (name) VALUES ('new')").await.unwrap();
+    let held = new.edit(|tx| tx.add("n", 1)).unwrap();
+    for _ in 0..20 {
+        add(&old).await;
+    }
+    assert_eq!(ada.status().pending, 1);
+    hung.batch_execute("ROLLBACK").await.unwrap();
+    assert_eq!(held.outcome().await.unwrap(), Outcome::Accepted { epoch: Epoch::new(1) });
+}

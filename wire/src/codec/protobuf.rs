@@ -27,6 +27,8 @@ use crate::plain::Frame;
 use crate::{IdempotencyKey, Key, MutatorName, RoomName};
 
 /// Frames, and the parts of them that stores keep, in protobuf.
+///
+/// Only this crate implements it.
 pub trait Protobuf: Sized {
     /// The encoding. Equal values give equal bytes.
     fn to_protobuf(&self) -> Vec<u8>;
@@ -35,6 +37,7 @@ pub trait Protobuf: Sized {
     fn from_protobuf(bytes: Bytes) -> Result<Self, DecodeError>;
 
     /// The same for bytes that this process stored, whose lists may be of any length.
+    #[doc(hidden)]
     fn from_own_protobuf(bytes: Bytes) -> Result<Self, DecodeError>;
 }
 

@@ -9,6 +9,7 @@ use crate::Epoch;
 
 /// Consecutive entries of the part of a log that a hub still has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LogPage {
     /// The epoch that was asked from.
     pub after: Epoch,
@@ -20,8 +21,16 @@ pub struct LogPage {
     pub entries: Vec<LogEntry>,
 }
 
+impl LogPage {
+    /// A page with no entries yet.
+    pub fn new(after: Epoch, horizon: Epoch, head: Epoch) -> Self {
+        Self { after, horizon, head, entries: Vec::new() }
+    }
+}
+
 /// One accepted save.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LogEntry {
     /// Its epoch.
     pub epoch: Epoch,
@@ -34,6 +43,11 @@ pub struct LogEntry {
 }
 
 impl LogEntry {
+    /// Takes the fields in their order.
+    pub fn new(epoch: Epoch, author: String, accepted_at: u64, save: Save) -> Self {
+        Self { epoch, author, accepted_at, save }
+    }
+
     /// When the hub accepted it, if this system's clock can name that time.
     pub fn time(&self) -> Option<SystemTime> {
         SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(self.accepted_at))

@@ -66,6 +66,7 @@ pub struct Deferral {
 
 /// Why a save was handed back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Reason {
     /// For programs.
     pub code: ReasonCode,

@@ -7,6 +7,7 @@ use crate::PeerId;
 
 /// What one peer shows the others.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Presence {
     /// The hub's number for the peer's link.
     pub peer: PeerId,
@@ -14,6 +15,13 @@ pub struct Presence {
     pub principal: String,
     /// Whatever the app has set, such as a name and a cursor.
     pub state: Json,
+}
+
+impl Presence {
+    /// Takes the fields in their order.
+    pub fn new(peer: PeerId, principal: String, state: Json) -> Self {
+        Self { peer, principal, state }
+    }
 }
 
 /// How the others in a room have changed.

@@ -181,6 +181,7 @@ pub enum Reply {
 
 /// A request for access, and what became of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Admission {
     /// Its name on the hub.
     pub id: AdmissionId,
@@ -199,6 +200,23 @@ pub struct Admission {
     /// Who last decided on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decided_by: Option<String>,
+}
+
+impl Admission {
+    /// A request that has just been made, and has no note.
+    pub fn pending(id: AdmissionId, principal: String, rights: Rights, requested_at: u64) -> Self {
+        let (revision, state) = (Epoch::ZERO, AdmissionState::Pending);
+        Self {
+            id,
+            revision,
+            state,
+            principal,
+            rights,
+            note: String::new(),
+            requested_at,
+            decided_by: None,
+        }
+    }
 }
 
 /// Where an [`Admission`] stands. Only a pending or an approved one ever changes.

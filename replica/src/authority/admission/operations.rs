@@ -134,16 +134,10 @@ impl Petition {
             }
         }
         let id = hashed(&[principal.as_str(), self.request_id.as_str()]);
-        let admission = Admission {
-            id: id.parse().expect("hexadecimal digits"),
-            revision: Epoch::ZERO,
-            state: AdmissionState::Pending,
-            principal: principal.to_string(),
-            rights: rights.clone(),
-            note: note.to_owned(),
-            requested_at,
-            decided_by: None,
-        };
+        let id: AdmissionId = id.parse().expect("hexadecimal digits");
+        let mut admission =
+            Admission::pending(id.clone(), principal.to_string(), rights.clone(), requested_at);
+        admission.note = note.to_owned();
         // The condition outlasts the idempotency key, so that no replay revives a revoked grant.
         room.put_if(&format!("{ADMISSIONS}{id}"), &admission, Expect::Absent)?;
         room.put(
@@ -167,7 +161,7 @@ impl Petition {
             (to != AdmissionState::Approved && admission.principal == me.as_str())
                 || is_owner(&self.caller, &admission.rights, |key| room.get_as(key).ok()?)
         };
-        let Some(admission) = room.get_as(&key)?.filter(may_decide) else {
+        let Some(mut admission) = room.get_as(&key)?.filter(may_decide) else {
             return Err(forbidden(format!(
                 "there is no admission {id} for {me:?} to decide",
                 me = me.as_str()
@@ -185,7 +179,8 @@ impl Petition {
             return Err(Denial::new(code, format!("admission {id} is {state}, not {from}")));
         }
         room.expect(&key, Expect::Revision(revision))?;
-        conclude(room, Admission { decided_by: Some(me.to_string()), ..admission }, to)
+        admission.decided_by = Some(me.to_string());
+        conclude(room, admission, to)
     }
 
     fn operate_hub(&self, room: &mut Mutation<'_>, operation: &Operation) -> Result<(), Denial> {
@@ -228,7 +223,8 @@ fn conclude(
     if state != AdmissionState::Approved {
         admission.note.clear();
     }
-    Ok(room.put(&format!("{ADMISSIONS}{id}"), &Admission { state, ..admission.clone() })?)
+    admission.state = state;
+    Ok(room.put(&format!("{ADMISSIONS}{}", admission.id), &admission)?)
 }
 
 /// Writes down which requests have expired, and forgets those that ended ungranted at least as long

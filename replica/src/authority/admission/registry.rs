@@ -148,10 +148,11 @@ impl Registry {
         let (mut admissions, mut bytes, mut last) = (Vec::new(), 0, None);
         while let Some((_, held)) = rest.next_if(|_| bytes <= limits.batch_bytes) {
             bytes += held.size;
-            let Some(admission) = read::<Admission>(held) else { continue };
+            let Some(mut admission) = read::<Admission>(held) else { continue };
             last = Some(admission.id.clone());
             let (revision, state) = (held.cell.revision, state_at(&admission, timing, now));
-            admissions.extend(Some(Admission { revision, state, ..admission }).filter(is_visible));
+            (admission.revision, admission.state) = (revision, state);
+            admissions.extend(Some(admission).filter(is_visible));
         }
         let closed = cells.get(CLOSED).map(|held| held.cell.revision);
         Reply::Admissions { admissions, next: rest.peek().and(last), closed }

@@ -9,8 +9,7 @@ use syncline_wire::RoomName;
 use super::{Decode, Encode, Row, Table};
 use crate::store::{HeldRoom, HubCommit, HubRoom, ReplicaCommit, ReplicaRoom, StorageError};
 
-/// A commit as changes to an ordered table. Delete first,
-/// then put. No row is put twice.
+/// A commit as changes to an ordered table. Delete first, then put. No row is put twice.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RowChanges {
@@ -22,17 +21,37 @@ pub struct RowChanges {
     pub put: Vec<PutRow>,
 }
 
-/// A kind, a key and a range of parts. No part is above `i64::MAX`.
-pub type DeletedRows = (u8, String, RangeInclusive<u64>);
+/// Rows that differ only in their parts.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeletedRows {
+    /// Their kind.
+    pub kind: u8,
+    /// Their key.
+    pub key: String,
+    /// Their parts. None is above `i64::MAX`.
+    pub parts: RangeInclusive<u64>,
+}
 
-/// A kind, a key and a part, which together address the row in its room, and its body.
-pub type PutRow = (u8, String, u64, Vec<u8>);
+/// A row. Its kind, key and part together address it in its room.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PutRow {
+    /// Its kind.
+    pub kind: u8,
+    /// Its key, which may be empty.
+    pub key: String,
+    /// Its part, which is not above `i64::MAX`.
+    pub part: u64,
+    /// What it holds.
+    pub body: Vec<u8>,
+}
 
 impl Table for RowChanges {
     type Error = Infallible;
 
     fn put(&mut self, kind: u8, key: &str, part: u64, body: &[u8]) -> Result<(), Infallible> {
-        self.put.push((kind, key.to_owned(), part, body.to_vec()));
+        self.put.push(PutRow { kind, key: key.to_owned(), part, body: body.to_vec() });
         Ok(())
     }
 
@@ -42,7 +61,7 @@ impl Table for RowChanges {
         key: &str,
         parts: RangeInclusive<u64>,
     ) -> Result<(), Infallible> {
-        self.deleted.push((kind, key.to_owned(), parts));
+        self.deleted.push(DeletedRows { kind, key: key.to_owned(), parts });
         Ok(())
     }
 }

@@ -40,6 +40,7 @@ enum Write {
 
 impl HubCommit {
     /// Encodes it, for a shared store to pass on as [news](crate::store::News).
+    #[doc(hidden)]
     pub fn encode(&self) -> Vec<u8> {
         let mut rest = Vec::new();
         let mut add = |bytes: &[u8]| {
@@ -73,6 +74,7 @@ impl HubCommit {
     }
 
     /// Reads what [`encode`](Self::encode) wrote.
+    #[doc(hidden)]
     pub fn decode(bytes: &[u8]) -> Result<Self, StorageError> {
         Ok(decode(bytes)?)
     }

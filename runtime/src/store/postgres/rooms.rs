@@ -13,7 +13,7 @@ use super::session::Session;
 use crate::store::{HubCommit, HubRoom, StorageError};
 
 /// The news of a room, and that of all rooms in one answer, stop once they have passed this.
-const NEWS_BYTES: usize = 32 << 20;
+const NEWS_BYTES: usize = 8 << 20;
 
 /// For the rooms `$1`, in order: where each stands, and its commits after the first `$2`, or null if they do not fit.
 ///

@@ -19,8 +19,8 @@ const EVICT: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 
 impl Postgres {
     pub(crate) async fn sweep(&self) -> Result<(), StorageError> {
-        let mut session = self.bulk_session().await?;
-        session.query(EVICT, &[]).await?;
-        session.script(SWEEP).await
+        // Loads may all be waiting, so this does not queue with them.
+        let evicted = self.session().await?.query(EVICT, &[]).await;
+        self.bulk_session().await?.script(SWEEP).await.and(evicted.map(drop))
     }
 }

@@ -8,13 +8,13 @@ use syncline_wire::RoomName;
 
 use super::session::{Parameters, Session, failed};
 use super::{Postgres, rooms};
-use crate::store::{HubCommit, StorageError};
+use crate::store::{DeletedRows, HubCommit, PutRow, StorageError};
 
-/// About the most that one statement carries.
-const STATEMENT_BYTES: usize = 16 << 20;
+/// About the most that one statement carries. A hub that takes 10 s to send one is taken for hung.
+const STATEMENT_BYTES: usize = 8 << 20;
 
 /// The most that one turn passes on to the other hubs. They load any further rooms instead.
-const RELAY_BYTES: usize = 64 << 20;
+const RELAY_BYTES: usize = 8 << 20;
 
 /// An index entry must fit a third of a page, so a longer key is hashed. Nothing reads a key back.
 const KEY_BYTES: usize = 2048;
@@ -153,7 +153,7 @@ impl Writes {
             cursor.digest.0.to_vec(),
             rows.head,
         )]);
-        for (kind, key, parts) in rows.deleted {
+        for DeletedRows { kind, key, parts, .. } in rows.deleted {
             self.bytes += key.len() + 64;
             self.deleted.extend([(
                 id,
@@ -164,7 +164,7 @@ impl Writes {
             )]);
             self.send_if_full(session).await?;
         }
-        for (kind, key, part, body) in rows.put {
+        for PutRow { kind, key, part, body, .. } in rows.put {
             self.bytes += key.len() + body.len() + 64;
             self.put.extend([(id, i16::from(kind), address(key), part.cast_signed(), body)]);
             self.send_if_full(session).await?;
