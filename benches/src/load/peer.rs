@@ -127,7 +127,9 @@ impl Peer {
             {
                 Ok(outcomes.len())
             }
-            Envelope::Room { frame: RoomFrame::Delta(_), .. } | Envelope::Heartbeat { .. } => Ok(0),
+            Envelope::Room { frame: RoomFrame::Delta(_), .. }
+            | Envelope::Heartbeat { .. }
+            | Envelope::Receiving => Ok(0),
             other => bail!("the hub answered a save with {other:?}"),
         })
         .await
