@@ -43,6 +43,22 @@ async fn when_the_second_of_three_saves_is_rejected_watchers_see_the_rollback_an
 }
 
 #[tokio::test]
+async fn a_validator_can_count_the_cells_under_a_prefix() {
+    let folder = TempDir::new().unwrap();
+    let rules = Rules::new().validate(|save| match save.keys_before("seats/").count() {
+        ..2 => Ok(()),
+        _ => Err(Denial::reject("full")),
+    });
+    let hub = hub_builder(&folder).rules(rules).start().await.unwrap();
+    let room = synced(&folder, "a", &hub).await;
+    let saves = ["stage", "seats/1", "seats/2", "seats/3"]
+        .map(|key| room.edit(|tx| tx.put(key, &true)).unwrap().outcome());
+    let outcomes = try_join_all(saves).await.unwrap();
+    let accepted = outcomes.iter().map(|outcome| matches!(outcome, Outcome::Accepted { .. }));
+    assert_eq!(Vec::from_iter(accepted), [true, true, true, false]);
+}
+
+#[tokio::test]
 async fn calls_return_results_once_for_each_key_and_the_log_names_their_authors() {
     let folder = TempDir::new().unwrap();
     let rules = Rules::new().mutator("take", |room, count: u64| {

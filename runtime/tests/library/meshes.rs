@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use syncline::store::StorageError;
 use syncline::transport::signaling::{Policy, SignalingClient};
+use syncline::transport::tls::{ClientTls, ServerTls};
 use syncline::transport::{Dialer, memory};
 use syncline::{
     CellValue, Change, Client, CrdtKind, EditError, Error, Mesh, MeshBuilder, PeerId, Room, State,
@@ -148,6 +149,28 @@ async fn only_the_secret_or_the_hook_lets_a_peer_in() {
 
 async fn refusal(mesh: &Mesh) -> String {
     mesh.wait_for(|status| status.unreachable.is_some()).await.unwrap().unreachable.unwrap()
+}
+
+#[tokio::test]
+async fn peers_link_over_tls_only_with_a_certificate_that_they_trust() {
+    let (folder, made) = (
+        TempDir::new().unwrap(),
+        rcgen::generate_simple_self_signed(["localhost".into()]).unwrap(),
+    );
+    let (chain, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+    let tls = ServerTls::from_pem(chain.as_bytes(), key.as_bytes()).unwrap();
+    let (a, at_a) = open(builder(&folder, "a").server_tls(tls).listen("tcps://localhost:0")).await;
+    at_a.edit(|tx| tx.add("n", 1)).unwrap().stored().await.unwrap();
+
+    let (wary, _) = open(builder(&folder, "b")).await;
+    wary.dial(&a.urls()[0]);
+    assert!(refusal(&wary).await.contains("TLS failed"));
+
+    let roots = ClientTls::trusting_pem(chain.as_bytes()).unwrap();
+    let (trusting, room) = open(builder(&folder, "c").client_tls(roots)).await;
+    trusting.dial(&a.urls()[0]);
+    room.sync().await.unwrap();
+    assert_eq!(room.get_as("n").unwrap(), Some(1));
 }
 
 #[tokio::test]

@@ -5,9 +5,10 @@ use std::future::ready;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use syncline::transport::{FrameSource, Transport, memory};
 use syncline::{
-    Access, Authenticator, Client, Epoch, Error, Keys, Outcome, ReasonCode, RoomError, State,
-    Timing, Token, TokenFault, TokenNeed,
+    Access, Authenticator, Client, Epoch, Error, Keys, Outcome, PlainTerms, ReasonCode, RoomError,
+    State, Timing, Token, TokenFault, TokenNeed,
 };
 use syncline_wire::native::{self, Envelope, RoomFrame, Subscribe, Verdict};
 
@@ -139,6 +140,22 @@ async fn a_plain_link_needs_a_token_and_ends_with_it() {
             .await
             .contains("expired")
     );
+}
+
+#[tokio::test]
+async fn a_plain_link_that_the_app_attaches_needs_a_token_too() {
+    let hub = Guarded::start().await;
+    hub.put("r", "title").await;
+    let first_frame = async |token: Option<String>| {
+        let ((ours, theirs), mut terms) = (memory::pair(), PlainTerms::new("r".parse().unwrap()));
+        terms.has_handshake = false;
+        hub.hub.attach_plain(theirs, terms, token.map(|token| token.parse().unwrap()));
+        let (_sink, mut source) = ours.split();
+        source.receive().await
+    };
+    assert!(first_frame(None).await.unwrap_err().to_string().contains("needs a token"));
+    let snapshot = first_frame(Some(hub.token("mirror r:r"))).await.unwrap();
+    assert!(String::from_utf8_lossy(&snapshot).contains("title"));
 }
 
 #[tokio::test]
