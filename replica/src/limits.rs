@@ -7,6 +7,11 @@ use syncline_wire::native::{Op, Save, Value, Verdict};
 
 /// Bounds on what a replica or a hub holds and sends. Past one comes a typed refusal or
 /// backpressure, never a silent drop.
+///
+/// ```
+/// let mut limits = syncline_replica::Limits::default();
+/// limits.save_bytes = 1 << 20;
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {

@@ -104,6 +104,7 @@ pub use syncline_replica::{
     Transaction, Transitions, TreeEdit, TreeNode, Unauthorized,
 };
 pub use syncline_transport as transport;
+pub use syncline_wire as wire;
 pub use syncline_wire::native::{
     Admission, AdmissionState, BadBlob, BadToken, Blob, CrdtKind, Json, JsonError, LogEntry,
     LogPage, Obstacle, Op, Presence, Reason, ReasonCode, Refusal, Rights, RoomSet, Token,

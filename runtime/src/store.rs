@@ -14,8 +14,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-pub use syncline_replica::store::sqlite::SqliteHubAdmin;
-use syncline_replica::store::sqlite::{SqliteHubStore, SqliteReplicaStore};
+pub use syncline_replica::store::sqlite::{SqliteHubAdmin, SqliteHubStore, SqliteReplicaStore};
 pub use syncline_replica::store::{
     DeletedRows, HeldRoom, HubCommit, HubRoom, PutRow, ReplicaCommit, ReplicaRoom, RowChanges,
     StorageError,

@@ -9,6 +9,9 @@ use crate::{CellKind, Ticket};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum EditError {
+    /// The app's own reason for abandoning a transaction.
+    #[error("{0}")]
+    Abandoned(String),
     /// A key or a name breaks the rules.
     #[error("bad key: {0}")]
     Key(#[from] NameError),

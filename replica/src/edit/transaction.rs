@@ -93,7 +93,8 @@ impl<'a> Transaction<'a> {
         self.workspace.keys(prefix)
     }
 
-    /// The epoch of a cell's last confirmed change.
+    /// The epoch of a cell's last confirmed change. A queued save that changes the cell will move it
+    /// on, so a condition on it then fails.
     pub fn revision(&self, key: &str) -> Option<Epoch> {
         self.workspace.revision(key)
     }

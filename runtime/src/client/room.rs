@@ -47,6 +47,23 @@ impl Room {
     ///
     /// The client is locked meanwhile, so read through the transaction: using the client or one
     /// of its rooms inside `edit` deadlocks.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let client = syncline::Client::builder(folder.path()).open().await?;
+    /// # let room = client.room("shop").await?;
+    /// let sale = room.edit(|tx| {
+    ///     tx.add("apples", -1)?;
+    ///     match tx.get_as::<i64>("apples")? {
+    ///         Some(..0) => Err(syncline::EditError::Abandoned("sold out".into())),
+    ///         _ => Ok(()),
+    ///     }
+    /// });
+    /// assert_eq!(sale.unwrap_err().to_string(), "sold out");
+    /// assert_eq!(room.get("apples"), None);
+    /// # Ok(()) }
+    /// ```
     pub fn edit(
         &self,
         edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), EditError>,

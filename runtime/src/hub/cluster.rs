@@ -39,6 +39,8 @@ pub(super) struct Cluster {
 struct Request {
     refresh: Refresh,
     since: Instant,
+    /// The largest batch that it may be in.
+    batch_rooms: usize,
 }
 
 /// Work that piles up until it is taken.
@@ -64,8 +66,13 @@ impl<T: Default> Tray<T> {
 impl Tray<Vec<Request>> {
     async fn take_batch(&self) -> Vec<Request> {
         let mut batch = self.take().await;
-        if batch.len() > BATCH_ROOMS {
-            self.add(|later| _ = later.splice(..0, batch.drain(BATCH_ROOMS..)));
+        let mut most = BATCH_ROOMS;
+        let first_left_out = batch.iter().enumerate().position(|(taken, request)| {
+            most = most.min(request.batch_rooms);
+            taken >= most
+        });
+        if let Some(first) = first_left_out {
+            self.add(|later| _ = later.splice(..0, batch.drain(first..)));
         }
         batch
     }
@@ -89,7 +96,8 @@ impl Cluster {
     pub(super) fn queue(&self, task: SharedTask) -> Option<SharedTask> {
         let SharedTask::Refresh(refresh) = task else { return Some(task) };
         let tray = if refresh.locks { &self.writes } else { &self.reads };
-        tray.add(|waiting| waiting.push(Request { refresh, since: Instant::now() }));
+        let request = Request { refresh, since: Instant::now(), batch_rooms: BATCH_ROOMS };
+        tray.add(|waiting| waiting.push(request));
         None
     }
 
@@ -191,12 +199,17 @@ impl Cluster {
             shared.metrics.storage_failures.inc();
             deliver(shared, overdue, Err(error), &self.writes);
         }
-        // Creating a room cannot skip a lock, so those rooms are parted from the rest.
-        let is_new = |request: &Request| request.refresh.known.commits == 0;
-        let has_new = batch.iter().any(is_new);
-        for request in batch {
-            let waits = tried == IfLocked::Skip && (is_new(&request) || !has_new);
+        // Creating a room cannot skip a lock. So those rooms are parted from the rest, and then
+        // from each other by halves, until the locked ones wait alone.
+        let (new, old): (Vec<_>, Vec<_>) =
+            batch.into_iter().partition(|request| request.refresh.known.commits == 0);
+        let waits = tried == IfLocked::Skip && new.is_empty();
+        for request in old {
             if waits { &self.contended } else { &self.writes }.add(|tray| tray.push(request));
+        }
+        let batch_rooms = new.len().div_ceil(2);
+        for request in new {
+            self.contended.add(|tray| tray.push(Request { batch_rooms, ..request }));
         }
     }
 

@@ -30,6 +30,7 @@ const RESERVED_CONNECTIONS: usize = 6;
 /// A hub's store in PostgreSQL 13 or later, in the schema `syncline`.
 ///
 /// Any number of hubs can share it, and each serves every room. Clones share one pool of connections.
+/// Give it to the hub as it is: behind a store of your own, the hub does not follow the other hubs.
 ///
 /// ```no_run
 /// # async fn run() -> Result<(), syncline::Error> {

@@ -145,6 +145,16 @@ fn a_hub_stops_cleanly_and_serves_only_this_machine() {
 }
 
 #[test]
+fn serve_neither_offers_nor_ignores_a_clients_token() {
+    let a = World::new().replica("a");
+    for args in [["serve", "--token", "t"], ["--token", "t", "serve"], ["serve", "--ca", "f"]] {
+        a.run(&[&args[..], &["--listen", "0.0.0.0:0"]].concat()).expect(2, "a hub takes --keys");
+    }
+    let offers_token = |command| a.ok(&[command, "--help"]).contains("--token");
+    assert_eq!(["serve", "frame", "put"].map(offers_token), [false, false, true]);
+}
+
+#[test]
 fn a_room_that_was_empty_when_synced_is_held() {
     let world = World::new();
     let hub = world.hub();

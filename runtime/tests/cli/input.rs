@@ -68,6 +68,14 @@ fn a_byte_order_mark_crlf_and_blank_lines_change_nothing() {
 }
 
 #[test]
+fn a_bad_lines_column_is_the_one_that_an_editor_shows() {
+    let world = World::new();
+    for (line, column) in [("{\"key\":\"k\" x", 12), ("\u{feff}  {\"key\":\"鍵\" x", 14)] {
+        world.replica("a").apply("r", line).expect(1, &format!("at column {column}"));
+    }
+}
+
+#[test]
 fn lines_that_end_elsewhere_than_their_saves_get_advice() {
     let (world, add) = (World::new(), r#"{"op":"add","key":"n","amount":1}"#);
     world.replica("a").apply("r", format!("{add}\r{add}\r")).expect(1, "not with CR alone");

@@ -4,14 +4,17 @@ use std::io::Cursor;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::try_join_all;
 use futures_util::stream::BoxStream;
 use syncline::RoomName;
 use syncline::store::Postgres;
+use syncline::transport::Dialer;
 use syncline::{
-    Access, CellValue, Client, Epoch, Expect, Hub, Keys, Outcome, Principal, Room, RoomChange,
-    Timing, TokenFault,
+    Access, CellValue, Client, Epoch, Expect, Hub, Keys, Limits, Outcome, Principal, Room,
+    RoomChange, Timing, TokenFault,
 };
 use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::server::Server;
 
@@ -257,7 +260,7 @@ async fn a_hung_hub_holds_up_only_the_rooms_that_it_has_locked_and_those_not_for
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_room_that_a_hung_hub_is_creating_holds_up_no_older_one() {
+async fn a_room_that_a_hung_hub_is_creating_holds_up_no_other() {
     let pair = Pair::start(true).await;
     let ada = pair.client("ada", 0).await;
     let (old, new) = (ada.room("old").await.unwrap(), ada.room("new").await.unwrap());
@@ -271,6 +274,36 @@ async fn a_room_that_a_hung_hub_is_creating_holds_up_no_older_one() {
         add(&old).await;
     }
     assert_eq!(ada.status().pending, 1);
+
+    // Made while the hub waits for the lock, so that they come to share a batch with that room.
+    let mut saves = Vec::new();
+    for number in 0..40 {
+        let room = ada.room(&format!("also new {number}")).await.unwrap();
+        saves.push(room.edit(|tx| tx.add("n", 1)).unwrap().outcome());
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    try_join_all(saves).await.unwrap();
+    let (mut socket, mut metrics) =
+        (Dialer::default().socket(&pair.hubs[0].urls()[0]).await.unwrap(), String::new());
+    socket.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n").await.unwrap();
+    socket.read_to_string(&mut metrics).await.unwrap();
+    assert!(metrics.contains("syncline_storage_failures_total 0"), "{metrics}");
+    assert_eq!(ada.status().pending, 1);
+
     hung.batch_execute("ROLLBACK").await.unwrap();
     assert_eq!(held.outcome().await.unwrap(), Outcome::Accepted { epoch: Epoch::new(1) });
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_largest_save_is_passed_on_to_the_other_hubs() {
+    let pair = Pair::start(true).await;
+    let (room, size) = (pair.room("ada", 0).await, Limits::default().save_bytes - 1024);
+    room.edit(|tx| tx.put_bytes("large", vec![7; size])).unwrap().outcome().await.unwrap();
+    let url = pair.server.url();
+    let (database, connection) =
+        tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let passed_on = "SELECT FROM syncline.recent WHERE length(body) > $1";
+    assert_eq!(database.query(passed_on, &[&(size as i32)]).await.unwrap().len(), 1);
 }

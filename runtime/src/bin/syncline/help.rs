@@ -1,12 +1,14 @@
-//! The examples in `--help`, and shell completions.
+//! How the command line meets its user: usage errors, the examples in `--help`, and shell completions.
 
 use std::io::{self, Write};
 
-use clap::CommandFactory;
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Subcommand};
 use clap_complete::Shell;
 
 use crate::Ending;
-use crate::args::Cli;
+use crate::args::{Cli, ClientCommand};
 
 /// Each stands under the command that it names first.
 const EXAMPLES: &str = r#"serve --store ./hub
@@ -43,9 +45,29 @@ frame --from protobuf --to json < frame.bin
 completions bash > ~/.local/share/bash-completion/completions/syncline
 completions fish > ~/.config/fish/completions/syncline.fish"#;
 
+/// Reads the process's arguments.
+pub fn parse() -> Result<Cli, clap::Error> {
+    let matches = command().try_get_matches()?;
+    let is_given = |option| matches.value_source(option) == Some(ValueSource::CommandLine);
+    // Ignoring these would leave a hub open that its operator takes for guarded.
+    if matches.subcommand_name() == Some("serve") && (is_given("token") || is_given("ca")) {
+        let message =
+            "--token and --ca are for clients; a hub takes --keys, --tls-cert and --tls-key";
+        return Err(command().error(ErrorKind::ArgumentConflict, message));
+    }
+    Cli::from_arg_matches(&matches)
+}
+
 /// The command line, with its examples.
-pub fn command() -> clap::Command {
-    Cli::command().mut_subcommands(|command| {
+fn command() -> clap::Command {
+    let cli = Cli::command();
+    let client_options =
+        Vec::from_iter(cli.get_arguments().filter(|it| it.is_global_set()).cloned());
+    cli.mut_subcommands(|mut command| {
+        if !ClientCommand::has_subcommand(command.get_name()) {
+            // A command's own option stands in for the global one of that name.
+            command = command.args(client_options.iter().map(|option| option.clone().hide(true)));
+        }
         let own =
             EXAMPLES.lines().filter(|line| line.split(' ').next() == Some(command.get_name()));
         match String::from_iter(own.map(|line| format!("\n  syncline {line}"))) {

@@ -55,8 +55,9 @@ fn read_line(input: &mut impl BufRead, text: &mut Vec<u8>) -> anyhow::Result<Opt
     if input.take(MAX_LINE_BYTES + 1).read_until(b'\n', text)? as u64 > MAX_LINE_BYTES {
         bail!("it is longer than {MAX_LINE_BYTES} bytes");
     }
-    let json = str::from_utf8(text).map_err(|_| anyhow!("it is not UTF-8"))?;
-    let json = json.trim_start_matches('\u{feff}').trim();
+    let line = str::from_utf8(text).map_err(|_| anyhow!("it is not UTF-8"))?;
+    let line = line.trim_start_matches('\u{feff}').trim_end();
+    let json = line.trim_start();
     let edits = match json.chars().next() {
         None => return Ok(None),
         Some('[') => serde_json::from_str(json),
@@ -68,7 +69,12 @@ fn read_line(input: &mut impl BufRead, text: &mut Vec<u8>) -> anyhow::Result<Opt
             (false, true) => "; each save must be whole on one line, as `jq -c` writes it",
             (false, false) => "",
         };
-        // The parser sees one line at a time, so its own line number would mislead.
-        anyhow!(error.to_string().replace(" at line 1 column ", " at column ") + advice)
+        // The parser sees one trimmed line at a time and counts bytes, so its own position would mislead.
+        let (message, read) = (error.to_string(), line.len() - json.len() + error.column());
+        let column = line.char_indices().take_while(|(start, _)| *start < read).count();
+        match message.rsplit_once(" at line 1 column ") {
+            Some((cause, _)) => anyhow!("{cause} at column {column}{advice}"),
+            None => anyhow!("{message}{advice}"),
+        }
     })
 }

@@ -23,7 +23,6 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::FromArgMatches;
 
 use self::args::{Cli, Command};
 
@@ -36,10 +35,8 @@ enum Ending {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::from_arg_matches(&help::command().get_matches());
-    match run(cli.unwrap_or_else(|error| error.exit())) {
+    match run(help::parse().unwrap_or_else(|error| error.exit())) {
         Ok(ending) => ExitCode::from(ending as u8),
-
         Err(error) => {
             complain(format_args!("error: {error:#}"));
             ExitCode::FAILURE

@@ -13,8 +13,9 @@ use crate::store::{DeletedRows, HubCommit, PutRow, StorageError};
 /// About the most that one statement carries. A hub that takes 10 s to send one is taken for hung.
 const STATEMENT_BYTES: usize = 8 << 20;
 
-/// The most that one turn passes on to the other hubs. They load any further rooms instead.
-const RELAY_BYTES: usize = 8 << 20;
+/// The most that one turn passes on to the other hubs. They load any further rooms instead. A commit
+/// has each value twice, in the log and in its cell, and this fits the largest save of the default limits.
+const RELAY_BYTES: usize = 24 << 20;
 
 /// An index entry must fit a third of a page, so a longer key is hashed. Nothing reads a key back.
 const KEY_BYTES: usize = 2048;
