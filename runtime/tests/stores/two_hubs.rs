@@ -275,13 +275,16 @@ async fn a_room_that_a_hung_hub_is_creating_holds_up_no_other() {
     }
     assert_eq!(ada.status().pending, 1);
 
-    // Made while the hub waits for the lock, so that they come to share a batch with that room.
-    let mut saves = Vec::new();
-    for number in 0..40 {
-        let room = ada.room(&format!("also new {number}")).await.unwrap();
-        saves.push(room.edit(|tx| tx.add("n", 1)).unwrap().outcome());
-        tokio::time::sleep(Duration::from_millis(20)).await;
+    // These are locked too for a while, so that they come to share a batch with that room.
+    let (names, mut saves) = (Vec::from_iter((0..20).map(|n| format!("also new {n}"))), Vec::new());
+    hung.batch_execute("SAVEPOINT few").await.unwrap();
+    hung.execute("INSERT INTO syncline.rooms (name) SELECT unnest($1::text[])", &[&names])
+        .await
+        .unwrap();
+    for name in &names {
+        saves.push(ada.room(name).await.unwrap().edit(|tx| tx.add("n", 1)).unwrap().outcome());
     }
+    hung.batch_execute("SELECT pg_sleep(2); ROLLBACK TO few").await.unwrap();
     try_join_all(saves).await.unwrap();
     let (mut socket, mut metrics) =
         (Dialer::default().socket(&pair.hubs[0].urls()[0]).await.unwrap(), String::new());
