@@ -48,7 +48,10 @@ impl Rig {
         commit: Commit<ReplicaCommit>,
     ) -> Self {
         let (room, now) = (RoomName::new("room").unwrap(), Instant::now());
-        let mut hub = Authority::new(Limits::default(), Timing::default(), now);
+        // The clock stands still, so an allowance would never be renewed.
+        let mut limits = Limits::default();
+        limits.saves_per_second = u32::MAX;
+        let mut hub = Authority::new(limits, Timing::default(), now);
         let clients = [(1, commit), (2, Box::new(|_: &[_]| {}) as _)].map(|(writer, commit)| {
             // One save is in flight at a time, so that the queue keeps its length.
             let mut config = ReplicaConfig::default();
@@ -133,7 +136,8 @@ impl Rig {
     fn other_saves(&mut self) {
         self.edit(OTHER);
         while self.shown(OTHER).pending() > 0 {
-            self.round_trip(OTHER);
+            let (pending, has_sent) = (self.shown(OTHER).pending(), self.round_trip(OTHER));
+            assert!(has_sent || self.shown(OTHER).pending() < pending, "the other writer is stuck");
         }
     }
 
