@@ -99,6 +99,15 @@ impl Server {
         format!("postgres://syncline@127.0.0.1:{}/postgres", self.port)
     }
 
+    /// A connection that can keep a transaction open. `options` go at the end of the URL.
+    pub async fn connect(&self, options: &str) -> tokio_postgres::Client {
+        let url = self.url() + options;
+        let (client, connection) =
+            tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+        tokio::spawn(connection);
+        client
+    }
+
     pub async fn store(&self) -> Postgres {
         Postgres::connect(&self.url()).await.unwrap()
     }

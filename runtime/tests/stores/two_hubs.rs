@@ -194,9 +194,7 @@ async fn a_hub_that_was_told_nothing_still_answers_from_the_store() {
 async fn a_room_is_found_though_a_later_one_committed_first() {
     let pair = Pair::start(false).await;
     let (ada, bob) = (pair.client("ada", 0).await, pair.client("bob", 1).await);
-    let (mut rooms, url) = (added(&bob), pair.server.url());
-    let (slow, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
-    tokio::spawn(connection);
+    let (mut rooms, slow) = (added(&bob), pair.server.connect("").await);
     slow.batch_execute("BEGIN; INSERT INTO syncline.rooms (name, born) VALUES ('early', pg_current_xact_id()::text::bigint)").await.unwrap();
     add(&ada.room("late").await.unwrap()).await;
     assert_eq!(rooms.next().await.unwrap().as_str(), "late");
@@ -243,9 +241,7 @@ async fn a_hung_hub_holds_up_only_the_rooms_that_it_has_locked_and_those_not_for
         rooms.push(ada.room(name).await.unwrap());
         add(&rooms[rooms.len() - 1]).await;
     }
-    let url = format!("{}?application_name=syncline", pair.server.url());
-    let (hung, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
-    tokio::spawn(connection);
+    let hung = pair.server.connect("?application_name=syncline").await;
     hung.batch_execute("BEGIN; SELECT FROM syncline.rooms WHERE name < 'z' FOR NO KEY UPDATE")
         .await
         .unwrap();
@@ -265,9 +261,7 @@ async fn a_room_that_a_hung_hub_is_creating_holds_up_no_other() {
     let ada = pair.client("ada", 0).await;
     let (old, new) = (ada.room("old").await.unwrap(), ada.room("new").await.unwrap());
     add(&old).await;
-    let url = pair.server.url();
-    let (hung, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
-    tokio::spawn(connection);
+    let hung = pair.server.connect("").await;
     hung.batch_execute("BEGIN; INSERT INTO syncline.rooms (name) VALUES ('new')").await.unwrap();
     let held = new.edit(|tx| tx.add("n", 1)).unwrap();
     for _ in 0..20 {
@@ -303,10 +297,6 @@ async fn the_largest_save_is_passed_on_to_the_other_hubs() {
     let pair = Pair::start(true).await;
     let (room, size) = (pair.room("ada", 0).await, Limits::default().save_bytes - 1024);
     room.edit(|tx| tx.put_bytes("large", vec![7; size])).unwrap().outcome().await.unwrap();
-    let url = pair.server.url();
-    let (database, connection) =
-        tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
-    tokio::spawn(connection);
-    let passed_on = "SELECT FROM syncline.recent WHERE length(body) > $1";
-    assert_eq!(database.query(passed_on, &[&(size as i32)]).await.unwrap().len(), 1);
+    let passed_on = format!("SELECT count(*) FROM syncline.recent WHERE length(body) > {size}");
+    assert_eq!(pair.server.sql(&passed_on), "1");
 }
