@@ -35,6 +35,9 @@ pub enum EditError {
         /// The number of items.
         len: usize,
     },
+    /// A sequence has no item with this id.
+    #[error("the list has no item {0}; it may have been removed")]
+    NoSuchItem(crate::ItemId),
     /// A tree lacks the node, or it is of the wrong kind or in the wrong place.
     #[error("the tree has no node of that kind there")]
     NoSuchNode,

@@ -30,7 +30,7 @@ impl fmt::Display for PeerId {
 /// The Lamport stamp of one operation. Counters start at 1, so 0 can stand for "none yet".
 ///
 /// The order of the fields is the order of ids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Id {
     pub counter: u64,
     pub peer: PeerId,

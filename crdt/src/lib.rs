@@ -88,6 +88,12 @@ mod text;
 mod tree;
 mod version;
 
+// For `syncline-replica`, which keeps a queue of deltas. Neither is part of the stable interface.
+#[doc(hidden)]
+pub mod packing;
+#[doc(hidden)]
+pub mod rebase;
+
 pub use clock::{HybridClock, Stamp};
 pub use contract::{Crdt, Delta};
 pub use counter::{Counter, CounterDelta};
@@ -97,7 +103,7 @@ pub use id::PeerId;
 pub use keyed::{
     LwwMap, LwwRegister, LwwRegisterDelta, MapDelta, MvRegister, MvRegisterDelta, OrSet, SetDelta,
 };
-pub use sequence::{ItemId, Sequence, SequenceDelta, SequencePatch};
+pub use sequence::{BadItemId, ItemId, Sequence, SequenceDelta, SequencePatch};
 pub use text::{CharId, CharOp, Side, Text, TextCursor, TextDelta, TextPatch, UndoHistory, Unit};
 pub use tree::{Frontier, LeafKind, NodeId, Seed, Tree, TreeDelta, TreePatch};
 pub use version::Version;

@@ -6,13 +6,14 @@ mod edit;
 mod kind;
 mod kinds;
 mod patch;
+pub(crate) mod run;
 mod staging;
 mod transaction;
 mod value;
 mod visible;
 
 pub use self::confirmed::CellWrite;
-pub(crate) use self::confirmed::{CellMap, Confirmed, Held, footprint};
+pub(crate) use self::confirmed::{CellMap, Confirmed, Held, fold_for_travel, footprint};
 pub use self::edit::{Edit, EditError, Expect, SequenceEdit, TreeEdit};
 pub(crate) use self::kind::{CrdtError, Live, LiveDelta, MAX_CLOCK_JUMP, Weight};
 pub use self::kinds::{SequenceEditor, TextEditor};

@@ -8,6 +8,7 @@ mod disk;
 mod event;
 mod hub;
 mod mesh;
+mod queue_state;
 mod remote;
 mod replica;
 mod room;
@@ -17,8 +18,10 @@ mod writers;
 
 pub use self::config::{MeshConfig, ReplicaConfig};
 pub use self::event::{Answer, Changed, Event, Outcome};
+pub use self::hub::owner::HubInfo;
 pub use self::hub::{TokenNeed, Unauthorized};
 pub use self::mesh::{LinkEnd, PeerLink};
+pub use self::queue_state::{QueueState, SaveState};
 pub use self::replica::Replica;
 pub(crate) use self::room::OpenSave;
 pub use self::room::{Room, RoomError, Terms, Upload};

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use syncline_wire::native::{Blob, Call, Json, Reason, ReasonCode, SaveId};
-use syncline_wire::{IdempotencyKey, MutatorName};
+use syncline_wire::native::{Blob, Call, Change, CrdtKind, Json, Op, Reason, ReasonCode, SaveId};
+use syncline_wire::{IdempotencyKey, Key, MutatorName};
 
-use crate::cell::attachments;
-use crate::storage_error::StorageError;
+use crate::cell::{Live, LiveDelta, attachments};
+use crate::queued::QueuedSave;
 use crate::{Edit, Ticket};
 
 /// A save as the app expressed it.
@@ -19,11 +20,48 @@ pub(crate) struct Intent {
     pub(crate) call: Option<Call>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) idempotency_key: Option<IdempotencyKey>,
+    /// Those of one cell are alternatives, the best first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) deltas: Vec<MadeDelta>,
+}
+
+/// The edits of one cell, in the form that names its characters, items or nodes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct MadeDelta {
+    pub(crate) key: Key,
+    kind: CrdtKind,
+    base64: String,
+}
+
+impl MadeDelta {
+    /// `None` where the edits say as much.
+    pub(crate) fn of(Change { key, op, .. }: &Change) -> Option<Self> {
+        let Op::Edit { kind, delta } = op else { return None };
+        Live::has_parts(*kind).then(|| Self {
+            key: key.clone(),
+            kind: *kind,
+            base64: STANDARD.encode(delta),
+        })
+    }
+
+    pub(crate) fn decode(&self) -> Option<LiveDelta> {
+        LiveDelta::decode(self.kind, &STANDARD.decode(&self.base64).ok()?).ok()
+    }
 }
 
 impl Intent {
-    pub(crate) fn encode(&self) -> Box<RawValue> {
-        serde_json::value::to_raw_value(self).expect("edits have only string keys")
+    fn of(QueuedSave { save, edits, notes, .. }: &QueuedSave) -> Self {
+        let first_made = notes.iter().flat_map(|notes| notes.first_made.iter().cloned());
+        Self {
+            edits: edits.clone(),
+            call: save.call.as_deref().cloned(),
+            idempotency_key: save.once.as_ref().map(|once| once.key.clone()),
+            deltas: first_made.chain(save.changes.iter().filter_map(MadeDelta::of)).collect(),
+        }
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("edits have only string keys")
     }
 }
 
@@ -43,25 +81,23 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub(crate) fn new(
-        id: Ticket,
-        save: Option<SaveId>,
+    pub(crate) fn returned(
+        queued: &QueuedSave,
         reason: Reason,
-        intent: &RawValue,
-    ) -> Result<Self, StorageError> {
-        let unreadable = |error| StorageError::Damaged(format!("the edits of save {id}: {error}"));
-        let (size, intent) =
-            (intent.get().len(), serde_json::from_str(intent.get()).map_err(unreadable)?);
-        Ok(Self { id, save, reason, depends_on: None, intent, size })
+        depends_on: Option<Ticket>,
+    ) -> Self {
+        let intent = Intent::of(queued);
+        let (id, save, size) = (queued.ticket, Some(queued.save.id), intent.encode().len());
+        Self { id, save, reason, depends_on, intent: Arc::new(intent), size }
     }
 
-    /// Notes a returned save that it builds on, if that is why it came back.
-    pub(crate) fn name_dependency(&mut self, base: Ticket) {
-        if self.reason.code == ReasonCode::Dependency {
-            self.reason.detail =
-                format!("it builds on save {base}, which did not reach the room's log");
-            self.depends_on = Some(base);
-        }
+    pub(crate) fn kept(unsent: &QueuedSave) -> Self {
+        let reason = Reason::new(ReasonCode::Kept, "it has not been submitted");
+        Self { save: None, ..Self::returned(unsent, reason, None) }
+    }
+
+    pub(crate) fn deltas(&self) -> &[MadeDelta] {
+        &self.intent.deltas
     }
 
     /// Names it within its room.
@@ -79,14 +115,15 @@ impl Draft {
         self.depends_on
     }
 
-    /// What the app asked for. With a call, these are its prediction and conditions.
+    /// What the app asked for. With a call, these are its prediction and conditions. Their positions are
+    /// those of that moment, whereas a retry finds the same characters and items wherever they now are.
     pub fn edits(&self) -> &[Edit] {
         &self.intent.edits
     }
 
     /// In JSON, a blob cell's name is a string too.
     pub(crate) fn blobs(&self) -> Vec<Blob> {
-        attachments::in_bytes(self.intent.encode().get().as_bytes()).collect()
+        attachments::in_bytes(&self.intent.encode()).collect()
     }
 
     /// The mutator that it calls, and the arguments.

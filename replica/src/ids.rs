@@ -29,7 +29,18 @@ impl Ticket {
     }
 
     pub(crate) fn next(self) -> Self {
-        Self(self.0.saturating_add(1))
+        self.plus(1)
+    }
+
+    /// Later than any.
+    pub(crate) const END: Self = Self(u64::MAX);
+
+    pub(crate) fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
+    pub(crate) fn plus(self, saves: u64) -> Self {
+        Self(self.0.saturating_add(saves))
     }
 }
 

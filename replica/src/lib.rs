@@ -83,6 +83,7 @@ mod draft;
 mod ids;
 mod limits;
 mod link;
+mod queued;
 mod storage_error;
 pub mod store;
 
@@ -110,8 +111,9 @@ pub use cell::{
     TextEditor, Transaction, TreeEdit, TreeNode,
 };
 pub use client::{
-    Answer, Barrier, Changed, Event, LinkEnd, MeshConfig, Outcome, PeerLink, Replica,
-    ReplicaConfig, Room, RoomError, State, Status, Terms, TokenNeed, Unauthorized, Upload,
+    Answer, Barrier, Changed, Event, HubInfo, LinkEnd, MeshConfig, Outcome, PeerLink, QueueState,
+    Replica, ReplicaConfig, Room, RoomError, SaveState, State, Status, Terms, TokenNeed,
+    Unauthorized, Upload,
 };
 pub use derived::{Derived, Observer, Reader, Source};
 pub use draft::Draft;
@@ -120,5 +122,5 @@ pub use limits::{Limits, Timing};
 pub use link::LinkError;
 pub use mirror::{Mirror, MirrorError, MirrorNode, Subscription};
 pub use plane::{CrdtPlane, PlaneError};
-pub use syncline_crdt::{LeafKind, Seed, TextCursor, TextPatch};
+pub use syncline_crdt::{BadItemId, ItemId, LeafKind, Seed, TextCursor, TextPatch};
 pub use syncline_reliable_sync::Action;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use syncline_wire::DEFAULT_MAX_FRAME_BYTES;
-use syncline_wire::native::{Op, Save, Value, Verdict};
+use syncline_wire::native::{HubLimits, Op, Save, Value, Verdict};
 use web_time::SystemTime;
 
 /// Bounds on what a replica or a hub holds and sends. Past one comes a typed refusal or
@@ -117,6 +117,28 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// Those that a hub tells its replicas.
+    pub(crate) fn of_hub(&self) -> HubLimits {
+        let mut told = HubLimits::default();
+        [
+            told.save_bytes,
+            told.cell_bytes,
+            told.room_bytes,
+            told.presence_bytes,
+            told.rooms_per_link,
+        ] = [
+            self.save_bytes,
+            self.cell_bytes,
+            self.room_bytes,
+            self.presence_bytes,
+            self.rooms_per_link,
+        ]
+        .map(|limit| limit as u64);
+        (told.blob_bytes, told.room_blob_bytes) = (self.blob_bytes, self.room_blob_bytes);
+        told.saves_per_second = self.saves_per_second.into();
+        told
+    }
+
     /// Lowers what travels whole, so that it fits a frame of this size in any codec.
     pub(crate) fn within(mut self, frame_bytes: usize) -> Self {
         for (limit, sixteenths) in [

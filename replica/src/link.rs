@@ -62,7 +62,7 @@ pub enum LinkError {
     /// A mesh does not let the peer in.
     #[error("the peer is not admitted to the mesh: the secrets differ, or the hook has refused it")]
     NotAdmitted,
-    /// A peer of a mesh sent something that does not apply.
+    /// A peer sent something that does not apply.
     #[error("the peer's change to {key:?} is unusable: {cause}")]
     BadChange {
         /// The cell.
@@ -88,9 +88,16 @@ pub(crate) fn hub_handshake(
     limits: &Limits,
     kinds: KindSet,
 ) -> Handshake {
-    [feature::PRINCIPALS, feature::WITHDRAWALS, feature::ATTACHMENTS]
-        .into_iter()
-        .fold(handshake(peer, codec, limits, kinds), Handshake::with_feature)
+    [
+        feature::PRINCIPALS,
+        feature::WITHDRAWALS,
+        feature::ATTACHMENTS,
+        feature::RUNS,
+        feature::MOVES,
+        feature::LIMITS,
+    ]
+    .into_iter()
+    .fold(handshake(peer, codec, limits, kinds), Handshake::with_feature)
 }
 
 pub(crate) fn negotiate(ours: &Handshake, theirs: &Handshake) -> Result<Session, LinkError> {

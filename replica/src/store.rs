@@ -13,6 +13,7 @@ mod task;
 
 pub use self::hub::{HubCommit, HubRoom};
 pub use self::memory::MemoryStore;
+pub(crate) use self::replica::Renames;
 pub use self::replica::{HeldRoom, ReplicaCommit, ReplicaRoom};
 pub use self::rows::changes::{DeletedRows, PutRow, RowChanges};
 pub use self::task::HubTask;
@@ -20,9 +21,12 @@ pub use self::task::HubTask;
 #[doc(hidden)]
 pub use self::{
     hub::{Decision, Edition, KeyedVerdict, LogSegment, Term, WriterMark},
-    replica::{AcceptedRecord, QueuedSave, RoomHead},
+    replica::{AcceptedRecord, RoomHead},
     shared::{Findings, Meeting, News, Refresh, SharedTask, Survey},
 };
-#[doc(hidden)]
-pub use crate::cell::CellWrite;
 pub use crate::storage_error::StorageError;
+#[doc(hidden)]
+pub use crate::{
+    cell::CellWrite,
+    queued::{QueuedRun, QueuedSave, Stretch},
+};

@@ -70,12 +70,12 @@ fn a_newer_format_is_refused_by_name() {
     let file = written(folder.path());
     let mut newer = fs::read(&file).unwrap();
     // The last byte of `user_version`.
-    newer[63] = 2;
+    newer[63] = 3;
     fs::write(&file, &newer).unwrap();
     let store = file.display().to_string();
     assert_eq!(
         read(folder.path()),
-        Err(StorageError::NewerFormat { store, found: 2, supported: 1 })
+        Err(StorageError::NewerFormat { store, found: 3, supported: 2 })
     );
     assert!(fs::read(&file).unwrap() == newer);
 }

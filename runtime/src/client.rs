@@ -164,6 +164,11 @@ impl Client {
         self.engine.replica().owner().cloned()
     }
 
+    /// That principal, the hub's limits and the time of the last sync. They are known offline too.
+    pub fn hub_info(&self) -> syncline_replica::HubInfo {
+        self.engine.replica().hub_info()
+    }
+
     /// Gives the replica, with its cells, queue and drafts, to another principal, and waits until that is
     /// on the local disk. A queued save from an opening that has already written to the hub as the former
     /// owner comes back as a draft. The others go on as the new one's.

@@ -103,16 +103,17 @@ pub use syncline_replica::engine::{
     AdmissionList, Cells, RoomChange, Transfer, Update, Updates, View,
 };
 pub use syncline_replica::{
-    Access, Archive, CellKind, CellValue, Denial, Draft, Edit, EditError, Expect, LeafKind, Limits,
-    Mutation, Origin, Outcome, Patch, PlainTerms, Principal, Review, RoomError, Rules, RulesError,
-    Seed, SequenceEdit, SequenceEditor, State, Status, TextCursor, TextEditor, TextPatch, Ticket,
-    Timing, TokenNeed, Transaction, Transitions, TreeEdit, TreeNode, Unauthorized,
+    Access, Archive, BadItemId, CellKind, CellValue, Denial, Draft, Edit, EditError, Expect,
+    HubInfo, ItemId, LeafKind, Limits, Mutation, Origin, Outcome, Patch, PlainTerms, Principal,
+    QueueState, Review, RoomError, Rules, RulesError, SaveState, Seed, SequenceEdit,
+    SequenceEditor, State, Status, TextCursor, TextEditor, TextPatch, Ticket, Timing, TokenNeed,
+    Transaction, Transitions, TreeEdit, TreeNode, Unauthorized,
 };
 pub use syncline_transport as transport;
 pub use syncline_wire as wire;
 pub use syncline_wire::native::{
-    Admission, AdmissionState, BadBlob, BadToken, Blob, CrdtKind, Json, JsonError, LogEntry,
-    LogPage, Obstacle, Op, Presence, Reason, ReasonCode, Refusal, Rights, RoomSet, Token,
+    Admission, AdmissionState, BadBlob, BadToken, Blob, CrdtKind, HubLimits, Json, JsonError,
+    LogEntry, LogPage, Obstacle, Op, Presence, Reason, ReasonCode, Refusal, Rights, RoomSet, Token,
     TokenFault, Value,
 };
 pub use syncline_wire::{

@@ -13,6 +13,13 @@ pub const PARTS: &str = "syncline-parts-v1";
 pub const WITHDRAWALS: &str = "syncline-withdrawals-v1";
 /// A replica offers the blobs that a save names inside JSON, and a hub waits for that.
 pub const ATTACHMENTS: &str = "syncline-attachments-v1";
+/// Saves may travel in [`Run`](crate::native::Run)s.
+pub const RUNS: &str = "syncline-runs-v1";
+/// A save may have the conditions [`Present`](crate::native::Condition::Present) and
+/// [`Move`](crate::native::Condition::Move), and its edits follow a cell that has moved.
+pub const MOVES: &str = "syncline-moves-v1";
+/// A hub tells its [`Limits`](crate::native::Envelope::Limits).
+pub const LIMITS: &str = "syncline-limits-v1";
 /// A native link is between two peers of a mesh.
 pub const MESH: &str = "syncline-mesh-v1";
 /// Plain JSON frames write byte strings in base64, not as arrays.

@@ -11,12 +11,14 @@ mod digest;
 mod history;
 mod json;
 mod kind;
+mod limits;
 mod log;
 mod mesh;
 mod outcome;
 mod part;
 mod presence;
 mod question;
+mod run;
 mod save;
 
 use serde::{Deserialize, Serialize};
@@ -28,12 +30,14 @@ pub use self::digest::Digest;
 pub use self::history::{Bookmark, Cursor, Delta, Mark, SnapshotPage, Span, Subscribe};
 pub use self::json::{Json, JsonError};
 pub use self::kind::{CrdtKind, KindSet};
+pub use self::limits::HubLimits;
 pub use self::log::{LogEntry, LogPage};
 pub use self::mesh::{MESH_BUCKETS, MeshCell, MeshFrame};
 pub use self::outcome::{Deferral, Outcome, Reason, ReasonCode, Refusal, Verdict};
 pub use self::part::Part;
 pub use self::presence::{Follower, Presence, PresenceUpdate};
 pub use self::question::{Admission, AdmissionState, Operation, Question, Reply};
+pub use self::run::Run;
 pub use self::save::{
     Call, Change, Condition, Once, Op, Save, SaveId, Submit, Target, WriterId, WriterIdError,
 };
@@ -133,6 +137,8 @@ pub enum Envelope {
     },
     /// A stretch of a long frame.
     Part(Part),
+    /// From the hub, once it has let in a link with [`LIMITS`](crate::feature::LIMITS).
+    Limits(Box<HubLimits>),
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -193,6 +199,11 @@ pub enum RoomFrame {
     LogPage(LogPage),
     /// From the hub: the subscription has ended, and no unanswered save was answered.
     Unavailable(Unavailable),
+    /// A [`Submit`](Self::Submit) with further saves in runs, on a link with [`RUNS`](crate::feature::RUNS).
+    /// Those that the hub then accepts get no [`Outcome`] beside their place in the log.
+    SubmitRuns(Submit, Vec<Run>),
+    /// The same for a [`Delta`](Self::Delta).
+    DeltaRuns(Delta, Vec<Run>),
 }
 
 /// Why the hub stopped serving a room on this link. It is not an outcome: queued saves stay queued.

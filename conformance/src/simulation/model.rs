@@ -2,10 +2,11 @@
 //! does from the work that the app did, never from the save.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use syncline_replica::{CellKind, CellValue, Room, Seed};
 use syncline_wire::Epoch;
-use syncline_wire::native::{CrdtKind, Digest, Json, SaveId};
+use syncline_wire::native::{CrdtKind, Digest, Json, SaveId, WriterId};
 
 use super::blobs::blob_of;
 use super::workload::{Manner, Step, Work, WorkId, is_forbidden, is_transition, is_written, token};
@@ -37,9 +38,17 @@ pub(super) struct History {
     pub(super) digests: Vec<Digest>,
     /// The saves of which the disk has a decision.
     pub(super) decided: BTreeSet<SaveId>,
+    /// The same for the ids that a rebase has left unused.
+    pub(super) gaps: Vec<(WriterId, RangeInclusive<u64>)>,
+    /// The logged saves that were rebased first.
+    pub(super) rebased: BTreeSet<SaveId>,
 }
 
 impl History {
+    pub(super) fn is_logged_in_first_round(&self, id: SaveId) -> bool {
+        self.epochs.contains_key(&id) && !self.rebased.contains(&id)
+    }
+
     pub(super) fn epoch(&self) -> Epoch {
         Epoch::new(self.epochs.len() as u64)
     }

@@ -91,7 +91,7 @@ pub(super) fn epochs_told(envelope: &Envelope) -> Vec<(RoomName, Epoch)> {
     };
     let epoch = match frame {
         RoomFrame::Resumed { epoch, .. } => Some(*epoch),
-        RoomFrame::Delta(delta) => Some(delta.cursor.epoch),
+        RoomFrame::Delta(delta) | RoomFrame::DeltaRuns(delta, _) => Some(delta.cursor.epoch),
         RoomFrame::SnapshotPage(page) => Some(page.cursor.epoch),
         RoomFrame::Outcomes(outcomes) => outcomes
             .iter()

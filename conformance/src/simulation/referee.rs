@@ -28,6 +28,11 @@ fn size(save: &Save) -> usize {
         + changes.sum::<usize>()
 }
 
+/// A rebased save has its first id in a later round, which the upper half of the sequence number counts.
+pub(super) fn first_id(id: SaveId) -> SaveId {
+    SaveId { sequence: id.sequence & u64::from(u32::MAX), ..id }
+}
+
 pub(super) fn delta_of(segment: &LogSegment) -> Option<Delta> {
     match Envelope::from_protobuf(segment.frame.clone()) {
         Ok(Envelope::Room { frame: RoomFrame::Delta(delta), .. }) => Some(delta),
@@ -139,7 +144,10 @@ impl Referee {
         let (base, end) = (delta.base_epoch, history.epoch());
         Promise::NothingLost
             .require(base == end, format_args!("the log goes on from {base}, not {end}"))?;
-        for id in delta.saves.iter().map(|save| save.id) {
+        for sent in delta.saves.iter().map(|save| save.id) {
+            let id = first_id(sent);
+            self.tally.rebased += u64::from(id != sent);
+            history.rebased.extend((id != sent).then_some(id));
             let unknown = || Promise::DiskFirst.broken(format_args!("no replica has stored {id}"));
             let work = self.attempts[room].get(&id).ok_or_else(unknown)?.work;
             let epoch = history.epoch().checked_add(1).expect("logs are short");
@@ -182,9 +190,15 @@ impl Simulation {
         let room = self.room_index(&commit.room);
         let device = &mut self.devices[index];
         let ledger = &mut device.ledgers[room];
-        for queued in &commit.enqueued {
-            let (ticket, id) = (queued.ticket, queued.save.id);
-            let work = device.made[&(room, ticket)];
+        let saves = commit
+            .enqueued
+            .iter()
+            .flat_map(|stretch| stretch.unfold().expect("it was just packed"));
+        for queued in saves {
+            let (ticket, id) = (queued.ticket, first_id(queued.save.id));
+            let stored = ledger.entries.get(&ticket).map(|entry| entry.work);
+            let work =
+                device.made.get(&(room, ticket)).copied().or(stored).expect("the app has made it");
             let behind = ledger.queued.range(..ticket).map(|(_, (id, _))| *id).collect();
             let attempt = self.referee.attempts[room].entry(id).or_insert(Attempt {
                 work,
@@ -194,7 +208,9 @@ impl Simulation {
             Promise::ExactlyOnce
                 .require(attempt.work == work, format_args!("two saves are both {id}"))?;
             ledger.entries.insert(ticket, Entry { id, work, is_attended: false });
-            ledger.queued.insert(ticket, (id, size(&queued.save)));
+            // A rebase may add to what a save builds on, which nothing can refuse.
+            let (_, bytes) = ledger.queued.entry(ticket).or_insert((id, usize::MAX));
+            *bytes = size(&queued.save).min(*bytes);
         }
         commit.dequeued.iter().for_each(|ticket| _ = ledger.queued.remove(ticket));
         for ticket in &commit.discarded {
@@ -229,10 +245,21 @@ impl Simulation {
             format_args!("device{device} syncs under another's token"),
         )?;
         match frame {
-            RoomFrame::Submit(submit) => {
+            RoomFrame::Submit(submit) | RoomFrame::SubmitRuns(submit, _) => {
+                let runs = if let RoomFrame::SubmitRuns(_, runs) = frame { &runs[..] } else { &[] };
+                self.referee.tally.runs += runs.len() as u64;
+                let lasts = runs.iter().map(|run| SaveId {
+                    sequence: run.first.sequence + u64::from(run.count) - 1,
+                    ..run.first
+                });
                 let ledger = &self.devices[device].ledgers[room];
                 let is_stored = |id| ledger.entries.values().any(|entry| entry.id == id);
-                let unstored = submit.saves.iter().find(|save| !is_stored(save.id));
+                let unstored = submit
+                    .saves
+                    .iter()
+                    .map(|save| save.id)
+                    .chain(lasts)
+                    .find(|id| !is_stored(first_id(*id)));
                 Promise::DiskFirst.require(
                     unstored.is_none(),
                     format_args!("device{device} sends a save that it has not stored"),
@@ -245,7 +272,7 @@ impl Simulation {
             RoomFrame::Outcomes(outcomes) => {
                 outcomes.iter().try_for_each(|outcome| self.check_outcome(room, outcome))?
             }
-            RoomFrame::Delta(_) => self.check_reader(link, room)?,
+            RoomFrame::Delta(_) | RoomFrame::DeltaRuns(..) => self.check_reader(link, room)?,
             RoomFrame::SnapshotPage(page) => {
                 self.check_reader(link, room)?;
                 self.referee.tally.resumed_snapshots += u64::from(page.continues && page.last)
@@ -312,7 +339,7 @@ impl Simulation {
         if let Outcome::Returned(draft) = &answer.outcome {
             self.agenda.note(format_args!("device{device} has {id} back: {}", draft.reason()));
             referee.tally.returned += 1;
-            let has_cause = referee.works[work].manner != Manner::Calm
+            let has_cause = !matches!(referee.works[work].manner, Manner::Calm | Manner::Typed)
                 || referee.tally.restores > 0
                 || may_be_barred;
             return Promise::MatchesModel

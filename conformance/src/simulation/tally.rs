@@ -36,6 +36,8 @@ tally! {
     skews: "changes of a clock",
     accepted: "saves accepted",
     returned: "returned",
+    rebased: "accepted after a rebase",
+    runs: "runs sent",
     retries: "retried",
     deferrals: "deferrals",
     full_queues: "edits refused by a full queue",

@@ -5,8 +5,12 @@ use syncline_wire::native::{Outcome, ReasonCode, SaveId, Verdict};
 
 use super::Simulation;
 use super::model::State;
-use super::referee::{Broken, Promise};
+use super::referee::{Broken, Promise, first_id};
 use super::workload::{Manner, Step, is_forbidden};
+
+fn is_gap(verdict: &Verdict) -> bool {
+    matches!(verdict, Verdict::Returned(reason) if matches!(reason.code, ReasonCode::Skipped | ReasonCode::Forbidden))
+}
 
 impl Simulation {
     /// A commit has reached the hub's disk, and taken the room from `before` to what it is now.
@@ -17,8 +21,15 @@ impl Simulation {
         before: &State,
     ) -> Result<(), Broken> {
         for decision in &commit.decisions {
-            for sequence in decision.span.first..=decision.span.last {
-                let id = SaveId { writer: decision.writer, sequence };
+            // A new round skips more ids than anyone has used.
+            let (writer, span) = (decision.writer, decision.span.first..=decision.span.last);
+            let ends = [*span.start(), *span.end()].map(|sequence| SaveId { writer, sequence });
+            if ends.iter().any(|id| first_id(*id) != *id) && is_gap(&decision.verdict) {
+                self.referee.histories[room].gaps.push((writer, span));
+                continue;
+            }
+            for sequence in span {
+                let id = SaveId { writer, sequence };
                 let is_new = self.referee.histories[room].decided.insert(id);
                 let has_reason = !is_new || self.has_reason(room, id, &decision.verdict, before);
                 Promise::MatchesModel.require(
@@ -33,6 +44,7 @@ impl Simulation {
     /// The order within a commit is not known, so a cell that it changed may be any cause.
     fn has_reason(&self, room: usize, id: SaveId, verdict: &Verdict, before: &State) -> bool {
         let (history, tally) = (&self.referee.histories[room], &self.referee.tally);
+        let id = first_id(id);
         let Some(attempt) = self.referee.attempts[room].get(&id) else { return false };
         let (number, work) = (attempt.work, &self.referee.works[attempt.work]);
         let is_call = |ending| work.manner == Manner::Call && number % 8 == ending;
@@ -63,7 +75,13 @@ impl Simulation {
                 tally.restores > 0 || any_step(&|key, _| history.state.was_deleted(key))
             }
             ReasonCode::Dependency => {
-                attempt.behind.iter().any(|earlier| !history.epochs.contains_key(earlier))
+                let is_call = |id| {
+                    self.referee.works[self.referee.attempts[room][id].work].manner == Manner::Call
+                };
+                attempt
+                    .behind
+                    .iter()
+                    .any(|earlier| !history.is_logged_in_first_round(*earlier) || is_call(earlier))
             }
             ReasonCode::Expired => {
                 work.expires_at.is_some_and(|at| at <= self.agenda.now() || tally.skews > 0)
@@ -95,11 +113,16 @@ impl Simulation {
     ) -> Result<(), Broken> {
         let history = &self.referee.histories[room];
         let is_stored = match verdict {
-            Verdict::Accepted { .. } => history.epochs.contains_key(save),
-            _ => history.decided.contains(save),
+            Verdict::Accepted { .. } => history.epochs.contains_key(&first_id(*save)),
+            _ => {
+                history.decided.contains(save)
+                    || history.gaps.iter().any(|(writer, span)| {
+                        *writer == save.writer && span.contains(&save.sequence)
+                    })
+            }
         };
         if let (Verdict::Satisfied { .. }, Some(attempt)) =
-            (verdict, self.referee.attempts[room].get_mut(save))
+            (verdict, self.referee.attempts[room].get_mut(&first_id(*save)))
         {
             attempt.is_satisfied = true;
         }

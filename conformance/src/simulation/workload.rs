@@ -34,6 +34,8 @@ pub(super) struct Work {
 pub(super) enum Manner {
     /// Nothing stands in its way: it adds to `tally` and to `journal`.
     Calm,
+    /// The same, but it is one keystroke of many in `journal`.
+    Typed,
     /// It edits cells that are fought over: deleted, made again as other kinds, and guarded.
     Contested,
     /// It has an idempotency key, and is done again on other devices.
@@ -236,6 +238,9 @@ impl Simulation {
             (self.random.usize(..self.devices.len()), self.random.usize(..self.plan.rooms.len()));
         let device = if self.devices[device].is_onlooker { 0 } else { device };
         match self.random.u8(..22) {
+            0 if self.random.u8(..6) == 0 => {
+                (0..20).try_for_each(|_| self.save(device, room, Manner::Typed))
+            }
             0..6 => self.save(device, room, Manner::Calm),
             6..14 => self.save(device, room, Manner::Contested),
             14..16 => self.save(device, room, Manner::Keyed),
@@ -262,6 +267,7 @@ impl Simulation {
                 ("tally".into(), Step::Add(1)),
                 ("journal".into(), Step::Insert(CrdtKind::Text, token(id))),
             ],
+            Manner::Typed => vec![("journal".into(), Step::Insert(CrdtKind::Text, token(id)))],
             Manner::Contested => vec![(format!("contested/{id}"), Step::Put(0))],
             Manner::Keyed => {
                 vec![(format!("keyed/{id}"), Step::Put(0)), ("keyed".into(), Step::Add(1))]
@@ -305,6 +311,19 @@ impl Simulation {
                     contest(key, id, tx, random).into_iter().map(|step| (key.to_string(), step)),
                 );
             }
+            // Calm work then has to be rebased over it. It would come back with a journal that this had created.
+            if tx.revision("journal").is_some() && random.bool() {
+                let entry = ("journal".into(), Step::Insert(CrdtKind::Text, token(id)));
+                match manner {
+                    Manner::Contested => steps.extend([
+                        (format!("calm/{id}"), Step::Put(0)),
+                        ("tally".into(), Step::Add(1)),
+                        entry,
+                    ]),
+                    Manner::Call => steps.extend([("created".into(), Step::Add(1)), entry]),
+                    _ => {}
+                }
+            }
             steps.iter().try_for_each(|(key, step)| make(tx, key, *step, random))
         });
         let made = made.map(|save| save.ticket());
@@ -337,7 +356,7 @@ impl Simulation {
         let work = made.unwrap_or_else(|| device.ledgers[room].entries[&ticket].work);
         let is_retried = self.referee.tally.copies == 0
             && match self.referee.works[work].manner {
-                Manner::Calm | Manner::Call => true,
+                Manner::Calm | Manner::Typed | Manner::Call => true,
                 Manner::Keyed => code == ReasonCode::Lost,
                 Manner::Contested => false,
             };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use syncline_conformance::Direction::{ToHub, ToReplica};
 use syncline_conformance::World;
-use syncline_replica::{Denial, EditError, Event, Rules, Transitions};
+use syncline_replica::{Denial, Event, Rules, Transitions};
 use syncline_wire::Epoch;
 use syncline_wire::native::LogPage;
 use syncline_wire::native::ReasonCode::{
@@ -135,14 +135,6 @@ fn a_result_reaches_its_caller_by_the_log_or_by_a_snapshot_and_again_by_its_key(
             (json!([1, 1]), &json!(1))
         );
     }
-}
-
-#[test]
-fn a_prediction_cannot_edit_a_crdt() {
-    let mut world = world();
-    let refused = world.save_with("a", calling("create", "x"), vec![add("last", 1)]);
-    assert!(matches!(refused, Err(EditError::Unpredictable(_))));
-    assert_eq!((world.cells("a"), world.events("a")), (json!({}), vec![]));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use syncline_conformance::World;
-use syncline_replica::{Answer, Edit, Event, Limits, Terms, Ticket};
+use syncline_replica::{Answer, Edit, EditError, Event, Limits, Terms, Ticket};
 use syncline_wire::native::{Json, ReasonCode, RoomFrame};
 
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -56,6 +56,17 @@ pub fn erase(key: &str, pos: usize) -> Edit {
     edit(json!({"op": "splice", "key": key, "pos": pos, "delete": 1}))
 }
 
+/// An edit of the sequence `list`.
+pub fn list(op: &str, mut fields: Value) -> Edit {
+    (fields["op"], fields["key"]) = (format!("sequence_{op}").into(), "list".into());
+    edit(fields)
+}
+
+/// A condition that no hub finds to hold.
+pub fn doomed() -> Edit {
+    at_revision("nothing", 1)
+}
+
 pub fn keyed(key: &str) -> Terms {
     let mut terms = Terms::default();
     terms.idempotency_key = Some(key.parse().unwrap());
@@ -79,6 +90,8 @@ pub trait Script {
     fn cells(&mut self, name: &str) -> Value;
     fn drafts(&mut self, name: &str) -> Vec<ReasonCode>;
     fn answers(&mut self, name: &str) -> Vec<Answer>;
+    /// Retries a draft offline.
+    fn retry(&mut self, name: &str, draft: Ticket) -> Result<Ticket, EditError>;
 }
 
 impl Script for World {
@@ -103,6 +116,11 @@ impl Script for World {
 
     fn cells(&mut self, name: &str) -> Value {
         self.room(name).scan("").map(|(key, value)| (key.to_string(), json!(value))).collect()
+    }
+
+    fn retry(&mut self, name: &str, draft: Ticket) -> Result<Ticket, EditError> {
+        let (replica, room) = self.replica(name);
+        replica.retry_draft(&room, draft).inspect(|_| self.store(name))
     }
 
     fn drafts(&mut self, name: &str) -> Vec<ReasonCode> {

@@ -182,19 +182,27 @@ fn a_hold_parks_queues_in_silence_until_it_is_lifted() {
 #[test]
 fn work_that_never_had_its_turn_keeps_its_key() {
     let mut world = world();
+    let (mut terms, refused) = (keyed("1"), world.write("job#first", [doomed()]));
+    terms.after.push(refused);
+    let tied = world.save_with("job#first", terms, vec![add("n", 1)]).unwrap();
+    world.sync("job#first");
+    assert_eq!(world.drafts("job#first"), [ConditionFailed, Dependency]);
+    world.save_with("job#second", keyed("1"), vec![add("n", 1)]).unwrap();
+    world.sync("job#second");
+
+    world.retry("job#first", tied).unwrap();
+    world.sync("job#first");
+    assert_eq!((world.cells("job#first"), world.drafts("job#first").len()), (json!({"n": 1}), 1));
+}
+
+#[test]
+fn work_on_top_of_work_that_was_done_already_is_rebased() {
+    let mut world = world();
     world.save_with("job#first", keyed("1"), vec![add("n", 1)]).unwrap();
     world.sync("job#first");
-    ["1", "2"]
-        .iter()
-        .for_each(|key| _ = world.save_with("job#second", keyed(key), vec![add("n", 1)]).unwrap());
-    world.sync("job#second");
-    assert_eq!(world.drafts("job#second"), [Dependency]);
-    world.save_with("job#third", keyed("2"), vec![add("n", 1)]).unwrap();
-    world.sync("job#third");
-
-    let id = world.room("job#second").drafts().next().unwrap().id();
-    let (replica, room) = world.replica("job#second");
-    replica.retry_draft(&room, id).unwrap();
+    for key in ["1", "2"] {
+        world.save_with("job#second", keyed(key), vec![add("n", 1)]).unwrap();
+    }
     world.sync("job#second");
     assert_eq!((world.cells("job#second"), world.drafts("job#second")), (json!({"n": 2}), vec![]));
 }

@@ -1,6 +1,7 @@
 //! A counter that goes up and down.
 
 mod delta;
+mod rebase;
 mod share;
 
 use std::collections::BTreeMap;

@@ -12,7 +12,7 @@ const MAX_EXPANSION: usize = 32;
 /// Selects bare DEFLATE with the largest window. The snapshot has a checksum of its own.
 const BARE_DEFLATE: i32 = -15;
 
-pub(crate) fn write_block(writer: &mut Writer, plain: &[u8]) {
+pub fn write_block(writer: &mut Writer, plain: &[u8]) {
     let mut packed = deflate(plain)
         .filter(|packed| packed.len() < plain.len())
         .unwrap_or_else(|| plain.to_vec());
@@ -21,7 +21,7 @@ pub(crate) fn write_block(writer: &mut Writer, plain: &[u8]) {
     writer.bytes(&packed);
 }
 
-pub(crate) fn read_block(reader: &mut Reader<'_>) -> Result<Vec<u8>, DecodeError> {
+pub fn read_block(reader: &mut Reader<'_>) -> Result<Vec<u8>, DecodeError> {
     let len: usize = reader.narrow()?;
     let packed = reader.bytes()?;
     if packed.len() == len {

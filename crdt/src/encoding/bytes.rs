@@ -9,8 +9,8 @@ const TOO_LARGE: DecodeError = DecodeError::BadData("a number is too large");
 /// The bit of a byte that says that another one follows.
 const MORE: u8 = 0x80;
 
-#[derive(Default)]
-pub(crate) struct Writer(Vec<u8>);
+#[derive(Debug, Default)]
+pub struct Writer(Vec<u8>);
 
 impl Writer {
     pub fn with_capacity(bytes: usize) -> Self {
@@ -64,7 +64,8 @@ impl Writer {
 }
 
 /// The inverse of [`Writer`], method by method.
-pub(crate) struct Reader<'a>(&'a [u8]);
+#[derive(Debug)]
+pub struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {

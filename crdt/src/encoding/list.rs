@@ -48,23 +48,23 @@ impl Part for Id {
 }
 
 impl Writer {
-    pub fn element(&mut self, element: &impl Element) {
+    pub(crate) fn element(&mut self, element: &impl Element) {
         self.bytes(&element.to_bytes());
     }
 
     /// An operation's id, and the counter of its author's operation before it.
-    pub fn link(&mut self, id: Id, previous: u64) {
+    pub(crate) fn link(&mut self, id: Id, previous: u64) {
         id.write(self);
         self.number(id.counter - previous);
     }
 }
 
 impl Reader<'_> {
-    pub fn element<T: Element>(&mut self) -> Result<T, DecodeError> {
+    pub(crate) fn element<T: Element>(&mut self) -> Result<T, DecodeError> {
         T::from_bytes(self.bytes()?).ok_or(DecodeError::BadData("a value is of another type"))
     }
 
-    pub fn link(&mut self) -> Result<(Id, u64), DecodeError> {
+    pub(crate) fn link(&mut self) -> Result<(Id, u64), DecodeError> {
         let (id, ticks) = (Id::read(self)?, self.number()?);
         ensure((1..=id.counter).contains(&ticks), "a counter is out of range")?;
         Ok((id, id.counter - ticks))

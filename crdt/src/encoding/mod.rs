@@ -1,12 +1,15 @@
 //! The parts that all encodings share: headers, checksums, integers and compressed blocks.
 
+// `packing` shows these to `syncline-replica` alone.
+#[doc(hidden)]
 mod block;
+#[doc(hidden)]
 mod bytes;
 mod list;
 mod serde;
 
-pub(crate) use block::{read_block, write_block};
-pub(crate) use bytes::{Reader, Writer};
+pub use block::{read_block, write_block};
+pub use bytes::{Reader, Writer};
 pub(crate) use list::{INCOHERENT, Part, list_delta};
 
 use crate::DecodeError;

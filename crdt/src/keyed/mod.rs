@@ -4,6 +4,7 @@
 mod catch_up;
 mod map;
 mod parts;
+mod rebase;
 mod register;
 mod set;
 mod store;
@@ -17,6 +18,21 @@ use store::Store;
 /// Implements [`Crdt`](crate::Crdt) for a struct whose one field is a [`Store`].
 macro_rules! crdt_of_store {
     ([$($generics:tt)*] $name:ty, $delta:ident<$($param:ident),*>, $snapshot:expr) => {
+        impl<$($generics)*> $crate::rebase::Rebase for $name {
+            fn withdraw(delta: &Self::Delta, _: i128, cause: $crate::rebase::Cause, withdrawn: &mut $crate::rebase::Withdrawn) {
+                $crate::keyed::rebase::withdraw(&delta.0, cause, withdrawn);
+            }
+
+            fn rebase(
+                delta: &mut Self::Delta,
+                _: i128,
+                withdrawn: &mut $crate::rebase::Withdrawn,
+            ) -> Result<(), $crate::rebase::Cause> {
+                $crate::keyed::rebase::rebase(&mut delta.0, withdrawn);
+                Ok(())
+            }
+        }
+
         impl<$($generics)*> $crate::Crdt for $name {
             type Delta = $delta<$($param),*>;
             type Version = $crate::Version;

@@ -3,11 +3,14 @@
 //! Each insertion and each move makes a slot, and slots are ordered as the characters of a text
 //! are. So a position is one id, however the list was built. An item fills the newest of its slots.
 
+mod item_id;
 mod log;
 mod op;
 mod patch;
+mod rebase;
 mod slots;
 
+pub use item_id::{BadItemId, ItemId};
 use log::Log;
 pub use op::SequenceDelta;
 use op::{Action, Op};
@@ -61,10 +64,6 @@ struct Mark {
     value: Option<u32>,
 }
 
-/// Names an item on every replica, wherever it moves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ItemId(Id);
-
 impl<T: Element> Sequence<T> {
     /// The number of items.
     pub fn len(&self) -> usize {
@@ -84,6 +83,11 @@ impl<T: Element> Sequence<T> {
     /// The items, in order.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.slots.filled().filter_map(|slot| self.value_of(self.owners[slot as usize]))
+    }
+
+    /// Their ids, in the same order.
+    pub fn ids(&self) -> impl Iterator<Item = ItemId> {
+        self.slots.filled().map(|slot| ItemId(self.id_of(self.owners[slot as usize])))
     }
 
     /// The id of the item at `index`.

@@ -7,6 +7,7 @@ mod nodes;
 mod op;
 mod patch;
 mod rank;
+mod rebase;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};

@@ -41,11 +41,15 @@ pub(super) struct Leaf {
 }
 
 impl Leaf {
+    pub fn new(kind: LeafKind, seed: String) -> Self {
+        Self { kind, seed, text: None, latest: BTreeSet::new(), early: Vec::new() }
+    }
+
     pub fn text(&self) -> Cow<'_, str> {
         self.text.as_deref().map_or(Cow::Borrowed(&self.seed), |text| String::from(text).into())
     }
 
-    fn take_in(&mut self, delta: &TextDelta, node: NodeId, editor: PeerId) {
+    pub fn take_in(&mut self, delta: &TextDelta, node: NodeId, editor: PeerId) {
         let mut early = std::mem::take(&mut self.early);
         let text = self.editable(node, editor);
         let mut is_early =
@@ -96,6 +100,10 @@ impl Nodes {
         }
     }
 
+    pub fn leaf(&self, id: NodeId) -> Option<&Leaf> {
+        if let Body::Leaf(leaf) = &self.get(id)?.body { Some(leaf) } else { None }
+    }
+
     pub fn leaf_mut(&mut self, id: NodeId) -> Option<&mut Leaf> {
         if let Body::Leaf(leaf) = &mut self.0.get_mut(&id)?.body { Some(leaf) } else { None }
     }
@@ -108,13 +116,7 @@ impl Nodes {
                 self.children_mut(op.node)?.insert(rank.clone(), id);
                 let body = match seed.clone() {
                     Seed::Element(name) => Body::Element { name, children: Children::default() },
-                    Seed::Leaf(kind, seed) => Body::Leaf(Leaf {
-                        kind,
-                        seed,
-                        text: None,
-                        latest: BTreeSet::new(),
-                        early: Vec::new(),
-                    }),
+                    Seed::Leaf(kind, seed) => Body::Leaf(Leaf::new(kind, seed)),
                 };
                 self.0.insert(
                     id,

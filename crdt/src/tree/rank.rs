@@ -49,6 +49,15 @@ impl Rank {
         }
     }
 
+    /// The same place, as made by other operations.
+    pub fn renamed(&self, rename: impl Fn(Id) -> Id) -> Self {
+        let renamed = |level: &Level| {
+            let Id { counter, peer } = rename(Id::new(level.counter, level.peer));
+            Level { digit: level.digit, peer, counter }
+        };
+        Self(self.0.iter().map(renamed).collect())
+    }
+
     pub fn is_made_by(&self, id: Id) -> bool {
         self.0
             .last()

@@ -2,8 +2,8 @@
 
 mod objection;
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 
 use syncline_crdt::{ApplyError, PeerId};
 use syncline_wire::native::{
@@ -97,6 +97,70 @@ impl Judge {
             .collect()
     }
 
+    /// The same for one that moves cells. Each change that a cell moves to is given that cell's whole content.
+    pub(crate) fn check_moves(
+        &mut self,
+        save: &mut Save,
+        limits: &Limits,
+    ) -> Result<Vec<Checked>, Objection> {
+        check_keys_differ(&save.changes)?;
+        let mut sources = HashMap::new();
+        let mut ended = HashSet::<&Key>::from_iter(
+            save.changes.iter().filter(|it| it.recreate || it.op == Op::Delete).map(|it| &it.key),
+        );
+        for condition in &save.conditions {
+            if let Condition::Move { key, to, .. } = condition
+                && (!ended.remove(key) || sources.insert(to, key).is_some())
+            {
+                return Err(returned(
+                    ReasonCode::Invalid,
+                    format!("it would copy {key:?}, not move it"),
+                ));
+            }
+        }
+        let writer = save.id.writer;
+        let check = |change: &mut Change| match sources.remove(&change.key) {
+            Some(source) => self.carry(change, source, writer),
+            None => self.check_change(change, writer, limits),
+        };
+        let checked = save.changes.iter_mut().map(check).collect::<Result<_, _>>()?;
+        sources.keys().next().map_or(Ok(checked), |to| {
+            Err(returned(
+                ReasonCode::Invalid,
+                format!("it moves a cell to {to:?} without changing that"),
+            ))
+        })
+    }
+
+    fn carry(
+        &mut self,
+        change: &mut Change,
+        source: &Key,
+        writer: WriterId,
+    ) -> Result<Checked, Objection> {
+        match (self.confirmed.get(source.as_str()).map(|cell| &cell.content), &change.op) {
+            (Some(Content::Value(value)), Op::Put(_)) if change.recreate => {
+                change.op = Op::Put(value.clone());
+                Ok(Checked::Replacement)
+            }
+            (Some(Content::Crdt { kind, .. }), Op::Edit { kind: edited, delta })
+                if kind == edited && change.recreate =>
+            {
+                let delta = delta_by(writer, source, *kind, delta)?;
+                let mut live = self.decoded.get(source, &self.confirmed)?.clone();
+                live.check(&delta)
+                    .and_then(|()| live.apply(&delta))
+                    .map_err(|error| unusable(source, error))?;
+                change.op = whole(&live);
+                Ok(Checked::Made(live))
+            }
+            _ => Err(returned(
+                ReasonCode::WrongKind,
+                format!("{source:?} is not of the kind that was to move"),
+            )),
+        }
+    }
+
     /// Checks a change that a mutator made, which has left a CRDT as `made`.
     pub(crate) fn check_made(
         &mut self,
@@ -185,6 +249,10 @@ impl Judge {
         let actual = self.confirmed.get(key.as_str()).map(|cell| cell.revision);
         let expected = match condition {
             Condition::Absent { .. } => None,
+            Condition::Present { .. } | Condition::Move { .. } if actual.is_some() => return Ok(()),
+            Condition::Present { .. } | Condition::Move { .. } => {
+                return Err(returned(ReasonCode::ConditionFailed, format!("{key:?} is absent")));
+            }
             Condition::Revision { revision, .. } => Some(*revision),
             _ => return Err(returned(ReasonCode::Invalid, "this hub does not know the condition")),
         };
@@ -221,12 +289,7 @@ impl Judge {
             Op::Put(_) => check_kind(CellKind::Value),
             Op::Edit { kind, delta: encoded } => {
                 check_kind(CellKind::Crdt(*kind))?;
-                let delta =
-                    LiveDelta::decode(*kind, encoded).map_err(|error| unusable(key, error))?;
-                if !delta.is_by(writer) {
-                    let detail = format!("the edit of {key:?} has operations by another writer");
-                    return Err(returned(ReasonCode::WrongWriter, detail));
-                }
+                let delta = delta_by(writer, key, *kind, encoded)?;
                 if joined.is_none() {
                     return create(*kind, &delta, self.decoded.peer())
                         .map_err(|error| unusable(key, error));
@@ -261,6 +324,27 @@ impl Judge {
 
 pub(crate) fn kind_of(content: &Content) -> Option<CrdtKind> {
     if let Content::Crdt { kind, .. } = content { Some(*kind) } else { None }
+}
+
+/// The edit that makes a CRDT out of nothing.
+pub(crate) fn whole(live: &Live) -> Op {
+    Op::Edit { kind: live.kind(), delta: live.whole().encode().into() }
+}
+
+fn delta_by(
+    writer: WriterId,
+    key: &Key,
+    kind: CrdtKind,
+    encoded: &[u8],
+) -> Result<LiveDelta, Objection> {
+    let delta = LiveDelta::decode(kind, encoded).map_err(|error| unusable(key, error))?;
+    let foreign = || {
+        returned(
+            ReasonCode::WrongWriter,
+            format!("the edit of {key:?} has operations by another writer"),
+        )
+    };
+    Some(delta).filter(|delta| delta.is_by(writer)).ok_or_else(foreign)
 }
 
 fn create(kind: CrdtKind, delta: &LiveDelta, peer: PeerId) -> Result<Checked, CrdtError> {

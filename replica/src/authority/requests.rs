@@ -39,6 +39,7 @@ impl Authority {
         let (Some(link), bytes) = (self.links.wake(id), decoded.bytes) else { return Ok(()) };
         let Some(envelope) = link.read(decoded, now)? else { return Ok(()) };
         let from = Origin { link: id, caller: link.identity.caller()?.clone(), bytes, now };
+        link.tell_limits(&self.settings.limits);
         match (envelope, &mut self.cluster) {
             (Envelope::Room { room, frame }, _) => return self.route_to_room(from, &room, frame),
             (Envelope::Ping { nonce }, None) => link.answer_ping(nonce),
@@ -83,7 +84,8 @@ impl Authority {
                 link.refuse(name, Obstacle::TooManyRooms, detail);
             }
             RoomFrame::Subscribe(subscribe) => self.subscribe(&from, name, subscribe),
-            RoomFrame::Submit(submit) => self.submit(from, name, submit),
+            RoomFrame::Submit(submit) => self.submit(from, name, submit, false),
+            RoomFrame::SubmitRuns(submit, _) => self.submit(from, name, submit, true),
             RoomFrame::SetPresence { state } if link.feed(name).is_some() => {
                 // One that is past this hub's limit is not shown.
                 let state = state.filter(|state| state.as_str().len() <= limits.presence_bytes);
@@ -108,7 +110,7 @@ impl Authority {
         let (id, cursor) = (from.link, subscribe.cursor);
         let Some(link) = self.links.get_mut(id) else { return };
         if self.gate.registry.may_read(&from.caller, name) {
-            link.set_feed(name, Feed::new(subscribe, link.kinds));
+            link.set_feed(name, Feed::new(subscribe, link.kinds, link.has(feature::RUNS)));
             self.rooms.open(name, |slot| {
                 slot.subscribers.presence.leave(id, name, &mut self.links);
                 slot.subscribers.start(id);
@@ -123,7 +125,7 @@ impl Authority {
         }
     }
 
-    fn submit(&mut self, from: Origin, name: &RoomName, submit: Submit) {
+    fn submit(&mut self, from: Origin, name: &RoomName, submit: Submit, is_packed: bool) {
         let Origin { link: id, caller, bytes, now } = from;
         let (Some(link), Some(first)) = (self.links.get_mut(id), submit.saves.first()) else {
             return;
@@ -138,7 +140,16 @@ impl Authority {
             return link.reply(name, RoomFrame::Deferred(deferral));
         }
         let (offerer, kinds) = (link.has(feature::ATTACHMENTS).then_some(id), link.kinds);
-        let saves = Request::Saves(Submission { caller, offerer, kinds, received: now, submit });
+        let follows_moves = link.has(feature::MOVES);
+        let saves = Request::Saves(Submission {
+            caller,
+            offerer,
+            kinds,
+            follows_moves,
+            is_packed,
+            received: now,
+            submit,
+        });
         self.rooms.open(name, |slot| slot.inbox.push(id, link, saves, bytes));
     }
 

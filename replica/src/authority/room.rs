@@ -6,6 +6,7 @@ mod history;
 mod keyed;
 mod log;
 mod marks;
+mod moves;
 mod published;
 mod segment;
 mod snapshot;

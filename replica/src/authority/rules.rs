@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use syncline_wire::native::{Call, Change, Json, ReasonCode, Save};
+use syncline_wire::native::{Call, Change, Condition, Json, ReasonCode, Save};
 use syncline_wire::{MutatorName, RoomName};
 use web_time::SystemTime;
 
@@ -25,7 +25,7 @@ use self::mutation::Overlay;
 pub use self::pattern::RulesError;
 pub use self::review::Review;
 pub use self::transitions::Transitions;
-use super::judge::{Checked, Judge, Objection, returned};
+use super::judge::{Checked, Judge, Objection, returned, whole};
 use crate::cell::Staging;
 use crate::limits::micros_since_1970;
 use crate::{Limits, Principal, Transaction};
@@ -128,14 +128,14 @@ impl Rules {
         self.validators.is_empty() && self.mutators.is_empty() && self.transitions.is_empty()
     }
 
-    /// Runs a mutator, and returns its changes and its result. The room is not changed yet.
+    /// Runs a save's mutator, and returns the save with its changes, moves and result. The room is not changed yet.
     pub(crate) fn mutate(
         &self,
         judge: &mut Judge,
-        call: &Call,
+        (save, call): (&Save, &Call),
         context: Context<'_>,
         limits: &Limits,
-    ) -> Result<(Vec<Change>, Json, Vec<Checked>), Objection> {
+    ) -> Result<(Save, Vec<Checked>), Objection> {
         let name = &call.mutator;
         let unknown =
             || returned(ReasonCode::UnknownMutator, format!("no mutator is named {name:?}"));
@@ -148,18 +148,31 @@ impl Rules {
             let result = mutator(&mut mutation, &arguments)?;
             Ok((mutation.is_skipped(), result))
         });
-        let changes =
-            if matches!(made, Ok((false, _))) { staging.changes(&overlay) } else { Vec::new() };
+        let is_written = matches!(made, Ok((false, _)));
+        let mut changes = if is_written { staging.changes(&overlay) } else { Vec::new() };
+        let conditions = staging.conditions(&overlay, is_written);
         let mut edited = overlay.finish()?;
-        let ((_, result), conditions) = (made?, staging.conditions);
+        let (_, result) = made?;
         if result.as_str().len() > limits.result_bytes {
             let detail = format!("the result of {name:?} passes {} bytes", limits.result_bytes);
             return Err(returned(ReasonCode::TooLarge, detail));
         }
         conditions.iter().try_for_each(|condition| judge.check_condition(condition))?;
+        for (_, to) in staging.moves() {
+            if let (Ok(at), Some(live)) =
+                (changes.binary_search_by(|change| change.key.cmp(to)), edited.get(to))
+            {
+                changes[at].op = whole(live);
+            }
+        }
         let check = |change: &Change| judge.check_made(change, edited.remove(&change.key), limits);
         let checked = changes.iter().map(check).collect::<Result<_, _>>()?;
-        Ok((changes, result, checked))
+        let mut mutated = Save { changes, ..save.clone() };
+        mutated
+            .conditions
+            .extend(conditions.into_iter().filter(|it| matches!(it, Condition::Move { .. })));
+        mutated.call.iter_mut().for_each(|call| call.result = Some(result.clone()));
+        Ok((mutated, checked))
     }
 
     /// Holds a save that fits its room against the transitions and the validators.

@@ -81,6 +81,17 @@ pub(crate) fn footprint(cell: &Cell) -> usize {
     OVERHEAD_BYTES + cell.key.as_str().len() + content_size(&cell.content)
 }
 
+/// Folds a copy of a CRDT whose deltas would be much of what travels. An unreadable one is left for its receiver to report.
+pub(crate) fn fold_for_travel(cell: &mut Cell) {
+    let size = content_size(&cell.content);
+    if let Content::Crdt { kind, state, deltas } = &mut cell.content
+        && size > FOLD_FLOOR_BYTES + state.len()
+        && let Ok(live) = Live::restore(*kind, Live::READER, state, deltas)
+    {
+        (*state, *deltas) = (live.encode().into(), Vec::new());
+    }
+}
+
 /// Within one history, a key's revision says what it holds.
 impl PartialEq for Held {
     fn eq(&self, other: &Self) -> bool {

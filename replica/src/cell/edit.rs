@@ -4,7 +4,7 @@ mod error;
 pub(super) mod json;
 
 use serde::{Deserialize, Serialize};
-use syncline_crdt::Seed;
+use syncline_crdt::{ItemId, Seed};
 use syncline_wire::native::{Condition, Json, Value};
 use syncline_wire::{Epoch, Key};
 
@@ -96,6 +96,22 @@ pub enum Edit {
         /// What to do there.
         edit: TreeEdit,
     },
+    /// Edits one item of a sequence, wherever it is. An insertion goes right behind it.
+    Item {
+        /// The cell.
+        key: Key,
+        /// The item.
+        id: ItemId,
+        /// What to do.
+        edit: SequenceEdit,
+    },
+    /// Gives a cell of any kind another key, which must be free.
+    Move {
+        /// The cell.
+        key: Key,
+        /// Its new key.
+        to: Key,
+    },
     /// Adds to a cell of the kind that only tests have.
     #[cfg(feature = "trial-kind")]
     Trial {
@@ -153,6 +169,8 @@ pub enum Expect {
     Absent,
     /// It was last changed at this epoch.
     Revision(Epoch),
+    /// There is such a cell, whatever it holds.
+    Present,
 }
 
 impl Edit {
@@ -168,10 +186,24 @@ impl Edit {
             | Self::SetRemove { key, .. }
             | Self::Assign { key, .. }
             | Self::Sequence { key, .. }
+            | Self::Item { key, .. }
+            | Self::Move { key, .. }
             | Self::Tree { key, .. } => key,
             #[cfg(feature = "trial-kind")]
             Self::Trial { key, .. } => key,
         }
+    }
+
+    /// Whether it names nothing of its cell but a place.
+    pub(crate) fn only_inserts(&self) -> bool {
+        matches!(
+            self,
+            Self::Splice { delete: 0, .. }
+                | Self::Sequence { edit: SequenceEdit::Insert(_), .. }
+                | Self::Tree { edit: TreeEdit::Insert(_), .. }
+                | Self::Expect { .. }
+                | Self::Delete { .. }
+        )
     }
 }
 
@@ -179,6 +211,7 @@ impl Expect {
     pub(super) fn of(self, key: Key) -> Condition {
         match self {
             Self::Absent => Condition::Absent { key },
+            Self::Present => Condition::Present { key },
             Self::Revision(revision) => Condition::Revision { key, revision },
         }
     }

@@ -6,9 +6,10 @@
 
 use bytes::Bytes;
 pub(crate) use syncline_crdt::EditError as CrdtEditError;
-use syncline_crdt::{ApplyError, Crdt, DecodeError, Delta, PeerId};
+use syncline_crdt::rebase::{Aliases, Cause, Rebase, Withdrawn};
+use syncline_crdt::{ApplyError, Crdt, DecodeError, Delta, PeerId, packing};
 use syncline_wire::Key;
-use syncline_wire::native::{CrdtKind, Json, WriterId};
+use syncline_wire::native::{CrdtKind, Json, Run, WriterId};
 
 use super::edit::Edit;
 use super::edit::json::Fields;
@@ -20,7 +21,7 @@ pub(crate) type DeltaOf<K> = <<K as Kind>::Crdt as Crdt>::Delta;
 
 /// Its [`Crdt`] gives merging and the encodings.
 pub(crate) trait Kind {
-    type Crdt: Crdt + Clone + std::fmt::Debug;
+    type Crdt: Rebase + Clone + std::fmt::Debug;
 
     /// The names of its edits in JSON.
     const VERBS: &[&str];
@@ -80,6 +81,20 @@ pub(crate) trait Kind {
     /// Whether what [`Crdt::delta_since`] gives can be kept in order with recorded deltas.
     const CATCHES_UP_BY_DELTA: bool = true;
 
+    /// Packs the deltas of a run, unless one does not allow it.
+    fn pack(deltas: &mut dyn Iterator<Item = &[u8]>) -> Option<Vec<u8>> {
+        Some(packing::pack(deltas))
+    }
+
+    fn unpack(packed: &[u8], count: usize, take: &mut dyn FnMut(&[u8])) -> Result<(), DecodeError> {
+        packing::unpack(packed, count, take)
+    }
+
+    /// One delta for all of a pack, if that is quicker than unpacking it.
+    fn joined(_packed: &[u8]) -> Option<DeltaOf<Self>> {
+        None
+    }
+
     /// Takes the fields of one of its verbs.
     fn read(verb: &str, key: Key, fields: &mut Fields) -> Result<Edit, String>;
 
@@ -116,6 +131,10 @@ pub(crate) enum CrdtError {
     NotAnEdit,
     #[error("its version is unreadable")]
     BadVersion,
+    #[error("a run has more saves than it may")]
+    LongRun,
+    #[error("a run has no deltas")]
+    NotAtHand,
 }
 
 macro_rules! kinds {
@@ -183,6 +202,27 @@ macro_rules! kinds {
                 })
             }
 
+            pub(crate) fn fork(&self, peer: PeerId) -> Self {
+                match self { $($(#[$cfg])? Self::$kind(crdt) => Self::$kind(Box::new(crdt.fork(peer))),)* }
+            }
+
+            pub(crate) fn no_delta(&self) -> LiveDelta {
+                match self { $($(#[$cfg])? Self::$kind(_) => LiveDelta::$kind(Default::default()),)* }
+            }
+
+            /// All of its operations, from which an empty cell becomes the same.
+            pub(crate) fn whole(&self) -> LiveDelta {
+                match self { $($(#[$cfg])? Self::$kind(crdt) => LiveDelta::$kind(crdt.delta_since(&Default::default())),)* }
+            }
+
+            /// See [`Rebase::reissue`].
+            pub(crate) fn reissue(&self, delta: &LiveDelta, aliases: &mut Aliases) -> Option<LiveDelta> {
+                match (self, delta) {
+                    $($(#[$cfg])? (Self::$kind(crdt), LiveDelta::$kind(delta)) => crdt.reissue(delta, aliases).map(LiveDelta::$kind),)*
+                    _ => None,
+                }
+            }
+
             /// For an edit of this kind.
             pub(crate) fn edit(&mut self, edit: &Edit, wall_micros: u64, patches: &mut Patches) -> Result<LiveDelta, CrdtEditError> {
                 match self {
@@ -195,6 +235,14 @@ macro_rules! kinds {
         }
 
         impl LiveDelta {
+            /// See [`Kind::joined`].
+            pub(crate) fn joined(kind: CrdtKind, packed: &[u8]) -> Option<Self> {
+                match kind {
+                    $($(#[$cfg])? CrdtKind::$kind => <$module>::joined(packed).map(Self::$kind),)*
+                    _ => None,
+                }
+            }
+
             pub(crate) fn decode(kind: CrdtKind, delta: &[u8]) -> Result<Self, CrdtError> {
                 match kind {
                     $($(#[$cfg])? CrdtKind::$kind => Ok(Self::$kind(Delta::decode(delta)?)),)*
@@ -231,6 +279,36 @@ impl LiveDelta {
 
     pub(crate) fn is_by(&self, writer: WriterId) -> bool {
         each!(Self, self, K, delta => delta.is_by(PeerId::new(writer.get())))
+    }
+
+            /// See [`Rebase::rebase`].
+            pub(crate) fn rebase(&mut self, added: i128, withdrawn: &mut Withdrawn) -> Result<(), Cause> {
+                each!(Self, self, K, delta => <K as Kind>::Crdt::rebase(delta, added, withdrawn))
+            }
+
+    pub(crate) fn withdraw(&self, added: i128, cause: Cause, withdrawn: &mut Withdrawn) {
+        each!(Self, self, K, delta => <K as Kind>::Crdt::withdraw(delta, added, cause, withdrawn))
+    }
+
+    /// See [`Rebase::fulfil`].
+    pub(crate) fn fulfil(&self, real: &Self, withdrawn: &mut Withdrawn) {
+        _ = both!(Self, Self, (self, real), K, (predicted, real) => {
+            <K as Kind>::Crdt::fulfil(predicted, real, withdrawn);
+            Ok(())
+        });
+    }
+
+    pub(crate) fn pack(kind: CrdtKind, deltas: &mut dyn Iterator<Item = &[u8]>) -> Option<Vec<u8>> {
+        of_kind!(kind, K => K::pack(deltas), _other => None)
+    }
+
+    pub(crate) fn unpack(
+        kind: CrdtKind,
+        packed: &[u8],
+        count: usize,
+        take: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), CrdtError> {
+        of_kind!(kind, K => Ok(K::unpack(packed, count, take)?), other => Err(CrdtError::UnknownKind(other)))
     }
 
     /// Adds a later delta of the same cell.
@@ -274,6 +352,10 @@ impl Live {
         of_kind!(kind, K => K::clear(key, value), _other => Vec::new())
     }
 
+    pub(crate) fn has_parts(kind: CrdtKind) -> bool {
+        of_kind!(kind, K => <K as Kind>::Crdt::HAS_PARTS, _other => false)
+    }
+
     pub(crate) fn holds_json(kind: CrdtKind) -> bool {
         of_kind!(kind, K => K::HOLDS_JSON, _other => false)
     }
@@ -303,6 +385,20 @@ impl Live {
         self.apply(&LiveDelta::decode(self.kind(), delta)?)
     }
 
+    /// Applies the deltas of a run, up to the first that does not apply.
+    pub(crate) fn apply_run(&mut self, run: &Run) -> Result<(), CrdtError> {
+        if LiveDelta::joined(run.kind, &run.deltas).is_some_and(|all| self.apply(&all).is_ok()) {
+            return Ok(());
+        }
+        let mut applied = Ok(());
+        LiveDelta::unpack(run.kind, &run.deltas, run.count as usize, &mut |delta| {
+            if applied.is_ok() {
+                applied = LiveDelta::decode(run.kind, delta).and_then(|delta| self.apply(&delta));
+            }
+        })?;
+        applied
+    }
+
     pub(crate) fn value(&self) -> CellValue {
         each!(Self, self, K, crdt => K::value(crdt))
     }
@@ -319,6 +415,10 @@ impl Live {
     pub(crate) fn version(&self) -> Vec<u8> {
         each!(Self, self, K, crdt => serde_json::to_vec(&crdt.version()))
             .expect("a version is lists and numbers")
+    }
+
+    pub(crate) fn peer(&self) -> PeerId {
+        each!(Self, self, K, crdt => crdt.peer())
     }
 
     pub(crate) fn clock(&self) -> u64 {

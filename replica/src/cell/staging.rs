@@ -21,14 +21,16 @@ pub(crate) trait Workspace {
     fn peer(&self) -> PeerId;
     fn get(&self, key: &str) -> Option<CellValue>;
     fn kind(&self, key: &Key) -> Option<CellKind>;
-    /// The characters of a text, or the items of a sequence.
-    fn len(&self, key: &Key) -> usize;
+    /// Shows a CRDT cell to `read`, if there is one.
+    fn read(&self, key: &Key, read: &mut dyn FnMut(&Live));
     fn keys(&self, prefix: &str) -> Vec<Key>;
     fn revision(&self, key: &str) -> Option<Epoch>;
     /// How a change names the generation that a cell had before the transaction.
     fn target(&self, key: &Key) -> Target;
     /// Writes a cell, and returns whether there was one.
     fn set(&mut self, key: &Key, cell: Option<Visible>) -> bool;
+    /// Deletes a cell, and returns it.
+    fn take(&mut self, key: &Key) -> Option<Visible>;
     /// A CRDT cell, unless it is unreadable.
     fn live(&mut self, key: &Key) -> Option<&mut Live>;
     /// Puts cells back as they were.
@@ -61,7 +63,7 @@ pub(crate) struct Staging {
     wall_micros: u64,
     /// Boxed, since most transactions touch one cell and a node has space for eleven.
     staged: BTreeMap<Key, Box<Staged>>,
-    pub(crate) conditions: Vec<Condition>,
+    conditions: Vec<Condition>,
     pub(crate) edits: Vec<Edit>,
     /// Work with an idempotency key may have been done already, after which it need not fit.
     pub(crate) may_be_done: bool,
@@ -79,6 +81,8 @@ struct Staged {
     existed: bool,
     recreate: bool,
     op: StagedOp,
+    /// The key at which the transaction found the cell that `op` starts from, if that is another.
+    moved_from: Option<Key>,
     /// The least that its change will take.
     bytes: usize,
     patches: Patches,
@@ -143,6 +147,7 @@ impl Staging {
             Edit::Expect { .. } => (before, named),
             Edit::Put { value, .. } => (OVERHEAD_BYTES + named + value.size(), 0),
             Edit::Delete { .. } => (0, 0),
+            Edit::Move { to, .. } => (0, before + named + to.as_str().len()),
             other => {
                 let added =
                     if let Some((_, Weight::Adds(bytes))) = other.weigh() { bytes } else { 0 };
@@ -165,6 +170,7 @@ impl Staging {
                 let existed = cells.set(key, None);
                 self.stage(key, existed, StagedOp::Delete, Patches::default());
             }
+            Edit::Move { key, to } => self.move_cell(cells, key, to)?,
             other => self.edit_crdt(cells, other)?,
         }
         Ok(())
@@ -172,6 +178,34 @@ impl Staging {
 
     fn edit_crdt(&mut self, cells: &mut dyn Workspace, edit: &Edit) -> Result<(), EditError> {
         let (key, (kind, _)) = (edit.key(), edit.weigh().expect("every other edit is of a CRDT"));
+        let wall_micros = self.wall_micros;
+        self.change_crdt(cells, key, kind, |live, patches| {
+            live.edit(edit, wall_micros, patches)
+                .map_err(|cause| EditError::Refused { key: key.clone(), cause })
+        })
+    }
+
+    /// Makes the edits of a delta that is known to apply. The caller adds them to [`edits`](Self::edits).
+    pub(crate) fn apply_delta(
+        &mut self,
+        cells: &mut dyn Workspace,
+        key: &Key,
+        delta: LiveDelta,
+    ) -> Result<(), EditError> {
+        self.change_crdt(cells, key, delta.kind(), |live, patches| {
+            live.apply_noting(&delta, patches)
+                .map(|()| delta)
+                .map_err(|_| EditError::Gone(key.clone()))
+        })
+    }
+
+    fn change_crdt(
+        &mut self,
+        cells: &mut dyn Workspace,
+        key: &Key,
+        kind: CrdtKind,
+        change: impl FnOnce(&mut Live, &mut Patches) -> Result<LiveDelta, EditError>,
+    ) -> Result<(), EditError> {
         let existed = cells.check_kind(key, CellKind::Crdt(kind))?;
         if !existed {
             let empty = Live::decode(kind, cells.peer(), &[]).expect("a known kind");
@@ -179,29 +213,61 @@ impl Staging {
         }
         let live = cells.live(key).ok_or_else(|| EditError::Unreadable(key.clone()))?;
         let mut patches = Patches::new(self.wants_patches && existed);
-        match live.edit(edit, self.wall_micros, &mut patches) {
-            Ok(delta) => {
-                self.stage(key, existed, StagedOp::Edit(delta), patches);
-                Ok(())
-            }
-            Err(cause) => {
-                if !existed {
-                    cells.set(key, None);
-                }
-                Err(EditError::Refused { key: key.clone(), cause })
-            }
+        let delta =
+            change(live, &mut patches).inspect_err(|_| _ = existed || cells.set(key, None))?;
+        self.stage(key, existed, StagedOp::Edit(delta), patches);
+        Ok(())
+    }
+
+    fn move_cell(
+        &mut self,
+        cells: &mut dyn Workspace,
+        key: &Key,
+        to: &Key,
+    ) -> Result<(), EditError> {
+        cells.kind(key).ok_or_else(|| EditError::NoSuchCell(key.clone()))?;
+        cells.kind(to).map_or(Ok(()), |_| Err(EditError::Occupied(to.clone())))?;
+        let untouched = match cells.live(key) {
+            Some(live) => Some(StagedOp::Edit(live.no_delta())),
+            None => cells.get(key.as_str()).and_then(CellValue::into_value).map(StagedOp::Put),
+        };
+        let mut op = untouched.ok_or_else(|| EditError::Unreadable(key.clone()))?;
+        let mut moved_from = Some(key.clone());
+        if let Some(staged) = self.staged.get_mut(key) {
+            // What the transaction itself has put or created needs nothing of the old cell.
+            let is_old =
+                staged.existed && !staged.recreate && matches!(staged.op, StagedOp::Edit(_));
+            moved_from = staged.moved_from.take().or(moved_from.filter(|_| is_old));
+            op = mem::replace(&mut staged.op, StagedOp::Delete);
         }
+        let cell = cells.take(key);
+        cells.set(to, cell);
+        self.stage(key, true, StagedOp::Delete, Patches::default());
+        self.stage(to, false, op, Patches::default());
+        self.staged
+            .get_mut(to)
+            .into_iter()
+            .for_each(|staged| staged.moved_from = moved_from.clone());
+        Ok(())
     }
 
     fn stage(&mut self, key: &Key, existed: bool, op: StagedOp, patches: Patches) {
         let Some(staged) = self.staged.get_mut(key) else {
             self.staged.insert(
                 key.clone(),
-                Box::new(Staged { existed, recreate: false, op, bytes: 0, patches }),
+                Box::new(Staged {
+                    existed,
+                    recreate: false,
+                    op,
+                    moved_from: None,
+                    bytes: 0,
+                    patches,
+                }),
             );
             return;
         };
         staged.patches.append(patches);
+        staged.moved_from.take_if(|_| !matches!(op, StagedOp::Edit(_)));
         match (&mut staged.op, op) {
             (StagedOp::Edit(delta), StagedOp::Edit(later)) => delta.append(later),
             (_, StagedOp::Delete) => (staged.recreate, staged.op) = (false, StagedOp::Delete),
@@ -215,6 +281,30 @@ impl Staging {
         let mut changes = Vec::with_capacity(self.staged.len());
         changes.extend(self.staged.iter().filter_map(|(key, staged)| staged.change(key, cells)));
         changes
+    }
+
+    /// The cells that it has moved: each from a key, to a key.
+    pub(crate) fn moves(&self) -> impl Iterator<Item = (&Key, &Key)> {
+        self.staged.iter().filter_map(|(to, staged)| Some((staged.moved_from.as_ref()?, to)))
+    }
+
+    /// Those that the app has stated, and if `with_moves`, those of its moves.
+    pub(crate) fn conditions(&self, cells: &dyn Workspace, with_moves: bool) -> Vec<Condition> {
+        let mut conditions = self.conditions.clone();
+        for (key, to) in self.moves().filter(|_| with_moves) {
+            conditions
+                .extend((!self.staged[to].existed).then(|| Condition::Absent { key: to.clone() }));
+            conditions.push(Condition::Move {
+                key: key.clone(),
+                target: cells.target(key),
+                to: to.clone(),
+            });
+        }
+        conditions
+    }
+
+    pub(crate) fn has_edits(&self) -> bool {
+        !self.staged.is_empty()
     }
 
     /// How a cell has changed, once.
@@ -237,7 +327,8 @@ impl Staging {
 
 impl Staged {
     fn change(&self, key: &Key, cells: &dyn Workspace) -> Option<Change> {
-        let Self { existed, recreate, op, .. } = self;
+        let (Self { existed, op, .. }, recreate) =
+            (self, &(self.recreate || self.moved_from.is_some()));
         let op = match op {
             StagedOp::Put(value) => Op::Put(value.clone()),
             // Whatever the hub may have under this key, the author has not seen it.

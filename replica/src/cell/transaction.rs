@@ -7,6 +7,7 @@ use syncline_wire::native::{Blob, CrdtKind, Json, Value};
 use syncline_wire::{Epoch, Key};
 
 use super::edit::{Edit, EditError, Expect};
+use super::kind::Live;
 use super::staging::{Staging, Workspace};
 use super::value::{CellKind, CellValue};
 
@@ -115,6 +116,17 @@ impl<'a> Transaction<'a> {
         self.apply(Edit::Delete { key: key.parse()? })
     }
 
+    /// Deletes every cell here whose key starts with `prefix`. One that someone else adds meanwhile stays.
+    pub fn delete_prefix(&mut self, prefix: &str) -> Result<(), EditError> {
+        self.keys(prefix).into_iter().try_for_each(|key| self.apply(Edit::Delete { key }))
+    }
+
+    /// Gives a cell another key, which must be free here and on the hub. It takes along what others have done to it
+    /// meanwhile, and edits of a CRDT that reach the hub later follow it.
+    pub fn move_cell(&mut self, key: &str, to: &str) -> Result<(), EditError> {
+        self.apply(Edit::Move { key: key.parse()?, to: to.parse()? })
+    }
+
     /// Empties a CRDT cell as it is seen here, so concurrent edits survive. A counter goes to 0, and
     /// a register to `null`. An absent cell stays absent.
     pub fn clear(&mut self, key: &str) -> Result<(), EditError> {
@@ -139,8 +151,15 @@ impl<'a> Transaction<'a> {
         Ok(key)
     }
 
+    pub(crate) fn read_crdt<T>(&self, key: &Key, read: impl Fn(&Live) -> T) -> Option<T> {
+        let mut found = None;
+        self.read(|cells| cells.read(key, &mut |live| found = Some(read(live))));
+        found
+    }
+
+    /// The characters of a text, or the items of a sequence.
     pub(crate) fn len_of(&self, key: &Key) -> usize {
-        self.read(|cells| cells.len(key))
+        self.read_crdt(key, Live::len).unwrap_or(0)
     }
 }
 

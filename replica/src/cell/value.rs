@@ -76,6 +76,15 @@ impl CellValue {
         self.to().map_err(|error| JsonError::Invalid(named(error)))
     }
 
+    pub(crate) fn into_value(self) -> Option<Value> {
+        match self {
+            Self::Json(json) => Some(Value::Json(json)),
+            Self::Bytes(bytes) => Some(Value::Bytes(bytes)),
+            Self::Blob(blob) => Some(Value::Blob(blob)),
+            _ => None,
+        }
+    }
+
     /// Roughly the memory that it takes.
     pub fn size(&self) -> usize {
         let item = |json: &Json| size_of::<Json>() + json.as_str().len();

@@ -115,11 +115,7 @@ impl Disk {
             return Vec::new();
         }
         self.retry.succeeded();
-        if let Some((owner, principal)) =
-            owner.zip(batch.commits.last().and_then(|commit| commit.owner.clone()))
-        {
-            owner.committed(principal);
-        }
+        owner.into_iter().for_each(|owner| owner.committed(&batch.commits));
         self.backlog_bytes -= batch.backlog_bytes;
         batch.results
     }

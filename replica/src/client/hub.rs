@@ -98,6 +98,7 @@ impl HubLink {
                 let bytes = self.connection.whole_bytes(bytes);
                 self.receive_for_room(local, room, (frame, bytes), now)?
             }
+            Some(Envelope::Limits(limits)) => self.connection.owner.info.limits = Some(*limits),
             Some(Envelope::Receiving) => self.receiving(local, now),
             Some(Envelope::RoomAdded { serial, room }) => {
                 let is_next =
@@ -210,6 +211,9 @@ impl HubLink {
         self.connection.proved_useful();
         let mut epochs: BTreeMap<RoomName, Epoch> = epochs.into_iter().collect();
         for (name, room) in &mut rooms.open {
+            if room.repair() {
+                self.schedule.wake(name, room);
+            }
             if !room.follower.is_answered() {
                 epochs.remove(name).into_iter().for_each(|epoch| room.follower.hear_early(epoch));
                 continue;
@@ -260,7 +264,13 @@ impl HubLink {
         // A queued save may be from a time with other limits. Only the link's can stop it.
         let limits = Limits { save_bytes: usize::MAX, ..local.config.limits.clone() };
         let kinds = KindSet::agreed(|feature| session.has(feature));
-        let capacity = Capacity { limits: limits.within(session.max_frame_bytes()), kinds };
+        let [has_runs, has_moves] = [feature::RUNS, feature::MOVES].map(|name| session.has(name));
+        let capacity = Capacity {
+            limits: limits.within(session.max_frame_bytes()),
+            kinds,
+            has_runs,
+            has_moves,
+        };
         if let Some((room, frame)) =
             self.schedule.next_frame(local.rooms, &capacity, wall_micros, now)
         {

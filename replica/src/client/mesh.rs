@@ -150,10 +150,10 @@ impl Mesh {
         open: &mut OpenSave,
         limits: &Limits,
     ) -> Result<Ticket, EditError> {
-        check_save(&save, &open.staging.edits, &content.confirmed, limits)?;
+        check_save(&save, open, &content.confirmed, limits)?;
         let cells =
             self.cells.get_mut(&open.room).ok_or_else(|| EditError::NotOpen(open.room.clone()))?;
-        let made = content.seal(save, &mut open.staging);
+        let made = content.seal(save, open);
         MeshRoom { content, cells, is_being_edited: false }.keep_local(&made);
         self.spread(&open.room, None, limits);
         Ok(made.ticket)

@@ -67,9 +67,9 @@ impl Remote {
         }
     }
 
-    /// Has a room go on as another writer, if that is due.
+    /// Has a room repaired, or go on as another writer, if that is due.
     pub(crate) fn renew_writer(&mut self, name: &RoomName, room: &mut Room) {
-        if let (true, Self::Hub(hub)) = (room.renew_writer(), self) {
+        if let (true, Self::Hub(hub)) = (room.repair() | room.renew_writer(), self) {
             hub.schedule.wake(name, room);
         }
     }
@@ -118,7 +118,7 @@ impl Remote {
                 {
                     return Ok(twin);
                 }
-                let queued = content.seal(save, &mut open.staging);
+                let queued = content.seal(save, open);
                 let ticket = queued.ticket;
                 content.enqueue(queued);
                 Ok(ticket)

@@ -21,7 +21,10 @@ use super::writers::Writers;
 use crate::limits::micros_since_1970;
 use crate::storage_error::StorageError;
 use crate::store::{HeldRoom, ReplicaCommit, ReplicaRoom, RoomHead};
-use crate::{Archive, AskId, Draft, EditError, LinkError, Principal, Ticket, Transaction};
+use crate::{Archive, AskId, Draft, EditError, HubInfo, LinkError, Principal, Ticket, Transaction};
+
+/// With more open rooms than this, only heartbeats move the time of the last sync, since that looks at each.
+const FEW_ROOMS: usize = 64;
 
 /// One opening of a replica, without sockets, clock or disk. An [`Engine`](crate::engine::Engine) adds all that an
 /// app needs around it.
@@ -215,7 +218,7 @@ impl Replica {
     pub(crate) fn make_draft(&mut self, open: &mut OpenSave) -> Result<Draft, EditError> {
         let content = &mut self.rooms.get_mut(&open.room)?.content;
         let save = content.prepare(open, &self.config.limits)?;
-        let draft = content.keep_draft(&save, &mut open.staging);
+        let draft = content.keep_draft(save, &mut open.staging);
         self.rooms.touch(&open.room);
         Ok(draft)
     }
@@ -223,8 +226,14 @@ impl Replica {
     /// Takes back whatever edits have not become a save.
     pub(crate) fn end(&mut self, open: &mut OpenSave) {
         if let Some(room) = self.rooms.open.get_mut(&open.room) {
-            open.staging.abandon(&mut room.content.workspace());
+            let has_edits = open.staging.has_edits();
+            room.content.abandon(&mut open.staging);
             room.is_being_edited = false;
+            if has_edits && room.finish_rebase() {
+                self.rooms.touch(&open.room);
+            }
+        }
+        if let Some(room) = self.rooms.open.get_mut(&open.room) {
             self.remote.renew_writer(&open.room, room);
         }
     }
@@ -235,7 +244,8 @@ impl Replica {
         remote.catch_up(local, name, now)
     }
 
-    /// Makes a draft's edits again as a new save, which replaces the draft in one commit.
+    /// Makes a draft's edits again as a new save, which replaces the draft in one commit. They find the characters,
+    /// items and nodes that they were made on, wherever those now are.
     pub fn retry_draft(&mut self, name: &RoomName, id: Ticket) -> Result<Ticket, EditError> {
         // Out of the way meanwhile, so that a room whose drafts are at the limit can retry them.
         let draft = self
@@ -245,11 +255,17 @@ impl Replica {
             .drafts
             .remove(id)
             .ok_or(EditError::NoSuchDraft(id))?;
-        let retried = self.edit_with(name, Terms::of_retry(&draft), |tx| {
-            draft.edits().iter().try_for_each(|edit| tx.apply(edit.clone()))
+        let retried = self.begin_save(name, Terms::of_retry(&draft)).and_then(|open| {
+            let Editing(replica, open) = &mut Editing(self, open);
+            let renames =
+                replica.rooms.get_mut(name)?.content.stage_retry(&draft, &mut open.staging)?;
+            Ok((replica.make_save(open)?, renames))
         });
-        self.rooms.get_mut(name)?.content.drafts.insert(draft);
-        retried.and_then(|ticket| self.discard_draft(name, id).map(|_| ticket))
+        let drafts = &mut self.rooms.get_mut(name)?.content.drafts;
+        drafts.insert(draft);
+        let (ticket, renames) = retried?;
+        drafts.retried(id, renames);
+        self.discard_draft(name, id).map(|_| ticket)
     }
 
     /// Removes a draft, and returns it.
@@ -334,6 +350,9 @@ impl Replica {
             }
         }
         self.rooms.finish_releases(|name| self.disk.is_writing(name));
+        if self.rooms.unstored.is_empty() && self.rooms.open.len() <= FEW_ROOMS {
+            self.note_sync();
+        }
     }
 
     /// When to poll again for a commit that failed.
@@ -409,7 +428,11 @@ impl Replica {
 
     /// Takes a frame from the hub. After an error, close the link.
     pub fn receive(&mut self, frame: Bytes, now: Instant) -> Result<(), LinkError> {
-        self.with_hub(|hub, local| hub.receive(local, frame, now)).unwrap_or(Ok(()))
+        self.with_hub(|hub, local| hub.receive(local, frame, now)).unwrap_or(Ok(()))?;
+        if self.rooms.wakeups.is_everywhere {
+            self.note_sync();
+        }
+        Ok(())
     }
 
     /// The next frame for the hub. After an error, close the link.
@@ -501,10 +524,32 @@ impl Replica {
     /// The principal that the replica belongs to, once it has synced with a token. Under another's token it
     /// sends nothing, and [pauses](Self::is_paused).
     pub fn owner(&self) -> Option<&Principal> {
-        self.remote.hub()?.connection.owner.principal.as_ref()
+        self.remote.hub()?.connection.owner.info.principal.as_ref()
     }
 
-    /// Whether that is on the local disk.
+    /// That, the hub's limits and the time of the last sync.
+    pub fn hub_info(&self) -> HubInfo {
+        self.remote.hub().map(|hub| hub.connection.owner.info.clone()).unwrap_or_default()
+    }
+
+    /// Notes the time, if the replica is synced with a hub.
+    fn note_sync(&mut self) {
+        let is_answered = |room: &Room| room.pending() + room.stored.head.pending == 0;
+        if let Some(hub) = self.remote.hub_mut()
+            && self.rooms.all_in_memory().all(is_answered)
+            && self.rooms.closed.values().all(|head| head.pending == 0)
+            && hub.is_caught_up(&self.rooms, true)
+        {
+            hub.connection.owner.info.synced_at = Some(self.wall_micros);
+        }
+    }
+
+    /// Has the next commit store the time of the last sync, since the replica is closing.
+    pub(crate) fn store_hub_info(&mut self) {
+        self.remote.hub_mut().into_iter().for_each(|hub| hub.connection.owner.is_last_time = true);
+    }
+
+    /// Whether the owner is on the local disk.
     pub fn is_owner_stored(&self) -> bool {
         self.remote.hub().is_none_or(|hub| hub.connection.owner.is_stored())
     }
@@ -513,7 +558,7 @@ impl Replica {
     /// opening that the hub knows as the former owner's comes back as a draft. The others go on as the new one's.
     pub fn hand_over(&mut self, principal: Principal, now: Instant) {
         self.with_hub(|HubLink { connection, .. }, local| {
-            if connection.owner.principal.replace(principal.clone()) != Some(principal) {
+            if connection.owner.info.principal.replace(principal.clone()) != Some(principal) {
                 local.rooms.open.values_mut().for_each(Room::retire_writer);
                 connection.credentials.resume();
                 connection.redial_now(now);

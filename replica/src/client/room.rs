@@ -6,18 +6,17 @@ mod changes;
 pub(crate) mod content;
 mod drafts;
 pub(crate) mod queue;
+mod rebase;
 pub(crate) mod shadowed;
 mod tickets;
 mod view;
 
 // What the app does with it.
-mod authoring;
 mod reading;
 
 // How it follows a hub, and is stored.
 mod commit;
 pub(crate) mod follower;
-mod fork;
 mod log_reads;
 mod pages;
 mod presence;
@@ -26,16 +25,16 @@ mod uploads;
 use std::time::Duration;
 
 use syncline_wire::native::{
-    self, Deferral, Delta, Digest, KindSet, LogPage, Obstacle, ReasonCode, RoomFrame, SnapshotPage,
-    Subscribe, Verdict, WriterId,
+    self, Deferral, Delta, KindSet, LogPage, Obstacle, RoomFrame, Run, SnapshotPage, Subscribe,
+    Verdict, WriterId,
 };
 use syncline_wire::{Epoch, RoomName};
 use web_time::Instant;
 
-pub(crate) use self::authoring::OpenSave;
-pub use self::authoring::Terms;
 pub(crate) use self::commit::Stored;
 use self::content::Content;
+pub(crate) use self::content::OpenSave;
+pub use self::content::Terms;
 use self::follower::{Follower, Parking};
 use self::log_reads::LogReads;
 use self::pages::SnapshotPages;
@@ -45,7 +44,9 @@ use self::shadowed::Shadowed;
 pub use self::uploads::Upload;
 use super::config::ReplicaConfig;
 use super::writers::Writers;
+use crate::cell::{CrdtError, run};
 use crate::limits::FOREVER;
+use crate::queued::{MOST_SAVES, Rounds};
 use crate::storage_error::StorageError;
 use crate::store::ReplicaRoom;
 use crate::{Limits, Lineage, LinkError, Timing};
@@ -121,7 +122,7 @@ fn epoch_told(frame: &RoomFrame) -> Option<Epoch> {
     };
     match frame {
         RoomFrame::Resumed { epoch, .. } => Some(*epoch),
-        RoomFrame::Delta(delta) => Some(delta.cursor.epoch),
+        RoomFrame::Delta(delta) | RoomFrame::DeltaRuns(delta, _) => Some(delta.cursor.epoch),
         RoomFrame::SnapshotPage(page) => Some(page.cursor.epoch),
         RoomFrame::Outcomes(outcomes) => outcomes.iter().filter_map(accepted_at).max(),
         _ => None,
@@ -141,16 +142,16 @@ impl Room {
         let (pages, shadowed) =
             (std::mem::take(&mut stored.pages), std::mem::take(&mut stored.shadowed));
         let head = stored.head;
-        let (mut content, mut followed) = (Content::from_stored(stored, writer), head);
-        if !content.show()? {
-            // No hub knows this cursor, so the next one rewinds the room.
-            followed.cursor.digest = Digest::default();
+        let (mut content, mut follower) =
+            (Content::from_stored(stored, writer), Follower::new(head, timing, seed));
+        if !content.repair()? {
+            follower.disown_cursor();
         }
         content.shadowed = Shadowed::from_stored(shadowed)?;
         Ok(Self {
             stored: Stored { head, rewinds: 0 },
             content,
-            follower: Follower::new(followed, timing, seed),
+            follower,
             lineage,
             writers,
             pages: SnapshotPages::from_stored(pages),
@@ -192,7 +193,8 @@ impl Room {
         config: &ReplicaConfig,
         now: Instant,
     ) -> Result<Option<LogPage>, LinkError> {
-        let (pending, progress) = (self.pending(), self.progress);
+        self.repair();
+        let (answers, progress) = (self.content.queue.answers(), self.progress);
         let mut applied = Ok(());
         // Even a frame that is of no other use, such as a repeated answer, says that the hub is ahead.
         // So does the first answer to a subscription, if it is a page that follows a lost one.
@@ -211,10 +213,13 @@ impl Room {
                 }
             }
             RoomFrame::Forked { request } => self.follower.forked(request),
-            RoomFrame::Delta(delta) => applied = self.take_delta(&delta),
+            RoomFrame::Delta(delta) => applied = self.take_delta(delta, &[], &config.limits),
+            RoomFrame::DeltaRuns(delta, runs) => {
+                applied = self.take_delta(delta, &runs, &config.limits)
+            }
             RoomFrame::SnapshotPage(page) => applied = self.take_page(page, &config.limits),
             RoomFrame::Outcomes(outcomes) => {
-                applied = outcomes.into_iter().try_for_each(|outcome| self.take_outcome(outcome))
+                outcomes.into_iter().for_each(|outcome| self.take_outcome(outcome))
             }
             RoomFrame::Presence(update) if self.follower.is_following() => {
                 self.presence.take(update, config.limits.links)
@@ -240,12 +245,13 @@ impl Room {
             _ => return Err(LinkError::WrongDirection),
         }
         self.content.end_satisfied(self.reach());
+        self.content.advance();
         if let Err(error) = applied.and_then(|()| self.content.refresh()) {
             self.halt(&error);
             return Ok(None);
         }
         self.renew_writer();
-        if self.pending() < pending {
+        if self.content.queue.answers() > answers {
             self.progress += 1;
             self.follower.save_answered();
         }
@@ -282,10 +288,32 @@ impl Room {
         self.renew_writer();
     }
 
-    /// Goes on as another writer, if this one is retired or has deleted too much to keep track of. Returns whether it did.
+    /// Applies any rebase that is under way, since cells have been rebuilt without it. Returns whether there was one.
+    pub(crate) fn finish_rebase(&mut self) -> bool {
+        let is_due = self.content.is_rebasing() && !self.is_held();
+        if is_due {
+            self.content.apply_rebase();
+            self.content.refresh().unwrap_or_else(|error| self.halt(&error));
+        }
+        is_due
+    }
+
+    /// Deals with any cell that has been found unreadable. Returns whether there was one.
+    pub(crate) fn repair(&mut self) -> bool {
+        let is_due = self.content.view.has_unreadable() && !self.is_held();
+        match is_due.then(|| self.content.repair()) {
+            Some(Ok(false)) => self.follower.disown_cursor(),
+            Some(Err(error)) => self.halt(&error),
+            _ => {}
+        }
+        is_due
+    }
+
+    /// Goes on as another writer, if this one is retired, or has made or deleted too much to keep track of. Returns whether it did.
     pub(crate) fn renew_writer(&mut self) -> bool {
-        let is_due =
-            (self.is_writer_retired || self.content.view.has_too_many_floors()) && !self.is_held();
+        let is_spent = self.content.view.has_too_many_floors()
+            || self.content.next_save.original().sequence >= MOST_SAVES;
+        let is_due = (self.is_writer_retired || is_spent) && !self.is_held();
         if is_due {
             self.is_writer_retired = false;
             self.content.change_writer(|| self.writers.draw());
@@ -301,7 +329,7 @@ impl Room {
     pub(crate) fn start_upload(&mut self, name: &RoomName) -> Option<Upload> {
         let queue = self.follower.has_caught_up().then_some(&mut self.content.queue)?;
         let (ticket, blob) = queue.uploads.start()?;
-        Some(Upload::new(name.clone(), blob, queue.get(ticket)?))
+        Some(Upload::new(name.clone(), blob, queue.alone(ticket)?.queued()))
     }
 
     fn halt(&mut self, error: &StorageError) {
@@ -313,13 +341,32 @@ impl Room {
         self.follower.start_over();
     }
 
-    fn take_delta(&mut self, delta: &Delta) -> Result<(), StorageError> {
-        if delta.base_epoch.checked_add(delta.saves.len() as u64) != Some(delta.cursor.epoch) {
+    fn take_delta(
+        &mut self,
+        mut delta: Delta,
+        runs: &[Run],
+        limits: &Limits,
+    ) -> Result<(), StorageError> {
+        let count =
+            delta.saves.len() as u64 + runs.iter().map(|run| u64::from(run.count)).sum::<u64>();
+        if delta.base_epoch.checked_add(count) != Some(delta.cursor.epoch) {
             return Err(StorageError::Damaged("a delta's epochs do not count its saves".into()));
         }
         let was_behind = self.follower.is_behind();
-        if !self.follower.admit(delta) {
-            return Ok(());
+        let queue = &self.content.queue;
+        let own = |id| {
+            Some(queue.alone(queue.ticket_of(id)?)?.save()).filter(|save| save.id == id).cloned()
+        };
+        match run::unfold(&mut delta.saves, runs, limits.frame_bytes, own) {
+            Ok(()) if self.follower.admit(&delta) => {}
+            Ok(()) => return Ok(()),
+            Err(CrdtError::NotAtHand) if delta.cursor.epoch <= self.epoch() => return Ok(()),
+            // The next subscription gets it whole.
+            Err(CrdtError::NotAtHand) => {
+                self.follower.subscribe_again();
+                return Ok(());
+            }
+            Err(error) => return Err(StorageError::Damaged(format!("a run of saves: {error}"))),
         }
         self.progress += u64::from(was_behind);
         let epochs = (delta.base_epoch.get()..).map(|before| Epoch::new(before + 1));
@@ -348,46 +395,26 @@ impl Room {
         Ok(())
     }
 
-    fn take_outcome(&mut self, outcome: native::Outcome) -> Result<(), StorageError> {
-        let native::Outcome { save, verdict } = outcome;
+    fn take_outcome(&mut self, native::Outcome { save, mut verdict }: native::Outcome) {
+        if let Verdict::Returned(reason) = &mut verdict {
+            reason.detail = printable(&reason.detail);
+        }
         // Until the hub has vouched for the cursor, its epochs may be another history's.
-        if !self.follower.is_answered() || self.content.queue.find(save).is_none() {
-            return Ok(());
+        if self.follower.is_answered() {
+            self.content.take_verdict(save, verdict, self.reach());
         }
-        match verdict {
-            Verdict::Returned(mut reason) => {
-                reason.detail = printable(&reason.detail);
-                let hindrance = self
-                    .content
-                    .queue
-                    .hindrance(save)
-                    .filter(|_| reason.code == ReasonCode::Forbidden);
-                // The hub records no such verdict, and so drops the frames that follow this save.
-                if reason.code == ReasonCode::WrongWriter {
-                    self.content.queue.rewind();
-                }
-                self.content.hand_back(save, hindrance.unwrap_or(reason))?;
-            }
-            Verdict::Accepted { epoch, result } if epoch <= self.reach() => {
-                self.content.end_contained(save, epoch, result)
-            }
-            // It leaves the queue only as the cursor moves over it, so it is never missing from view.
-            Verdict::Accepted { .. } => {}
-            Verdict::Satisfied { epoch, result } => {
-                self.content.satisfied.insert(save, (epoch, result));
-            }
-        }
-        Ok(())
     }
 
     fn park(&mut self, deferral: Deferral, timing: &Timing, now: Instant) {
-        if self.follower.is_answered() && self.content.queue.find(deferral.save).is_some() {
+        if let Some(ticket) =
+            self.content.sent_as(deferral.save).filter(|_| self.follower.is_answered())
+        {
             let wait = |micros| Duration::from_micros(micros).max(timing.first_retry).min(FOREVER);
             let until = deferral.wait_micros.map(|micros| now + wait(micros));
             self.follower.park(Parking { until, detail: printable(&deferral.detail) });
             self.content.queue.rewind();
             if deferral.needs_blobs {
-                self.content.queue.upload_again(deferral.save);
+                self.content.queue.upload_again(ticket);
             }
         }
     }
@@ -416,11 +443,20 @@ impl Room {
         // After a crash, saves that an unstored rewind returned would be sent behind later ones.
         let may_submit = self.follower.may_submit() && !self.has_unstored_rewind();
         let unstored = may_submit.then_some(self.stored.head.next_ticket)?;
-        let is_barred = self.follower.is_barred();
-        self.content
-            .queue
-            .next_submit(unstored, is_barred, capacity, wall_micros)
-            .map(RoomFrame::Submit)
+        let (is_barred, (first, end)) = (self.follower.is_barred(), self.content.sendable());
+        let mut submit = self.content.queue.next_submit(
+            (first, end.min(unstored)),
+            is_barred,
+            capacity,
+            wall_micros,
+        )?;
+        let runs =
+            if capacity.has_runs { run::fold(&mut submit.saves, |_| false) } else { Vec::new() };
+        Some(if runs.is_empty() {
+            RoomFrame::Submit(submit)
+        } else {
+            RoomFrame::SubmitRuns(submit, runs)
+        })
     }
 
     fn subscribe(&mut self, request: u64, kinds: KindSet) -> Option<Subscribe> {

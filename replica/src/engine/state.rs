@@ -202,6 +202,7 @@ impl State {
     pub(super) fn begin_closing(&mut self) {
         self.life.is_closing = true;
         self.dialing.stop();
+        self.replica.store_hub_info();
         self.wake_all();
         self.publish();
     }

@@ -1,15 +1,19 @@
 //! A replica's storage.
 
-use std::sync::Arc;
+use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use syncline_wire::native::{Blob, Cell, Cursor, KindSet, Save, SnapshotPage};
-use syncline_wire::{Epoch, RoomName};
+use syncline_crdt::rebase::Alias;
+use syncline_wire::native::{Blob, Cell, Cursor, KindSet, SnapshotPage};
+use syncline_wire::{Epoch, Key, RoomName};
 
 use crate::cell::{CellWrite, attachments};
-use crate::{Archive, Draft, Lineage, Principal, Ticket};
+use crate::queued::Stretch;
+use crate::{Archive, Draft, HubInfo, Lineage, Ticket};
+
+/// What one retry has made in place of what its draft would have, by cell.
+pub(crate) type Renames = Vec<(Key, Vec<Alias>)>;
 
 /// Everything stored about a room, read back with [`with_head`](Self::with_head). The default is a room that was never written.
 #[derive(Clone, Debug, Default)]
@@ -20,8 +24,10 @@ pub struct ReplicaRoom {
     pub head: RoomHead,
     /// The hub's cells at the cursor.
     pub(crate) cells: Vec<Cell>,
-    /// The unanswered saves, in order.
-    pub(crate) queue: Vec<QueuedSave>,
+    /// The unanswered saves, in order, among some that have ended: those before the head's first, and `dequeued`.
+    pub(crate) queue: Vec<Stretch>,
+    pub(crate) dequeued: Vec<RangeInclusive<Ticket>>,
+    pub(crate) renames: Vec<Renames>,
     /// The returned saves, and the work that the app has kept.
     pub(crate) drafts: Vec<Draft>,
     /// The latest accepted saves, in order.
@@ -40,7 +46,7 @@ impl ReplicaRoom {
     pub fn blobs(&self) -> impl Iterator<Item = Blob> {
         let archived = self.archives.iter().flat_map(|archive| archive.cells.iter());
         let cells = self.cells.iter().chain(archived).flat_map(attachments::named_by);
-        let queued = self.queue.iter().flat_map(QueuedSave::blobs);
+        let queued = self.queue.iter().filter_map(Stretch::alone).flat_map(|queued| queued.blobs());
         cells.chain(queued).chain(self.drafts.iter().flat_map(Draft::blobs))
     }
 }
@@ -85,27 +91,8 @@ pub struct HeldRoom {
     /// Where it stands.
     #[doc(hidden)]
     pub head: RoomHead,
-    /// In the one head that says so, whom the replica belongs to.
-    pub(crate) owner: Option<Principal>,
-}
-
-/// A save that the hub has not answered.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct QueuedSave {
-    /// Its place in the queue.
-    pub ticket: Ticket,
-    /// What the hub is sent. If it calls a mutator, its changes are the prediction, and stay here.
-    pub save: Save,
-    /// What the app asked for, which is read only if it becomes a draft.
-    pub intent: Box<RawValue>,
-}
-
-impl QueuedSave {
-    /// The blobs that it names, as cells or inside JSON.
-    pub(crate) fn blobs(&self) -> impl Iterator<Item = Blob> {
-        self.save.blobs().chain(attachments::of_save(&self.save))
-    }
+    /// In the one head that says so, what the replica knows of its hub.
+    pub(crate) hub: HubInfo,
 }
 
 /// Accepted saves that left the queue in one commit. They are read only after a fork.
@@ -132,9 +119,11 @@ pub struct ReplicaCommit {
     /// Changes to the confirmed cells.
     #[doc(hidden)]
     pub cells: Vec<CellWrite>,
+    /// Forget the queued saves from this one on. `enqueued` has those that remain.
+    pub(crate) requeued: Option<Ticket>,
     /// Saves that join the queue.
     #[doc(hidden)]
-    pub enqueued: Vec<Arc<QueuedSave>>,
+    pub enqueued: Vec<Stretch>,
     /// Saves that leave it.
     #[doc(hidden)]
     pub dequeued: Vec<Ticket>,
@@ -144,6 +133,9 @@ pub struct ReplicaCommit {
     /// Drafts to remove.
     #[doc(hidden)]
     pub discarded: Vec<Ticket>,
+    /// Whether to forget what earlier retries have renamed, and what these ones have.
+    pub(crate) forgets_renames: bool,
+    pub(crate) renames: Vec<(Ticket, Renames)>,
     /// Forget the kept saves with numbers below this.
     pub(crate) kept_from: Option<u64>,
     /// Accepted saves to keep.
@@ -159,8 +151,8 @@ pub struct ReplicaCommit {
     /// Shadowed cells to set.
     #[doc(hidden)]
     pub shadowed: Vec<Cell>,
-    /// Whom the replica belongs to from now on.
-    pub(crate) owner: Option<Principal>,
+    /// What the replica knows of its hub from now on.
+    pub(crate) hub: HubInfo,
 }
 
 impl ReplicaCommit {
@@ -179,7 +171,10 @@ impl ReplicaCommit {
             archived: Vec::new(),
             unarchived: Vec::new(),
             shadowed: Vec::new(),
-            owner: None,
+            hub: HubInfo::default(),
+            requeued: None,
+            forgets_renames: false,
+            renames: Vec::new(),
         }
     }
 }

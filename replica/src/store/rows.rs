@@ -33,6 +33,7 @@ pub(super) mod kind {
     pub const KEYED: u8 = 11;
     pub const SHADOWED: u8 = 12;
     pub const DEQUEUED: u8 = 13;
+    pub const RENAMES: u8 = 14;
 }
 
 /// The greatest part, which databases with signed integers can hold.

@@ -9,7 +9,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use syncline_replica::engine::{self, Cells, Detail, Updates, View};
 use syncline_replica::{
-    Archive, CellValue, Draft, EditError, RoomError, TextCursor, Ticket, Transaction,
+    Archive, CellValue, Draft, Edit, EditError, ItemId, QueueState, RoomError, TextCursor, Ticket,
+    Transaction,
 };
 use syncline_wire::native::{CrdtKind, Json, LogPage, Presence};
 use syncline_wire::{Epoch, Key, RoomName};
@@ -134,6 +135,22 @@ impl Room {
         self.inner.read(|room| room.keys(prefix).cloned().collect())
     }
 
+    /// The items of a sequence, each with the id by which an edit can name it on any replica.
+    pub fn items(&self, key: &str) -> Option<Vec<(ItemId, Json)>> {
+        self.inner.read(|room| room.items(key))
+    }
+
+    /// Streams the saves that wait for their outcome, each with its state: as they are now, then after each
+    /// change. A slow consumer gets the latest.
+    pub fn queue(&self) -> BoxStream<'static, QueueState> {
+        self.inner.queue()
+    }
+
+    /// What the app asked for in one of those.
+    pub fn queued_edits(&self, ticket: Ticket) -> Option<Vec<Edit>> {
+        self.inner.inspect(|_, room| room.queued_edits(ticket))
+    }
+
     /// Whether a save, of this opening or an earlier one, waits for its outcome.
     pub fn is_queued(&self, ticket: Ticket) -> bool {
         self.inner.inspect(|_, room| room.is_queued(ticket))
@@ -235,6 +252,7 @@ impl Room {
     }
 
     /// Makes a draft's edits again, conditions included, as a new save that replaces the draft.
+    /// They find the characters, items and nodes that they were made on, wherever those now are.
     /// It has no deadline, and keeps its idempotency key only if the hub has no answer to that.
     pub fn retry_draft(&self, id: Ticket) -> Result<Save, Error> {
         Ok(Save(self.inner.retry_draft(id, SystemTime::now())?))

@@ -44,8 +44,16 @@ impl<'a> SaveBuilder<'a> {
         })
     }
 
+    /// Ties the save to an earlier one of the room: if that comes back, or has, so does this.
+    pub fn after(self, earlier: Ticket) -> Self {
+        self.with(|terms| {
+            terms.after.push(earlier);
+            Ok(())
+        })
+    }
+
     /// Has the hub run one of its mutators. The edits are then only a prediction, which is shown
-    /// until the outcome. It may put and delete, and its conditions are sent with the call.
+    /// until the outcome. Its conditions are sent with the call.
     pub fn calling(self, mutator: &str, arguments: &(impl Serialize + ?Sized)) -> Self {
         self.with(|terms| {
             terms.call = Some((mutator.parse()?, Json::new(arguments)?));

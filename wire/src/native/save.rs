@@ -171,6 +171,23 @@ pub enum Condition {
         /// The epoch.
         revision: Epoch,
     },
+    /// There is such a cell. The log leaves this out. It needs [`MOVES`](crate::feature::MOVES).
+    Present {
+        /// The cell.
+        key: Key,
+    },
+    /// The cell is there, and the save's change of `to` starts from its content. The save must delete or
+    /// recreate `key`. The log has the whole content in that change instead. It needs
+    /// [`MOVES`](crate::feature::MOVES).
+    Move {
+        /// The cell.
+        key: Key,
+        /// Which generation of it.
+        #[serde(default, skip_serializing_if = "Target::is_any")]
+        target: Target,
+        /// Its new key.
+        to: Key,
+    },
 }
 
 /// What a save does to one cell.
@@ -227,7 +244,10 @@ impl Condition {
     /// The cell that it is about.
     pub fn key(&self) -> &Key {
         match self {
-            Self::Absent { key } | Self::Revision { key, .. } => key,
+            Self::Absent { key }
+            | Self::Revision { key, .. }
+            | Self::Present { key }
+            | Self::Move { key, .. } => key,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use syncline_wire::native::{Envelope, KindSet, RoomFrame, SnapshotPage};
+use syncline_wire::native::{Envelope, KindSet, RoomFrame, SaveId, SnapshotPage};
 use syncline_wire::{RoomName, Session};
 
 use super::plain::PlainUpdate;
@@ -24,7 +24,8 @@ pub struct Encoding {
 
 #[derive(Debug)]
 pub(crate) enum Content {
-    Delta(Arc<Segment>),
+    /// If it is to be packed in runs, with the stretches that the link has submitted itself.
+    Delta(Arc<Segment>, Option<Vec<(SaveId, u64)>>),
     Snapshot(Box<SnapshotPage>),
     Log(Box<LogExcerpt>),
     Plain(Box<PlainUpdate>),
@@ -45,7 +46,7 @@ impl Encoding {
     pub fn is_quick(&self) -> bool {
         const QUICK_BYTES: usize = 16 << 10;
         match &self.content {
-            Content::Delta(segment) => segment.size() <= QUICK_BYTES,
+            Content::Delta(segment, _) => segment.size() <= QUICK_BYTES,
             Content::Snapshot(page) => {
                 let sizes = page.cells.iter().map(crate::cell::footprint);
                 page.last && sizes.sum::<usize>() <= QUICK_BYTES
@@ -57,11 +58,16 @@ impl Encoding {
     /// Encodes the frame.
     pub fn run(self) -> Encoded {
         let Self { session, kinds, room, request, content } = self;
-        let is_delta = matches!(content, Content::Delta(_));
+        let is_delta = matches!(content, Content::Delta(..));
         let encode = |frame| Ok(session.encode(&Envelope::Room { room: room.clone(), frame })?);
         let frame = match content {
-            Content::Delta(segment) => segment.frame(room.clone(), &session, kinds),
-            Content::Snapshot(page) => encode(RoomFrame::SnapshotPage(*page)),
+            Content::Delta(segment, own) => {
+                segment.frame(room.clone(), &session, kinds, own.as_deref())
+            }
+            Content::Snapshot(mut page) => {
+                page.cells.iter_mut().for_each(crate::cell::fold_for_travel);
+                encode(RoomFrame::SnapshotPage(*page))
+            }
             Content::Log(excerpt) => match excerpt.into_page(kinds) {
                 Ok(page) => encode(RoomFrame::LogPage(page)),
                 Err(error) => Err(LinkError::Unavailable(error.to_string())),

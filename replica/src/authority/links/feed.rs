@@ -11,6 +11,9 @@ use crate::Limits;
 use crate::authority::room::{Published, Snapshot, Start};
 use crate::limits::OVERHEAD_BYTES;
 
+/// How many stretches of its own saves a link is spared.
+const MOST_OWN: usize = 32;
+
 #[derive(Debug)]
 pub(crate) struct Feed {
     pub(crate) request: u64,
@@ -18,6 +21,9 @@ pub(crate) struct Feed {
     /// The saves that the subscriber wants snapshots to account for.
     unanswered: Vec<SaveId>,
     kinds: KindSet,
+    takes_runs: bool,
+    /// The last stretches that it has submitted in runs, each as its first save and its length.
+    own: Vec<(SaveId, u64)>,
     /// Where it wants to read the log from. It is one place, so asking often queues nothing.
     pub(crate) log_wanted: Option<Epoch>,
     /// Set once it has asked for presence.
@@ -60,7 +66,7 @@ pub(crate) enum Next {
 }
 
 impl Feed {
-    pub(crate) fn new(subscribe: Subscribe, kinds: KindSet) -> Self {
+    pub(crate) fn new(subscribe: Subscribe, kinds: KindSet, takes_runs: bool) -> Self {
         let Subscribe { request, cursor, mut unanswered, rewind, bookmark } = subscribe;
         unanswered.sort_unstable();
         unanswered.dedup_by_key(|first| first.writer);
@@ -71,6 +77,8 @@ impl Feed {
             place,
             unanswered,
             kinds,
+            takes_runs,
+            own: Vec::new(),
             log_wanted: None,
             awareness: None,
             has_turn: false,
@@ -83,7 +91,15 @@ impl Feed {
         self.place = Place::Starting(Box::new(Start { unanswered, kinds, ..Start::default() }));
     }
 
+    pub(crate) fn note_own(&mut self, accepted: &[(SaveId, u64)]) {
+        self.own.extend_from_slice(accepted);
+        self.own.drain(..self.own.len().saturating_sub(MOST_OWN));
+    }
+
     pub(crate) fn next(&mut self, room: RoomView<'_>, codec: Codec, limits: &Limits) -> Next {
+        if matches!(self.place, Place::Log(sent) if sent >= room.log.epoch) {
+            self.own.clear();
+        }
         // After any delta, so that a cursor comes no sooner than its text.
         let is_current = matches!(self.place, Place::Log(sent) if sent >= room.log.epoch);
         if let Some(awareness) = self.awareness.as_mut().filter(|_| is_current)
@@ -105,9 +121,11 @@ impl Feed {
                     return Next::FallenBehind;
                 };
                 *sent = segment.epoch();
-                match segment.ready_frame(codec, self.kinds) {
+                let packs = self.takes_runs && segment.has_runs();
+                let own = if packs { self.own.clone() } else { Vec::new() };
+                match segment.ready_frame((codec, self.kinds, packs)).filter(|_| own.is_empty()) {
                     Some(frame) => return Next::Delta(frame),
-                    None => Content::Delta(segment.clone()),
+                    None => Content::Delta(segment.clone(), packs.then_some(own)),
                 }
             }
             _ => return Next::Nothing,

@@ -33,6 +33,7 @@ pub(crate) struct Link {
     session: Option<Arc<Session>>,
     pub(crate) kinds: KindSet,
     has_greeted: bool,
+    knows_limits: bool,
     /// For the frames that its driver does not decode.
     decoder: Option<Decoder>,
     parts: Parts,
@@ -70,6 +71,7 @@ impl Link {
             kinds: KindSet::default(),
             decoder: None,
             has_greeted: false,
+            knows_limits: false,
             parts: Parts::default(),
             feeds: BTreeMap::new(),
             turns: VecDeque::new(),
@@ -311,6 +313,13 @@ impl Link {
             whole => return Ok(whole),
         }
         Ok(None)
+    }
+
+    /// Sends the hub's limits, unless it has.
+    pub(crate) fn tell_limits(&mut self, limits: &Limits) {
+        if !mem::replace(&mut self.knows_limits, true) && self.has(feature::LIMITS) {
+            self.send(&Envelope::Limits(Box::new(limits.of_hub())));
+        }
     }
 
     /// Whether both ends have a feature of the handshake.

@@ -47,7 +47,15 @@ impl Room {
         let submit = Submit { after: None, saves: vec![save], sent_at: None, settle: false };
         let (received, kinds) = (batch.now, KindSet::all());
         self.decide(
-            Submission { caller, offerer: None, kinds, received, submit },
+            Submission {
+                caller,
+                offerer: None,
+                kinds,
+                follows_moves: false,
+                is_packed: false,
+                received,
+                submit,
+            },
             permission,
             &batch,
         )

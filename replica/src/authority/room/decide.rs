@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use syncline_wire::RoomName;
 use syncline_wire::native::{
-    Change, Deferral, KindSet, Obstacle, Op, Outcome, Reason, ReasonCode, Save, Submit, Target,
-    Verdict,
+    Change, Condition, Deferral, KindSet, Obstacle, Op, Outcome, Reason, ReasonCode, Save, SaveId,
+    Submit, Target, Verdict,
 };
+use syncline_wire::{Key, RoomName};
 use web_time::{Instant, SystemTime};
 
 use super::Room;
@@ -54,6 +54,10 @@ pub(crate) struct Submission {
     pub(crate) offerer: Option<LinkId>,
     /// The kinds that its link carries.
     pub(crate) kinds: KindSet,
+    /// Whether its edits follow cells that have moved. An older replica would not know them in the log.
+    pub(crate) follows_moves: bool,
+    /// Whether it came in runs, so that the log alone tells which saves are accepted.
+    pub(crate) is_packed: bool,
     pub(crate) received: Instant,
     pub(crate) submit: Submit,
 }
@@ -62,6 +66,8 @@ pub(crate) struct Submission {
 #[derive(Debug, Default)]
 pub(crate) struct Answer {
     pub(crate) outcomes: Vec<Outcome>,
+    /// The saves that are accepted as they came and have no outcome, each stretch as its first and its length.
+    pub(crate) logged: Vec<(SaveId, u64)>,
     /// Why the rest of its saves have none.
     pub(crate) stop: Option<Stop>,
 }
@@ -79,6 +85,7 @@ struct Author<'a> {
     principal: &'a Principal,
     offerer: Option<LinkId>,
     kinds: KindSet,
+    follows_moves: bool,
     may_write: bool,
     sends_bodies: bool,
     clock: u64,
@@ -98,7 +105,7 @@ impl Room {
     /// Decides saves in memory. The answer may be sent only after the next commit.
     pub(crate) fn decide(
         &mut self,
-        Submission { caller, offerer, kinds, received, submit }: Submission,
+        Submission { caller, offerer, kinds, follows_moves, is_packed, received, submit }: Submission,
         permission: Permission,
         batch: &Batch<'_>,
     ) -> Result<Answer, StorageError> {
@@ -120,13 +127,30 @@ impl Room {
             principal: caller.principal(),
             offerer,
             kinds,
+            follows_moves,
             may_write: permission == Permission::Write && !submit.settle,
             sends_bodies: !submit.settle,
             clock,
         };
         for save in submit.saves {
             let (id, deadline) = (save.id, save.deadline);
+            let before = self.log.last_epoch();
             match self.answer(save, &author, batch) {
+                Ok(Verdict::Accepted { epoch, .. })
+                    if is_packed
+                        && epoch > before
+                        && matches!(self.marks.fate(id), Fate::Accepted) =>
+                {
+                    match answer.logged.last_mut() {
+                        Some((first, count))
+                            if (first.writer, first.sequence + *count)
+                                == (id.writer, id.sequence) =>
+                        {
+                            *count += 1
+                        }
+                        _ => answer.logged.push((id, 1)),
+                    }
+                }
                 Ok(verdict) => answer.outcomes.push(Outcome { save: id, verdict }),
                 Err(Objection::Returned(reason)) => {
                     answer.outcomes.push(Outcome { save: id, verdict: Verdict::Returned(reason) })
@@ -249,7 +273,8 @@ impl Room {
         batch: &Batch<'_>,
     ) -> Result<Verdict, Objection> {
         let save = submitted.as_ref().expect("the save is still to be judged");
-        self.admit(save, author, batch.limits)?;
+        let followed = if author.follows_moves { self.follow_moves(save)? } else { None };
+        self.admit(followed.as_ref().unwrap_or(save), author, batch.limits)?;
         if let Some(link) = author.offerer
             && !attachments::of_save(save)
                 .all(|blob| batch.blobs.is_settled(batch.room, blob, link))
@@ -257,15 +282,21 @@ impl Room {
             return Err(Objection::NeedsBlobs);
         }
         let context = Context { room: batch.room, principal: author.principal, now: batch.wall };
+        let is_newer = |condition: &Condition| {
+            matches!(condition, Condition::Present { .. } | Condition::Move { .. })
+        };
         let (mut mutated, checked) = match &save.call {
-            None => (None, self.judge.check(save, batch.limits)?),
             Some(call) => {
-                let (changes, result, checked) =
-                    batch.rules.mutate(&mut self.judge, call, context, batch.limits)?;
-                let mut mutated = Save { changes, ..save.clone() };
-                mutated.call.iter_mut().for_each(|call| call.result = Some(result.clone()));
+                let (mutated, checked) =
+                    batch.rules.mutate(&mut self.judge, (save, call), context, batch.limits)?;
                 (Some(mutated), checked)
             }
+            None if followed.is_some() || save.conditions.iter().any(is_newer) => {
+                let mut moved = followed.unwrap_or_else(|| save.clone());
+                let checked = self.judge.check_moves(&mut moved, batch.limits)?;
+                (Some(moved), checked)
+            }
+            None => (None, self.judge.check(save, batch.limits)?),
         };
         batch.rules.review(&mut self.judge, mutated.as_ref().unwrap_or(save), &checked, context)?;
         if let Some(Save { call: Some(call), changes, .. }) = &mut mutated {
@@ -281,7 +312,7 @@ impl Room {
         let is_held = |blob| {
             self.judge.confirmed.blobs().contains_key(&blob) || batch.blobs.has(batch.room, blob)
         };
-        match (logged.blobs().all(is_held), &mutated) {
+        match (logged.blobs().all(is_held), &logged.call) {
             (true, _) => {}
             (false, None) => return Err(Objection::NeedsBlobs),
             (false, Some(_)) => {
@@ -293,7 +324,10 @@ impl Room {
         }
         check_size(logged, batch.limits)?;
         self.check_quota(logged, batch.limits)?;
-        let logged = mutated.or_else(|| submitted.take()).expect("one of them was just judged");
+        let mut logged = mutated.or_else(|| submitted.take()).expect("one of them was just judged");
+        self.note_moves(&logged.conditions, self.log.next_epoch()?, batch.wall_micros());
+        // Older readers would not know them.
+        logged.conditions.retain(|condition| !is_newer(condition));
         self.accept(logged, checked, batch)
     }
 
@@ -322,8 +356,15 @@ impl Room {
             return Err(returned(ReasonCode::Expired, detail));
         }
         check_size(save, limits)?;
-        if save.call.as_ref().is_some_and(|call| call.result.is_some() || !save.changes.is_empty())
-        {
+        let moves = save.conditions.iter().filter_map(|condition| {
+            if let Condition::Move { key, target, .. } = condition {
+                Some((key, *target))
+            } else {
+                None
+            }
+        });
+        let has_changes = !save.changes.is_empty() || moves.clone().next().is_some();
+        if save.call.as_ref().is_some_and(|call| call.result.is_some() || has_changes) {
             return Err(returned(ReasonCode::Invalid, "a call brings no changes and no result"));
         }
         if save.once.as_ref().is_some_and(|once| once.replay_only) {
@@ -334,7 +375,10 @@ impl Room {
             let detail = format!("it builds on the save {base}, which is not in the room's log");
             return Err(returned(ReasonCode::Dependency, detail));
         }
-        save.changes.iter().try_for_each(|change| self.check_target(change))?;
+        for Change { key, target, recreate, op } in &save.changes {
+            self.check_target(key, *target, *recreate || *op == Op::Delete)?;
+        }
+        moves.into_iter().try_for_each(|(key, target)| self.check_target(key, target, false))?;
         if !author.kinds.includes(KindSet::all()) {
             save.changes
                 .iter()
@@ -343,22 +387,18 @@ impl Room {
         save.conditions.iter().try_for_each(|condition| self.judge.check_condition(condition))
     }
 
-    fn check_target(&mut self, change: &Change) -> Result<(), Objection> {
-        let generation = self.judge.confirmed.get(change.key.as_str()).map(|cell| cell.generation);
-        let is_live = match (change.target, generation) {
-            (Target::Any, _) => true,
-            // There is nothing left to delete, which is no conflict.
-            (_, None) => change.recreate || change.op == Op::Delete,
-            (Target::Generation(named), Some(generation)) => named == generation,
-            (Target::SameAs(earlier), Some(generation)) => {
-                let found = self.log.find(earlier)?;
-                generation <= found.map_or(self.log.horizon().epoch, |(epoch, _)| epoch)
-            }
-        };
-        if is_live {
+    /// `ends_it` says that the cell is to be deleted, so that its absence is no conflict.
+    fn check_target(&mut self, key: &Key, target: Target, ends_it: bool) -> Result<(), Objection> {
+        if target == Target::Any {
             return Ok(());
         }
-        Err(returned(ReasonCode::DeadGeneration, format!("{:?} was deleted meanwhile", change.key)))
+        let generation = self.judge.confirmed.get(key.as_str()).map(|cell| cell.generation);
+        match generation.map_or(Ok(ends_it), |generation| self.is_named(target, generation))? {
+            true => Ok(()),
+            false => {
+                Err(returned(ReasonCode::DeadGeneration, format!("{key:?} was deleted meanwhile")))
+            }
+        }
     }
 
     /// Handing a save back takes space too. That has an eighth on top of the quota.

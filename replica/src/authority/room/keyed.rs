@@ -58,11 +58,17 @@ impl Keyed {
     }
 
     pub(crate) fn record(&mut self, answer: KeyedVerdict) {
+        if self.answers.contains_key(&(answer.principal.clone(), answer.once.key.clone())) {
+            self.unstored.retain(|old| {
+                (&old.principal, &old.once.key) != (&answer.principal, &answer.once.key)
+            });
+        }
         self.unstored.push(answer.clone());
         self.index(answer);
     }
 
     fn index(&mut self, KeyedVerdict { principal, once, verdict, decided_at }: KeyedVerdict) {
+        self.unindex(&(principal.clone(), once.key.clone()));
         self.bytes += once.key.as_str().len() + verdict_size(&verdict);
         self.ages.insert((decided_at, (principal.clone(), once.key.clone())));
         self.answers.insert((principal, once.key), (once.body, verdict, decided_at));

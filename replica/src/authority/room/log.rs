@@ -10,6 +10,7 @@ use syncline_wire::{Epoch, Protobuf, RoomName};
 use super::history::History;
 use super::segment::{Segment, Segments};
 use crate::Limits;
+use crate::cell::run::{self, SHORTEST_RUN};
 use crate::limits::save_size;
 use crate::link::digest;
 use crate::store::{LogSegment, StorageError, Term};
@@ -26,6 +27,8 @@ pub(crate) struct Log {
     /// Accepted saves that are not in a segment yet, and their size.
     open: Vec<Save>,
     open_bytes: usize,
+    /// The last save that was appended here, which is the one that most others name.
+    latest: Option<(SaveId, Epoch)>,
     /// Few saves need this, so it is built when one does.
     index: Option<Index>,
 }
@@ -59,6 +62,7 @@ impl Log {
             stored: horizon.epoch,
             open: Vec::new(),
             open_bytes: 0,
+            latest: None,
             index: None,
         };
         log.extend(stored)?;
@@ -71,7 +75,9 @@ impl Log {
             if segment.base_epoch != epoch || segment.cursor.epoch <= epoch {
                 return Err(StorageError::Damaged(format!("the log breaks off at epoch {epoch}")));
             }
-            self.push(segment);
+            // Only many saves can have runs.
+            let count = segment.cursor.epoch.get() - epoch.get();
+            self.push(segment, count >= 4 * SHORTEST_RUN as u64);
         }
         self.mark_stored();
         Ok(())
@@ -138,6 +144,7 @@ impl Log {
 
     pub(crate) fn append(&mut self, save: Save, accepted_at: u64, limits: &Limits) {
         self.open_bytes += save_size(&save);
+        self.latest = Some((save.id, Epoch::new(self.last_epoch().get() + 1)));
         self.open.push(save);
         if self.open_bytes >= limits.batch_bytes {
             self.seal(accepted_at);
@@ -159,13 +166,14 @@ impl Log {
         let epoch = Epoch::new(base.epoch.get() + saves.len() as u64);
         let cursor =
             Cursor { epoch, digest: self.history.tag(base.epoch, digest(history.finalize())) };
+        let has_runs = saves.chunk_by(run::continues).any(|run| run.len() >= SHORTEST_RUN);
         let frame = RoomFrame::Delta(Delta { base_epoch: base.epoch, cursor, accepted_at, saves });
         let frame = Envelope::Room { room: self.room.clone(), frame }.to_protobuf().into();
-        self.push(LogSegment { base_epoch: base.epoch, cursor, frame });
+        self.push(LogSegment { base_epoch: base.epoch, cursor, frame }, has_runs);
     }
 
-    fn push(&mut self, stored: LogSegment) {
-        let segment = Segment::new(stored);
+    fn push(&mut self, stored: LogSegment, has_runs: bool) {
+        let segment = Segment::new(stored, has_runs);
         self.bytes += segment.size();
         self.segments.0.push_back(Arc::new(segment));
     }
@@ -197,6 +205,14 @@ impl Log {
         if let Some(index) = self.index.as_mut().filter(|_| self.horizon != before) {
             index.saves.retain(|_, (epoch, _)| *epoch > self.horizon.epoch);
         }
+    }
+
+    /// The epoch of an accepted save, unless it lies before the horizon.
+    pub(crate) fn epoch_of(&mut self, id: SaveId) -> Result<Option<Epoch>, StorageError> {
+        Ok(match self.latest.filter(|(latest, _)| *latest == id) {
+            Some((_, epoch)) => Some(epoch),
+            None => self.find(id)?.map(|(epoch, _)| epoch),
+        })
     }
 
     /// The epoch and digest of an accepted save, unless it lies before the horizon.

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use syncline_wire::native::{Delta, Envelope, KindSet, Op, RoomFrame, Save};
+use syncline_wire::native::{Delta, Envelope, KindSet, Op, RoomFrame, Save, SaveId};
 use syncline_wire::{Codec, Epoch, Protobuf, RoomName, Session};
 
 use crate::LinkError;
-use crate::limits::OVERHEAD_BYTES;
+use crate::cell::run;
+use crate::limits::{OVERHEAD_BYTES, save_size};
 use crate::store::{LogSegment, StorageError};
 
 #[derive(Debug)]
@@ -16,17 +17,24 @@ pub(crate) struct Segment {
     pub(super) stored: LogSegment,
     /// The frames that have been made for links with other codecs, or with fewer kinds.
     variants: Mutex<Vec<(Variant, Bytes)>>,
+    /// Whether it may have runs, so that packing it is worth decoding it.
+    has_runs: bool,
 }
 
-type Variant = (Codec, KindSet);
+/// With whether it is packed in runs.
+type Variant = (Codec, KindSet, bool);
 
 /// Segments in order, without gaps.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Segments(pub(super) VecDeque<Arc<Segment>>);
 
 impl Segment {
-    pub(super) fn new(stored: LogSegment) -> Self {
-        Self { stored, variants: Mutex::default() }
+    pub(super) fn new(stored: LogSegment, has_runs: bool) -> Self {
+        Self { stored, variants: Mutex::default(), has_runs }
+    }
+
+    pub(crate) fn has_runs(&self) -> bool {
+        self.has_runs
     }
 
     pub(crate) fn epoch(&self) -> Epoch {
@@ -42,26 +50,45 @@ impl Segment {
     }
 
     /// The delta for a link, if nothing has to be encoded for that.
-    pub(crate) fn ready_frame(&self, codec: Codec, kinds: KindSet) -> Option<Bytes> {
-        if codec == Codec::Protobuf && kinds.includes(KindSet::all()) {
+    pub(crate) fn ready_frame(
+        &self,
+        variant @ (codec, kinds, is_packed): Variant,
+    ) -> Option<Bytes> {
+        if codec == Codec::Protobuf && kinds.includes(KindSet::all()) && !is_packed {
             return Some(self.stored.frame.clone());
         }
-        let variants = self.variants();
-        variants.iter().find(|(made_for, _)| *made_for == (codec, kinds)).map(|(_, it)| it.clone())
+        self.variants().iter().find(|(made_for, _)| *made_for == variant).map(|(_, it)| it.clone())
     }
 
-    /// Encodes the delta for a link, and keeps it for the others of its sort.
+    /// Encodes the delta for a link, and keeps it for the others of its sort. With `own`, it is packed in runs.
     pub(crate) fn frame(
         &self,
         room: RoomName,
         session: &Session,
         kinds: KindSet,
+        own: Option<&[(SaveId, u64)]>,
     ) -> Result<Bytes, LinkError> {
         let mut delta = self.delta().map_err(|error| LinkError::Unavailable(error.to_string()))?;
         delta.saves.iter_mut().for_each(|save| keep_kinds(save, kinds));
-        let frame = session.encode(&Envelope::Room { room, frame: RoomFrame::Delta(delta) })?;
-        let (mut variants, variant) = (self.variants(), (session.codec(), kinds));
-        if variants.iter().all(|(made_for, _)| *made_for != variant) {
+        let is_own = |id: SaveId| {
+            let mut own = own.iter().copied().flatten();
+            own.any(|(first, count)| {
+                first.writer == id.writer && id.sequence.wrapping_sub(first.sequence) < *count
+            })
+        };
+        // The receiver unpacks no more than a frame's worth.
+        let fits = own.is_some()
+            && delta.saves.iter().map(save_size).sum::<usize>() <= session.max_frame_bytes();
+        let runs = if fits { run::fold(&mut delta.saves, is_own) } else { Vec::new() };
+        let is_shared = runs.iter().all(|run| !run.deltas.is_empty());
+        let frame = if runs.is_empty() {
+            RoomFrame::Delta(delta)
+        } else {
+            RoomFrame::DeltaRuns(delta, runs)
+        };
+        let frame = session.encode(&Envelope::Room { room, frame })?;
+        let (mut variants, variant) = (self.variants(), (session.codec(), kinds, own.is_some()));
+        if is_shared && variants.iter().all(|(made_for, _)| *made_for != variant) {
             variants.push((variant, frame.clone()));
         }
         Ok(frame)

@@ -174,6 +174,7 @@ impl Inbox {
         for (sender, answer) in self.senders.drain(..).zip(mem::take(&mut self.answers)) {
             if sender.nonce.is_none() {
                 links.counts.add_outcomes(&answer.outcomes);
+                links.counts.accepted += answer.logged.iter().map(|(_, count)| count).sum::<u64>();
                 links.counts.deferrals += u64::from(matches!(answer.stop, Some(Stop::Deferred(_))));
             }
             let Some(link) = sender.release(links) else { continue };
@@ -182,7 +183,8 @@ impl Inbox {
                 reply.into_iter().for_each(|reply| link.send(&Envelope::Reply { nonce, reply }));
                 continue;
             }
-            let Answer { outcomes, stop } = answer;
+            let Answer { outcomes, logged, stop } = answer;
+            link.feed(name).into_iter().for_each(|feed| feed.note_own(&logged));
             in_frames(outcomes, limits).for_each(|frame| link.reply(name, frame));
             match stop {
                 Some(Stop::Deferred(deferral)) => link.reply(name, RoomFrame::Deferred(deferral)),

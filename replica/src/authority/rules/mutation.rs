@@ -82,7 +82,7 @@ impl<'a> Overlay<'a> {
         self.cells.finish()?;
         let edited = self.written.into_iter().filter_map(|(key, cell)| match cell? {
             Visible::Crdt(live) => Some((key, live)),
-            Visible::Value(_) => None,
+            _ => None,
         });
         Ok(edited.collect())
     }
@@ -95,7 +95,7 @@ impl Workspace for Overlay<'_> {
 
     fn get(&self, key: &str) -> Option<CellValue> {
         match self.written.get(key) {
-            Some(cell) => cell.as_ref().map(Visible::value),
+            Some(cell) => cell.as_ref().and_then(Visible::value),
             None => self.cells.get(key),
         }
     }
@@ -107,12 +107,12 @@ impl Workspace for Overlay<'_> {
         }
     }
 
-    fn len(&self, key: &Key) -> usize {
-        match self.written.get(key) {
-            Some(cell) => cell.as_ref().map(Visible::len),
-            None => self.kind(key).and_then(|_| self.cells.read_crdt(key, Live::len)),
+    fn read(&self, key: &Key, read: &mut dyn FnMut(&Live)) {
+        match (self.written.get(key), self.kind(key)) {
+            (Some(cell), _) => cell.iter().filter_map(Visible::crdt).for_each(read),
+            (None, Some(CellKind::Crdt(_))) => _ = self.cells.read_crdt(key, read),
+            (None, _) => {}
         }
-        .unwrap_or(0)
     }
 
     fn keys(&self, prefix: &str) -> Vec<Key> {
@@ -139,8 +139,14 @@ impl Workspace for Overlay<'_> {
         existed
     }
 
+    fn take(&mut self, key: &Key) -> Option<Visible> {
+        self.live(key);
+        let stored = || self.cells.get(key.as_str())?.into_value().map(Visible::Value);
+        self.written.insert(key.clone(), None).unwrap_or_else(stored)
+    }
+
     fn live(&mut self, key: &Key) -> Option<&mut Live> {
-        if !self.written.contains_key(key) {
+        if !self.written.contains_key(key) && matches!(self.kind(key)?, CellKind::Crdt(_)) {
             self.written.insert(key.clone(), Some(Visible::Crdt(self.cells.take_crdt(key)?)));
         }
         self.written.get_mut(key)?.as_mut()?.live()

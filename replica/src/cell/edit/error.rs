@@ -40,9 +40,8 @@ pub enum EditError {
     /// The stored cell is damaged.
     #[error("the stored form of {0:?} is unreadable")]
     Unreadable(Key),
-    /// A prediction may only put and delete values. Later edits could build on a CRDT's predicted
-    /// operations, which the hub never gets.
-    #[error("a prediction cannot edit the CRDT {0:?}; it can only put and delete")]
+    /// No longer returned: a prediction may make any edit.
+    #[error("a prediction cannot edit the CRDT {0:?}")]
     Unpredictable(Key),
     /// The save is over [`Limits::save_bytes`](crate::Limits::save_bytes).
     #[error("the save has {bytes} bytes or more, and the limit is {limit}; split it")]
@@ -62,7 +61,7 @@ pub enum EditError {
     },
     /// A mesh room has no hub to arbitrate, so it holds only CRDT cells, and its saves have no terms.
     #[error(
-        "a mesh room has only CRDT cells, without conditions, terms or drafts; `assign` sets a register"
+        "a mesh room has only CRDT cells, without moves, conditions, terms or drafts; `assign` sets a register"
     )]
     NeedsHub,
     /// A mesh room, or a cell in it, is at its limit.
@@ -82,6 +81,26 @@ pub enum EditError {
     /// The room has no draft with this id.
     #[error("there is no draft {0}")]
     NoSuchDraft(Ticket),
+    /// A save is tied to one that was never made.
+    #[error("there is no save {0}")]
+    NoSuchSave(Ticket),
+    /// A draft edits what another one has created.
+    #[error("draft {draft} edits what draft {base} creates; retry that one first")]
+    NeedsDraft {
+        /// The draft that was retried.
+        draft: Ticket,
+        /// The other.
+        base: Ticket,
+    },
+    /// The characters, items or nodes that a draft edits are no longer in this cell.
+    #[error("what the draft edits is no longer in {0:?}; make its edits anew, and discard it")]
+    Gone(Key),
+    /// There is no cell to move.
+    #[error("there is no cell {0:?} to move")]
+    NoSuchCell(Key),
+    /// A cell cannot move to the key of another.
+    #[error("there is a cell {0:?} already; delete it first to move another there")]
+    Occupied(Key),
     /// The room has no archive with this id.
     #[error("there is no archive {0}")]
     NoSuchArchive(Ticket),

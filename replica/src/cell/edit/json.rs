@@ -1,7 +1,7 @@
 //! The JSON form of edits.
 
 use serde::{Deserialize, Deserializer, Serialize};
-use syncline_crdt::LeafKind;
+use syncline_crdt::{ItemId, LeafKind};
 use syncline_wire::native::{Blob, Json, Value};
 use syncline_wire::{Epoch, Key};
 
@@ -12,7 +12,7 @@ use crate::cell::Live;
 #[derive(Clone, Copy, Serialize)]
 pub(crate) struct Verb(&'static str);
 
-const VERBS: &[&str] = &["put", "expect", "delete"];
+const VERBS: &[&str] = &["put", "expect", "delete", "move"];
 
 impl<'de> Deserialize<'de> for Verb {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -47,6 +47,12 @@ pub(crate) struct Fields {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) if_absent: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) if_present: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) to_key: Option<Key>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<ItemId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pos: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) delete: Option<usize>,
@@ -74,6 +80,9 @@ impl Fields {
             blob: None,
             if_revision: None,
             if_absent: None,
+            if_present: None,
+            to_key: None,
+            id: None,
             pos: None,
             delete: None,
             text: None,
@@ -92,10 +101,13 @@ impl Fields {
     }
 
     fn take_expect(&mut self) -> Result<Option<Expect>, String> {
-        match (self.if_revision.take(), self.if_absent.take()) {
-            (Some(_), Some(true)) => Err("`if_revision` and `if_absent` exclude each other".into()),
-            (Some(revision), _) => Ok(Some(Expect::Revision(revision))),
-            (None, absent) => Ok((absent == Some(true)).then_some(Expect::Absent)),
+        let flags =
+            [(self.if_absent.take(), Expect::Absent), (self.if_present.take(), Expect::Present)];
+        let flags = flags.into_iter().filter_map(|(flag, expect)| flag?.then_some(expect));
+        let mut all = self.if_revision.take().map(Expect::Revision).into_iter().chain(flags);
+        match (all.next(), all.next()) {
+            (one, None) => Ok(one),
+            _ => Err("`if_revision`, `if_absent` and `if_present` exclude each other".into()),
         }
     }
 
@@ -111,6 +123,7 @@ impl Fields {
 
     fn expecting(self, expect: Option<Expect>) -> Self {
         match expect {
+            Some(Expect::Present) => Self { if_present: Some(true), ..self },
             Some(Expect::Absent) => Self { if_absent: Some(true), ..self },
             Some(Expect::Revision(revision)) => Self { if_revision: Some(revision), ..self },
             None => self,
@@ -123,6 +136,9 @@ impl Fields {
             ("bytes", self.bytes.is_some()),
             ("if_revision", self.if_revision.is_some()),
             ("if_absent", self.if_absent.is_some()),
+            ("if_present", self.if_present.is_some()),
+            ("to_key", self.to_key.is_some()),
+            ("id", self.id.is_some()),
             ("pos", self.pos.is_some()),
             ("delete", self.delete.is_some()),
             ("text", self.text.is_some()),
@@ -149,9 +165,13 @@ impl TryFrom<Fields> for Edit {
             "put" => Self::Put { key, value: fields.take_value()?, expect: fields.take_expect()? },
             "expect" => {
                 let expect = fields.take_expect()?;
-                Self::Expect { key, expect: expect.ok_or("missing `if_revision` or `if_absent`")? }
+                Self::Expect {
+                    key,
+                    expect: expect.ok_or("missing `if_revision`, `if_absent` or `if_present`")?,
+                }
             }
             "delete" => Self::Delete { key },
+            "move" => Self::Move { key, to: needed(fields.to_key.take(), "to_key")? },
             verb => Live::read_edit(verb, key, &mut fields)?,
         };
         match fields.left_over() {
@@ -175,6 +195,7 @@ impl From<Edit> for Fields {
             }
             Edit::Expect { key, expect } => Self::new("expect", key).expecting(Some(expect)),
             Edit::Delete { key } => Self::new("delete", key),
+            Edit::Move { key, to } => Self { to_key: Some(to), ..Self::new("move", key) },
             other => Live::write_edit(other),
         }
     }
@@ -191,7 +212,10 @@ mod tests {
             r#"{"op":"put","key":"k","value":18446744073709551616.5,"if_absent":true}"#,
             r#"{"op":"put","key":"k","bytes":[0,255],"if_revision":3}"#,
             r#"{"op":"expect","key":"k","if_revision":3}"#,
+            r#"{"op":"expect","key":"k","if_present":true}"#,
             r#"{"op":"delete","key":"k"}"#,
+            r#"{"op":"move","key":"k","to_key":"j"}"#,
+            r#"{"op":"sequence_move","key":"k","id":"7@42","to":1}"#,
             r#"{"op":"splice","key":"k","pos":1,"delete":2,"text":"é"}"#,
             r#"{"op":"add","key":"k","amount":-4}"#,
             r#"{"op":"set_add","key":"k","value":1}"#,

@@ -1,14 +1,14 @@
 //! Sequence cells.
 
 use serde::Serialize;
-use syncline_crdt::{ApplyError, Crdt, Sequence, SequencePatch};
+use syncline_crdt::{ApplyError, Crdt, ItemId, Sequence, SequencePatch};
 use syncline_wire::Key;
 use syncline_wire::native::{CrdtKind, Json};
 
 use super::item::Item;
 use crate::cell::edit::json::{Fields, needed};
 use crate::cell::edit::{Edit, EditError, SequenceEdit};
-use crate::cell::kind::{CrdtEditError, CrdtError, DeltaOf, Kind, Weight};
+use crate::cell::kind::{CrdtEditError, CrdtError, DeltaOf, Kind, Live, Weight};
 use crate::cell::patch::{Patch, Patches};
 use crate::cell::transaction::Transaction;
 use crate::cell::value::CellValue;
@@ -34,7 +34,7 @@ impl Kind for SequenceKind {
     }
 
     fn weigh(edit: &Edit) -> Option<Weight> {
-        let Edit::Sequence { edit, .. } = edit else { return None };
+        let (Edit::Sequence { edit, .. } | Edit::Item { edit, .. }) = edit else { return None };
         Some(match edit {
             SequenceEdit::Insert(value) | SequenceEdit::Replace(value) => {
                 Weight::Adds(value.as_str().len())
@@ -50,14 +50,21 @@ impl Kind for SequenceKind {
         _: u64,
         patches: &mut Patches,
     ) -> Result<(), CrdtEditError> {
-        let Edit::Sequence { pos, edit, .. } = edit else { unreachable!("it was weighed") };
+        let (pos, edit) = &match edit {
+            Edit::Sequence { pos, edit, .. } => (*pos, edit),
+            Edit::Item { id, edit, .. } => {
+                let pos = crdt.index_of(*id).ok_or(CrdtEditError::NoSuchItem(*id))?;
+                (pos + usize::from(matches!(edit, SequenceEdit::Insert(_))), edit)
+            }
+            _ => unreachable!("it was weighed"),
+        };
         match edit {
             SequenceEdit::Insert(value) => crdt.insert(*pos, Item(value.clone())),
             SequenceEdit::Replace(value) => crdt.replace(*pos, Item(value.clone())),
             SequenceEdit::Move(to) => crdt.move_to(*pos, *to),
             SequenceEdit::Remove => crdt.remove(*pos),
         }?;
-        patches.extend([Patch::Sequence(*pos, edit.clone())]);
+        patches.extend([Patch::Sequence(*pos, SequenceEdit::clone(edit))]);
         Ok(())
     }
 
@@ -96,12 +103,19 @@ impl Kind for SequenceKind {
             "sequence_move" => SequenceEdit::Move(needed(fields.to.take(), "to")?),
             _ => SequenceEdit::Remove,
         };
-        Ok(Edit::Sequence { key, pos: needed(fields.pos.take(), "pos")?, edit })
+        Ok(match fields.id.take() {
+            Some(id) => Edit::Item { key, id, edit },
+            None => Edit::Sequence { key, pos: needed(fields.pos.take(), "pos")?, edit },
+        })
     }
 
     fn write(edit: Edit) -> Fields {
-        let Edit::Sequence { key, pos, edit } = edit else { unreachable!("it was weighed") };
-        let new = |verb| Fields { pos: Some(pos), ..Fields::new(verb, key) };
+        let (key, pos, id, edit) = match edit {
+            Edit::Sequence { key, pos, edit } => (key, Some(pos), None, edit),
+            Edit::Item { key, id, edit } => (key, None, Some(id), edit),
+            _ => unreachable!("it was weighed"),
+        };
+        let new = |verb| Fields { pos, id, ..Fields::new(verb, key) };
         match edit {
             SequenceEdit::Insert(value) => Fields { value: Some(value), ..new("sequence_insert") },
             SequenceEdit::Replace(value) => {
@@ -110,6 +124,14 @@ impl Kind for SequenceKind {
             SequenceEdit::Move(to) => Fields { to: Some(to), ..new("sequence_move") },
             SequenceEdit::Remove => new("sequence_remove"),
         }
+    }
+}
+
+impl Live {
+    /// The items of a sequence, with their ids.
+    pub(crate) fn items(&self) -> Option<Vec<(ItemId, Json)>> {
+        let Self::Sequence(items) = self else { return None };
+        Some(items.ids().zip(items.iter().map(|item| item.0.clone())).collect())
     }
 }
 
@@ -169,6 +191,54 @@ impl SequenceEditor<'_, '_> {
     /// Removes an item.
     pub fn remove(&mut self, pos: usize) -> Result<(), EditError> {
         self.edit(pos, SequenceEdit::Remove)
+    }
+
+    /// The id of the item at `pos`. It names the item on every replica, wherever it moves.
+    pub fn id_at(&self, pos: usize) -> Option<ItemId> {
+        self.read(|items| items.id_at(pos))
+    }
+
+    /// Where an item is, unless it has been removed.
+    pub fn position_of(&self, id: ItemId) -> Option<usize> {
+        self.read(|items| items.index_of(id))
+    }
+
+    /// Inserts an item right behind another.
+    pub fn insert_after(
+        &mut self,
+        id: ItemId,
+        value: &(impl Serialize + ?Sized),
+    ) -> Result<(), EditError> {
+        self.edit_item(id, SequenceEdit::Insert(Json::new(value)?))
+    }
+
+    /// Gives the item with this id a new value.
+    pub fn replace_item(
+        &mut self,
+        id: ItemId,
+        value: &(impl Serialize + ?Sized),
+    ) -> Result<(), EditError> {
+        self.edit_item(id, SequenceEdit::Replace(Json::new(value)?))
+    }
+
+    /// Moves the item with this id, so that it ends up at `to`.
+    pub fn move_item(&mut self, id: ItemId, to: usize) -> Result<(), EditError> {
+        self.edit_item(id, SequenceEdit::Move(to))
+    }
+
+    /// Removes the item with this id.
+    pub fn remove_item(&mut self, id: ItemId) -> Result<(), EditError> {
+        self.edit_item(id, SequenceEdit::Remove)
+    }
+
+    fn read<T>(&self, read: impl Fn(&Sequence<Item>) -> Option<T>) -> Option<T> {
+        self.transaction.read_crdt(&self.key, |live| {
+            if let Live::Sequence(items) = live { read(items) } else { None }
+        })?
+    }
+
+    fn edit_item(&mut self, id: ItemId, edit: SequenceEdit) -> Result<(), EditError> {
+        self.transaction.apply(Edit::Item { key: self.key.clone(), id, edit })
     }
 
     fn edit(&mut self, pos: usize, edit: SequenceEdit) -> Result<(), EditError> {

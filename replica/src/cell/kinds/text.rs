@@ -1,6 +1,6 @@
 //! Text cells.
 
-use syncline_crdt::{ApplyError, Text, TextPatch, Unit};
+use syncline_crdt::{ApplyError, DecodeError, Text, TextDelta, TextPatch, Unit};
 use syncline_wire::Key;
 use syncline_wire::native::CrdtKind;
 
@@ -80,6 +80,18 @@ impl Kind for TextKind {
 
     fn shared_clock(delta: &DeltaOf<Self>) -> Result<u64, CrdtError> {
         delta.is_recordable().then(|| delta.last_counter()).ok_or(CrdtError::NotAnEdit)
+    }
+
+    fn pack(deltas: &mut dyn Iterator<Item = &[u8]>) -> Option<Vec<u8>> {
+        TextDelta::pack(deltas)
+    }
+
+    fn unpack(packed: &[u8], count: usize, take: &mut dyn FnMut(&[u8])) -> Result<(), DecodeError> {
+        TextDelta::unpack(packed, count, take)
+    }
+
+    fn joined(packed: &[u8]) -> Option<TextDelta> {
+        TextDelta::joined(packed).ok()
     }
 
     fn read(_: &str, key: Key, fields: &mut Fields) -> Result<Edit, String> {

@@ -108,6 +108,7 @@ impl Connection {
     }
 
     pub(crate) fn opened(&mut self, now: Instant) {
+        self.owner.is_last_time = false;
         let next_ping = Some(now + self.timing.heartbeat);
         self.state = State::Open(Box::new(Open {
             has_greeted: false,
@@ -124,6 +125,7 @@ impl Connection {
     pub(crate) fn closed(&mut self, cause: String, now: Instant) {
         self.state = State::Down { redial_at: now + self.redial.delay(), cause };
         self.redial.failed();
+        self.owner.is_last_time = true;
     }
 
     /// Notes that the link does more than connect, so that the next redial is prompt.

@@ -94,7 +94,7 @@ mod tests {
         for name in ["b", "a"].map(|name| name.parse().unwrap()) {
             schedule.wake(&name, rooms.insert(&name, Room::default()));
         }
-        let capacity = Capacity { limits: Default::default(), kinds: Default::default() };
+        let capacity = Capacity::default();
         let next = || {
             schedule
                 .next_frame(&mut rooms, &capacity, 0, Instant::now())

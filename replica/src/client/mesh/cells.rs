@@ -14,7 +14,7 @@ use crate::client::room::content::Content;
 use crate::client::room::shadowed::checkpoint;
 use crate::client::rooms::Rooms;
 use crate::limits::OVERHEAD_BYTES;
-use crate::store::QueuedSave;
+use crate::queued::QueuedSave;
 use crate::{Limits, LinkError, Origin};
 
 /// Operations of one cell.
@@ -137,8 +137,8 @@ impl MeshRoom<'_> {
 
     /// Takes a save that a transaction has just made in the view.
     pub(crate) fn keep_local(&mut self, made: &QueuedSave) {
-        self.content.view.confirm(made);
         for change in &made.save.changes {
+            self.content.view.confirm(&change.key, made.ticket);
             self.content.confirmed.apply(change, Epoch::new(made.ticket.get()));
             if let Op::Edit { kind, delta } = &change.op {
                 self.announce(Update::Delta(MeshCell {
@@ -263,8 +263,8 @@ impl MeshRoom<'_> {
             }
             false => Some(Visible::Crdt(live)),
         };
-        if let Some(Visible::Crdt(live)) = displaced {
-            self.content.shadowed.insert(key, live);
+        if let Some(live) = displaced.as_ref().and_then(Visible::crdt) {
+            self.content.shadowed.insert(key, live.clone());
         }
     }
 }

@@ -4,6 +4,7 @@ use syncline_wire::native;
 use syncline_wire::native::{Change, Save};
 
 use crate::cell::{Confirmed, Weight, Workspace};
+use crate::client::OpenSave;
 use crate::limits::save_size;
 use crate::{Edit, EditError, Limits};
 
@@ -14,21 +15,25 @@ pub(crate) fn rewrite_for_mesh(
 ) -> Result<Option<Vec<Edit>>, EditError> {
     match edit {
         Edit::Delete { key } => Ok(Some(cells.clearing(key))),
-        Edit::Put { .. } | Edit::Expect { .. } => Err(EditError::NeedsHub),
+        Edit::Put { .. } | Edit::Expect { .. } | Edit::Move { .. } => Err(EditError::NeedsHub),
         _ => Ok(None),
     }
 }
 
 pub(crate) fn check_save(
     save: &Save,
-    edits: &[Edit],
+    OpenSave { terms, staging, .. }: &OpenSave,
     cells: &Confirmed,
     limits: &Limits,
 ) -> Result<(), EditError> {
-    if save.call.is_some() || save.once.is_some() || save.deadline.is_some() {
+    if save.call.is_some()
+        || save.once.is_some()
+        || save.deadline.is_some()
+        || !terms.after.is_empty()
+    {
         return Err(EditError::NeedsHub);
     }
-    if edits.iter().all(|edit| matches!(edit.weigh(), Some((_, Weight::OnlyRemoves)))) {
+    if staging.edits.iter().all(|edit| matches!(edit.weigh(), Some((_, Weight::OnlyRemoves)))) {
         return Ok(());
     }
     let checkpoint =

@@ -5,6 +5,7 @@ use syncline_wire::RoomName;
 use super::Room;
 use crate::Limits;
 use crate::client::event::Answer;
+use crate::queued::Stretch;
 use crate::store::{ReplicaCommit, RoomHead};
 
 /// What a commit puts on disk.
@@ -44,8 +45,10 @@ impl Room {
                 Err(error) => self.halt(&error),
             }
         }
+        self.content.queue.take_new_saves(&mut commit);
+        self.content.drafts.take_renames(&mut commit, true);
         let head = &mut commit.head;
-        head.pending += commit.enqueued.len();
+        head.pending += commit.enqueued.iter().map(Stretch::count).sum::<usize>();
         head.drafts = (head.drafts + commit.drafted.len()).saturating_sub(commit.discarded.len());
         head.archives = head.archives.saturating_sub(commit.unarchived.len());
         let stored = Stored { head: commit.head, ..self.stored };

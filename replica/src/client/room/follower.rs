@@ -223,6 +223,12 @@ impl Follower {
         }
     }
 
+    /// Makes the cursor one that no hub knows, so that the next subscription rewinds the room.
+    pub(crate) fn disown_cursor(&mut self) {
+        self.cursor.digest = Digest::default();
+        self.subscribe_again();
+    }
+
     pub(crate) fn start_over(&mut self) {
         (self.phase, self.is_refilling, self.heard_early) = (Phase::Due, false, Epoch::ZERO);
         self.clear_deadlines();

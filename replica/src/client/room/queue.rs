@@ -1,70 +1,111 @@
 //! A room's unanswered saves, in one order whichever writer made them.
+//!
+//! A save that has its answer stays for as long as later ones may have to be rebased over it.
+
+mod ids;
+mod links;
+mod sending;
+mod storing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Bound;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use syncline_wire::Key;
-use syncline_wire::native::{
-    Change, CrdtKind, KindSet, Once, Op, Reason, ReasonCode, Save, SaveId, Submit,
-};
+use syncline_wire::Epoch;
+use syncline_wire::native::{Change, Json, Once, Reason, Save, SaveId};
 
+use self::ids::Ids;
+pub(crate) use self::links::{Base, guard_after, links};
+pub(crate) use self::sending::Capacity;
+use self::sending::{Misfit, Window};
+use self::storing::Unstored;
 use super::uploads::Uploads;
-use crate::limits::save_size;
-use crate::store::QueuedSave;
-use crate::{Limits, Ticket};
+use crate::Ticket;
+use crate::queued::{QueuedSave, Stretch};
+use crate::storage_error::StorageError;
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
+    /// By their first tickets. Only a save that is alone has anything else in its entry.
     entries: BTreeMap<Ticket, Entry>,
-    tickets: BTreeMap<SaveId, Ticket>,
-    /// Pairs of a save and a later one that builds on it.
-    dependents: BTreeSet<(SaveId, Ticket)>,
+    ids: Ids,
+    /// Pairs of a save and one that builds on it, unless that is the very next.
+    dependents: BTreeSet<(Ticket, Ticket)>,
     keyed: HashMap<Once, Ticket>,
     pub(crate) uploads: Uploads,
+    len: usize,
     bytes: usize,
-    /// The last save sent since the room's subscription began.
-    sent_through: Option<Ticket>,
-    in_flight_bytes: usize,
+    window: Window,
+    last_unapplied: Ticket,
+    unstored: Unstored,
+    /// Why a run could not be unpacked.
+    pub(crate) damage: Option<StorageError>,
 }
 
 #[derive(Debug)]
-struct Entry {
-    queued: Arc<QueuedSave>,
-    size: usize,
-    /// A save that it builds on, and that has come back or is going to. It is then no longer shown, but
-    /// only the hub may return it.
-    doomed_by: Option<Ticket>,
-    /// Why the link could not carry it, when it was last due to be sent.
+pub(crate) struct Entry {
+    stretch: Stretch,
+    /// What is sent in its place, while a rebase is under way.
+    pub(crate) remade: Option<Box<Save>>,
+    ending: Option<Box<Ending>>,
+    /// Why only its id was to be sent, when it was last due.
     misfit: Option<Misfit>,
+    /// What it counts for in the window.
+    weight: u32,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Misfit {
-    /// It is larger than this.
-    Size(usize),
-    Kind(CrdtKind),
+/// What the hub has said of a save.
+#[derive(Debug)]
+pub(crate) enum Ending {
+    /// The confirmed cells include it.
+    Accepted {
+        /// In another copy of the replica, it may have got to a later round.
+        id: SaveId,
+        epoch: Epoch,
+        result: Option<Json>,
+        /// What the log has for it: `None` if that is what it has shown, and nothing if a snapshot brought it.
+        logged: Option<Vec<Change>>,
+    },
+    /// It needs no entry in the log.
+    Satisfied { epoch: Epoch, result: Option<Json> },
+    /// It comes back, perhaps because another save has.
+    Returned(Reason, Option<Ticket>),
+    /// It was not applied, for want of what it builds on. It is to be remade.
+    Unapplied(Reason),
 }
 
-/// What a link to a hub can carry.
-pub(crate) struct Capacity {
-    pub(crate) limits: Limits,
-    pub(crate) kinds: KindSet,
-}
+impl Entry {
+    fn new(stretch: Stretch) -> Self {
+        Self { stretch, remade: None, ending: None, misfit: None, weight: 0 }
+    }
 
-impl Capacity {
-    fn misfit(&self, Entry { queued, size, .. }: &Entry) -> Option<Misfit> {
-        let mut kinds = queued.save.changes.iter().filter_map(|change| {
-            if let Op::Edit { kind, .. } = change.op { Some(kind) } else { None }
-        });
-        let unknown = kinds.find(|kind| !self.kinds.contains(*kind)).map(Misfit::Kind);
-        unknown.or((*size > self.limits.save_bytes).then_some(Misfit::Size(self.limits.save_bytes)))
+    /// For an entry that the queue has given by its ticket.
+    pub(crate) fn queued(&self) -> &Arc<QueuedSave> {
+        self.stretch.alone().expect("it was unpacked")
+    }
+
+    /// The save as the hub gets it.
+    pub(crate) fn save(&self) -> &Save {
+        self.remade.as_deref().unwrap_or(&self.queued().save)
+    }
+
+    pub(crate) fn ending(&self) -> Option<&Ending> {
+        self.ending.as_deref()
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self.ending(), None | Some(Ending::Unapplied(_)))
+    }
+
+    pub(crate) fn is_accepted(&self) -> bool {
+        matches!(self.ending(), Some(Ending::Accepted { .. }))
     }
 }
 
+/// Reading.
 impl Queue {
     pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+        self.len
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -75,12 +116,80 @@ impl Queue {
         self.entries.keys().next().copied()
     }
 
-    pub(crate) fn get(&self, ticket: Ticket) -> Option<&QueuedSave> {
-        self.entries.get(&ticket).map(|entry| &*entry.queued)
+    fn containing(&self, ticket: Ticket) -> Option<&Entry> {
+        let (_, entry) = self.entries.range(..=ticket).next_back()?;
+        entry.stretch.tickets().contains(&ticket).then_some(entry)
     }
 
-    pub(crate) fn find(&self, id: SaveId) -> Option<&QueuedSave> {
-        self.get(*self.tickets.get(&id)?)
+    pub(crate) fn contains(&self, ticket: Ticket) -> bool {
+        self.containing(ticket).is_some()
+    }
+
+    /// The first ticket from `start` on.
+    pub(crate) fn first_from(&self, start: Ticket) -> Option<Ticket> {
+        self.contains(start)
+            .then_some(start)
+            .or_else(|| self.entries.range(start..).next().map(|(ticket, _)| *ticket))
+    }
+
+    /// The saves before `end` that are not packed in runs, from `start` on.
+    pub(crate) fn between(&self, start: Ticket, end: Ticket) -> impl Iterator<Item = &Entry> {
+        self.entries
+            .range(start..end.max(start))
+            .map(|(_, entry)| entry)
+            .filter(|entry| entry.stretch.alone().is_some())
+    }
+
+    /// A save, unless it is packed in a run.
+    pub(crate) fn alone(&self, ticket: Ticket) -> Option<&Entry> {
+        self.entries.get(&ticket).filter(|entry| entry.stretch.alone().is_some())
+    }
+
+    /// The same for any save, at the cost of unpacking its run.
+    pub(crate) fn read(&self, ticket: Ticket) -> Option<Arc<QueuedSave>> {
+        self.containing(ticket)?
+            .stretch
+            .unfold()
+            .ok()?
+            .into_iter()
+            .find(|queued| queued.ticket == ticket)
+    }
+
+    /// The saves that are not in runs, which include all that have conditions, terms or blobs.
+    pub(crate) fn singles(&self) -> impl Iterator<Item = &Arc<QueuedSave>> {
+        self.entries.values().filter_map(|entry| entry.stretch.alone())
+    }
+
+    pub(crate) fn stretches(&self) -> impl Iterator<Item = &Stretch> {
+        self.entries.values().map(|entry| &entry.stretch)
+    }
+
+    /// Those that start among some tickets, but for any that the confirmed cells include.
+    pub(crate) fn unconfirmed(
+        &self,
+        tickets: RangeInclusive<Ticket>,
+    ) -> impl Iterator<Item = &Stretch> {
+        self.entries
+            .range(tickets)
+            .filter(|(_, entry)| !entry.is_accepted())
+            .map(|(_, entry)| &entry.stretch)
+    }
+
+    /// The id under which a save is stored.
+    pub(crate) fn id_of(&self, ticket: Ticket) -> Option<SaveId> {
+        let stretch = &self.containing(ticket)?.stretch;
+        let (first, offset) = (stretch.id(), ticket.get() - stretch.tickets().start().get());
+        Some(SaveId { sequence: first.sequence + offset, ..first })
+    }
+
+    /// The queued save that has this id in any round.
+    pub(crate) fn ticket_of(&self, id: SaveId) -> Option<Ticket> {
+        self.ids.ticket_of(id).filter(|ticket| self.contains(*ticket))
+    }
+
+    /// The tickets of one writer's saves, from `first` through the sequence number `last` in its round. Some may have left.
+    pub(crate) fn tickets_of(&self, first: SaveId, last: u64) -> Vec<RangeInclusive<Ticket>> {
+        self.ids.tickets_of(first, last)
     }
 
     /// The queued save with this idempotency key and body.
@@ -88,159 +197,113 @@ impl Queue {
         self.keyed.get(once).copied()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &QueuedSave> {
-        self.entries.values().map(|entry| &*entry.queued)
-    }
-
-    /// What a queued save does to one cell.
-    pub(crate) fn change(&self, ticket: Ticket, key: &Key) -> Option<&Change> {
-        let changes = &self.get(ticket)?.save.changes;
-        changes.get(changes.binary_search_by(|change| change.key.cmp(key)).ok()?)
-    }
-
-    /// The queued saves of `first`'s writer, from `first` on.
-    pub(crate) fn of_writer(&self, first: SaveId) -> impl Iterator<Item = SaveId> {
-        self.tickets.range(first..=SaveId { sequence: u64::MAX, ..first }).map(|(id, _)| *id)
-    }
-
     /// Each writer's first queued save.
-    pub(crate) fn firsts(&self) -> impl Iterator<Item = SaveId> {
-        std::iter::successors(self.tickets.keys().next().copied(), |previous| {
-            let after = Bound::Excluded(SaveId { sequence: u64::MAX, ..*previous });
-            self.tickets.range((after, Bound::Unbounded)).next().map(|(id, _)| *id)
-        })
-    }
-
-    pub(crate) fn push(&mut self, queued: Arc<QueuedSave>) {
-        let (ticket, size) = (queued.ticket, save_size(&queued.save));
-        self.bytes += size;
-        self.uploads.add(&queued);
-        self.tickets.insert(queued.save.id, ticket);
-        self.dependents.extend(queued.save.builds_on.iter().map(|base| (*base, ticket)));
-        self.keyed.extend(queued.save.once.as_deref().map(|once| (once.clone(), ticket)));
-        self.entries.insert(ticket, Entry { queued, size, doomed_by: None, misfit: None });
-    }
-
-    pub(crate) fn remove(&mut self, id: SaveId) -> Option<Arc<QueuedSave>> {
-        let ticket = self.tickets.remove(&id)?;
-        let Entry { queued, size, .. } = self.entries.remove(&ticket)?;
-        for base in &queued.save.builds_on {
-            self.dependents.remove(&(*base, ticket));
-        }
-        if let Some(once) = &queued.save.once {
-            self.keyed.remove(once);
-        }
-        self.bytes -= size;
-        self.uploads.remove(&queued);
-        if Some(ticket) <= self.sent_through {
-            self.in_flight_bytes -= size;
-        }
-        Some(queued)
-    }
-
-    /// Marks all that builds on a returned save, however indirectly. Returns the newly marked.
-    pub(crate) fn doom_dependents(&mut self, returned: (SaveId, Ticket)) -> Vec<Arc<QueuedSave>> {
-        let (mut doomed, mut bases) = (Vec::new(), vec![returned]);
-        while let Some((base, cause)) = bases.pop() {
-            for (_, ticket) in
-                self.dependents.range((base, Ticket::new(0))..=(base, Ticket::new(u64::MAX)))
-            {
-                if let Some(entry) =
-                    self.entries.get_mut(ticket).filter(|entry| entry.doomed_by.is_none())
-                {
-                    entry.doomed_by = Some(cause);
-                    bases.push((entry.queued.save.id, *ticket));
-                    doomed.push(Arc::clone(&entry.queued));
-                }
-            }
-        }
-        doomed
-    }
-
-    pub(crate) fn doomed_by(&self, ticket: Ticket) -> Option<Ticket> {
-        self.entries.get(&ticket)?.doomed_by
-    }
-
-    /// Why only the id of a save was sent, if a blob could not be given or the link cannot carry it.
-    pub(crate) fn hindrance(&self, id: SaveId) -> Option<Reason> {
-        let Entry { queued, size, misfit, .. } = self.entries.get(self.tickets.get(&id)?)?;
-        let reason = |misfit| match misfit {
-            Misfit::Size(limit) => Reason::new(
-                ReasonCode::TooLarge,
-                format!("it has {size} bytes, and the hub's limit is {limit}"),
-            ),
-            Misfit::Kind(kind) => Reason::new(
-                ReasonCode::Unsupported,
-                format!("the hub has no {kind} cells; upgrade it, and retry the draft"),
-            ),
+    pub(crate) fn firsts(&self) -> Vec<SaveId> {
+        let first = |range: RangeInclusive<Ticket>| {
+            self.id_of(self.first_from(*range.start()).filter(|it| range.contains(it))?)
         };
-        self.uploads.failure(queued.ticket).cloned().or(misfit.map(reason))
+        let mut firsts = Vec::from_iter(self.ids.ranges().filter_map(first));
+        firsts.dedup_by_key(|first| first.writer);
+        firsts
     }
 
-    /// Has a save wait until the hub has been asked about its blobs again.
-    pub(crate) fn upload_again(&mut self, id: SaveId) {
-        if let Some(Entry { queued, .. }) =
-            self.tickets.get(&id).and_then(|ticket| self.entries.get(ticket))
-        {
+    /// The queued saves that a stretch builds on.
+    pub(crate) fn bases(
+        &self,
+        links: impl IntoIterator<Item = SaveId>,
+    ) -> impl Iterator<Item = Ticket> {
+        links.into_iter().filter_map(|link| self.ticket_of(link))
+    }
+
+    pub(crate) fn has_dependents(&self, ticket: Ticket) -> bool {
+        let next = self.entries.get(&ticket.next());
+        next.is_some_and(|next| self.bases(next.stretch.links()).any(|base| base == ticket))
+            || self.dependents.range((ticket, ticket)..(ticket, Ticket::END)).next().is_some()
+    }
+}
+
+/// Changing.
+impl Queue {
+    pub(crate) fn push(&mut self, stretch: Stretch) {
+        self.ids.add(stretch.id(), stretch.tickets());
+        if let Some(queued) = stretch.alone() {
             self.uploads.add(queued);
+            self.keyed
+                .extend(queued.save.once.as_deref().map(|once| (once.clone(), queued.ticket)));
+        }
+        self.insert(Entry::new(stretch));
+    }
+
+    fn far_bases(&self, stretch: &Stretch) -> Vec<(Ticket, Ticket)> {
+        let ticket = *stretch.tickets().start();
+        let bases = stretch.links().filter_map(|link| self.ids.ticket_of(link));
+        bases.filter(|base| base.next() != ticket).map(|base| (base, ticket)).collect()
+    }
+
+    fn insert(&mut self, entry: Entry) {
+        (self.len, self.bytes) =
+            (self.len + entry.stretch.count(), self.bytes + entry.stretch.size());
+        self.dependents.extend(self.far_bases(&entry.stretch));
+        self.entries.insert(*entry.stretch.tickets().start(), entry);
+    }
+
+    fn take(&mut self, ticket: Ticket) -> Option<Entry> {
+        let entry = self.entries.remove(&ticket)?;
+        (self.len, self.bytes) =
+            (self.len - entry.stretch.count(), self.bytes - entry.stretch.size());
+        self.far_bases(&entry.stretch).iter().for_each(|pair| _ = self.dependents.remove(pair));
+        Some(entry)
+    }
+
+    /// A save, which is taken out of its run if need be.
+    pub(crate) fn get(&mut self, ticket: Ticket) -> Option<&mut Entry> {
+        if let stretch @ Stretch::Run(_) = &self.containing(ticket)?.stretch {
+            let (first, saves) = (*stretch.tickets().start(), stretch.unfold());
+            let saves = saves.map_err(|error| self.damage = Some(error)).ok()?;
+            self.take(first);
+            saves.into_iter().for_each(|queued| self.insert(Entry::new(Stretch::Save(queued))));
+        }
+        self.entries.get_mut(&ticket)
+    }
+
+    /// Notes what has become of a save that [`get`](Self::get) has given.
+    pub(crate) fn end(&mut self, ticket: Ticket, ending: Ending) {
+        let Some(entry) = self.entries.get_mut(&ticket) else { return };
+        if entry.ending.is_none() {
+            self.window.land(ticket, entry.weight, &ending);
+        }
+        if let Ending::Unapplied(_) = ending {
+            self.last_unapplied = self.last_unapplied.max(ticket);
+        }
+        entry.ending = Some(Box::new(ending));
+    }
+
+    /// Has the saves from `first` on sent again. None has been remade from `unmade` on.
+    pub(crate) fn reopen(&mut self, first: Ticket, unmade: Ticket) {
+        for (_, entry) in self.entries.range_mut(first..=self.last_unapplied.max(unmade).max(first))
+        {
+            entry.ending.take_if(|ending| matches!(**ending, Ending::Unapplied(_)));
+            entry.remade = None;
+        }
+        self.last_unapplied = first;
+        self.rewind();
+    }
+
+    /// Keeps a save in another form from now on.
+    pub(crate) fn replace(&mut self, queued: QueuedSave) {
+        if let Some(entry) = self.take(queued.ticket) {
+            self.unstored.note_rewritten();
+            self.insert(Entry { stretch: Stretch::Save(Arc::new(queued)), remade: None, ..entry });
         }
     }
 
-    pub(crate) fn has_in_flight(&self) -> bool {
-        self.in_flight_bytes > 0
-    }
-
-    /// Takes every save for unsent again.
-    pub(crate) fn rewind(&mut self) {
-        self.sent_through = None;
-        self.in_flight_bytes = 0;
-    }
-
-    /// The next frame of saves that come before `unstored`, if the window has room for one. Saves that
-    /// cannot be accepted, because the room is barred or something hinders them, go as bare ids to be settled.
-    pub(crate) fn next_submit(
-        &mut self,
-        unstored: Ticket,
-        is_barred: bool,
-        capacity: &Capacity,
-        wall_micros: u64,
-    ) -> Option<Submit> {
-        let limits = &capacity.limits;
-        if self.has_in_flight() && self.in_flight_bytes >= limits.in_flight_bytes {
-            return None;
-        }
-        let before = self.sent_through.and_then(|sent| self.entries.range(..=sent).next_back());
-        let after = before.map(|(_, entry)| entry.queued.save.id);
-        let start = self.sent_through.map_or(Bound::Unbounded, Bound::Excluded);
-        let (mut saves, mut bytes, mut settle) = (Vec::<Save>::new(), 0, is_barred);
-        let end = self
-            .uploads
-            .first_blocked()
-            .filter(|_| !is_barred)
-            .map_or(unstored, |blocked| blocked.min(unstored));
-        for (ticket, entry) in self.entries.range_mut((start, Bound::Unbounded)) {
-            entry.misfit = capacity.misfit(entry);
-            let is_bare =
-                is_barred || entry.misfit.is_some() || self.uploads.failure(*ticket).is_some();
-            if *ticket >= end
-                || (bytes > 0 && (is_bare != settle || bytes + entry.size > limits.batch_bytes))
-            {
-                break;
-            }
-            settle = is_bare;
-            let mut save = match settle {
-                true => Save::new(entry.queued.save.id, Vec::new()),
-                false => entry.queued.save.clone(),
-            };
-            if save.call.is_some() {
-                save.changes.clear();
-            }
-            saves.push(save);
-            bytes += entry.size;
-            self.sent_through = Some(*ticket);
-        }
-        self.in_flight_bytes += bytes;
-        let sent_at = saves.iter().any(|save| save.deadline.is_some()).then_some(wall_micros);
-        (!saves.is_empty()).then_some(Submit { after, saves, sent_at, settle })
+    /// Takes out a save that is alone.
+    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<(Arc<QueuedSave>, Option<Ending>)> {
+        let entry = self.take(ticket)?;
+        let queued = Arc::clone(entry.queued());
+        queued.save.once.iter().for_each(|once| _ = self.keyed.remove(once));
+        self.uploads.remove(&queued);
+        self.unstored.note_removed(ticket);
+        Some((queued, entry.ending.map(|ending| *ending)))
     }
 }

@@ -1,21 +1,21 @@
 //! What an app reads of an open room.
 
 use serde::de::DeserializeOwned;
-use syncline_crdt::{Side, Text, TextCursor, Unit};
-use syncline_wire::native::{Blob, CrdtKind, JsonError, Presence};
+use syncline_crdt::{ItemId, Side, Text, TextCursor, Unit};
+use syncline_wire::native::{Blob, CrdtKind, Json, JsonError, Presence};
 use syncline_wire::{Epoch, Key};
 
 use super::{Room, RoomError};
 use crate::cell::{Live, Visible, attachments};
 use crate::client::writers::Writers;
 use crate::derived::{Observers, Sealed, Touch};
-use crate::store::QueuedSave;
-use crate::{Archive, CellValue, Draft, Lineage, Reader, Source, Ticket};
+use crate::queued::Stretch;
+use crate::{Archive, CellValue, Draft, Edit, Lineage, QueueState, Reader, Source, Ticket};
 
 impl Room {
     /// A cell's visible content.
     pub fn get(&self, key: &str) -> Option<CellValue> {
-        self.content.view.get(key).map(Visible::value)
+        self.content.view.value(key)
     }
 
     /// The cell of one kind. Where the peers of a mesh have made a key as several kinds, [`get`](Self::get)
@@ -49,7 +49,8 @@ impl Room {
         prefix: &str,
         after: Option<&Key>,
     ) -> impl Iterator<Item = (&'a Key, CellValue)> {
-        self.content.view.scan(prefix, after).map(|(key, cell)| (key, cell.value()))
+        let view = &self.content.view;
+        view.scan(prefix, after).filter_map(|(key, cell)| Some((key, view.read(key, cell)?)))
     }
 
     /// The keys that start with `prefix`, in order.
@@ -121,7 +122,24 @@ impl Room {
 
     /// Whether a save waits for its outcome.
     pub fn is_queued(&self, ticket: Ticket) -> bool {
-        self.content.queue.get(ticket).is_some()
+        self.content.queue.contains(ticket)
+    }
+
+    /// The queued saves, and how far each has got.
+    pub fn queue(&self) -> QueueState {
+        let (queue, stored) = (&self.content.queue, self.stored.head.next_ticket);
+        let sent = queue.sent_through().filter(|_| self.follower.is_answered());
+        QueueState::new(
+            queue.stretches().map(Stretch::tickets),
+            sent,
+            stored,
+            self.deferred().is_some(),
+        )
+    }
+
+    /// What the app asked for in a queued save.
+    pub fn queued_edits(&self, ticket: Ticket) -> Option<Vec<Edit>> {
+        self.content.queue.read(ticket).map(|queued| queued.edits.clone())
     }
 
     /// A position in a text, in Unicode scalars, that follows edits and means the same on every replica.
@@ -132,6 +150,11 @@ impl Room {
     /// Where such a cursor now is, unless the text there has not arrived.
     pub fn position(&self, key: &str, cursor: TextCursor) -> Option<usize> {
         self.text(key)?.position_of(Unit::Scalar, cursor)
+    }
+
+    /// The items of a sequence, each with the id by which an edit can name it.
+    pub fn items(&self, key: &str) -> Option<Vec<(ItemId, Json)>> {
+        self.content.view.get(key)?.crdt()?.items()
     }
 
     fn text(&self, key: &str) -> Option<&Text> {
@@ -163,7 +186,7 @@ impl Room {
         let confirmed = self.content.confirmed.cells().values().map(|held| &*held.cell);
         let archived = self.archives().flat_map(|archive| archive.cells.iter());
         let cells = confirmed.chain(archived).flat_map(attachments::named_by);
-        let queued = self.content.queue.iter().flat_map(QueuedSave::blobs);
+        let queued = self.content.queue.singles().flat_map(|queued| queued.blobs());
         cells.chain(queued).chain(self.drafts().flat_map(Draft::blobs))
     }
 

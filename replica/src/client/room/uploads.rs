@@ -6,7 +6,7 @@ use syncline_wire::RoomName;
 use syncline_wire::native::{Blob, Reason};
 
 use crate::Ticket;
-use crate::store::QueuedSave;
+use crate::queued::QueuedSave;
 
 /// A blob to give the hub, with [`Question::PutBlob`](syncline_wire::native::Question::PutBlob).
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,26 +1,32 @@
 //! What the app sees of a room: the confirmed cells, with the queue on top.
 //!
-//! There is one decoded copy of each cell. Changes that commute with the queue go straight into it.
+//! There is at most one decoded copy of each cell. Changes that commute with the queue go straight into it.
 //! Any other marks the cell stale, and it is rebuilt from its confirmed form and the queue.
 
-use std::collections::{BTreeMap, HashMap};
+mod pending;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use syncline_crdt::PeerId;
 use syncline_wire::Key;
 use syncline_wire::native::{Change, Op, Target, WriterId};
 
+use self::pending::Pending;
 use super::changes::Changes;
 use super::queue::Queue;
-use super::tickets::Tickets;
 use crate::cell::{
     Confirmed, CrdtError, Live, LiveDelta, MAX_CLOCK_JUMP, Patches, Staging, Visible,
 };
 use crate::derived::{Observers, Touch};
+use crate::queued::QueuedSave;
 use crate::storage_error::StorageError;
-use crate::store::QueuedSave;
-use crate::{Origin, Ticket};
+use crate::{CellValue, Origin, Ticket};
+
+/// How many of the small CRDTs that were last changed stay decoded.
+const MOST_DECODED: usize = 1024;
 
 /// With more floors than this, and than cells, it is cheaper to go on as another writer.
 const MOST_FLOORS: usize = 4096;
@@ -30,7 +36,9 @@ pub(crate) struct View {
     peer: PeerId,
     /// An app's closure may be reading a clone. Nothing is changed meanwhile.
     shown: Arc<ShownCells>,
-    pending: HashMap<Key, Pending>,
+    pending: Pending,
+    /// The CRDTs that were decoded to be changed, oldest first.
+    decoded: VecDeque<Key>,
     stale: BTreeMap<Key, Origin>,
     pub(crate) changes: Changes,
     /// The clocks of CRDTs that were rolled back or deleted, so that no operation id is used again.
@@ -41,33 +49,29 @@ pub(crate) struct View {
 struct ShownCells {
     cells: BTreeMap<Key, Visible>,
     observers: Observers,
-}
-
-/// The queued saves that are shown in one cell.
-#[derive(Debug, Default)]
-struct Pending {
-    tickets: Tickets,
-    /// Those among them that make whatever came before irrelevant.
-    overwrites: Tickets,
-    /// Whether one of them did not apply, and so is not shown after all.
-    has_misfit: bool,
+    /// The cells that have failed to decode since they were last taken.
+    unreadable: Mutex<BTreeSet<Key>>,
 }
 
 /// A cell, who has changed it, and what it held.
 type Rebuilt = (Key, Origin, Option<Visible>);
 
-fn overwrites(change: &Change) -> bool {
-    change.recreate || !matches!(change.op, Op::Edit { .. })
-}
-
 impl View {
-    /// An empty view, in which every confirmed cell is stale.
-    pub(crate) fn new(writer: WriterId, confirmed: &Confirmed) -> Self {
+    /// Shows the confirmed cells, without decoding any. Those with queued saves are stale.
+    pub(crate) fn new(writer: WriterId, confirmed: &Confirmed, queue: &Queue) -> Self {
+        let (peer, mut pending) = (PeerId::new(writer.get()), Pending::default());
+        queue.stretches().for_each(|stretch| pending.add_stretch(stretch));
+        let cells = confirmed
+            .cells()
+            .iter()
+            .map(|(key, held)| (key.clone(), Visible::stored(&held.cell, peer)))
+            .collect();
         Self {
-            peer: PeerId::new(writer.get()),
-            shown: Arc::default(),
-            pending: HashMap::new(),
-            stale: confirmed.cells().keys().map(|key| (key.clone(), Origin::Remote)).collect(),
+            peer,
+            shown: Arc::new(ShownCells { cells, ..ShownCells::default() }),
+            stale: pending.keys().map(|key| (key.clone(), Origin::Remote)).collect(),
+            pending,
+            decoded: VecDeque::new(),
             changes: Changes::default(),
             clock_floors: HashMap::new(),
         }
@@ -101,6 +105,26 @@ impl View {
         self.shown.cells.get(key)
     }
 
+    pub(crate) fn value(&self, key: &str) -> Option<CellValue> {
+        self.shown.cells.get_key_value(key).and_then(|(key, cell)| self.read(key, cell))
+    }
+
+    /// A cell that does not decode reads as absent, until its room is repaired.
+    pub(crate) fn read(&self, key: &Key, cell: &Visible) -> Option<CellValue> {
+        cell.value().or_else(|| {
+            self.shown.unreadable.lock().insert(key.clone());
+            None
+        })
+    }
+
+    pub(crate) fn has_unreadable(&self) -> bool {
+        !self.shown.unreadable.lock().is_empty()
+    }
+
+    pub(crate) fn take_unreadable(&mut self) -> Vec<Key> {
+        Vec::from_iter(std::mem::take(&mut *self.shown.unreadable.lock()))
+    }
+
     pub(crate) fn forget_floors(&mut self) {
         self.clock_floors = HashMap::new();
     }
@@ -113,13 +137,12 @@ impl View {
         self.peer
     }
 
-    /// Has another writer make the edits from now on. Every cell is rebuilt for it.
+    /// Has another writer make the edits from now on.
     pub(crate) fn set_writer(&mut self, writer: WriterId) {
-        self.peer = PeerId::new(writer.get());
+        let peer = PeerId::new(writer.get());
+        self.peer = peer;
         self.forget_floors();
-        for key in self.shown.cells.keys() {
-            self.stale.entry(key.clone()).or_insert(Origin::Remote);
-        }
+        self.cells().values_mut().for_each(|cell| cell.edit_as(peer));
     }
 
     pub(crate) fn scan<'a>(
@@ -135,14 +158,17 @@ impl View {
 
     /// Writes a cell, and returns what it held. A CRDT's clock goes on from that of any before it.
     pub(crate) fn set(&mut self, key: &Key, cell: Option<Visible>) -> Option<Visible> {
-        let is_crdt = cell.as_ref().is_some_and(|cell| cell.crdt().is_some());
+        let is_crdt = cell.as_ref().is_some_and(|cell| cell.clock().is_some());
+        let is_decoded = matches!(cell, Some(Visible::Crdt(_)));
         let old = match cell {
             Some(cell) => self.cells().insert(key.clone(), cell),
             None => self.cells().remove(key),
         };
-        let replaced = old.as_ref().and_then(Visible::crdt).map(Live::clock);
-        let floor = replaced.or_else(|| self.clock_floors.remove(key));
-        match floor {
+        if is_decoded && !matches!(old, Some(Visible::Crdt(_))) {
+            self.decoded.push_back(key.clone());
+        }
+        match old.as_ref().and_then(Visible::clock).or_else(|| self.clock_floors.remove(key)) {
+            Some(0) | None => {}
             Some(floor) if !is_crdt => _ = self.clock_floors.insert(key.clone(), floor),
             // No queue holds enough to roll a clock back this far, so such a floor is a dead cell's.
             Some(floor) => {
@@ -153,95 +179,93 @@ impl View {
                     .into_iter()
                     .for_each(|live| live.advance_clock(floor));
             }
-            None => {}
         }
         old
     }
 
     /// A CRDT cell, for a transaction to edit.
     pub(crate) fn live(&mut self, key: &Key) -> Option<&mut Live> {
-        self.cells().get_mut(key)?.live()
+        let ShownCells { cells, unreadable, .. } =
+            Arc::get_mut(&mut self.shown).expect("a room that is being read takes no changes");
+        let cell = cells.get_mut(key)?;
+        if let Visible::Stored(_) = cell {
+            match cell.live() {
+                Some(_) => self.decoded.push_back(key.clone()),
+                None => _ = unreadable.get_mut().insert(key.clone()),
+            }
+        }
+        cell.live()
+    }
+
+    /// Encodes again the small CRDTs that have not been changed for longest. Each must be as the queue says.
+    fn encode_idle(&mut self, confirmed: &Confirmed) {
+        while self.decoded.len() > MOST_DECODED
+            && let Some(key) = self.decoded.pop_front()
+        {
+            let is_confirmed = self.pending.last(&key).is_none() && !self.stale.contains_key(&key);
+            let stored =
+                confirmed.cells().get(&key).filter(|_| is_confirmed).map(|held| &held.cell);
+            self.cells()
+                .get_mut(&key)
+                .into_iter()
+                .for_each(|cell| cell.encode_if_small(&key, stored));
+        }
     }
 
     /// How to name the visible cell's generation to the hub.
     pub(crate) fn target(&self, key: &Key, confirmed: &Confirmed, queue: &Queue) -> Target {
         match confirmed.get(key.as_str()) {
-            Some(cell) if self.last_overwrite(key).is_none() => Target::Generation(cell.generation),
-            _ => {
-                let last = self.last_pending(key).and_then(|ticket| queue.get(ticket));
-                last.map_or(Target::Any, |queued| Target::SameAs(queued.save.id))
-            }
+            Some(cell) if !self.pending.is_overwritten(key) => Target::Generation(cell.generation),
+            _ => self
+                .last_pending(key)
+                .and_then(|ticket| queue.id_of(ticket))
+                .map_or(Target::Any, Target::SameAs),
         }
     }
 
     pub(crate) fn last_pending(&self, key: &Key) -> Option<Ticket> {
-        self.pending.get(key)?.tickets.last()
-    }
-
-    fn last_overwrite(&self, key: &Key) -> Option<Ticket> {
-        self.pending.get(key)?.overwrites.last()
+        self.pending.last(key)
     }
 
     /// Notes a save that a transaction has just made in the cells.
-    pub(crate) fn show_edited(&mut self, queued: &QueuedSave, staging: &mut Staging) {
+    pub(crate) fn show_edited(
+        &mut self,
+        queued: &QueuedSave,
+        staging: &mut Staging,
+        confirmed: &Confirmed,
+    ) {
         for change in &queued.save.changes {
             self.note(&change.key, staging.take_patches(&change.key), Origin::Local);
-            self.add_pending(change, queued.ticket);
+            self.pending.add(change, queued.ticket);
+        }
+        self.encode_idle(confirmed);
+    }
+
+    /// Takes a save out of a cell that it is shown in.
+    pub(crate) fn withdraw(&mut self, key: &Key, ticket: Ticket, origin: Origin) {
+        if self.pending.remove(key, ticket).is_some() {
+            let noted = self.stale.entry(key.clone()).or_insert(origin);
+            *noted = origin.max(*noted);
         }
     }
 
-    /// Notes a save from the store, which the next refresh shows.
-    pub(crate) fn show_stored(&mut self, queued: &QueuedSave) {
-        for change in &queued.save.changes {
-            self.mark_stale(&change.key);
-            self.add_pending(change, queued.ticket);
-        }
-    }
-
-    fn add_pending(&mut self, change: &Change, ticket: Ticket) {
-        let pending = self.pending.entry(change.key.clone()).or_default();
-        pending.tickets.push(ticket);
-        if overwrites(change) {
-            pending.overwrites.push(ticket);
-        }
-    }
-
-    /// Takes a save out of the cells that it is shown in.
-    pub(crate) fn withdraw(&mut self, queued: &QueuedSave, origin: Origin) {
-        for change in &queued.save.changes {
-            if self.forget(&change.key, queued.ticket).is_some() {
-                let noted = self.stale.entry(change.key.clone()).or_insert(origin);
-                *noted = origin.max(*noted);
-            }
-        }
-    }
-
-    /// Notes that a save has moved from the queue to the confirmed cells, which changes nothing
+    /// Notes that a save has moved from the queue to a confirmed cell, which changes nothing
     /// visible if it was shown.
-    pub(crate) fn confirm(&mut self, queued: &QueuedSave) {
-        for change in &queued.save.changes {
-            if self.forget(&change.key, queued.ticket) != Some(true) {
-                self.mark_stale(&change.key);
-            }
+    pub(crate) fn confirm(&mut self, key: &Key, ticket: Ticket) {
+        if self.pending.remove(key, ticket) != Some(true) {
+            self.mark_stale(key);
         }
     }
 
-    /// If the save was pending in the cell, returns whether all that was pending there is shown.
-    fn forget(&mut self, key: &Key, ticket: Ticket) -> Option<bool> {
-        let pending = self.pending.get_mut(key)?;
-        pending.tickets.remove(ticket).then_some(())?;
-        pending.overwrites.remove(ticket);
-        let was_shown = !pending.has_misfit;
-        if pending.tickets.last().is_none() {
-            self.pending.remove(key);
-        }
-        Some(was_shown)
+    /// Whether a stale cell has queued saves.
+    pub(crate) fn must_replay(&self) -> bool {
+        self.stale.keys().any(|key| self.pending.last(key).is_some())
     }
 
     /// Shows another writer's accepted change, unless a queued one hides it.
     pub(crate) fn merge(&mut self, change: &Change) {
         let key = &change.key;
-        if self.last_overwrite(key).is_some() {
+        if self.pending.is_overwritten(key) {
             return;
         }
         let (mut patches, is_stale) =
@@ -289,9 +313,16 @@ impl View {
         queue: &Queue,
     ) -> Result<(), StorageError> {
         while let Some((key, origin, old)) = self.refresh_one(confirmed, queue)? {
-            if old.as_ref().map(Visible::value) != self.get(key.as_str()).map(Visible::value) {
+            let has_changed = match (&old, self.get(key.as_str())) {
+                (Some(old), Some(new)) => old.value() != new.value(),
+                (old, new) => old.is_some() || new.is_some(),
+            };
+            if has_changed {
                 self.note(&key, Patches::default(), origin);
             }
+        }
+        if !self.is_shared() {
+            self.encode_idle(confirmed);
         }
         Ok(())
     }
@@ -320,50 +351,10 @@ impl View {
         else {
             return Ok(None);
         };
-        let new = self.rebuild(&key, confirmed, queue);
+        let new = self.pending.rebuild(&key, self.peer, confirmed, queue);
         let old = self.set(&key, new.map_err(|error| StorageError::damaged_cell(&key, error))?);
         self.stale.pop_first();
+        self.encode_idle(confirmed);
         Ok(Some((key, origin, old)))
     }
-
-    fn rebuild(
-        &mut self,
-        key: &Key,
-        confirmed: &Confirmed,
-        queue: &Queue,
-    ) -> Result<Option<Visible>, CrdtError> {
-        let confirmed = confirmed.get(key.as_str()).filter(|_| self.last_overwrite(key).is_none());
-        let mut cell =
-            confirmed.map(|cell| Visible::decode(&cell.content, self.peer)).transpose()?;
-        let Some(pending) = self.pending.get_mut(key) else { return Ok(cell) };
-        pending.has_misfit = false;
-        let start = pending.overwrites.last().unwrap_or_default();
-        for ticket in pending.tickets.starting_at(start) {
-            let Some(change) = queue.change(ticket, key) else { continue };
-            let is_dead = match change.target {
-                Target::Any => false,
-                Target::Generation(named) => confirmed.is_none_or(|cell| cell.generation != named),
-                Target::SameAs(_) => cell.is_none(),
-            };
-            pending.has_misfit |=
-                (is_dead && !overwrites(change)) || replay(&mut cell, change, self.peer).is_err();
-        }
-        Ok(cell)
-    }
-}
-
-/// Applies a queued change, or leaves the cell as it is.
-fn replay(cell: &mut Option<Visible>, change: &Change, peer: PeerId) -> Result<(), CrdtError> {
-    *cell = match (&change.op, cell.as_mut().filter(|_| !change.recreate)) {
-        (Op::Delete, _) => None,
-        (Op::Put(value), _) => Some(Visible::Value(value.clone())),
-        (Op::Edit { kind, delta }, None) => {
-            Some(Visible::Crdt(Live::restore(*kind, peer, &[], std::slice::from_ref(delta))?))
-        }
-        (Op::Edit { kind, delta }, Some(Visible::Crdt(live))) if live.kind() == *kind => {
-            return live.apply_encoded(delta);
-        }
-        (Op::Edit { .. }, Some(_)) => return Err(CrdtError::WrongKind),
-    };
-    Ok(())
 }

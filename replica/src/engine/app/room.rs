@@ -18,7 +18,9 @@ use crate::engine::error::CallError;
 use crate::engine::flows::blobs;
 use crate::engine::shared::{Handle, first};
 use crate::engine::state::{Detail, State, Topic};
-use crate::{Archive, Draft, EditError, Replica, RoomError, Terms, Ticket, Transaction};
+use crate::{
+    Archive, Draft, EditError, QueueState, Replica, RoomError, Terms, Ticket, Transaction,
+};
 
 /// What the handles of a released room see.
 static RELEASED: LazyLock<crate::Room> = LazyLock::new(Default::default);
@@ -59,6 +61,24 @@ impl Room {
     /// Streams the cells whose keys start with `prefix`: each as it is now, then its changes.
     pub fn updates(&self, prefix: &str, detail: Detail) -> Updates {
         Updates::new(Arc::clone(&self.handle), &self.name, prefix, detail)
+    }
+
+    /// Streams the queue: as it is now, then after each change. A slow consumer gets the latest.
+    pub fn queue(&self) -> BoxStream<'static, QueueState> {
+        let next = |(room, seen): (Self, Option<QueueState>)| async move {
+            let changed = |state: &mut State| match state
+                .replica
+                .room(&room.name)
+                .filter(|_| !state.life.is_closing)
+                .map(crate::Room::queue)
+            {
+                queue @ Some(_) if queue == seen => None,
+                queue => Some(queue),
+            };
+            let queue = room.handle.wait(Topic::Status, changed).await?;
+            Some((queue.clone(), (room, Some(queue))))
+        };
+        stream::unfold((self.clone(), None), next).fuse().boxed()
     }
 
     /// Collects the keys of the cells that change from now on. Each call of the result takes them.

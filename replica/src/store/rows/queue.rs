@@ -3,34 +3,40 @@
 //! A row's part is its last ticket, and it goes once the head's `first_pending` has passed that. Saves that
 //! leave the queue out of turn are named in rows of their own until then.
 
-use bytes::{Buf, BufMut, Bytes};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use syncline_crdt::packing::Writer;
 use syncline_wire::Protobuf;
 use syncline_wire::native::Save;
 
 use super::kind::{DEQUEUED, QUEUED};
-use super::{Damage, Row, Table, to_json};
+use super::{Damage, LAST_PART, Row, Table, to_json};
 use crate::Ticket;
-use crate::store::{QueuedSave, ReplicaCommit, ReplicaRoom};
+use crate::draft::Intent;
+use crate::queued::{QueuedSave, Stretch, read_stretches, write_stretch};
+use crate::store::{ReplicaCommit, ReplicaRoom};
 
 /// A row is closed once it has this much.
 const ROW_BYTES: usize = 32 << 10;
 
+/// How a row starts. One of version 1 starts with a ticket instead, which is never 0.
+const MARKER: [u8; 8] = [0; 8];
+
 pub(super) fn write<T: Table>(table: &mut T, commit: &ReplicaCommit) -> Result<(), T::Error> {
     let first_pending = commit.head.first_pending;
-    let (mut body, mut saves) = (
-        Vec::new(),
-        commit.enqueued.iter().filter(|queued| queued.ticket >= first_pending).peekable(),
-    );
-    while let Some(queued) = saves.next() {
-        body.put_u64_le(queued.ticket.get());
-        for part in [queued.intent.get().as_bytes(), &queued.save.to_protobuf()] {
-            body.put_u64_le(part.len() as u64);
-            body.put_slice(part);
+    if let Some(first) = commit.requeued {
+        table.delete(QUEUED, "", first.get()..=LAST_PART)?;
+    }
+    let mut rest = commit.enqueued.iter().peekable();
+    while rest.peek().is_some() {
+        let (mut body, mut last) = (Writer::default(), Ticket::default());
+        body.raw(&MARKER);
+        while let Some(stretch) = rest.next_if(|_| body.as_slice().len() < ROW_BYTES) {
+            write_stretch(&mut body, stretch);
+            last = *stretch.tickets().end();
         }
-        if body.len() >= ROW_BYTES || saves.peek().is_none() {
-            table.put(QUEUED, "", queued.ticket.get(), &body)?;
-            body.clear();
-        }
+        table.put(QUEUED, "", last.get(), body.as_slice())?;
     }
     for run in commit.dequeued.chunk_by(|one, next| one.next() == *next) {
         if let Some(last) = run.last().filter(|last| **last >= first_pending) {
@@ -45,16 +51,16 @@ pub(super) fn write<T: Table>(table: &mut T, commit: &ReplicaCommit) -> Result<(
 }
 
 pub(super) fn add(room: &mut ReplicaRoom, Row { mut body, .. }: Row) -> Result<(), Damage> {
+    if body.starts_with(&MARKER) {
+        room.queue.extend(read_stretches(&body.slice(MARKER.len()..))?);
+        return Ok(());
+    }
     while body.has_remaining() {
         let (ticket, intent, save) =
             (Ticket::new(body.try_get_u64_le()?), take(&mut body)?, take(&mut body)?);
-        if ticket >= room.head.first_pending {
-            room.queue.push(QueuedSave {
-                ticket,
-                intent: serde_json::from_slice(&intent)?,
-                save: Save::from_own_protobuf(save)?,
-            });
-        }
+        let Intent { edits, .. } = serde_json::from_slice(&intent)?;
+        let queued = QueuedSave::new(ticket, Save::from_own_protobuf(save)?, edits);
+        room.queue.push(Stretch::Save(Arc::new(queued)));
     }
     Ok(())
 }
@@ -66,9 +72,6 @@ fn take(body: &mut Bytes) -> Result<Bytes, Damage> {
 }
 
 pub(super) fn remove(room: &mut ReplicaRoom, row: &Row) -> Result<(), Damage> {
-    let first: Ticket = row.json()?;
-    let start = room.queue.partition_point(|queued| queued.ticket < first);
-    let count = room.queue[start..].partition_point(|queued| queued.ticket.get() <= row.part);
-    room.queue.drain(start..start + count);
+    room.dequeued.push(row.json()?..=Ticket::new(row.part));
     Ok(())
 }

@@ -6,23 +6,23 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use syncline_wire::{Protobuf, RoomName};
 
-use super::kind::{ARCHIVE, CELL, DEQUEUED, DRAFT, KEPT, PAGE, QUEUED, SHADOWED};
+use super::kind::{ARCHIVE, CELL, DEQUEUED, DRAFT, KEPT, PAGE, QUEUED, RENAMES, SHADOWED};
 use super::{Damage, Decode, Encode, LAST_PART, Row, Table, cells, queue, to_json};
 use crate::store::{AcceptedRecord, HeldRoom, ReplicaCommit, ReplicaRoom, RoomHead};
-use crate::{Archive, CellKind, Principal, Ticket};
+use crate::{Archive, CellKind, HubInfo, Ticket};
 
 #[derive(Serialize, Deserialize)]
 struct Head {
     #[serde(flatten)]
     room: RoomHead,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    owner: Option<Principal>,
+    #[serde(flatten)]
+    hub: HubInfo,
 }
 
 impl HeldRoom {
     pub(in crate::store) fn read(name: RoomName, head: &[u8]) -> Result<Self, Damage> {
-        let Head { room, owner } = serde_json::from_slice(head)?;
-        Ok(Self { name, head: room, owner })
+        let Head { room, hub } = serde_json::from_slice(head)?;
+        Ok(Self { name, head: room, hub })
     }
 }
 
@@ -33,7 +33,7 @@ impl Encode for ReplicaCommit {
     }
 
     fn head(&self) -> Vec<u8> {
-        to_json(&Head { room: self.head, owner: self.owner.clone() })
+        to_json(&Head { room: self.head, hub: self.hub.clone() })
     }
 
     fn write<T: Table>(&self, table: &mut T) -> Result<(), T::Error> {
@@ -48,6 +48,12 @@ impl Encode for ReplicaCommit {
             table.put(DRAFT, "", draft.id().get(), &to_json(draft))?;
         }
         delete(table, DRAFT, &self.discarded)?;
+        if self.forgets_renames {
+            table.delete(RENAMES, "", 0..=LAST_PART)?;
+        }
+        for (retry, renames) in &self.renames {
+            table.put(RENAMES, "", retry.get(), &to_json(renames))?;
+        }
 
         if let Some(forgotten) = self.kept_from.and_then(|first| first.checked_sub(1)) {
             table.delete(KEPT, "", 0..=forgotten)?;
@@ -95,6 +101,7 @@ impl Decode for ReplicaRoom {
             DEQUEUED => queue::remove(self, &row)?,
             SHADOWED => self.shadowed.push(row.protobuf()?),
             DRAFT => self.drafts.push(row.json()?),
+            RENAMES => self.renames.push(row.json()?),
             KEPT => self.kept.push(AcceptedRecord { number: row.part, saves: row.body }),
             PAGE => self.pages.push(row.protobuf()?),
             ARCHIVE if row.part == 0 => {

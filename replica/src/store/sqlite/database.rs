@@ -11,15 +11,14 @@ use super::{files, rooms};
 use crate::store::StorageError;
 use crate::store::rows::Encode;
 
-/// SQLite's `user_version`.
-const VERSION: u32 = 1;
-
 /// What distinguishes one kind of store from another.
 pub(super) struct Format {
     /// Also the stem of its files' names.
     pub(super) kind: &'static str,
     /// For SQLite's `application_id`.
     pub(super) application_id: i32,
+    /// For its `user_version`. The rows of earlier versions are read as they are.
+    pub(super) version: u32,
     /// The tables that it has besides its rooms.
     pub(super) schema: &'static str,
 }
@@ -30,6 +29,8 @@ pub(super) struct Database {
     path: PathBuf,
     /// The number of the latest commit.
     commits: i64,
+    /// The version that its next commit raises it to.
+    upgrade: Option<u32>,
     /// Why nothing is written: SQLite has found its own structure broken, or the file is another process's.
     refusal: Option<StorageError>,
     /// The machines cache what they store, so only one may use a store at a time. Last, so that it
@@ -50,10 +51,11 @@ impl Format {
         files::create(path, |unfinished| {
             let sql = format!(
                 "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {} {}
-                 PRAGMA application_id = {}; PRAGMA user_version = {VERSION};",
+                 PRAGMA application_id = {}; PRAGMA user_version = {};",
                 rooms::SCHEMA,
                 self.schema,
-                self.application_id
+                self.application_id,
+                self.version
             );
             let created = Connection::open(unfinished).and_then(|file| file.execute_batch(&sql));
             created.map_err(|error| named(unfinished, error.into()))
@@ -99,8 +101,15 @@ impl Database {
         mode.ok().filter(|mode| mode == "normal")?;
         let connection = connect(&self.path, "NORMAL").ok()?;
         Some(
-            Self { connection, path: self.path.clone(), commits: 0, refusal: None, lock: None }
-                .read_only(),
+            Self {
+                connection,
+                path: self.path.clone(),
+                commits: 0,
+                upgrade: None,
+                refusal: None,
+                lock: None,
+            }
+            .read_only(),
         )
     }
 
@@ -132,7 +141,8 @@ impl Database {
             connected => connected,
         };
         let connection = connection.map_err(|error| named(&path, error.into()))?;
-        let mut database = Self { connection, path, commits: 0, refusal: None, lock: None };
+        let mut database =
+            Self { connection, path, commits: 0, upgrade: None, refusal: None, lock: None };
         database.check_format(format)?;
         database.commits = database.read(rooms::check_list)?;
         Ok(database)
@@ -147,10 +157,15 @@ impl Database {
             let cause = format!("not a Syncline {} store", format.kind);
             return Err(named(&self.path, Fault::Damaged(cause)));
         }
-        if version > VERSION {
+        if version > format.version {
             let store = self.path.display().to_string();
-            return Err(StorageError::NewerFormat { store, found: version, supported: VERSION });
+            return Err(StorageError::NewerFormat {
+                store,
+                found: version,
+                supported: format.version,
+            });
         }
+        self.upgrade = Some(format.version).filter(|current| *current > version);
         Ok(())
     }
 
@@ -184,8 +199,12 @@ impl Database {
     /// Writes all of `commits` in one transaction.
     pub(super) fn commit(&mut self, commits: &[impl Encode]) -> Result<(), StorageError> {
         let number = self.commits.saturating_add(i64::from(!commits.is_empty()));
-        self.write(|file| commits.iter().try_for_each(|one| rooms::commit(file, one, number)))?;
-        self.commits = number;
+        let upgrade = self.upgrade;
+        self.write(|file| {
+            upgrade.map_or(Ok(()), |version| file.pragma_update(None, "user_version", version))?;
+            commits.iter().try_for_each(|one| rooms::commit(file, one, number))
+        })?;
+        (self.commits, self.upgrade) = (number, None);
         // The commit stands even if the note fails.
         self.lock.iter_mut().for_each(|lock| _ = lock.note_commit(number));
         Ok(())

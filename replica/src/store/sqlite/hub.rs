@@ -15,6 +15,7 @@ use crate::store::{HubCommit, HubRoom, StorageError};
 const FORMAT: Format = Format {
     kind: "hub",
     application_id: i32::from_be_bytes(*b"SynH"),
+    version: 1,
     schema: "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;",
 };
 

@@ -8,8 +8,12 @@ use super::database::{Database, Format};
 use super::rooms::{self, Entry};
 use crate::store::{HeldRoom, ReplicaCommit, ReplicaRoom, StorageError};
 
-const FORMAT: Format =
-    Format { kind: "replica", application_id: i32::from_be_bytes(*b"SynR"), schema: "" };
+const FORMAT: Format = Format {
+    kind: "replica",
+    application_id: i32::from_be_bytes(*b"SynR"),
+    version: 2,
+    schema: "",
+};
 
 /// A replica's store, in `replica.sqlite`. Every method blocks on the disk.
 #[derive(Debug)]

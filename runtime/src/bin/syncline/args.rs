@@ -179,6 +179,9 @@ pub enum ClientCommand {
         /// Only if the hub has no such cell
         #[arg(long)]
         if_absent: bool,
+        /// Only if the hub has such a cell
+        #[arg(long, conflicts_with_all = ["if_absent", "if_revision"])]
+        if_present: bool,
         #[command(flatten)]
         terms: SaveOptions,
     },
@@ -186,6 +189,25 @@ pub enum ClientCommand {
     Delete {
         #[command(flatten)]
         cell: CellArgs,
+        #[command(flatten)]
+        terms: SaveOptions,
+    },
+    /// Delete every cell whose key starts with a prefix, in one save
+    DeletePrefix {
+        /// The room
+        room: RoomName,
+        /// The start of the keys, such as todos/42/
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        prefix: String,
+        #[command(flatten)]
+        terms: SaveOptions,
+    },
+    /// Give a cell another key; edits that others have made meanwhile follow it
+    Move {
+        #[command(flatten)]
+        cell: CellArgs,
+        /// Its new key, which must be free
+        to: Key,
         #[command(flatten)]
         terms: SaveOptions,
     },
@@ -241,6 +263,9 @@ pub enum ClientCommand {
         /// Print its revision instead
         #[arg(long)]
         revision: bool,
+        /// Print a sequence's items with their ids
+        #[arg(long, conflicts_with = "revision")]
+        ids: bool,
     },
     /// Print a room as one JSON object
     Dump {

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use serde::Serialize;
-use syncline::{Edit, Epoch, Expect, Principal, RoomError, RoomName, State, Status, Value};
+use syncline::{Edit, Epoch, Expect, ItemId, Json, Principal, RoomError, RoomName, Value};
 
 use crate::args::{CellArgs, ClientCommand, ClientOptions};
 use crate::claims::Claims;
@@ -10,14 +10,13 @@ use crate::session::{Purpose, Session};
 use crate::write::{self, Work};
 use crate::{
     Ending, admission, apply, complain, drafts, folder, is_broken_pipe, log, print, print_json,
-    rooms, watch,
+    rooms, status, watch,
 };
 
 #[derive(Serialize)]
-struct StatusLine {
-    #[serde(flatten)]
-    status: Status,
-    owner: Option<Principal>,
+struct Item {
+    id: ItemId,
+    value: Json,
 }
 
 pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::Result<Ending> {
@@ -57,6 +56,8 @@ fn makes_saves(command: &ClientCommand) -> bool {
         command,
         Put { .. }
             | Delete { .. }
+            | DeletePrefix { .. }
+            | Move { .. }
             | Splice { .. }
             | Add { .. }
             | Call { .. }
@@ -73,17 +74,25 @@ async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Resu
             json,
             if_revision,
             if_absent,
+            if_present,
             terms,
         } => {
             let expect = if_revision
                 .map(Epoch::new)
                 .map(Expect::Revision)
-                .or(if_absent.then_some(Expect::Absent));
+                .or(if_absent.then_some(Expect::Absent))
+                .or(if_present.then_some(Expect::Present));
             let edit = Edit::Put { key, value: Value::Json(json), expect };
             write::run(session, &room, Work::Edit(edit), terms).await
         }
         ClientCommand::Delete { cell: CellArgs { room, key }, terms } => {
             write::run(session, &room, Work::Edit(Edit::Delete { key }), terms).await
+        }
+        ClientCommand::DeletePrefix { room, prefix, terms } => {
+            write::run(session, &room, Work::DeletePrefix(prefix), terms).await
+        }
+        ClientCommand::Move { cell: CellArgs { room, key }, to, terms } => {
+            write::run(session, &room, Work::Edit(Edit::Move { key, to }), terms).await
         }
         ClientCommand::Splice { cell: CellArgs { room, key }, pos, replacement, terms } => {
             let (delete, text) = replacement.parts();
@@ -101,21 +110,13 @@ async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Resu
         ClientCommand::Rooms { prefix, follow } => rooms::run(session, &prefix, follow).await,
         ClientCommand::Folder(args) => folder::run(session, args).await,
         ClientCommand::Apply { room, file } => apply::run(session, &room, file).await,
-        ClientCommand::Get { cell, revision } => get(session, cell, revision).await,
+        ClientCommand::Get { cell, revision, ids } => get(session, cell, revision, ids).await,
         ClientCommand::Dump { room } => print_json(&session.room(&room).await?.scan("")),
         ClientCommand::Sync { rooms } => sync(session, rooms).await,
         ClientCommand::Watch { room, prefix } => {
             watch::run(session, &room, &prefix.unwrap_or_default()).await
         }
-        ClientCommand::Status { json: true } => print_json(&StatusLine {
-            status: session.client.status(),
-            owner: session.client.owner(),
-        }),
-        ClientCommand::Status { json: false } => {
-            Ok(describe(&session.client.status(), session.client.owner())
-                .lines()
-                .try_for_each(print)?)
-        }
+        ClientCommand::Status { json } => status::run(&session.client, json),
         ClientCommand::HandOver { subject } => {
             anyhow::ensure!(!subject.is_empty(), "the subject is empty");
             Ok(session.client.hand_over(Principal::new(subject)).await?)
@@ -133,6 +134,7 @@ async fn get(
     session: &mut Session,
     CellArgs { room, key }: CellArgs,
     revision: bool,
+    ids: bool,
 ) -> anyhow::Result<()> {
     let room = session.room(&room).await?;
     let value = room.get(key.as_str()).with_context(|| match room.is_ready() {
@@ -142,6 +144,13 @@ async fn get(
             room.name()
         ),
     })?;
+    if ids {
+        let items =
+            room.items(key.as_str()).with_context(|| format!("{key:?} is not a sequence"))?;
+        return print_json(&Vec::from_iter(
+            items.into_iter().map(|(id, value)| Item { id, value }),
+        ));
+    }
     if !revision {
         return print_json(&value);
     }
@@ -171,17 +180,4 @@ async fn sync(session: &mut Session, mut names: Vec<RoomName>) -> anyhow::Result
     let last = errors.pop();
     errors.iter().for_each(|error| complain(format_args!("error: {error:#}")));
     last.map_or(Ok(()), Err)
-}
-
-fn describe(status: &Status, owner: Option<Principal>) -> String {
-    let state = match status.state {
-        State::Synced => "synced when last connected",
-        State::Pending => "pending",
-        _ => "not caught up with a hub",
-    };
-    let Status { pending, drafts, archives, .. } = status;
-    let owner = owner.map(|owner| format!("\nowner: {:?}", owner.as_str())).unwrap_or_default();
-    format!(
-        "state: {state}\nqueued saves: {pending}\ndrafts: {drafts}\narchives: {archives}{owner}"
-    )
 }

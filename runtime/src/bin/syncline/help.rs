@@ -24,6 +24,8 @@ hold --store ./hub --lift
 put notes title '"Plan"'
 put notes owner '{"name":"Ada"}' --if-absent
 delete notes title
+delete-prefix board cards/42/
+move board todo/7 done/7
 splice notes body 0 0 Hello
 splice notes body 0 5 Goodbye
 add notes likes 1

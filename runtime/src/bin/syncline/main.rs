@@ -17,6 +17,7 @@ mod report;
 mod rooms;
 mod serve;
 mod session;
+mod status;
 mod tally;
 mod terminal;
 mod token_file;

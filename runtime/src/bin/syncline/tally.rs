@@ -65,7 +65,10 @@ fn content_bytes(edit: &Edit) -> usize {
         | Edit::Assign { value, .. }
         | Edit::Sequence {
             edit: SequenceEdit::Insert(value) | SequenceEdit::Replace(value), ..
-        } => value.as_str().len(),
+        }
+        | Edit::Item { edit: SequenceEdit::Insert(value) | SequenceEdit::Replace(value), .. } => {
+            value.as_str().len()
+        }
         _ => 0,
     }
 }

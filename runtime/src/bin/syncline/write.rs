@@ -11,6 +11,7 @@ use crate::{print, print_json};
 
 pub enum Work {
     Edit(Edit),
+    DeletePrefix(String),
     Call(MutatorName, Json),
 }
 
@@ -28,12 +29,15 @@ pub async fn run(
     if let Some(time) = options.expires_in {
         save = save.expires_in(time);
     }
-    let (save, edit) = match work {
-        Work::Edit(edit) => (save, Some(edit)),
-        Work::Call(mutator, arguments) => (save.calling(mutator.as_str(), &arguments), None),
+    if let Work::Call(mutator, arguments) = &work {
+        save = save.calling(mutator.as_str(), arguments);
+    }
+    let is_call = matches!(work, Work::Call(..));
+    let edit = |tx: &mut Transaction<'_>| match work {
+        Work::Edit(edit) => tx.apply(edit),
+        Work::DeletePrefix(prefix) => tx.delete_prefix(&prefix),
+        Work::Call(..) => Ok(()),
     };
-    let is_call = edit.is_none();
-    let edit = |tx: &mut Transaction<'_>| edit.map_or(Ok(()), |edit| tx.apply(edit));
     if options.draft {
         return Ok(print(save.keep(edit).await?.id())?);
     }

@@ -1,10 +1,13 @@
 //! Native envelopes.
 
+use std::mem;
+
 use super::pb::envelope::Frame;
 use super::question::Exchanged;
 use super::{Convert, enumeration, malformed, missing, pb, required};
 use crate::native::{
-    Deferral, Envelope, MeshFrame, Obstacle, Part, RoomFrame, Submit, TokenFault, Unavailable,
+    Deferral, Envelope, HubLimits, MeshFrame, Obstacle, Part, RoomFrame, Submit, TokenFault,
+    Unavailable,
 };
 use crate::{DecodeError, Epoch, RoomName};
 
@@ -17,6 +20,7 @@ impl Convert for Envelope {
     fn to_pb(&self) -> pb::Envelope {
         let (room, frame) = match *self {
             Self::Room { ref room, ref frame } => (room.as_str(), room_frame_to_pb(frame)),
+            Self::Limits(ref limits) => ("", Frame::Limits(HubLimits::to_pb(limits))),
             Self::Receiving => ("", Frame::Receiving(pb::Empty {})),
             Self::Ping { nonce } => ("", Frame::Ping(pb::Ping { nonce })),
             Self::Heartbeat { nonce, ref rooms, holding, directory } => (
@@ -51,6 +55,9 @@ impl Convert for Envelope {
 
     fn from_pb(envelope: pb::Envelope) -> Result<Self, DecodeError> {
         let frame = match envelope.frame.ok_or_else(|| missing("the envelope's frame"))? {
+            Frame::Limits(limits) => {
+                return Ok(Self::Limits(Box::new(HubLimits::from_pb(limits)?)));
+            }
             Frame::Receiving(_) => return Ok(Self::Receiving),
             Frame::Ping(pb::Ping { nonce }) => return Ok(Self::Ping { nonce }),
             Frame::Heartbeat(pb::Heartbeat { nonce, rooms, holding, directory }) => {
@@ -101,18 +108,19 @@ impl Convert for Envelope {
             }
             Frame::Presence(update) => RoomFrame::Presence(Convert::from_pb(update)?),
             Frame::Subscribe(subscribe) => RoomFrame::Subscribe(Convert::from_pb(subscribe)?),
-            Frame::Submit(submit) => RoomFrame::Submit(Submit {
-                after: Option::from_pb(submit.after)?,
-                saves: Vec::from_pb(submit.saves)?,
-                sent_at: submit.sent_at,
-                settle: submit.settle,
-            }),
+            Frame::Submit(mut submit) => match Vec::from_pb(mem::take(&mut submit.runs))? {
+                runs if runs.is_empty() => RoomFrame::Submit(Submit::from_pb(submit)?),
+                runs => RoomFrame::SubmitRuns(Submit::from_pb(submit)?, runs),
+            },
             Frame::Resumed(pb::Resumed { request, epoch }) => {
                 RoomFrame::Resumed { request, epoch: Epoch::new(epoch) }
             }
             Frame::Forked(pb::Forked { request }) => RoomFrame::Forked { request },
             Frame::SnapshotPage(page) => RoomFrame::SnapshotPage(Convert::from_pb(page)?),
-            Frame::Delta(delta) => RoomFrame::Delta(Convert::from_pb(delta)?),
+            Frame::Delta(mut delta) => match Vec::from_pb(mem::take(&mut delta.runs))? {
+                runs if runs.is_empty() => RoomFrame::Delta(Convert::from_pb(delta)?),
+                runs => RoomFrame::DeltaRuns(Convert::from_pb(delta)?, runs),
+            },
             Frame::Outcomes(list) => RoomFrame::Outcomes(Vec::from_pb(list.outcomes)?),
             Frame::Deferred(deferral) => RoomFrame::Deferred(Deferral {
                 save: required(deferral.save, "a deferral's save")?,
@@ -139,12 +147,13 @@ fn room_frame_to_pb(frame: &RoomFrame) -> Frame {
         }
         RoomFrame::Presence(update) => Frame::Presence(update.to_pb()),
         RoomFrame::Subscribe(subscribe) => Frame::Subscribe(subscribe.to_pb()),
-        RoomFrame::Submit(submit) => Frame::Submit(pb::Submit {
-            after: submit.after.to_pb(),
-            saves: submit.saves.to_pb(),
-            sent_at: submit.sent_at,
-            settle: submit.settle,
-        }),
+        RoomFrame::Submit(submit) => Frame::Submit(submit.to_pb()),
+        RoomFrame::SubmitRuns(submit, runs) => {
+            Frame::Submit(pb::Submit { runs: runs.to_pb(), ..submit.to_pb() })
+        }
+        RoomFrame::DeltaRuns(delta, runs) => {
+            Frame::Delta(pb::RoomDelta { runs: runs.to_pb(), ..delta.to_pb() })
+        }
         &RoomFrame::Resumed { request, epoch } => {
             Frame::Resumed(pb::Resumed { request, epoch: epoch.get() })
         }
@@ -180,3 +189,30 @@ impl Convert for (RoomName, Epoch) {
         Ok((RoomName::from_pb(room.room)?, Epoch::new(room.epoch)))
     }
 }
+
+macro_rules! same_fields {
+    ($name:ident { $($field:ident),* }) => {
+        impl Convert for $name {
+            type Pb = pb::$name;
+
+            fn to_pb(&self) -> pb::$name {
+                pb::$name { $($field: self.$field),* }
+            }
+
+            fn from_pb(pb::$name { $($field),* }: pb::$name) -> Result<Self, DecodeError> {
+                Ok(Self { $($field),* })
+            }
+        }
+    };
+}
+
+same_fields!(HubLimits {
+    save_bytes,
+    cell_bytes,
+    room_bytes,
+    blob_bytes,
+    room_blob_bytes,
+    presence_bytes,
+    rooms_per_link,
+    saves_per_second
+});

@@ -5,7 +5,7 @@ pub struct Envelope {
     pub room: ::prost::alloc::string::String,
     #[prost(
         oneof = "envelope::Frame",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27"
     )]
     pub frame: ::core::option::Option<envelope::Frame>,
 }
@@ -63,10 +63,31 @@ pub mod envelope {
         Presence(super::PresenceUpdate),
         #[prost(message, tag = "26")]
         Part(super::Part),
+        #[prost(message, tag = "27")]
+        Limits(super::HubLimits),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Empty {}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct HubLimits {
+    #[prost(uint64, tag = "1")]
+    pub save_bytes: u64,
+    #[prost(uint64, tag = "2")]
+    pub cell_bytes: u64,
+    #[prost(uint64, tag = "3")]
+    pub room_bytes: u64,
+    #[prost(uint64, tag = "4")]
+    pub blob_bytes: u64,
+    #[prost(uint64, tag = "5")]
+    pub room_blob_bytes: u64,
+    #[prost(uint64, tag = "6")]
+    pub presence_bytes: u64,
+    #[prost(uint64, tag = "7")]
+    pub rooms_per_link: u64,
+    #[prost(uint64, tag = "8")]
+    pub saves_per_second: u64,
+}
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Ping {
     #[prost(uint64, tag = "1")]
@@ -248,6 +269,25 @@ pub struct Submit {
     pub sent_at: ::core::option::Option<u64>,
     #[prost(bool, tag = "4")]
     pub settle: bool,
+    #[prost(message, repeated, tag = "5")]
+    pub runs: ::prost::alloc::vec::Vec<Run>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Run {
+    #[prost(uint32, tag = "1")]
+    pub place: u32,
+    #[prost(message, optional, tag = "2")]
+    pub first: ::core::option::Option<SaveId>,
+    #[prost(uint32, tag = "3")]
+    pub count: u32,
+    #[prost(string, tag = "4")]
+    pub key: ::prost::alloc::string::String,
+    #[prost(enumeration = "CrdtKind", tag = "5")]
+    pub kind: i32,
+    #[prost(uint64, optional, tag = "6")]
+    pub generation: ::core::option::Option<u64>,
+    #[prost(bytes = "bytes", tag = "7")]
+    pub deltas: ::prost::bytes::Bytes,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct SaveId {
@@ -295,18 +335,31 @@ pub struct Call {
 pub struct Condition {
     #[prost(string, tag = "1")]
     pub key: ::prost::alloc::string::String,
-    #[prost(oneof = "condition::Test", tags = "2, 3")]
+    #[prost(oneof = "condition::Test", tags = "2, 3, 4, 5")]
     pub test: ::core::option::Option<condition::Test>,
 }
 /// Nested message and enum types in `Condition`.
 pub mod condition {
-    #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Oneof)]
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
     pub enum Test {
         #[prost(message, tag = "2")]
         Absent(super::Empty),
         #[prost(uint64, tag = "3")]
         Revision(u64),
+        #[prost(message, tag = "4")]
+        Present(super::Empty),
+        #[prost(message, tag = "5")]
+        Move(super::Move),
     }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Move {
+    #[prost(string, tag = "1")]
+    pub to: ::prost::alloc::string::String,
+    #[prost(uint64, optional, tag = "2")]
+    pub generation: ::core::option::Option<u64>,
+    #[prost(message, optional, tag = "3")]
+    pub same_as: ::core::option::Option<SaveId>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Change {
@@ -379,6 +432,8 @@ pub struct RoomDelta {
     pub accepted_at: u64,
     #[prost(message, repeated, tag = "4")]
     pub saves: ::prost::alloc::vec::Vec<Save>,
+    #[prost(message, repeated, tag = "5")]
+    pub runs: ::prost::alloc::vec::Vec<Run>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct SnapshotPage {
@@ -1271,8 +1326,9 @@ impl CommandStatus {
 }
 pub mod layout {
     use super::super::census::{Field, Layout};
-    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE)), Field(21, false, Some(&MESHFRAME)), Field(22, false, Some(&EMPTY)), Field(24, false, Some(&SETPRESENCE)), Field(25, false, Some(&PRESENCEUPDATE)), Field(26, false, Some(&PART))]);
+    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE)), Field(21, false, Some(&MESHFRAME)), Field(22, false, Some(&EMPTY)), Field(24, false, Some(&SETPRESENCE)), Field(25, false, Some(&PRESENCEUPDATE)), Field(26, false, Some(&PART)), Field(27, false, Some(&HUBLIMITS))]);
     pub const EMPTY: Layout = Layout(&[]);
+    pub const HUBLIMITS: Layout = Layout(&[]);
     pub const PING: Layout = Layout(&[]);
     pub const HEARTBEAT: Layout = Layout(&[Field(2, true, Some(&ROOMEPOCH))]);
     pub const AUTHENTICATE: Layout = Layout(&[]);
@@ -1294,17 +1350,19 @@ pub mod layout {
     pub const LOGPAGE: Layout = Layout(&[Field(4, true, Some(&LOGENTRY))]);
     pub const LOGENTRY: Layout = Layout(&[Field(4, false, Some(&SAVE))]);
     pub const UNAVAILABLE: Layout = Layout(&[]);
-    pub const SUBMIT: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(2, true, Some(&SAVE))]);
+    pub const SUBMIT: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(2, true, Some(&SAVE)), Field(5, true, Some(&RUN))]);
+    pub const RUN: Layout = Layout(&[Field(2, false, Some(&SAVEID))]);
     pub const SAVEID: Layout = Layout(&[]);
     pub const SAVE: Layout = Layout(&[Field(1, false, Some(&SAVEID)), Field(2, true, Some(&SAVEID)), Field(3, true, Some(&CONDITION)), Field(4, true, Some(&CHANGE)), Field(6, false, Some(&ONCE)), Field(7, false, Some(&CALL))]);
     pub const ONCE: Layout = Layout(&[]);
     pub const CALL: Layout = Layout(&[]);
-    pub const CONDITION: Layout = Layout(&[Field(2, false, Some(&EMPTY))]);
+    pub const CONDITION: Layout = Layout(&[Field(2, false, Some(&EMPTY)), Field(4, false, Some(&EMPTY)), Field(5, false, Some(&MOVE))]);
+    pub const MOVE: Layout = Layout(&[Field(3, false, Some(&SAVEID))]);
     pub const CHANGE: Layout = Layout(&[Field(7, false, Some(&SAVEID)), Field(4, false, Some(&VALUE)), Field(5, false, Some(&EMPTY)), Field(6, false, Some(&EDIT))]);
     pub const VALUE: Layout = Layout(&[Field(3, false, Some(&BLOB))]);
     pub const BLOB: Layout = Layout(&[]);
     pub const EDIT: Layout = Layout(&[]);
-    pub const ROOMDELTA: Layout = Layout(&[Field(2, false, Some(&CURSOR)), Field(4, true, Some(&SAVE))]);
+    pub const ROOMDELTA: Layout = Layout(&[Field(2, false, Some(&CURSOR)), Field(4, true, Some(&SAVE)), Field(5, true, Some(&RUN))]);
     pub const SNAPSHOTPAGE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(3, true, Some(&CELL)), Field(5, true, Some(&MARK)), Field(8, true, None), Field(9, false, Some(&BOOKMARK))]);
     pub const CELL: Layout = Layout(&[Field(4, false, Some(&VALUE)), Field(5, false, Some(&CRDT))]);
     pub const CRDT: Layout = Layout(&[Field(3, true, None)]);

@@ -80,6 +80,7 @@ impl Convert for Delta {
             cursor: Some(self.cursor.to_pb()),
             accepted_at: self.accepted_at,
             saves: self.saves.to_pb(),
+            runs: Vec::new(),
         }
     }
 

@@ -2,7 +2,8 @@
 
 use super::{Convert, malformed, missing, pb, required};
 use crate::native::{
-    Blob, Call, Cell, Change, Condition, Content, CrdtKind, Once, Op, Save, SaveId, Target, Value,
+    Blob, Call, Cell, Change, Condition, Content, CrdtKind, Once, Op, Run, Save, SaveId, Submit,
+    Target, Value,
 };
 use crate::{DecodeError, Epoch};
 
@@ -28,6 +29,55 @@ impl Convert for SaveId {
 
     fn from_pb(id: pb::SaveId) -> Result<Self, DecodeError> {
         Ok(Self { writer: id.writer.try_into().map_err(malformed)?, sequence: id.sequence })
+    }
+}
+
+impl Convert for Submit {
+    type Pb = pb::Submit;
+
+    fn to_pb(&self) -> pb::Submit {
+        let Self { after, saves, sent_at, settle } = self;
+        pb::Submit {
+            after: after.to_pb(),
+            saves: saves.to_pb(),
+            sent_at: *sent_at,
+            settle: *settle,
+            runs: Vec::new(),
+        }
+    }
+
+    fn from_pb(
+        pb::Submit { after, saves, sent_at, settle, .. }: pb::Submit,
+    ) -> Result<Self, DecodeError> {
+        Ok(Self { after: Option::from_pb(after)?, saves: Vec::from_pb(saves)?, sent_at, settle })
+    }
+}
+
+impl Convert for Run {
+    type Pb = pb::Run;
+
+    fn to_pb(&self) -> pb::Run {
+        pb::Run {
+            place: self.place,
+            first: Some(self.first.to_pb()),
+            count: self.count,
+            key: self.key.to_pb(),
+            kind: self.kind.to_pb(),
+            generation: self.generation.map(Epoch::get),
+            deltas: self.deltas.clone(),
+        }
+    }
+
+    fn from_pb(run: pb::Run) -> Result<Self, DecodeError> {
+        Ok(Self {
+            place: run.place,
+            first: required(run.first, "a run's first save")?,
+            count: run.count,
+            key: Convert::from_pb(run.key)?,
+            kind: CrdtKind::from_pb(run.kind)?,
+            generation: run.generation.map(Epoch::new),
+            deltas: run.deltas,
+        })
     }
 }
 
@@ -100,6 +150,15 @@ impl Convert for Condition {
         let (key, test) = match self {
             Self::Absent { key } => (key, Test::Absent(pb::Empty {})),
             Self::Revision { key, revision } => (key, Test::Revision(revision.get())),
+            Self::Present { key } => (key, Test::Present(pb::Empty {})),
+            Self::Move { key, target, to } => {
+                let (generation, same_as) = match target {
+                    Target::Any => (None, None),
+                    Target::Generation(epoch) => (Some(epoch.get()), None),
+                    Target::SameAs(save) => (None, Some(save.to_pb())),
+                };
+                (key, Test::Move(pb::Move { to: to.to_pb(), generation, same_as }))
+            }
         };
         pb::Condition { key: key.as_str().into(), test: Some(test) }
     }
@@ -110,6 +169,12 @@ impl Convert for Condition {
         Ok(match condition.test.ok_or_else(|| missing("a condition's test"))? {
             Test::Absent(_) => Self::Absent { key },
             Test::Revision(revision) => Self::Revision { key, revision: Epoch::new(revision) },
+            Test::Present(_) => Self::Present { key },
+            Test::Move(pb::Move { to, generation, same_as }) => {
+                let same_as = Option::from_pb(same_as)?.map(Target::SameAs);
+                let target = generation.map(Epoch::new).map(Target::Generation).or(same_as);
+                Self::Move { key, target: target.unwrap_or_default(), to: Convert::from_pb(to)? }
+            }
         })
     }
 }

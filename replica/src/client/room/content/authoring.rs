@@ -5,20 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use syncline_crdt::PeerId;
-use syncline_wire::native::{
-    Call, Change, CrdtKind, Json, Once, Op, Reason, ReasonCode, Save, SaveId, Target,
-};
+use syncline_wire::native::{Call, Json, Once, Save, Target};
 use syncline_wire::{Epoch, IdempotencyKey, Key, MutatorName, RoomName};
 
-use super::content::Content;
-use super::queue::Queue;
-use super::view::View;
+use super::Content;
 use crate::cell::{Confirmed, Live, Staging, Visible, Workspace};
-use crate::draft::Intent;
+use crate::client::room::queue::{Queue, links};
+use crate::client::room::view::View;
 use crate::limits::{OVERHEAD_BYTES, micros, save_size};
 use crate::link::digest;
-use crate::store::QueuedSave;
-use crate::{CellKind, CellValue, Draft, Edit, EditError, Limits};
+use crate::queued::{Notes, QueuedSave};
+use crate::{CellKind, CellValue, Draft, EditError, Limits, Ticket};
 
 /// What a save is, besides its edits.
 #[derive(Clone, Debug, Default)]
@@ -34,10 +31,12 @@ pub struct Terms {
     pub idempotency_key: Option<IdempotencyKey>,
     /// Has the save handed back as expired if the hub gets to it any later.
     pub expires_in: Option<Duration>,
+    /// Earlier saves of the room without which it makes no sense. If one comes back, so does this.
+    pub after: Vec<Ticket>,
 }
 
 impl Terms {
-    /// A retry has no deadline. Nor has it a key that the hub would only answer in the same way.
+    /// A retry has no deadline and no ties. Nor has it a key that the hub would only answer in the same way.
     pub(crate) fn of_retry(draft: &Draft) -> Self {
         Self {
             call: draft.call().map(|(mutator, arguments)| (mutator.clone(), arguments.clone())),
@@ -45,7 +44,7 @@ impl Terms {
                 .idempotency_key()
                 .filter(|_| !draft.reason().code.uses_key())
                 .cloned(),
-            expires_in: None,
+            ..Self::default()
         }
     }
 }
@@ -79,35 +78,56 @@ impl Content {
 
     /// The save so far, but for what it builds on.
     pub(crate) fn prepare(&mut self, open: &OpenSave, limits: &Limits) -> Result<Save, EditError> {
-        let changes = open.staging.changes(&self.workspace());
-        to_save(Save::new(self.next_save, changes), open, limits)
+        let is_no_save = |tie: &&Ticket| {
+            **tie >= self.next_ticket
+                || self.drafts.get(**tie).is_some_and(|draft| draft.save.is_none())
+        };
+        open.terms
+            .after
+            .iter()
+            .find(is_no_save)
+            .map_or(Ok(()), |tie| Err(EditError::NoSuchSave(*tie)))?;
+        let (id, cells) = (self.next_save, self.workspace());
+        let mut save = Save::new(id, open.staging.changes(&cells));
+        save.conditions = open.staging.conditions(&cells, open.terms.call.is_none());
+        to_save(save, open, limits)
     }
 
     /// Gives a prepared save its ticket, and shows it for good.
-    pub(crate) fn seal(&mut self, mut save: Save, staging: &mut Staging) -> Arc<QueuedSave> {
+    pub(crate) fn seal(
+        &mut self,
+        mut save: Save,
+        OpenSave { terms, staging, .. }: &mut OpenSave,
+    ) -> Arc<QueuedSave> {
         if let Some(once) = save.once.as_mut().filter(|_| staging.has_misfit) {
-            (once.replay_only, save.changes) = (true, Vec::new());
-            staging.abandon(&mut self.workspace());
+            (once.replay_only, save.changes, save.conditions) = (true, Vec::new(), Vec::new());
+            self.abandon(staging);
         }
-        if save.call.is_none() {
-            save.builds_on = save.changes.iter().filter_map(|change| self.base(change)).collect();
-            save.builds_on.sort_unstable();
-            save.builds_on.dedup();
+        let tied = |tie: &Ticket| self.queue.id_of(*tie).or_else(|| self.drafts.get(*tie)?.save);
+        let others = terms.after.iter().filter_map(tied).chain(self.queue.guard());
+        save.builds_on =
+            links(&save, |key| self.queue.base(self.view.last_pending(key)?, key), others);
+        let mut queued = QueuedSave::new(self.take_ticket(), save, mem::take(&mut staging.edits));
+        queued.edits.shrink_to_fit();
+        if !terms.after.is_empty() {
+            queued.notes =
+                Some(Box::new(Notes { ties: mem::take(&mut terms.after), ..Notes::default() }));
         }
-        let intent = intent(&save, mem::take(&mut staging.edits)).encode();
-        let queued = Arc::new(QueuedSave { ticket: self.take_ticket(), save, intent });
         self.next_save.sequence += 1;
-        self.view.show_edited(&queued, staging);
+        self.view.show_edited(&queued, staging, &self.confirmed);
         staging.keep();
-        queued
+        Arc::new(queued)
+    }
+
+    /// Takes back the edits that have not become a save.
+    pub(crate) fn abandon(&mut self, staging: &mut Staging) {
+        staging.abandon(&mut self.workspace());
     }
 
     /// Keeps a prepared save unshown. Its edits have been tried, so a draft is at least sound when it is made.
-    pub(crate) fn keep_draft(&mut self, save: &Save, staging: &mut Staging) -> Draft {
-        let intent = intent(save, mem::take(&mut staging.edits)).encode();
-        let reason = Reason::new(ReasonCode::Kept, "it has not been submitted");
+    pub(crate) fn keep_draft(&mut self, save: Save, staging: &mut Staging) -> Draft {
         let draft =
-            Draft::new(self.take_ticket(), None, reason, &intent).expect("it was just encoded");
+            Draft::kept(&QueuedSave::new(self.take_ticket(), save, mem::take(&mut staging.edits)));
         self.add_kept_draft(draft.clone());
         draft
     }
@@ -118,21 +138,6 @@ impl Content {
             _ => Err(EditError::QueueFull { limit: limits.queue_bytes }),
         }
     }
-
-    /// The queued save without which a change would not mean what its author saw.
-    fn base(&self, change: &Change) -> Option<SaveId> {
-        let last = self.queue.get(self.view.last_pending(&change.key)?)?.save.id;
-        let builds_on_last = match (&change.op, change.target) {
-            (_, Target::SameAs(_)) => true,
-            _ if change.recreate => false,
-            // Each writer's additions form a chain of their own.
-            (Op::Edit { kind: CrdtKind::Counter, .. }, Target::Generation(_)) => {
-                last.writer == self.next_save.writer
-            }
-            (op, _) => matches!(op, Op::Edit { .. }),
-        };
-        builds_on_last.then_some(last)
-    }
 }
 
 fn to_save(
@@ -140,14 +145,8 @@ fn to_save(
     OpenSave { terms, staging, .. }: &OpenSave,
     limits: &Limits,
 ) -> Result<Save, EditError> {
-    save.conditions = staging.conditions.clone();
     save.deadline = terms.expires_in.map(|time| staging.wall_micros().saturating_add(micros(time)));
     if let Some((mutator, arguments)) = terms.call.clone() {
-        if let Some(change) =
-            save.changes.iter().find(|change| matches!(change.op, Op::Edit { .. }))
-        {
-            return Err(EditError::Unpredictable(change.key.clone()));
-        }
         save.call = Some(Box::new(Call { mutator, arguments: Some(arguments), result: None }));
     }
     if let Some(key) = terms.idempotency_key.clone() {
@@ -158,18 +157,13 @@ fn to_save(
         let body = digest(blake3::hash(&body.expect("edits have only string keys")));
         save.once = Some(Box::new(Once { key, body, replay_only: false }));
     }
-    // Each change may yet add a dependency.
-    match save_size(&save) + save.changes.len() * OVERHEAD_BYTES {
+    // Each change and each tie may yet add a dependency.
+    match save_size(&save) + (save.changes.len() + terms.after.len()) * OVERHEAD_BYTES {
         bytes if bytes > limits.save_bytes => {
             Err(EditError::TooLarge { bytes, limit: limits.save_bytes })
         }
         _ => Ok(save),
     }
-}
-
-fn intent(save: &Save, edits: Vec<Edit>) -> Intent {
-    let idempotency_key = save.once.as_ref().map(|once| once.key.clone());
-    Intent { edits, call: save.call.as_deref().cloned(), idempotency_key }
 }
 
 impl Workspace for Shown<'_> {
@@ -178,15 +172,15 @@ impl Workspace for Shown<'_> {
     }
 
     fn get(&self, key: &str) -> Option<CellValue> {
-        self.view.get(key).map(Visible::value)
+        self.view.value(key)
     }
 
     fn kind(&self, key: &Key) -> Option<CellKind> {
         self.view.get(key.as_str()).map(Visible::kind)
     }
 
-    fn len(&self, key: &Key) -> usize {
-        self.view.get(key.as_str()).map_or(0, Visible::len)
+    fn read(&self, key: &Key, read: &mut dyn FnMut(&Live)) {
+        self.view.get(key.as_str()).and_then(Visible::crdt).into_iter().for_each(read);
     }
 
     fn keys(&self, prefix: &str) -> Vec<Key> {
@@ -203,6 +197,10 @@ impl Workspace for Shown<'_> {
 
     fn set(&mut self, key: &Key, cell: Option<Visible>) -> bool {
         self.view.set(key, cell).is_some()
+    }
+
+    fn take(&mut self, key: &Key) -> Option<Visible> {
+        self.view.set(key, None)
     }
 
     fn live(&mut self, key: &Key) -> Option<&mut Live> {

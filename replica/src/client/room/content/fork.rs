@@ -7,8 +7,10 @@ use syncline_wire::native::{
 };
 use syncline_wire::{Epoch, Key};
 
-use super::content::Content;
+use super::Content;
 use crate::cell::Visible;
+use crate::client::room::queue::Ending;
+use crate::queued::Stretch;
 use crate::storage_error::StorageError;
 use crate::{Archive, Draft};
 
@@ -22,8 +24,7 @@ fn is_same(ours: &Cell, theirs: &Cell) -> bool {
 impl Content {
     /// Each writer's first save that the hub may lack, answered or not.
     pub(crate) fn in_doubt(&self) -> Result<Vec<SaveId>, StorageError> {
-        let mut firsts: Vec<SaveId> =
-            self.accepted.read()?.into_iter().map(|(_, id, _)| id).collect();
+        let mut firsts: Vec<SaveId> = self.accepted.read()?.iter().map(Stretch::id).collect();
         firsts.extend(self.unanswered());
         firsts.sort_unstable();
         firsts.dedup_by_key(|first| first.writer);
@@ -41,16 +42,22 @@ impl Content {
             marks.iter().map(|mark| (mark.writer, mark)).collect();
         let is_accepted =
             |id: SaveId| marks.get(&id.writer).is_some_and(|mark| mark.accepts(id.sequence));
-        let (survivors, lost): (Vec<_>, Vec<_>) =
-            self.accepted.read()?.into_iter().partition(|(_, id, _)| is_accepted(*id));
-        self.accepted.replace(survivors);
-        for (ticket, id, intent) in lost {
-            let detail = "the hub accepted it, and was then restored to a time before that";
-            let draft =
-                Draft::new(ticket, Some(id), Reason::new(ReasonCode::Lost, detail), &intent)?;
-            draft.edits().iter().for_each(|edit| self.view.mark_rolled_back(edit.key()));
-            self.add_returned(draft);
+        self.release_all();
+        let (mut survivors, mut lost) = (Vec::new(), Vec::new());
+        for stretch in self.accepted.read()? {
+            let saves = stretch.unfold()?;
+            let (kept, gone): (Vec<_>, Vec<_>) =
+                saves.into_iter().partition(|queued| is_accepted(queued.save.id));
+            survivors.extend(if gone.is_empty() { vec![stretch] } else { Stretch::fold(&kept) });
+            lost.extend(gone);
         }
+        self.accepted.replace(survivors);
+        for queued in &lost {
+            let detail = "the hub accepted it, and was then restored to a time before that";
+            queued.edits.iter().for_each(|edit| self.view.mark_rolled_back(edit.key()));
+            self.add_returned(Draft::returned(queued, Reason::new(ReasonCode::Lost, detail), None));
+        }
+        self.rebasing.lost.extend(lost);
 
         let is_lost =
             |ours: &&Cell| snapshot.get(&ours.key).is_none_or(|theirs| !is_same(ours, theirs));
@@ -58,8 +65,7 @@ impl Content {
         let cells: Vec<Cell> = confirmed.filter(is_lost).cloned().collect();
         let is_decided =
             |id: SaveId| marks.get(&id.writer).is_some_and(|mark| id.sequence <= mark.through);
-        self.return_misled(&cells, is_decided)?;
-        self.satisfied.clear();
+        self.return_misled(&cells, is_decided);
         self.archive(cells, epoch);
         Ok(())
     }
@@ -80,22 +86,21 @@ impl Content {
     /// The new history uses the lost one's epochs again, so a lost revision or generation could
     /// match by chance. The hub has just said that it has not decided these saves, and they are not
     /// sent to it again, so the replica may return them itself.
-    fn return_misled(
-        &mut self,
-        lost: &[Cell],
-        is_decided: impl Fn(SaveId) -> bool,
-    ) -> Result<(), StorageError> {
+    fn return_misled(&mut self, lost: &[Cell], is_decided: impl Fn(SaveId) -> bool) {
         let is_lost = |key: &&Key| lost.binary_search_by(|cell| cell.key.cmp(key)).is_ok();
-        let undecided =
-            self.queue.iter().map(|queued| &queued.save).filter(|save| !is_decided(save.id));
-        let misled = undecided
-            .filter_map(|save| Some((save.id, named_by_epoch(save).find(is_lost)?.clone())));
-        for (id, key) in misled.collect::<Vec<_>>() {
+        let undecided = self.queue.singles().filter(|queued| !is_decided(queued.save.id));
+        let misled = undecided.filter_map(|queued| {
+            Some((queued.clone(), named_by_epoch(&queued.save).find(is_lost)?.clone()))
+        });
+        for (queued, key) in misled.collect::<Vec<_>>() {
             let detail =
                 format!("the hub was restored, and no longer has {key:?} as this save saw it");
-            self.hand_back(id, Reason::new(ReasonCode::Lost, detail))?;
+            // It cannot wait for a rebase: after a crash it would be sent.
+            self.queue
+                .end(queued.ticket, Ending::Returned(Reason::new(ReasonCode::Lost, detail), None));
+            self.leave(queued.ticket);
+            self.rebasing.lost.push(queued);
         }
-        Ok(())
     }
 }
 

@@ -1,0 +1,81 @@
+//! The operations that stand for others.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Scope;
+use crate::PeerId;
+use crate::id::Id;
+
+/// New ids for the characters, items and nodes of one CRDT.
+#[derive(Clone, Debug, Default)]
+pub struct Aliases {
+    /// By the last id of each range.
+    ranges: BTreeMap<(Scope, PeerId, u64), Alias>,
+    added: Vec<Alias>,
+}
+
+/// Consecutive ids, and the first of those that stand for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alias {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    leaf: Option<(PeerId, u64)>,
+    old: (PeerId, u64),
+    new: (PeerId, u64),
+    len: u32,
+}
+
+impl Aliases {
+    /// Takes on ones that [`take_added`](Self::take_added) has given.
+    pub fn extend(&mut self, aliases: impl IntoIterator<Item = Alias>) {
+        self.ranges.extend(aliases.into_iter().filter_map(|alias| Some((alias.address()?, alias))));
+    }
+
+    /// Removes those that have come since the last call, and returns them.
+    pub fn take_added(&mut self) -> Vec<Alias> {
+        for address in self.added.iter().filter_map(Alias::address) {
+            self.ranges.remove(&address);
+        }
+        std::mem::take(&mut self.added)
+    }
+
+    pub(crate) fn add(&mut self, scope: Scope, old: Id, new: Id, len: u32) {
+        let pair = |id: Id| (id.peer, id.counter);
+        let alias = Alias { leaf: scope.map(pair), old: pair(old), new: pair(new), len };
+        self.extend([alias]);
+        self.added.push(alias);
+    }
+
+    /// What stands for the start of a range, and for how many of its ids.
+    pub(crate) fn of_range(&self, scope: Scope, mut first: Id, mut len: u32) -> (Id, u32) {
+        // Work may have come back again after a retry. No honest chain is longer than this.
+        for _ in 0..self.ranges.len() {
+            let later = (scope, first.peer, first.counter)..=(scope, first.peer, u64::MAX);
+            let Some(((.., last), alias)) = self.ranges.range(later).next() else { break };
+            let Some(offset) = first.counter.checked_sub(alias.old.1) else {
+                len = u64::from(len).min(alias.old.1 - first.counter) as u32;
+                break;
+            };
+            len = u64::from(len).min(last - first.counter + 1) as u32;
+            first = Id::new(alias.new.1 + offset, alias.new.0);
+            // A leaf's text uses withdrawn ids again, so a new one may look like an old one.
+            if scope.is_some() {
+                break;
+            }
+        }
+        (first, len)
+    }
+
+    pub(crate) fn of(&self, scope: Scope, id: Id) -> Id {
+        self.of_range(scope, id, 1).0
+    }
+}
+
+impl Alias {
+    fn address(&self) -> Option<(Scope, PeerId, u64)> {
+        let id = |(peer, counter)| Id::new(counter, peer);
+        let is_sound = id(self.old).can_start(self.len) && id(self.new).can_start(self.len);
+        is_sound.then(|| (self.leaf.map(id), self.old.0, id(self.old).last_of(self.len)))
+    }
+}

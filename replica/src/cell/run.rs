@@ -1,0 +1,149 @@
+//! Turning saves into runs and back, for the queue and for links.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use syncline_crdt::packing::MAX_DELTA_BYTES;
+use syncline_wire::native::{Change, Op, Run, Save, SaveId, Target};
+
+use super::{CrdtError, LiveDelta, attachments};
+use crate::limits::{OVERHEAD_BYTES, save_size};
+
+/// Fewer saves than this gain too little from packing.
+pub(crate) const SHORTEST_RUN: usize = 16;
+
+/// The most saves that the runs of one frame may hold.
+pub(crate) const MOST_IN_RUNS: usize = 1 << 14;
+
+/// The change and the delta of a save that can be in a run.
+pub(crate) fn member(save: &Save) -> Option<(&Change, &Bytes)> {
+    let Save { id, builds_on, conditions, changes, deadline: None, once: None, call: None } = save
+    else {
+        return None;
+    };
+    let before = SaveId { sequence: id.sequence.checked_sub(1)?, ..*id };
+    let [change @ Change { op: Op::Edit { delta, .. }, recreate: false, target, .. }] =
+        &changes[..]
+    else {
+        return None;
+    };
+    let fits = *builds_on == [before]
+        && conditions.is_empty()
+        && (matches!(target, Target::Generation(_)) || *target == Target::SameAs(before))
+        && delta.len() <= MAX_DELTA_BYTES
+        && attachments::of_save(save).next().is_none();
+    fits.then_some((change, delta))
+}
+
+/// Whether two saves can follow each other in a run.
+pub(crate) fn continues(earlier: &Save, later: &Save) -> bool {
+    let (Some((one, _)), Some((next, _))) = (member(earlier), member(later)) else { return false };
+    let targets = match (one.target, next.target) {
+        (Target::SameAs(_), Target::SameAs(_)) => true,
+        (one, next) => one == next,
+    };
+    let kinds = matches!((&one.op, &next.op), (Op::Edit { kind, .. }, Op::Edit { kind: other, .. }) if kind == other);
+    later.builds_on[0] == earlier.id && one.key == next.key && targets && kinds
+}
+
+/// The run that these saves would be, without its deltas.
+fn describe<'a>(mut saves: impl ExactSizeIterator<Item = &'a Save>) -> Option<Run> {
+    let (count, first) = (saves.len().try_into().ok()?, saves.next()?);
+    let Change { key, target, op: Op::Edit { kind, .. }, .. } = member(first)?.0 else {
+        return None;
+    };
+    let generation = if let Target::Generation(epoch) = target { Some(*epoch) } else { None };
+    Some(Run::new(first.id, count, key.clone(), *kind, generation))
+}
+
+/// Packs saves that [continue](continues) each other.
+pub(crate) fn pack<'a>(saves: impl ExactSizeIterator<Item = &'a Save> + Clone) -> Option<Run> {
+    let mut run = describe(saves.clone())?;
+    let mut deltas = saves.filter_map(|save| match &save.changes.first()?.op {
+        Op::Edit { delta, .. } => Some(&delta[..]),
+        _ => None,
+    });
+    run.deltas = LiveDelta::pack(run.kind, &mut deltas)?.into();
+    Some(run)
+}
+
+/// The saves of a run.
+pub(crate) fn unpack(run: &Run) -> Result<Vec<Save>, CrdtError> {
+    let (Run { first, key, kind, .. }, count) = (run, run.count as usize);
+    let end = first.sequence.checked_add(run.count.into());
+    let end =
+        end.filter(|_| first.sequence > 0 && count <= MOST_IN_RUNS).ok_or(CrdtError::LongRun)?;
+    let (mut bytes, mut ranges) = (Vec::new(), Vec::<Range<usize>>::new());
+    LiveDelta::unpack(*kind, &run.deltas, count, &mut |delta| {
+        ranges.push(bytes.len()..bytes.len() + delta.len());
+        bytes.extend_from_slice(delta);
+    })?;
+    let bytes = Bytes::from(bytes);
+    let save = |(sequence, range)| {
+        let before = SaveId { sequence: sequence - 1, ..*first };
+        let target = run.generation.map_or(Target::SameAs(before), Target::Generation);
+        let op = Op::Edit { kind: *kind, delta: bytes.slice(range) };
+        let change = Change { key: key.clone(), target, recreate: false, op };
+        Save { builds_on: vec![before], ..Save::new(SaveId { sequence, ..*first }, vec![change]) }
+    };
+    Ok((first.sequence..end).zip(ranges).map(save).collect())
+}
+
+/// Takes the runs out of a frame's saves. Those that the receiver `has` go without their deltas.
+pub(crate) fn fold(saves: &mut Vec<Save>, has: impl Fn(SaveId) -> bool) -> Vec<Run> {
+    if saves.len() < SHORTEST_RUN {
+        return Vec::new();
+    }
+    let (mut runs, mut is_folded, mut place, mut space) = (Vec::new(), Vec::new(), 0, MOST_IN_RUNS);
+    for chunk in saves.chunk_by(|one, next| continues(one, next) && has(one.id) == has(next.id)) {
+        let run = match (SHORTEST_RUN..=space).contains(&chunk.len()) {
+            true if has(chunk[0].id) => describe(chunk.iter()),
+            true => pack(chunk.iter()),
+            false => None,
+        };
+        is_folded.resize(is_folded.len() + chunk.len(), run.is_some());
+        match run {
+            Some(mut run) => {
+                (run.place, space) = (place, space - chunk.len());
+                runs.push(run);
+            }
+            None => place += chunk.len() as u32,
+        }
+    }
+    let mut is_folded = is_folded.into_iter();
+    saves.retain(|_| is_folded.next() == Some(false));
+    runs
+}
+
+/// Puts runs back among a frame's saves, unless they take more than `max_bytes`. `own` gives the saves that came
+/// without their deltas.
+pub(crate) fn unfold(
+    saves: &mut Vec<Save>,
+    runs: &[Run],
+    mut max_bytes: usize,
+    own: impl Fn(SaveId) -> Option<Save>,
+) -> Result<(), CrdtError> {
+    let count: u64 = runs.iter().map(|run| u64::from(run.count)).sum();
+    if count > MOST_IN_RUNS.min(max_bytes / OVERHEAD_BYTES) as u64 {
+        return Err(CrdtError::LongRun);
+    }
+    let (mut others, mut placed) = (std::mem::take(saves).into_iter(), 0);
+    for run in runs {
+        saves.extend(others.by_ref().take(run.place.saturating_sub(placed) as usize));
+        placed = placed.max(run.place);
+        let id = |offset| SaveId { sequence: run.first.sequence.wrapping_add(offset), ..run.first };
+        let unfolded = match run.deltas.is_empty() {
+            true => (0..run.count.into())
+                .map(|offset| own(id(offset)))
+                .collect::<Option<_>>()
+                .ok_or(CrdtError::NotAtHand)?,
+            false => unpack(run)?,
+        };
+        max_bytes = max_bytes
+            .checked_sub(unfolded.iter().map(save_size).sum())
+            .ok_or(CrdtError::LongRun)?;
+        saves.extend(unfolded);
+    }
+    saves.extend(others);
+    Ok(())
+}

@@ -1,0 +1,408 @@
+//! How saves leave the queue: for the confirmed cells, or for the drafts.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+
+use syncline_wire::native::{
+    Cell, Change, Condition, Json, Mark, Op, Reason, ReasonCode, Save, SaveId, Verdict,
+};
+use syncline_wire::{Epoch, Key};
+
+use super::Content;
+use crate::client::event::{Answer, Outcome};
+use crate::client::room::queue::{Ending, Entry};
+use crate::client::room::rebase::{Rebase, Surroundings, dependency};
+use crate::draft::MadeDelta;
+use crate::queued::{QueuedSave, Rounds};
+use crate::{Draft, Origin, Ticket};
+
+/// Applying a rebase costs as much as the queue. So it waits until the hub has answered this share of the queue since the last
+/// time, unless the queue is short.
+const SHARE_ANSWERED: usize = 4;
+const SHORT_QUEUE: usize = 32;
+
+/// How many saves are unpacked at once, while a rebase is applied.
+const UNPACKED: u64 = 4096;
+
+#[derive(Debug, Default)]
+pub(super) struct Rebasing {
+    under_way: Option<Rebase>,
+    /// No save before this one is open.
+    frontier: Ticket,
+    /// The queue's count of answers at which a rebase may next be applied.
+    due_at: u64,
+    /// The saves that a restored hub has lost, until a rebase has taken them out of the queue's history.
+    pub(super) lost: Vec<Arc<QueuedSave>>,
+}
+
+/// The hub's word.
+impl Content {
+    /// The open save that has this id now.
+    pub(crate) fn sent_as(&mut self, id: SaveId) -> Option<Ticket> {
+        let ticket = self.queue.ticket_of(id)?;
+        self.queue
+            .get(ticket)
+            .is_some_and(|entry| entry.is_open() && entry.save().id == id)
+            .then_some(ticket)
+    }
+
+    /// Takes the save at `epoch` of the hub's log. Call [`advance`](Self::advance) after a batch.
+    pub(crate) fn confirm(&mut self, save: &Save, epoch: Epoch) {
+        let ticket = self.queue.ticket_of(save.id);
+        let own = ticket
+            .and_then(|ticket| self.queue.get(ticket))
+            .filter(|entry| entry.is_open() && is_logged_as(entry, save));
+        let is_as_shown = own.as_ref().map(|entry| {
+            entry.save().id == save.id
+                && save.call.is_none()
+                && entry.save().changes == save.changes
+        });
+        let mut predicted = Vec::new();
+        if let Some((ticket, is_as_shown)) = ticket.zip(is_as_shown) {
+            let result = save.call.as_ref().and_then(|call| call.result.clone());
+            predicted = self.accept(
+                ticket,
+                save.id,
+                (epoch, result),
+                (!is_as_shown).then(|| save.changes.clone()),
+            );
+        }
+        for change in &save.changes {
+            if is_as_shown != Some(true) && !predicted.contains(&change.key) {
+                self.view.merge(change);
+            }
+            self.confirmed.apply(change, epoch);
+        }
+    }
+
+    /// Replaces the confirmed cells, and ends the queued saves that the new ones contain.
+    pub(crate) fn install(&mut self, cells: BTreeMap<Key, Cell>, marks: &[Mark], epoch: Epoch) {
+        for key in self.confirmed.install(cells) {
+            self.view.mark_stale(&key);
+        }
+        for first in self.queue.firsts() {
+            let Some(mark) = marks.iter().find(|mark| mark.writer == first.writer) else {
+                continue;
+            };
+            for (start, last) in accepted_spans(mark, first.sequence) {
+                let start = SaveId { sequence: start, ..first };
+                for tickets in self.queue.tickets_of(start, last) {
+                    for ticket in (tickets.start().get()..=tickets.end().get()).map(Ticket::new) {
+                        let Some(entry) = self.queue.get(ticket).filter(|entry| entry.is_open())
+                        else {
+                            continue;
+                        };
+                        let id = entry.save().id.original().later_by(start.round());
+                        self.accept(
+                            ticket,
+                            id,
+                            (epoch, mark.result(id.sequence).cloned()),
+                            Some(Vec::new()),
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    /// Returns the cells that go on showing its prediction, for the sake of the saves that build on that.
+    fn accept(
+        &mut self,
+        ticket: Ticket,
+        id: SaveId,
+        (epoch, result): (Epoch, Option<Json>),
+        logged: Option<Vec<Change>>,
+    ) -> Vec<Key> {
+        let mut predicted = Vec::new();
+        if let Some(entry) = self.queue.alone(ticket).filter(|_| logged.is_some()) {
+            for Change { key, op, .. } in &entry.queued().save.changes {
+                let is_built_on =
+                    matches!(op, Op::Edit { .. }) && self.view.last_pending(key) > Some(ticket);
+                match is_built_on
+                    && entry.save().call.is_some()
+                    && self.queue.has_dependents(ticket)
+                {
+                    true => predicted.push(key.clone()),
+                    false => self.view.withdraw(key, ticket, Origin::Remote),
+                }
+            }
+        }
+        self.end(ticket, Ending::Accepted { id, epoch, result, logged });
+        predicted
+    }
+
+    /// `reach` is the epoch up to which an accepted save has nothing more to wait for.
+    pub(crate) fn take_verdict(&mut self, id: SaveId, verdict: Verdict, reach: Epoch) {
+        match verdict {
+            // It leaves the queue only as the cursor moves over it, so it is never missing from view.
+            Verdict::Accepted { epoch, .. } if epoch > reach => {}
+            Verdict::Accepted { epoch, result } => {
+                self.sent_as(id).into_iter().for_each(|ticket| {
+                    _ = self.accept(ticket, id, (epoch, result.clone()), Some(Vec::new()))
+                })
+            }
+            Verdict::Satisfied { epoch, result } => {
+                if self.sent_as(id).is_some() {
+                    self.satisfied.insert(id, (epoch, result));
+                }
+            }
+            Verdict::Returned(reason) => self
+                .sent_as(id)
+                .into_iter()
+                .for_each(|ticket| self.refuse(ticket, id, reason.clone())),
+        }
+    }
+
+    fn refuse(&mut self, ticket: Ticket, id: SaveId, reason: Reason) {
+        let ending = match reason.code {
+            ReasonCode::Dependency | ReasonCode::Skipped => Ending::Unapplied(reason),
+            ReasonCode::MissingBase if !self.rebasing.lost.is_empty() => Ending::Unapplied(reason),
+            ReasonCode::ReusedId if id.round() > 0 => return self.queue.ask_again(ticket),
+            ReasonCode::Forbidden => {
+                Ending::Returned(self.queue.hindrance(ticket).unwrap_or(reason), None)
+            }
+            // The hub records no such verdict, and so drops the frames that follow this save.
+            ReasonCode::WrongWriter => {
+                self.queue.rewind();
+                Ending::Returned(reason, None)
+            }
+            _ => Ending::Returned(reason, None),
+        };
+        self.end(ticket, ending);
+    }
+
+    /// Ends the satisfied saves that wait for no later epoch than this.
+    pub(crate) fn end_satisfied(&mut self, reached: Epoch) {
+        for (id, (epoch, result)) in
+            Vec::from_iter(self.satisfied.extract_if(.., |_, (epoch, _)| *epoch <= reached))
+        {
+            if let Some(ticket) = self.sent_as(id) {
+                self.end(ticket, Ending::Satisfied { epoch, result });
+            }
+        }
+    }
+}
+
+/// Leaving the queue.
+impl Content {
+    fn end(&mut self, ticket: Ticket, ending: Ending) {
+        self.queue.end(ticket, ending);
+        if self.rebasing.under_way.is_none() {
+            self.release(ticket);
+        }
+    }
+
+    /// Lets an ended save go unless a rebase may need it, and likewise those that it has kept in the queue.
+    fn release(&mut self, ticket: Ticket) {
+        let (mut next, mut bases, told) = (Some(ticket), Vec::new(), self.answers.len());
+        while let Some(ticket) = next.take().or_else(|| bases.pop()) {
+            let Some(entry) = self
+                .queue
+                .alone(ticket)
+                .filter(|entry| !entry.is_open() && rounds_ahead(entry) == 0)
+            else {
+                continue;
+            };
+            if !(is_withdrawn(entry) && self.queue.has_dependents(ticket)) {
+                bases.extend(self.queue.bases(entry.save().builds_on.iter().copied()));
+                self.leave(ticket);
+            }
+        }
+        self.answers[told..].sort_by_key(|answer| answer.ticket);
+    }
+
+    pub(super) fn leave(&mut self, ticket: Ticket) {
+        let Some((mut queued, Some(ending))) = self.queue.remove(ticket) else { return };
+        let keys = queued.save.changes.iter().map(|change| &change.key);
+        match &ending {
+            Ending::Accepted { logged: None, .. } => {
+                keys.for_each(|key| self.view.confirm(key, ticket))
+            }
+            Ending::Accepted { .. } => {
+                keys.for_each(|key| self.view.withdraw(key, ticket, Origin::Remote))
+            }
+            _ => keys.for_each(|key| self.view.withdraw(key, ticket, Origin::Rollback)),
+        }
+        let (epoch, result) = match ending {
+            Ending::Accepted { id, epoch, result, .. } => {
+                if queued.save.id != id {
+                    Arc::make_mut(&mut queued).save.id = id;
+                }
+                self.accepted.push(queued);
+                (epoch, result)
+            }
+            Ending::Satisfied { epoch, result } => (epoch, result),
+            Ending::Returned(reason, base) => {
+                return self.add_returned(Draft::returned(&queued, reason, base));
+            }
+            Ending::Unapplied(reason) => {
+                return self.add_returned(Draft::returned(&queued, reason, None));
+            }
+        };
+        self.answers.push(Answer { ticket, outcome: Outcome::Accepted { epoch }, result });
+    }
+
+    /// Lets every ended save go, and has the others sent again, since they may meet another history.
+    pub(super) fn release_all(&mut self) {
+        self.apply_rebase();
+        let ended =
+            self.queue.between(Ticket::default(), Ticket::END).filter(|entry| !entry.is_open());
+        Vec::from_iter(ended.map(|entry| entry.queued().ticket))
+            .into_iter()
+            .for_each(|ticket| self.leave(ticket));
+        self.queue.reopen(Ticket::default(), Ticket::default());
+        self.satisfied.clear();
+    }
+}
+
+/// Rebasing.
+impl Content {
+    /// The saves that are ready to be sent: from the first on, and before the second.
+    pub(crate) fn sendable(&self) -> (Ticket, Ticket) {
+        (self.rebasing.frontier, self.rebasing.under_way.as_ref().map_or(Ticket::END, Rebase::next))
+    }
+
+    pub(crate) fn is_rebasing(&self) -> bool {
+        self.rebasing.under_way.is_some()
+    }
+
+    /// Draws the conclusions from a batch of answers.
+    pub(crate) fn advance(&mut self) {
+        while self.pass_ended() {}
+        let is_done = self.queue.first_from(self.rebasing.frontier).is_none();
+        if is_done
+            || self.queue.len() <= SHORT_QUEUE
+            || self.queue.answers() >= self.rebasing.due_at
+        {
+            self.apply_rebase();
+        }
+        if is_done {
+            self.rebasing.lost = Vec::new();
+        }
+    }
+
+    /// Moves the frontier over one save, or begins a round there. Returns whether there may be more to do.
+    fn pass_ended(&mut self) -> bool {
+        let Self { queue, confirmed, drafts, rebasing, .. } = self;
+        let Some(ticket) = queue.first_from(rebasing.frontier) else { return false };
+        rebasing.frontier = ticket;
+        if let Some(rebase) = &mut rebasing.under_way {
+            rebase.fill_window(ticket, queue, &Surroundings { confirmed, drafts });
+        }
+        let Some(entry) = queue.alone(ticket).filter(|entry| entry.ending().is_some()) else {
+            return false;
+        };
+        let start = rebasing.under_way.as_ref().map_or(Ticket::default(), Rebase::start);
+        let rounds = match entry.ending() {
+            Some(Ending::Unapplied(_)) if queue.has_in_flight() => return false,
+            Some(Ending::Unapplied(reason)) => {
+                let has_cause =
+                    !rebasing.lost.is_empty() || queue.between(start, ticket).any(is_withdrawn);
+                // A later save is in the log only if the first release has sent it. This one must not overwrite that.
+                if !has_cause || self.accepted.last() > Some(ticket) {
+                    let links = || entry.save().builds_on.iter().copied();
+                    let base = queue
+                        .bases(links())
+                        .next()
+                        .or_else(|| links().find_map(|link| drafts.of_save(link)));
+                    let named =
+                        base.filter(|_| reason.code == ReasonCode::Dependency).map(dependency);
+                    let ending = named.unwrap_or_else(|| Ending::Returned(reason.clone(), None));
+                    self.end(ticket, ending);
+                    return true;
+                }
+                1
+            }
+            _ => rounds_ahead(entry),
+        };
+        if rounds == 0 {
+            rebasing.frontier = ticket.next();
+            return true;
+        }
+        let rebase = rebasing.under_way.get_or_insert_default();
+        mem::take(&mut rebasing.lost).iter().for_each(|lost| rebase.withdraw_lost(lost, confirmed));
+        rebase.begin_round(ticket, rounds, queue, &Surroundings { confirmed, drafts });
+        true
+    }
+
+    /// Remakes the whole queue for good, and lets go of the saves that have ended.
+    pub(crate) fn apply_rebase(&mut self) {
+        let Some(mut rebase) = self.rebasing.under_way.take() else { return };
+        let (mut ended, mut next, mut unpacked) = (Vec::new(), Ticket::default(), rebase.next());
+        while let Some(ticket) = self.queue.first_from(next) {
+            let Self { queue, confirmed, view, drafts, .. } = self;
+            let was_remade = ticket < rebase.next();
+            if !was_remade
+                && rebase.remake_next(queue, &Surroundings { confirmed, drafts }).is_none()
+            {
+                break;
+            }
+            let Some(entry) = queue.get(ticket) else { break };
+            let (queued, remade) = (Arc::clone(entry.queued()), entry.remade.take());
+            if !entry.is_open() {
+                // No later save builds on one that an earlier round, or this rebase, has withdrawn.
+                ended.push((
+                    ticket,
+                    ticket < rebase.start() || remade.is_none() && !entry.is_accepted(),
+                ));
+            }
+            for change in &queued.save.changes {
+                view.mark_stale(&change.key);
+            }
+            remade.into_iter().for_each(|save| queue.replace(with_save(&queued, *save)));
+            next = ticket.next();
+            if next >= unpacked.plus(UNPACKED) {
+                queue.pack(mem::replace(&mut unpacked, next)..=ticket);
+            }
+        }
+        self.next_save = rebase.renamed(self.next_save, Ticket::END);
+        for (ticket, is_free) in ended {
+            if is_free { self.leave(ticket) } else { self.release(ticket) }
+        }
+        self.rebasing.due_at = self.queue.answers() + (self.queue.len() / SHARE_ANSWERED) as u64;
+    }
+}
+
+fn with_save(queued: &QueuedSave, save: Save) -> QueuedSave {
+    let mut notes = queued.notes.clone();
+    for (old, new) in
+        queued.save.changes.iter().zip(&save.changes).filter(|(old, new)| old.op != new.op)
+    {
+        if let Some(first) = MadeDelta::of(old) {
+            let made = &mut notes.get_or_insert_default().first_made;
+            made.extend(made.iter().all(|earlier| earlier.key != new.key).then_some(first));
+        }
+    }
+    QueuedSave { ticket: queued.ticket, save, edits: queued.edits.clone(), notes }
+}
+
+/// Whether an ended save has shown something that the log does not have.
+fn is_withdrawn(entry: &Entry) -> bool {
+    !entry.is_accepted() || entry.queued().predicts_edits()
+}
+
+/// By how many rounds a copy of the replica was ahead when it had a save accepted.
+fn rounds_ahead(entry: &Entry) -> u64 {
+    let Some(Ending::Accepted { id, .. }) = entry.ending() else { return 0 };
+    id.round().saturating_sub(entry.save().id.round())
+}
+
+/// Whether a logged save with an entry's id is its work. The hub may have followed a cell that has moved.
+fn is_logged_as(entry: &Entry, logged: &Save) -> bool {
+    let own = entry.save();
+    let ops = |save: &'_ Save| Vec::from_iter(save.changes.iter().map(|change| change.op.clone()));
+    own.changes == logged.changes
+        || own.id.round() + logged.id.round() > 0
+        || own.call.is_some() && logged.call.is_some()
+        || own.conditions.iter().any(|condition| matches!(condition, Condition::Move { .. }))
+        || ops(own) == ops(logged)
+}
+
+/// The first and last sequence numbers of each stretch that a mark accepts, from `first` on.
+fn accepted_spans(mark: &Mark, first: u64) -> impl Iterator<Item = (u64, u64)> {
+    let starts = std::iter::once(first)
+        .chain(mark.unaccepted.iter().map(move |span| span.last.saturating_add(1).max(first)));
+    let lasts = mark.unaccepted.iter().map(|span| span.first.saturating_sub(1)).chain([u64::MAX]);
+    starts.zip(lasts.map(|last| last.min(mark.through))).filter(|(start, last)| start <= last)
+}
