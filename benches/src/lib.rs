@@ -25,4 +25,4 @@ mod trace;
 pub use frames::{cell_write, cell_writes};
 pub use race::{Contender, race};
 pub use row::Row;
-pub use trace::{Patch, Trace, TraceFile};
+pub use trace::{Commit, History, Patch, Trace, TraceFile};

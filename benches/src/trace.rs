@@ -67,6 +67,24 @@ impl Trace {
     }
 }
 
+/// Several authors' edits, each made on the text as some earlier ones had left it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct History {
+    /// In an order in which each comes after its parents.
+    pub commits: Vec<Commit>,
+}
+
+/// One transaction of a [`History`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Commit {
+    /// Counts from 0.
+    pub author: usize,
+    /// The commits that its author had, with all that those had.
+    pub parents: Vec<usize>,
+    /// Its edits.
+    pub patches: Vec<Patch>,
+}
+
 /// A `.json` or `.json.gz` file that has not been read yet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TraceFile {
@@ -106,6 +124,31 @@ impl TraceFile {
             .with_context(|| format!("cannot read the trace {}", self.path.display()))
     }
 
+    /// Reads the trace if it is a concurrent one, in ASCII.
+    pub fn read_concurrent(&self) -> Result<Option<History>> {
+        let raw = self
+            .parse()
+            .with_context(|| format!("cannot read the trace {}", self.path.display()))?;
+        let commit = |RawTransaction { agent, parents, patches }| {
+            let patch = |RawPatch(pos, delete, insert, _)| Patch {
+                pos,
+                delete,
+                insert: insert.replace(|char: char| !char.is_ascii(), "_"),
+            };
+            Some(Commit {
+                author: agent,
+                parents: parents?,
+                patches: Vec::into_iter(patches).map(patch).collect(),
+            })
+        };
+        Ok(raw
+            .txns
+            .into_iter()
+            .map(commit)
+            .collect::<Option<_>>()
+            .map(|commits| History { commits }))
+    }
+
     fn parse(&self) -> Result<RawTrace> {
         let mut json = fs::read(&self.path)?;
         if self.path.extension().is_some_and(|extension| extension == "gz") {
@@ -127,7 +170,9 @@ struct RawTrace {
 
 #[derive(Deserialize)]
 struct RawTransaction {
-    parents: Option<IgnoredAny>,
+    #[serde(default)]
+    agent: usize,
+    parents: Option<Vec<usize>>,
     patches: Vec<RawPatch>,
 }
 

@@ -22,11 +22,8 @@ pub trait Rebase: Crdt {
     fn withdraw(delta: &Self::Delta, added: i128, cause: Cause, withdrawn: &mut Withdrawn);
 
     /// Has the next delta build on what survives. It fails if that edits what a withdrawn one created.
-    fn rebase(
-        delta: &mut Self::Delta,
-        added: i128,
-        withdrawn: &mut Withdrawn,
-    ) -> Result<(), Cause>;
+    fn rebase(delta: &mut Self::Delta, added: i128, withdrawn: &mut Withdrawn)
+    -> Result<(), Cause>;
 
     /// Has what `real` inserts stand for what a withdrawn prediction does, as far as they agree.
     fn fulfil(_predicted: &Self::Delta, _real: &Self::Delta, _: &mut Withdrawn) {}

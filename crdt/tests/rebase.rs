@@ -14,7 +14,7 @@ fn base() -> Text {
 
 /// Types, deletes forwards and backwards, and jumps about. Each inserted character is a new one.
 fn typing(text: &mut Text, random: &mut Rng, edits: u32) -> Vec<TextDelta> {
-    let (mut caret, mut fresh) = (0, ('\u{4e00}'..).into_iter());
+    let (mut caret, mut fresh) = (0, '\u{4e00}'..);
     let edit = |_| {
         caret = if random.u8(..6) == 0 { random.usize(..=text.len()) } else { caret };
         let (count, after) = (1 + random.usize(..5) / 3, text.len() - caret);
@@ -71,8 +71,8 @@ fn surviving_characters_keep_their_order() {
             let before = all.to_string();
             all.apply(&original).unwrap();
             let (after, mut delta) = (all.to_string(), original.clone());
-            let survives = random.u8(..8) > 0
-                && Text::rebase(&mut delta, 0, &mut withdrawn).is_ok();
+            let survives =
+                random.u8(..8) > 0 && Text::rebase(&mut delta, 0, &mut withdrawn).is_ok();
             match survives {
                 true => survivor.apply(&delta).unwrap(),
                 false => Text::withdraw(&original, 0, Cause(number), &mut withdrawn),

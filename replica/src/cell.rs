@@ -3,8 +3,10 @@
 pub(crate) mod attachments;
 mod confirmed;
 mod edit;
+mod held;
 mod kind;
 mod kinds;
+mod map;
 mod patch;
 pub(crate) mod run;
 mod staging;
@@ -13,10 +15,12 @@ mod value;
 mod visible;
 
 pub use self::confirmed::CellWrite;
-pub(crate) use self::confirmed::{CellMap, Confirmed, Held, fold_for_travel, footprint};
+pub(crate) use self::confirmed::{Confirmed, fold_for_travel};
 pub use self::edit::{Edit, EditError, Expect, SequenceEdit, TreeEdit};
+pub(crate) use self::held::{Held, footprint};
 pub(crate) use self::kind::{CrdtError, Live, LiveDelta, MAX_CLOCK_JUMP, Weight};
 pub use self::kinds::{SequenceEditor, TextEditor};
+pub use self::map::CellMap;
 pub(crate) use self::patch::Patches;
 pub use self::patch::{Origin, Patch};
 pub(crate) use self::staging::{Staging, Workspace};

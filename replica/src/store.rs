@@ -27,6 +27,6 @@ pub use self::{
 pub use crate::storage_error::StorageError;
 #[doc(hidden)]
 pub use crate::{
-    cell::CellWrite,
+    cell::{CellMap, CellWrite},
     queued::{QueuedRun, QueuedSave, Stretch},
 };

@@ -104,9 +104,7 @@ impl Simulation {
         for room in BTreeSet::from_iter(unused.map(|((room, _), _)| room.clone())) {
             let Ok(stored) = self.store.rooms.load_hub(&room) else { continue };
             let named: BTreeSet<Blob> = match self.plant {
-                Some(Plant::CollectedAttachments) => {
-                    stored.cells.iter().filter_map(|cell| cell.blob()).collect()
-                }
+                Some(Plant::CollectedAttachments) => stored.cells.blobs().collect(),
                 _ => stored.blobs().collect(),
             };
             let before = self.store.blobs.len();

@@ -152,6 +152,8 @@ impl State {
             Step::Name(work, _) => cell.number = work as i64,
             Step::Add(amount) => cell.number += amount,
             Step::Insert(_, token) => _ = cell.tokens.insert(token, true),
+            // Its addition may have come back, and a set can do without that.
+            Step::Remove(CrdtKind::Set, token) => _ = cell.tokens.insert(token, false),
             Step::Remove(_, token) => {
                 cell.tokens.insert(token, false).ok_or(format!("this {key} never had {token}"))?;
             }

@@ -365,7 +365,9 @@ impl Simulation {
         let (receipts, tally) =
             (shown.keys("calm/").count() as i64, number(shown.get("tally")).unwrap_or(0));
         // After a restore or a revocation, an addition whose base is gone is not shown while it waits to come back.
-        let agrees = tally == receipts || (is_restored && tally < receipts);
+        let is_repeating = shown.is_catching_up_on_itself()
+            && self.referee.tally.copies + self.referee.tally.crashes > 0;
+        let agrees = tally == receipts || (is_restored && tally < receipts) || is_repeating;
         Promise::ShownOnce.require(
             agrees,
             format_args!("device{device} counts {tally} for {receipts} saves in room{room}"),

@@ -68,9 +68,12 @@ impl Withdrawn {
         let trace = match trace {
             Trace::Place(origin) => {
                 if let Some(origin) = origin {
-                    (is_enclosed, anchor) = (self.enclosing(scope, origin).is_some(), self.anchor(scope, origin));
+                    (is_enclosed, anchor) =
+                        (self.enclosing(scope, origin).is_some(), self.anchor(scope, origin));
                     let before = self.ops.get_mut(&(scope, origin.peer, origin.counter));
-                    before.into_iter().for_each(|before| before.is_followed |= before.cause == cause);
+                    before
+                        .into_iter()
+                        .for_each(|before| before.is_followed |= before.cause == cause);
                 }
                 self.note_insertion(scope, origin, id, len);
                 trace
@@ -140,13 +143,22 @@ impl Withdrawn {
     /// The end of the oldest insertion at `origin` that has a counter above `after` and below `before`.
     fn oldest_at(&self, scope: Scope, origin: Option<Id>, after: u64, before: u64) -> Option<Id> {
         let from = Id::new(after.checked_add(1)?, PeerId::new(0));
-        let ((.., id), last) = self.insertions.range((scope, origin, from)..=(scope, origin, Id::MAX)).next()?;
+        let ((.., id), last) =
+            self.insertions.range((scope, origin, from)..=(scope, origin, Id::MAX)).next()?;
         (id.counter < before).then_some(*last)
     }
 
     /// Takes a surviving insertion of `len` places from `id` on, and returns what its origin now is.
-    pub(crate) fn place(&mut self, scope: Scope, origin: Option<Id>, id: Id, len: u32) -> Option<Id> {
-        if self.oldest_at(scope, origin, 0, u64::MAX).is_some() || origin.is_some_and(|origin| self.ends.contains(&(scope, origin))) {
+    pub(crate) fn place(
+        &mut self,
+        scope: Scope,
+        origin: Option<Id>,
+        id: Id,
+        len: u32,
+    ) -> Option<Id> {
+        if self.oldest_at(scope, origin, 0, u64::MAX).is_some()
+            || origin.is_some_and(|origin| self.ends.contains(&(scope, origin)))
+        {
             self.note_insertion(scope, origin, id, len);
         }
         let mut place = origin?;
@@ -154,10 +166,18 @@ impl Withdrawn {
             if let Ok(surviving) = self.target(scope, place, 1, id) {
                 return Some(surviving);
             }
-            let Some((_, &Op { first, trace: Trace::Place(origin), .. })) = self.find(scope, place, 1) else { break };
+            let Some((_, &Op { first, trace: Trace::Place(origin), .. })) =
+                self.find(scope, place, 1)
+            else {
+                break;
+            };
             // What went between the withdrawn insertion and its origin ends with its own oldest follower.
             let between = self.oldest_at(scope, origin, first, id.counter);
-            place = iter::successors(between, |end| self.oldest_at(scope, Some(*end), end.counter, id.counter)).last().or(origin)?;
+            place = iter::successors(between, |end| {
+                self.oldest_at(scope, Some(*end), end.counter, id.counter)
+            })
+            .last()
+            .or(origin)?;
         }
         self.anchor(scope, place)
     }

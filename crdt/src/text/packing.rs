@@ -29,9 +29,9 @@ impl TextDelta {
             for (mut op, number) in delta.ops.into_iter().zip(1..) {
                 let is_backward =
                     matches!(op.action, Action::Delete { direction: Direction::Backward, .. });
-                let cut = u64::from(op.len) << 2
-                    | BACKWARD * u64::from(is_backward)
-                    | ENDS * u64::from(number == count);
+                let cut = (u64::from(op.len) << 2)
+                    | (BACKWARD * u64::from(is_backward))
+                    | (ENDS * u64::from(number == count));
                 match cuts.last_mut() {
                     Some((last, times)) if *last == cut => *times += 1,
                     _ => cuts.push((cut, 1)),

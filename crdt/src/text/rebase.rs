@@ -13,11 +13,7 @@ impl Rebase for Text {
         delta.withdraw(None, cause, withdrawn);
     }
 
-    fn rebase(
-        delta: &mut TextDelta,
-        _: i128,
-        withdrawn: &mut Withdrawn,
-    ) -> Result<(), Cause> {
+    fn rebase(delta: &mut TextDelta, _: i128, withdrawn: &mut Withdrawn) -> Result<(), Cause> {
         delta.rebase(None, withdrawn)
     }
 
@@ -50,11 +46,7 @@ impl TextDelta {
         }
     }
 
-    pub(crate) fn rebase(
-        &mut self,
-        scope: Scope,
-        withdrawn: &mut Withdrawn,
-    ) -> Result<(), Cause> {
+    pub(crate) fn rebase(&mut self, scope: Scope, withdrawn: &mut Withdrawn) -> Result<(), Cause> {
         for Op { id, len, previous, action } in &mut self.ops {
             *previous = withdrawn.previous(scope, id.peer, *previous);
             match action {
@@ -62,7 +54,9 @@ impl TextDelta {
                     *target = withdrawn.target(scope, *target, *len, *id)?
                 }
                 Action::Insert { origin, .. } => {
-                    if let Some(old) = origin.filter(|old| withdrawn.target(scope, *old, 1, *id).is_err()) {
+                    if let Some(old) =
+                        origin.filter(|old| withdrawn.target(scope, *old, 1, *id).is_err())
+                    {
                         withdrawn.enclosing(scope, old).map_or(Ok(()), Err)?;
                     }
                     *origin = withdrawn.place(scope, *origin, *id, *len);

@@ -1,6 +1,7 @@
 //! Rebasing and reissuing a tree's deltas. A rank names no sibling, so only nodes and leaves' texts can be missed.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use super::nodes::Leaf;
 use super::op::{Action, Op};
@@ -24,11 +25,7 @@ impl Rebase for Tree {
         }
     }
 
-    fn rebase(
-        delta: &mut TreeDelta,
-        _: i128,
-        withdrawn: &mut Withdrawn,
-    ) -> Result<(), Cause> {
+    fn rebase(delta: &mut TreeDelta, _: i128, withdrawn: &mut Withdrawn) -> Result<(), Cause> {
         for Op { id, previous, node, action } in &mut delta.0 {
             *previous = withdrawn.previous(None, id.peer, *previous);
             node.0.map_or(Ok(()), |node| withdrawn.require(None, node, 1))?;
@@ -76,10 +73,10 @@ impl Rebase for Tree {
                     }
                 }
                 Action::Edit { delta, .. } => {
-                    if !leaves.contains_key(&node) {
-                        leaves.insert(node, self.nodes.leaf(node)?.clone());
-                    }
-                    let leaf = leaves.get_mut(&node)?;
+                    let leaf = match leaves.entry(node) {
+                        Entry::Occupied(edited) => edited.into_mut(),
+                        Entry::Vacant(first) => first.insert(self.nodes.leaf(node)?.clone()),
+                    };
                     let delta =
                         leaf.editable(node, self.peer).reissue_in(op.node.0, delta, aliases)?;
                     leaf.take_in(&delta, node, self.peer);

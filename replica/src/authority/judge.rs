@@ -13,7 +13,7 @@ use syncline_wire::{Epoch, Key};
 
 pub(crate) use self::objection::{Objection, returned};
 use crate::Limits;
-use crate::cell::{CellKind, Confirmed, CrdtError, Live, LiveDelta};
+use crate::cell::{CellKind, Confirmed, CrdtError, Held, Live, LiveDelta};
 use crate::limits::OVERHEAD_BYTES;
 use crate::link::writer_of;
 use crate::store::{CellWrite, StorageError};
@@ -72,7 +72,7 @@ impl Decoded {
 }
 
 fn decode(key: &Key, cells: &Confirmed, peer: PeerId) -> Result<Live, StorageError> {
-    match cells.get(key.as_str()).map(|cell| &cell.content) {
+    match cells.get(key.as_str()).map(Held::content).as_deref() {
         Some(Content::Crdt { kind, state, deltas }) => Live::restore(*kind, peer, state, deltas),
         _ => Err(CrdtError::WrongKind),
     }
@@ -138,7 +138,7 @@ impl Judge {
         source: &Key,
         writer: WriterId,
     ) -> Result<Checked, Objection> {
-        match (self.confirmed.get(source.as_str()).map(|cell| &cell.content), &change.op) {
+        match (self.confirmed.get(source.as_str()).map(Held::content).as_deref(), &change.op) {
             (Some(Content::Value(value)), Op::Put(_)) if change.recreate => {
                 change.op = Op::Put(value.clone());
                 Ok(Checked::Replacement)
@@ -218,7 +218,7 @@ impl Judge {
     /// What the changed cells count for against the quota, before and after.
     pub(crate) fn footprints(&self, changes: &[Change]) -> (usize, usize) {
         changes.iter().fold((0, 0), |(before, after), change| {
-            let old = self.confirmed.cells().get(&change.key).map_or(0, |held| held.footprint());
+            let old = self.confirmed.get(change.key.as_str()).map_or(0, Held::footprint);
             let empty = OVERHEAD_BYTES + change.key.as_str().len();
             let new = match &change.op {
                 Op::Delete => 0,
@@ -233,7 +233,7 @@ impl Judge {
     /// A peer may not bring a kind that its link does not carry, nor remove a cell that it cannot see.
     pub(crate) fn check_kinds(&self, change: &Change, kinds: KindSet) -> Result<(), Objection> {
         let key = &change.key;
-        let held = self.confirmed.get(key.as_str()).and_then(|cell| kind_of(&cell.content));
+        let held = self.confirmed.get(key.as_str()).and_then(Held::crdt_kind);
         let brought = if let Op::Edit { kind, .. } = change.op { Some(kind) } else { None };
         match held.into_iter().chain(brought).find(|kind| !kinds.contains(*kind)) {
             None => Ok(()),
@@ -276,7 +276,7 @@ impl Judge {
         let key = &change.key;
         let cell = self.confirmed.get(key.as_str());
 
-        let joined = cell.filter(|_| !change.recreate).map(|cell| CellKind::of(&cell.content));
+        let joined = cell.filter(|_| !change.recreate).map(Held::kind);
         let check_kind = |wanted| match joined {
             Some(actual) if actual != wanted => Err(returned(
                 ReasonCode::WrongKind,
@@ -307,7 +307,7 @@ impl Judge {
     /// A cell travels whole in a snapshot, so it must keep fitting a frame.
     fn check_space(&mut self, key: &Key, growth: usize, limits: &Limits) -> Result<(), Objection> {
         let fits = |confirmed: &Confirmed| {
-            confirmed.cells().get(key).is_none_or(|held| held.size + growth <= limits.cell_bytes)
+            confirmed.get(key.as_str()).is_none_or(|held| held.size + growth <= limits.cell_bytes)
         };
         if !fits(&self.confirmed) {
             self.confirmed.fold(key).map_err(|error| StorageError::damaged_cell(key, error))?;
@@ -320,10 +320,6 @@ impl Judge {
             format!("{key:?} would pass the limit of {} bytes", limits.cell_bytes),
         ))
     }
-}
-
-pub(crate) fn kind_of(content: &Content) -> Option<CrdtKind> {
-    if let Content::Crdt { kind, .. } = content { Some(*kind) } else { None }
 }
 
 /// The edit that makes a CRDT out of nothing.

@@ -6,6 +6,7 @@
 use syncline_wire::native::{Blob, Cell, Content, Json, Op, Save, Value};
 
 use super::visible::Visible;
+use crate::cell::CellMap;
 use crate::cell::Live;
 
 const HASH_DIGITS: usize = 64;
@@ -30,6 +31,11 @@ pub(crate) fn of_save(save: &Save) -> impl Iterator<Item = Blob> {
     });
     let arguments = save.call.iter().flat_map(|call| &call.arguments);
     changes.chain(arguments.map(|json| json.as_str().as_bytes())).flat_map(in_bytes)
+}
+
+/// Every blob that one of the cells names.
+pub(crate) fn named_in(cells: &CellMap) -> impl Iterator<Item = Blob> {
+    cells.iter().flat_map(|held| named_by(&held.shared()))
 }
 
 /// Every blob that a cell names, as its value or inside it.

@@ -11,23 +11,13 @@ use bytes::Bytes;
 use syncline_wire::native::{Blob, Cell, Change, Content, CrdtKind, Op, Value};
 use syncline_wire::{Epoch, Key};
 
+use super::held::content_size;
 use super::kind::CrdtError;
-use crate::cell::Live;
-use crate::limits::OVERHEAD_BYTES;
+use crate::cell::{CellMap, Held, Live, footprint};
 use crate::storage_error::StorageError;
 
 /// Below this many bytes of deltas, folding saves less than it costs.
 const FOLD_FLOOR_BYTES: usize = 16 << 10;
-
-/// Cells by key. Cloning is free, so a snapshot can be read at leisure while the room moves on.
-pub(crate) type CellMap = imbl::OrdMap<Key, Held>;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Held {
-    pub(crate) cell: Arc<Cell>,
-    /// The bytes of its content.
-    pub(crate) size: usize,
-}
 
 /// A change to the stored cells of a room.
 #[doc(hidden)]
@@ -60,25 +50,34 @@ enum Unstored {
 #[derive(Debug, Default)]
 pub(crate) struct Confirmed {
     cells: CellMap,
-    /// The sum of their [footprints](footprint).
-    bytes: usize,
-    /// How many of them name each blob.
-    blobs: BTreeMap<Blob, usize>,
+    totals: Totals,
     unstored: BTreeMap<Key, Unstored>,
 }
 
-fn content_size(content: &Content) -> usize {
-    match content {
-        Content::Value(value) => value.size(),
-        Content::Crdt { state, deltas, .. } => {
-            state.len() + deltas.iter().map(Bytes::len).sum::<usize>()
-        }
-    }
+#[derive(Debug, Default)]
+struct Totals {
+    /// The sum of the cells' [footprints](footprint).
+    bytes: usize,
+    /// How many of them name each blob.
+    blobs: BTreeMap<Blob, usize>,
 }
 
-/// The size of a cell, as the limits count it.
-pub(crate) fn footprint(cell: &Cell) -> usize {
-    OVERHEAD_BYTES + cell.key.as_str().len() + content_size(&cell.content)
+impl Totals {
+    fn add(&mut self, bytes: usize, blob: Option<Blob>) {
+        self.bytes += bytes;
+        blob.into_iter().for_each(|blob| *self.blobs.entry(blob).or_default() += 1);
+    }
+
+    /// Returns whether it was a CRDT.
+    fn discount(&mut self, old: Held<'_>) -> bool {
+        self.bytes -= old.footprint();
+        if let Some(blob) = old.whole().and_then(|cell| cell.blob())
+            && let Some(count @ 2..) = self.blobs.remove(&blob)
+        {
+            self.blobs.insert(blob, count - 1);
+        }
+        old.crdt_kind().is_some()
+    }
 }
 
 /// Folds a copy of a CRDT whose deltas would be much of what travels. An unreadable one is left for its receiver to report.
@@ -92,52 +91,35 @@ pub(crate) fn fold_for_travel(cell: &mut Cell) {
     }
 }
 
-/// Within one history, a key's revision says what it holds.
-impl PartialEq for Held {
-    fn eq(&self, other: &Self) -> bool {
-        self.cell.revision == other.cell.revision
-    }
-}
-
-impl Held {
-    fn new(cell: Cell) -> Self {
-        Self { size: content_size(&cell.content), cell: Arc::new(cell) }
-    }
-
-    pub(crate) fn footprint(&self) -> usize {
-        OVERHEAD_BYTES + self.cell.key.as_str().len() + self.size
-    }
-
-    fn is_due_for_folding(&self) -> bool {
-        matches!(&self.cell.content, Content::Crdt { state, .. }
-            if self.size > FOLD_FLOOR_BYTES + 3 * state.len())
-    }
+fn is_due_for_folding(held: Held<'_>) -> bool {
+    matches!(held.whole().map(|cell| &cell.content), Some(Content::Crdt { state, .. })
+        if held.size > FOLD_FLOOR_BYTES + 3 * state.len())
 }
 
 impl Confirmed {
     /// Cells as the store has them.
-    pub(crate) fn from_stored(cells: Vec<Cell>) -> Self {
-        let bytes = cells.iter().map(footprint).sum();
-        let mut blobs = BTreeMap::new();
-        cells.iter().filter_map(Cell::blob).for_each(|blob| *blobs.entry(blob).or_default() += 1);
-        let cells = cells.into_iter().map(|cell| (cell.key.clone(), Held::new(cell)));
-        Self { cells: cells.collect(), bytes, blobs, unstored: BTreeMap::new() }
+    pub(crate) fn from_stored(cells: CellMap) -> Self {
+        let mut totals = Totals::default();
+        for held in cells.iter() {
+            totals.add(held.footprint(), held.whole().and_then(|cell| cell.blob()));
+        }
+        Self { cells, totals, unstored: BTreeMap::new() }
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.bytes
+        self.totals.bytes
     }
 
     pub(crate) fn blobs(&self) -> &BTreeMap<Blob, usize> {
-        &self.blobs
+        &self.totals.blobs
     }
 
     pub(crate) fn cells(&self) -> &CellMap {
         &self.cells
     }
 
-    pub(crate) fn get(&self, key: &str) -> Option<&Cell> {
-        self.cells.get(key).map(|held| &*held.cell)
+    pub(crate) fn get(&self, key: &str) -> Option<Held<'_>> {
+        self.cells.get(key)
     }
 
     /// Records a change that the hub has accepted at `epoch`. It does not look inside deltas.
@@ -164,57 +146,35 @@ impl Confirmed {
     }
 
     /// Returns `false` if there is no CRDT of this kind to append to.
-    fn append(&mut self, key: &Key, edited: CrdtKind, delta: &Bytes, epoch: Epoch) -> bool {
-        let Some(held) = self.cells.get_mut(key) else { return false };
-        let Cell { revision, content: Content::Crdt { kind, deltas, .. }, .. } =
-            Arc::make_mut(&mut held.cell)
-        else {
+    fn append(&mut self, key: &Key, kind: CrdtKind, delta: &Bytes, epoch: Epoch) -> bool {
+        let Some(earlier) = self.cells.append(key.as_str(), kind, delta.clone(), epoch) else {
             return false;
         };
-        if *kind != edited {
-            return false;
-        }
         if !self.unstored.contains_key(key) {
-            self.unstored.insert(key.clone(), Unstored::DeltasFrom(deltas.len()));
+            self.unstored.insert(key.clone(), Unstored::DeltasFrom(earlier));
         }
-        deltas.push(delta.clone());
-        *revision = epoch;
-        held.size += delta.len();
-        self.bytes += delta.len();
+        self.totals.bytes += delta.len();
         true
     }
 
     pub(crate) fn set(&mut self, cell: Cell) {
-        self.bytes += footprint(&cell);
-        cell.blob().into_iter().for_each(|blob| *self.blobs.entry(blob).or_default() += 1);
-        let key = cell.key.clone();
-        let old = self.cells.insert(key.clone(), Held::new(cell));
-        self.replaced(key, old);
+        self.totals.add(footprint(&cell), cell.blob());
+        let (key, mut was_crdt) = (cell.key.clone(), false);
+        self.cells.insert(cell, |old| was_crdt = self.totals.discount(old));
+        self.replaced(key, was_crdt);
     }
 
-    fn replaced(&mut self, key: Key, old: Option<Held>) {
-        let was_crdt =
-            old.as_ref().is_some_and(|old| matches!(old.cell.content, Content::Crdt { .. }));
-        old.iter().for_each(|old| self.discount(old));
+    fn replaced(&mut self, key: Key, was_crdt: bool) {
         let unstored = self.unstored.entry(key).or_insert(Unstored::Whole { was_crdt });
         if let Unstored::DeltasFrom(_) = unstored {
             *unstored = Unstored::Whole { was_crdt: true };
         }
     }
 
-    fn discount(&mut self, old: &Held) {
-        self.bytes -= old.footprint();
-        if let Some(blob) = old.cell.blob()
-            && let Some(count @ 2..) = self.blobs.remove(&blob)
-        {
-            self.blobs.insert(blob, count - 1);
-        }
-    }
-
     pub(crate) fn remove(&mut self, key: &Key) {
-        if let Some(old) = self.cells.remove(key) {
-            self.replaced(key.clone(), Some(old));
-        }
+        let mut removed = None;
+        self.cells.remove(key.as_str(), |old| removed = Some(self.totals.discount(old)));
+        removed.into_iter().for_each(|was_crdt| self.replaced(key.clone(), was_crdt));
     }
 
     /// Takes on a write that the store has already. Nothing else may be unstored.
@@ -233,11 +193,12 @@ impl Confirmed {
 
     /// Takes on a snapshot. Returns the keys that differ.
     pub(crate) fn install(&mut self, snapshot: BTreeMap<Key, Cell>) -> Vec<Key> {
-        let gone = self.cells.keys().filter(|key| !snapshot.contains_key(*key));
+        let gone =
+            self.cells.iter().map(|held| held.key).filter(|key| !snapshot.contains_key(*key));
         let mut changed: Vec<Key> = gone.cloned().collect();
         changed.iter().for_each(|key| self.remove(key));
         for (key, cell) in snapshot {
-            if self.get(key.as_str()) != Some(&cell) {
+            if self.get(key.as_str()).is_none_or(|held| held.to_cell() != cell) {
                 self.set(cell);
                 changed.push(key);
             }
@@ -247,13 +208,13 @@ impl Confirmed {
 
     /// Replaces a CRDT cell's checkpoint and deltas by one checkpoint.
     pub(crate) fn fold(&mut self, key: &Key) -> Result<(), CrdtError> {
-        let Some(cell) = self.get(key.as_str()) else { return Ok(()) };
+        let Some(cell) = self.get(key.as_str()).and_then(Held::whole) else { return Ok(()) };
         if let Content::Crdt { kind, state, deltas } = &cell.content
             && !deltas.is_empty()
         {
             let state = Live::restore(*kind, Live::READER, state, deltas)?.encode().into();
             let content = Content::Crdt { kind: *kind, state, deltas: Vec::new() };
-            self.set(Cell { key: key.clone(), content, ..*cell });
+            self.set(Cell { key: key.clone(), content, ..**cell });
         }
         Ok(())
     }
@@ -262,29 +223,29 @@ impl Confirmed {
     pub(crate) fn take_writes(&mut self) -> Result<Vec<CellWrite>, StorageError> {
         let mut writes = Vec::with_capacity(self.unstored.len());
         while let Some((key, part)) = self.unstored.pop_first() {
-            match self.cells.get(&key) {
-                Some(held) if held.is_due_for_folding() => {
+            match self.cells.get(key.as_str()) {
+                Some(held) if is_due_for_folding(held) => {
                     self.fold(&key).map_err(|error| StorageError::damaged_cell(&key, error))?
                 }
-                Some(Held { cell, .. }) => writes.push(Self::write(cell, part)),
+                Some(held) => writes.push(Self::write(held.shared(), part)),
                 None => writes.push(CellWrite::Remove(key)),
             }
         }
         Ok(writes)
     }
 
-    fn write(cell: &Arc<Cell>, part: Unstored) -> CellWrite {
+    fn write(cell: Arc<Cell>, part: Unstored) -> CellWrite {
         match (part, &cell.content) {
             (Unstored::DeltasFrom(stored), Content::Crdt { kind, deltas, .. }) => {
                 let deltas = deltas[stored..].to_vec();
                 let content = Content::Crdt { kind: *kind, state: Bytes::new(), deltas };
                 CellWrite::Append {
                     after: stored,
-                    part: Cell { key: cell.key.clone(), content, ..**cell },
+                    part: Cell { key: cell.key.clone(), content, ..*cell },
                 }
             }
-            (Unstored::Whole { was_crdt: false }, _) => CellWrite::Put(Arc::clone(cell)),
-            _ => CellWrite::Replace(Arc::clone(cell)),
+            (Unstored::Whole { was_crdt: false }, _) => CellWrite::Put(cell),
+            _ => CellWrite::Replace(cell),
         }
     }
 }

@@ -281,10 +281,10 @@ impl LiveDelta {
         each!(Self, self, K, delta => delta.is_by(PeerId::new(writer.get())))
     }
 
-            /// See [`Rebase::rebase`].
-            pub(crate) fn rebase(&mut self, added: i128, withdrawn: &mut Withdrawn) -> Result<(), Cause> {
-                each!(Self, self, K, delta => <K as Kind>::Crdt::rebase(delta, added, withdrawn))
-            }
+    /// See [`Rebase::rebase`].
+    pub(crate) fn rebase(&mut self, added: i128, withdrawn: &mut Withdrawn) -> Result<(), Cause> {
+        each!(Self, self, K, delta => <K as Kind>::Crdt::rebase(delta, added, withdrawn))
+    }
 
     pub(crate) fn withdraw(&self, added: i128, cause: Cause, withdrawn: &mut Withdrawn) {
         each!(Self, self, K, delta => <K as Kind>::Crdt::withdraw(delta, added, cause, withdrawn))

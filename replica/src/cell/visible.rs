@@ -6,7 +6,7 @@ use syncline_crdt::PeerId;
 use syncline_wire::native::{Cell, Content, Value};
 use syncline_wire::{Epoch, Key};
 
-use super::confirmed::footprint;
+use super::held::{Held, footprint};
 use super::kind::CrdtError;
 use super::value::{CellKind, CellValue};
 use crate::cell::Live;
@@ -54,11 +54,11 @@ impl Visible {
     }
 
     /// The same, but not yet.
-    pub(crate) fn stored(cell: &Arc<Cell>, peer: PeerId) -> Self {
-        match &cell.content {
+    pub(crate) fn stored(held: Held<'_>, peer: PeerId) -> Self {
+        match &*held.content() {
             Content::Value(value) => Self::Value(value.clone()),
             Content::Crdt { .. } => Self::Stored(Stored {
-                cell: Arc::clone(cell),
+                cell: held.shared(),
                 peer,
                 clock: 0,
                 decoded: OnceLock::new(),

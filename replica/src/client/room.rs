@@ -389,6 +389,8 @@ impl Room {
         if self.follower.is_rewinding() {
             self.content.salvage(&cells, &marks, self.epoch())?;
             self.lineage = self.writers.lineage();
+            // Queued saves may go unshown until they are rebased. This writer's next would not follow them.
+            self.is_writer_retired |= self.pending() > 0;
         }
         self.content.install(cells, &marks, cursor.epoch);
         self.follower.installed(cursor);

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use syncline_wire::native::{Blob, Cell, Cursor, Digest, Once, SaveId, Span, Verdict, WriterId};
+use syncline_wire::native::{Blob, Cursor, Digest, Once, SaveId, Span, Verdict, WriterId};
 use syncline_wire::{Epoch, IdempotencyKey, RoomName};
 
 use crate::Principal;
-use crate::cell::{CellWrite, attachments};
+use crate::cell::{CellMap, CellWrite, attachments};
 
 /// Names one state of a stored room.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub struct HubRoom {
     pub log: Vec<LogSegment>,
     /// The cells at the end of the log.
     #[doc(hidden)]
-    pub cells: Vec<Cell>,
+    pub cells: CellMap,
     /// Every writer's high-water mark.
     #[doc(hidden)]
     pub marks: Vec<WriterMark>,
@@ -104,7 +104,7 @@ impl HubCommit {
             trims: false,
             cursor: log.last().map_or(horizon, |segment| segment.cursor),
             log,
-            cells: cells.into_iter().map(|cell| CellWrite::Put(cell.into())).collect(),
+            cells: cells.iter().map(|held| CellWrite::Put(held.shared())).collect(),
             marks,
             decisions,
             forgotten: Vec::new(),
@@ -198,6 +198,6 @@ pub struct Term {
 impl HubRoom {
     /// The blobs that its cells name, as their values or inside them.
     pub fn blobs(&self) -> impl Iterator<Item = Blob> {
-        self.cells.iter().flat_map(attachments::named_by)
+        attachments::named_in(&self.cells)
     }
 }

@@ -8,7 +8,8 @@ use syncline_crdt::rebase::Alias;
 use syncline_wire::native::{Blob, Cell, Cursor, KindSet, SnapshotPage};
 use syncline_wire::{Epoch, Key, RoomName};
 
-use crate::cell::{CellWrite, attachments};
+use crate::cell::attachments::{self, named_by};
+use crate::cell::{CellMap, CellWrite};
 use crate::queued::Stretch;
 use crate::{Archive, Draft, HubInfo, Lineage, Ticket};
 
@@ -23,7 +24,7 @@ pub struct ReplicaRoom {
     #[doc(hidden)]
     pub head: RoomHead,
     /// The hub's cells at the cursor.
-    pub(crate) cells: Vec<Cell>,
+    pub(crate) cells: CellMap,
     /// The unanswered saves, in order, among some that have ended: those before the head's first, and `dequeued`.
     pub(crate) queue: Vec<Stretch>,
     pub(crate) dequeued: Vec<RangeInclusive<Ticket>>,
@@ -45,7 +46,7 @@ impl ReplicaRoom {
     /// The blobs that its cells, queue, drafts and archives name.
     pub fn blobs(&self) -> impl Iterator<Item = Blob> {
         let archived = self.archives.iter().flat_map(|archive| archive.cells.iter());
-        let cells = self.cells.iter().chain(archived).flat_map(attachments::named_by);
+        let cells = attachments::named_in(&self.cells).chain(archived.flat_map(named_by));
         let queued = self.queue.iter().filter_map(Stretch::alone).flat_map(|queued| queued.blobs());
         cells.chain(queued).chain(self.drafts.iter().flat_map(Draft::blobs))
     }

@@ -43,6 +43,12 @@ impl Json {
         Self("null".into())
     }
 
+    /// Takes back what [`as_str`](Self::as_str) gave, without checking it.
+    #[doc(hidden)]
+    pub fn from_own(json: &str) -> Self {
+        Self(json.into())
+    }
+
     /// Deserializes the value.
     pub fn to<'a, T: Deserialize<'a>>(&'a self) -> Result<T, JsonError> {
         Ok(serde_json::from_str(&self.0)?)

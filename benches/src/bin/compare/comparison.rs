@@ -31,21 +31,24 @@ impl Comparison {
         family: &str,
         measure: impl Fn(&str, Trace) -> Result<Row>,
     ) -> Result<()> {
-        // Other families must run without a trace folder.
-        if !self.wants(family) && !self.options.case_prefix.starts_with(family) {
-            return Ok(());
-        }
-        let files = TraceFile::find(&self.options.traces)
-            .context("name a folder of editing traces with --traces")?;
-        for file in files {
-            let case = format!("{family}{}", file.name);
-            if self.wants(&case)
-                && let Some(trace) = file.read_sequential()?
-            {
+        for (case, file) in self.trace_cases(family)? {
+            if let Some(trace) = file.read_sequential()? {
                 self.report(&measure(&case, trace)?)?;
             }
         }
         Ok(())
+    }
+
+    /// The wanted cases of a family, with their traces.
+    pub fn trace_cases(&self, family: &str) -> Result<Vec<(String, TraceFile)>> {
+        // Other families must run without a trace folder.
+        if !self.wants(family) && !self.options.case_prefix.starts_with(family) {
+            return Ok(Vec::new());
+        }
+        let files = TraceFile::find(&self.options.traces)
+            .context("name a folder of editing traces with --traces")?;
+        let cases = files.into_iter().map(|file| (format!("{family}{}", file.name), file));
+        Ok(cases.filter(|(case, _)| self.wants(case)).collect())
     }
 
     /// Prints a row at once, since the next may take a while.

@@ -1,9 +1,7 @@
 //! The admissions as they are on disk, indexed for the checks that every frame needs.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Bound;
 
-use imbl::ordmap::DiffItem;
 use serde::de::DeserializeOwned;
 use syncline_wire::native::{Admission, AdmissionState, Content, Reply, Rights, Value};
 use syncline_wire::{AdmissionId, RoomName};
@@ -48,8 +46,8 @@ struct Changes {
     revoked: BTreeSet<Principal>,
 }
 
-fn read<T: DeserializeOwned>(held: &Held) -> Option<T> {
-    match &held.cell.content {
+fn read<T: DeserializeOwned>(held: Held<'_>) -> Option<T> {
+    match &*held.content() {
         Content::Value(Value::Json(json)) => json.to().ok(),
         _ => None,
     }
@@ -72,11 +70,8 @@ impl Registry {
         }
         let (old, mut changes) =
             (self.cells.replace(cells.clone()).unwrap_or_default(), Changes::default());
-        for difference in old.diff(cells) {
-            let (DiffItem::Add(key, held) | DiffItem::Update { new: (key, held), .. }) = difference
-            else {
-                continue;
-            };
+        for held in old.diff(cells).filter_map(|(_, new)| new) {
+            let key = held.key;
             if key.as_str().starts_with(FENCES)
                 && let Some((principal, time)) = read::<(Principal, u64)>(held)
             {
@@ -156,23 +151,23 @@ impl Registry {
     ) -> Reply {
         let cells = self.cells.clone().unwrap_or_default();
         let start = format!("{ADMISSIONS}{}", after.map_or("", AdmissionId::as_str));
-        let rest = cells.range::<_, str>((Bound::Excluded(&*start), Bound::Unbounded));
-        let mut rest = rest.take_while(|(key, _)| key.as_str().starts_with(ADMISSIONS)).peekable();
+        let rest = cells.from(&start).skip_while(|held| held.key.as_str() == start);
+        let mut rest = rest.take_while(|held| held.key.as_str().starts_with(ADMISSIONS)).peekable();
         let is_visible = |admission: &Admission| {
             admission.principal == caller.principal().as_str()
                 || is_owner(caller, &admission.rights, |key| read(cells.get(key)?))
         };
         // What the caller may not see counts too, so that no page is more work than another.
         let (mut admissions, mut bytes, mut last) = (Vec::new(), 0, None);
-        while let Some((_, held)) = rest.next_if(|_| bytes <= limits.batch_bytes) {
+        while let Some(held) = rest.next_if(|_| bytes <= limits.batch_bytes) {
             bytes += held.size;
             let Some(mut admission) = read::<Admission>(held) else { continue };
             last = Some(admission.id.clone());
-            let (revision, state) = (held.cell.revision, state_at(&admission, timing, now));
+            let (revision, state) = (held.revision, state_at(&admission, timing, now));
             (admission.revision, admission.state) = (revision, state);
             admissions.extend(Some(admission).filter(is_visible));
         }
-        let closed = cells.get(CLOSED).map(|held| held.cell.revision);
+        let closed = cells.get(CLOSED).map(|held| held.revision);
         Reply::Admissions { admissions, next: rest.peek().and(last), closed }
     }
 }

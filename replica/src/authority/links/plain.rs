@@ -9,13 +9,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use imbl::ordmap::DiffItem;
 use syncline_wire::native::{Cell, Content, Value};
 use syncline_wire::plain::{Delta, DeltaOp, Frame, Node, NodeState, Payload, Snapshot};
 use syncline_wire::{Codec, Epoch, Handshake, Key, NodeId, PeerId, RoomName, Session, feature};
 use web_time::Instant;
 
-use crate::cell::{CellMap, Visible};
+use crate::cell::{CellMap, Held, Visible};
 use crate::store::StorageError;
 use crate::{Limits, LinkError};
 
@@ -164,9 +163,9 @@ impl PlainUpdate {
 
 impl Nodes {
     fn snapshot(&mut self, epoch: Epoch, cells: &CellMap) -> Result<Snapshot, LinkError> {
-        self.ids.retain(|key, _| cells.contains_key(key));
+        self.ids.retain(|key, _| cells.get(key.as_str()).is_some());
         let nodes =
-            cells.values().map(|held| self.node(&held.cell)).collect::<Result<Vec<_>, _>>()?;
+            cells.iter().map(|held| self.node(&held.shared())).collect::<Result<Vec<_>, _>>()?;
         Ok(Snapshot {
             epoch,
             roots: nodes.iter().map(|node| node.node).collect(),
@@ -177,27 +176,20 @@ impl Nodes {
 
     fn ops(&mut self, old: &CellMap, new: &CellMap) -> Result<Vec<DeltaOp>, LinkError> {
         let mut ops = Vec::new();
-        for difference in old.diff(new) {
-            let (gone, added) = match difference {
-                DiffItem::Add(_, new) => (None, Some(new)),
-                DiffItem::Remove(key, _) => (Some(key), None),
-                DiffItem::Update { old: (key, old), new: (_, new) }
-                    if type_tag(&old.cell) != type_tag(&new.cell) =>
-                {
-                    (Some(key), Some(new))
+        for (old, new) in old.diff(new) {
+            let [old, new] = [old, new].map(|held| held.map(Held::shared));
+            match (old, new) {
+                (Some(old), Some(new)) if type_tag(&old) == type_tag(&new) => {
+                    let payload = Payload::Inline(payload(&new)?);
+                    ops.push(DeltaOp::CellSet { node: self.id(&new.key), payload });
                 }
-                DiffItem::Update { new: (key, new), .. } => {
-                    ops.push(DeltaOp::CellSet {
-                        node: self.id(key),
-                        payload: Payload::Inline(payload(&new.cell)?),
-                    });
-                    continue;
+                (gone, added) => {
+                    let gone = gone.and_then(|cell| self.ids.remove(&cell.key));
+                    ops.extend(gone.map(|node| DeltaOp::NodeRemove { node }));
+                    let added = added.map(|cell| self.node(&cell)).transpose()?;
+                    ops.extend(added.map(DeltaOp::NodeAdd));
                 }
-            };
-            ops.extend(
-                gone.and_then(|key| self.ids.remove(key)).map(|node| DeltaOp::NodeRemove { node }),
-            );
-            ops.extend(added.map(|held| self.node(&held.cell)).transpose()?.map(DeltaOp::NodeAdd));
+            }
         }
         Ok(ops)
     }

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::mem;
-use std::ops::Bound;
 
 use syncline_wire::Key;
-use syncline_wire::native::{Bookmark, Cell, Cursor, KindSet, Mark, SnapshotPage};
+use syncline_wire::native::{Bookmark, Cursor, KindSet, Mark, SnapshotPage};
 
-use crate::authority::judge::kind_of;
 use crate::cell::{CellMap, Held};
 use crate::limits::OVERHEAD_BYTES;
 
@@ -60,11 +58,11 @@ impl Snapshot {
         while *space > 0
             && let Some(key) = self.outdated.pop_first()
         {
-            let held = self.cells.get(&key).filter(|held| is_of(held, self.kinds));
+            let held = self.cells.get(key.as_str()).filter(|held| is_of(*held, self.kinds));
             let size = held.map_or(OVERHEAD_BYTES + key.as_str().len(), |held| held.footprint());
             *space = space.saturating_sub(size);
             match held {
-                Some(held) => page.cells.push(Cell::clone(&held.cell)),
+                Some(held) => page.cells.push(held.to_cell()),
                 None => page.removed.push(key),
             }
         }
@@ -73,19 +71,21 @@ impl Snapshot {
     /// Returns whether that was all of them.
     fn add_unsent(&mut self, page: &mut SnapshotPage, space: &mut usize) -> bool {
         let through = self.bookmark.take().map(|bookmark| bookmark.through);
-        let start = through.clone().map_or(Bound::Unbounded, Bound::Excluded);
-        let (mut rest, mut last) = (self.cells.range((start, Bound::Unbounded)).peekable(), None);
-        while let Some((key, held)) = rest.next_if(|_| *space > 0) {
+        let from = self.cells.from(through.as_ref().map_or("", Key::as_str));
+        let mut rest = from.skip_while(|held| Some(held.key) == through.as_ref()).peekable();
+        let mut last = None;
+        while let Some(held) = rest.next_if(|_| *space > 0) {
             *space = space.saturating_sub(held.footprint());
-            page.cells.extend(is_of(held, self.kinds).then(|| Cell::clone(&held.cell)));
-            last = Some(key);
+            page.cells.extend(is_of(held, self.kinds).then(|| held.to_cell()));
+            last = Some(held.key);
         }
+        let is_all = rest.peek().is_none();
         let through = last.cloned().or(through);
         self.bookmark = through.map(|through| Bookmark { cursor: self.cursor, through });
-        rest.peek().is_none()
+        is_all
     }
 }
 
-fn is_of(held: &Held, kinds: KindSet) -> bool {
-    kind_of(&held.cell.content).is_none_or(|kind| kinds.contains(kind))
+fn is_of(held: Held<'_>, kinds: KindSet) -> bool {
+    held.crdt_kind().is_none_or(|kind| kinds.contains(kind))
 }

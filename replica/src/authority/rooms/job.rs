@@ -13,7 +13,7 @@ use crate::authority::known_blobs::KnownBlobs;
 use crate::authority::rate_limit::RateLimit;
 use crate::authority::room::{Answer, Batch, Placement, Published, Room, Standing, Start};
 use crate::authority::settings::Settings;
-use crate::cell::footprint;
+use crate::cell::Held;
 use crate::store::{HubCommit, HubRoom, HubTask, News, StorageError};
 
 /// A job is quick if it takes in no more than this, for a room of no more than sixteen times that.
@@ -104,7 +104,7 @@ impl Job {
         match &self.task {
             Task::Load(stored) => stored.iter().all(|stored| {
                 let log = stored.log.iter().map(|segment| segment.frame.len());
-                is_little(stored.cells.iter().map(footprint).chain(log))
+                is_little(stored.cells.iter().map(Held::footprint).chain(log))
             }),
             Task::Follow(room, News { commits, .. }) => {
                 let log = commits.iter().flat_map(|commit| &commit.log).map(|it| it.frame.len());

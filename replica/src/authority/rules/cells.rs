@@ -1,7 +1,6 @@
 //! A room's cells as hooks read them.
 
 use std::cell::{OnceCell, RefCell};
-use std::ops::Bound;
 
 use syncline_crdt::PeerId;
 use syncline_wire::Key;
@@ -32,16 +31,18 @@ impl<'a> Cells<'a> {
 
     pub(crate) fn get(&self, key: &str) -> Option<CellValue> {
         let cell = self.confirmed.get(key)?;
-        match &cell.content {
+        match &*cell.content() {
             Content::Value(value) => Some(value.clone().into()),
-            Content::Crdt { .. } => self.read_crdt(&cell.key, Live::value),
+            Content::Crdt { .. } => self.read_crdt(cell.key, Live::value),
         }
     }
 
     pub(crate) fn keys<'p>(&self, prefix: &'p str) -> impl Iterator<Item = &'a Key> + use<'a, 'p> {
-        let from =
-            self.confirmed.cells().range::<_, str>((Bound::Included(prefix), Bound::Unbounded));
-        from.map(|(key, _)| key).take_while(move |key| key.as_str().starts_with(prefix))
+        self.confirmed
+            .cells()
+            .from(prefix)
+            .map(|held| held.key)
+            .take_while(move |key| key.as_str().starts_with(prefix))
     }
 
     /// Reads a cell that is known to be a CRDT.

@@ -103,7 +103,7 @@ impl Workspace for Overlay<'_> {
     fn kind(&self, key: &Key) -> Option<CellKind> {
         match self.written.get(key) {
             Some(cell) => cell.as_ref().map(Visible::kind),
-            None => self.cells.confirmed.get(key.as_str()).map(|cell| CellKind::of(&cell.content)),
+            None => self.cells.confirmed.get(key.as_str()).map(|cell| cell.kind()),
         }
     }
 

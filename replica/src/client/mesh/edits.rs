@@ -36,11 +36,13 @@ pub(crate) fn check_save(
     if staging.edits.iter().all(|edit| matches!(edit.weigh(), Some((_, Weight::OnlyRemoves)))) {
         return Ok(());
     }
-    let checkpoint =
-        |change: &Change| match cells.get(change.key.as_str()).map(|cell| &cell.content) {
-            Some(native::Content::Crdt { state, .. }) => state.len(),
-            _ => 0,
-        };
+    let checkpoint = |change: &Change| match cells
+        .get(change.key.as_str())
+        .and_then(|held| Some(&held.whole()?.content))
+    {
+        Some(native::Content::Crdt { state, .. }) => state.len(),
+        _ => 0,
+    };
     let largest = save.changes.iter().map(checkpoint).max().unwrap_or(0);
     let sizes = [(cells.bytes(), limits.room_bytes), (largest, limits.cell_bytes)];
     let passed = sizes.into_iter().find(|(bytes, limit)| bytes + save_size(save) > *limit);

@@ -34,12 +34,14 @@ impl Room {
             || self.content.next_ticket != self.stored.head.next_ticket
             || self.content.has_answers()
             || self.pages.has_unstored();
-        if !(self.content.has_local_writes() || (has_news && !self.is_halted())) {
+        let is_whole =
+            !self.is_halted() && (!self.content.is_between_states() || self.has_unstored_rewind());
+        if !(self.content.has_local_writes() || has_news && is_whole) {
             return None;
         }
         let mut commit = ReplicaCommit::new(name.clone(), self.stored.head);
         self.content.take_local_writes(&mut commit);
-        if !self.is_halted() {
+        if is_whole {
             match self.content.take_hub_writes(&mut commit, limits) {
                 Ok(answers) => return Some(self.commit_all(commit, answers)),
                 Err(error) => self.halt(&error),

@@ -86,7 +86,7 @@ impl Content {
         while let Some(key) =
             self.view.restore(mem::take(&mut suspects), &self.confirmed, &self.queue)
             && let Some(cell) = self.confirmed.get(key.as_str())
-            && let Err(CrdtError::Apply(_)) = Visible::value_of(&cell.content)
+            && let Err(CrdtError::Apply(_)) = Visible::value_of(&cell.content())
         {
             self.confirmed.remove(&key);
             is_whole = false;
@@ -172,6 +172,14 @@ impl Content {
     pub(crate) fn has_local_writes(&self) -> bool {
         let LocalWrites { drafted, discarded, unarchived } = &self.local;
         self.queue.has_new_saves() || drafted.len() + discarded.len() + unarchived.len() > 0
+    }
+
+    /// Whether what came from the hub has to wait. After a crash, a save that was stored both in the confirmed cells and
+    /// in the queue would show twice. But a draft that the app has dealt with must not come back.
+    pub(crate) fn is_between_states(&self) -> bool {
+        self.queue.has_accepted()
+            && self.local.discarded.is_empty()
+            && self.local.unarchived.is_empty()
     }
 
     pub(crate) fn has_answers(&self) -> bool {

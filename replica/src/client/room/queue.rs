@@ -37,6 +37,8 @@ pub(crate) struct Queue {
     bytes: usize,
     window: Window,
     last_unapplied: Ticket,
+    /// How many of its saves are accepted.
+    accepted: usize,
     unstored: Unstored,
     /// Why a run could not be unpacked.
     pub(crate) damage: Option<StorageError>,
@@ -110,6 +112,11 @@ impl Queue {
 
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Whether it has a save that the confirmed cells have too.
+    pub(crate) fn has_accepted(&self) -> bool {
+        self.accepted > 0
     }
 
     pub(crate) fn head(&self) -> Option<Ticket> {
@@ -276,6 +283,7 @@ impl Queue {
             self.last_unapplied = self.last_unapplied.max(ticket);
         }
         entry.ending = Some(Box::new(ending));
+        self.accepted += usize::from(entry.is_accepted());
     }
 
     /// Has the saves from `first` on sent again. None has been remade from `unmade` on.
@@ -286,6 +294,12 @@ impl Queue {
             entry.remade = None;
         }
         self.last_unapplied = first;
+        self.rewind();
+    }
+
+    /// For a queue with no accepted save.
+    pub(crate) fn forget_answers(&mut self) {
+        self.entries.values_mut().for_each(|entry| entry.ending = None);
         self.rewind();
     }
 
@@ -301,6 +315,7 @@ impl Queue {
     pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<(Arc<QueuedSave>, Option<Ending>)> {
         let entry = self.take(ticket)?;
         let queued = Arc::clone(entry.queued());
+        self.accepted -= usize::from(entry.is_accepted());
         queued.save.once.iter().for_each(|once| _ = self.keyed.remove(once));
         self.uploads.remove(&queued);
         self.unstored.note_removed(ticket);

@@ -5,6 +5,7 @@ use syncline_crdt::{ItemId, Side, Text, TextCursor, Unit};
 use syncline_wire::native::{Blob, CrdtKind, Json, JsonError, Presence};
 use syncline_wire::{Epoch, Key};
 
+use super::content::Content;
 use super::{Room, RoomError};
 use crate::cell::{Live, Visible, attachments};
 use crate::client::writers::Writers;
@@ -137,6 +138,14 @@ impl Room {
         )
     }
 
+    /// Whether the hub is known to be further through the queue than this replica is. If a copy of the replica, or this
+    /// one before a crash, has got it there by rebasing, the cells may meanwhile show only part of a queued save.
+    #[doc(hidden)]
+    pub fn is_catching_up_on_itself(&self) -> bool {
+        let Content { queue, accepted, .. } = &self.content;
+        queue.has_accepted() || queue.head().is_some_and(|head| accepted.last() > Some(head))
+    }
+
     /// What the app asked for in a queued save.
     pub fn queued_edits(&self, ticket: Ticket) -> Option<Vec<Edit>> {
         self.content.queue.read(ticket).map(|queued| queued.edits.clone())
@@ -183,9 +192,9 @@ impl Room {
 
     /// The blobs that its cells, queue, drafts and archives name.
     pub(crate) fn blobs(&self) -> impl Iterator<Item = Blob> {
-        let confirmed = self.content.confirmed.cells().values().map(|held| &*held.cell);
+        let confirmed = attachments::named_in(self.content.confirmed.cells());
         let archived = self.archives().flat_map(|archive| archive.cells.iter());
-        let cells = confirmed.chain(archived).flat_map(attachments::named_by);
+        let cells = confirmed.chain(archived.flat_map(attachments::named_by));
         let queued = self.content.queue.singles().flat_map(|queued| queued.blobs());
         cells.chain(queued).chain(self.drafts().flat_map(Draft::blobs))
     }

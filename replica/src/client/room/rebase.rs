@@ -6,7 +6,9 @@
 
 mod cells;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
 
 use syncline_wire::Key;
 use syncline_wire::native::{Condition, Reason, ReasonCode, Save, SaveId, Target};
@@ -26,6 +28,7 @@ pub(crate) struct Rebase {
     rounds: Vec<(Ticket, u64)>,
     cells: Cells,
     returned: BTreeSet<Ticket>,
+    lost: BTreeMap<Ticket, Arc<QueuedSave>>,
     round: Round,
 }
 
@@ -78,18 +81,26 @@ impl Rebase {
     ) {
         let mut ticket = self.start();
         while let Some(ended) = queue.first_from(ticket).filter(|ended| *ended < first) {
+            self.withdraw_lost(ticket..ended, room);
             self.withdraw_if_ended(ended, queue, room);
             ticket = ended.next();
         }
+        self.withdraw_lost(ticket..first, room);
         queue.reopen(first, self.round.next);
         queue.slow_down();
         self.rounds.push((first, self.rounds.last().map_or(0, |(_, before)| *before) + rounds));
         self.round = Round { next: first, answers: queue.answers(), ..Round::default() };
     }
 
-    /// Notes an accepted save that a restored hub has lost.
-    pub(crate) fn withdraw_lost(&mut self, lost: &QueuedSave, confirmed: &Confirmed) {
-        self.cells.withdraw(lost, None, confirmed);
+    /// Notes saves that a restored hub has taken out of the queue's history.
+    pub(crate) fn add_lost(&mut self, lost: Vec<Arc<QueuedSave>>) {
+        self.lost.extend(lost.into_iter().map(|queued| (queued.ticket, queued)));
+    }
+
+    fn withdraw_lost(&mut self, tickets: Range<Ticket>, room: &Surroundings<'_>) {
+        self.lost
+            .range(tickets)
+            .for_each(|(_, lost)| self.cells.withdraw(lost, None, room.confirmed));
     }
 
     fn withdraw_if_ended(&mut self, ticket: Ticket, queue: &Queue, room: &Surroundings<'_>) {
@@ -110,7 +121,12 @@ impl Rebase {
     }
 
     /// Remakes as many saves as may be sent, and at least those through `frontier`.
-    pub(crate) fn fill_window(&mut self, frontier: Ticket, queue: &mut Queue, room: &Surroundings<'_>) {
+    pub(crate) fn fill_window(
+        &mut self,
+        frontier: Ticket,
+        queue: &mut Queue,
+        room: &Surroundings<'_>,
+    ) {
         let remade = self.round.remade;
         while self.round.next <= frontier && self.remake_next(queue, room).is_some() {
             self.round.remade = remade;
@@ -130,6 +146,7 @@ impl Rebase {
         let ticket = queue.first_from(self.round.next)?;
         let entry = queue.get(ticket)?;
         let (queued, is_open) = (entry.queued().clone(), entry.is_open());
+        self.withdraw_lost(self.round.next..ticket, room);
         self.round.next = ticket.next();
         if is_open || entry.is_accepted() {
             match self.remake(&queued, queue, room) {

@@ -18,7 +18,7 @@ use self::pending::Pending;
 use super::changes::Changes;
 use super::queue::Queue;
 use crate::cell::{
-    Confirmed, CrdtError, Live, LiveDelta, MAX_CLOCK_JUMP, Patches, Staging, Visible,
+    Confirmed, CrdtError, Held, Live, LiveDelta, MAX_CLOCK_JUMP, Patches, Staging, Visible,
 };
 use crate::derived::{Observers, Touch};
 use crate::queued::QueuedSave;
@@ -61,11 +61,8 @@ impl View {
     pub(crate) fn new(writer: WriterId, confirmed: &Confirmed, queue: &Queue) -> Self {
         let (peer, mut pending) = (PeerId::new(writer.get()), Pending::default());
         queue.stretches().for_each(|stretch| pending.add_stretch(stretch));
-        let cells = confirmed
-            .cells()
-            .iter()
-            .map(|(key, held)| (key.clone(), Visible::stored(&held.cell, peer)))
-            .collect();
+        let cells = confirmed.cells().iter();
+        let cells = cells.map(|held| (held.key.clone(), Visible::stored(held, peer))).collect();
         Self {
             peer,
             shown: Arc::new(ShownCells { cells, ..ShownCells::default() }),
@@ -203,8 +200,7 @@ impl View {
             && let Some(key) = self.decoded.pop_front()
         {
             let is_confirmed = self.pending.last(&key).is_none() && !self.stale.contains_key(&key);
-            let stored =
-                confirmed.cells().get(&key).filter(|_| is_confirmed).map(|held| &held.cell);
+            let stored = confirmed.get(key.as_str()).filter(|_| is_confirmed).and_then(Held::whole);
             self.cells()
                 .get_mut(&key)
                 .into_iter()

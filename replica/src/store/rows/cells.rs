@@ -6,7 +6,7 @@ use syncline_wire::native::{Cell, Content};
 
 use super::kind::CELL;
 use super::{Damage, LAST_PART, Row, Table};
-use crate::store::CellWrite;
+use crate::store::{CellMap, CellWrite};
 
 pub(super) fn write<T: Table>(table: &mut T, writes: &[CellWrite]) -> Result<(), T::Error> {
     writes.iter().try_for_each(|write| match write {
@@ -22,21 +22,23 @@ pub(super) fn write<T: Table>(table: &mut T, writes: &[CellWrite]) -> Result<(),
     })
 }
 
-pub(super) fn add(cells: &mut Vec<Cell>, row: Row) -> Result<(), Damage> {
+pub(super) fn add(cells: &mut CellMap, row: Row) -> Result<(), Damage> {
     let (number, part): (_, Cell) = (row.part, row.protobuf()?);
     if number == 0 {
-        cells.push(part);
+        cells.insert(part, |_| {});
         return Ok(());
     }
-    match (cells.last_mut(), part.content) {
-        (
-            Some(Cell { key, revision, content: Content::Crdt { deltas, .. }, .. }),
-            Content::Crdt { deltas: further, .. },
-        ) if *key == part.key && deltas.len() as u64 + 1 == number => {
-            deltas.extend(further);
-            *revision = part.revision;
-            Ok(())
-        }
-        _ => Err(format_args!("cell {:?} has deltas that follow nothing", part.key).into()),
+    let Cell { key, revision, content, .. } = part;
+    let mut append = |kind, (earlier, delta)| {
+        cells.append(key.as_str(), kind, delta, revision) == usize::try_from(earlier).ok()
+    };
+    let follows = match content {
+        Content::Crdt { kind, deltas, .. } => (number - 1..).zip(deltas).all(|it| append(kind, it)),
+        Content::Value(_) => false,
+    };
+    if follows {
+        Ok(())
+    } else {
+        Err(format_args!("cell {key:?} has deltas that follow nothing").into())
     }
 }

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use diamond_types::list::ListCRDT;
-use diamond_types::list::encoding::ENCODE_PATCH;
+use diamond_types::list::encoding::{ENCODE_FULL, ENCODE_PATCH};
 use loro::{ExportMode, LoroDoc};
 use serde::{Deserialize, Serialize};
 use syncline_benches::{Patch, Trace};
 use syncline_crdt::{Crdt, Delta, PeerId, Text, TextDelta};
 use yrs::updates::decoder::Decode;
-use yrs::{GetString, Text as _, Transact};
+use yrs::{GetString, ReadTxn, StateVector, Text as _, Transact};
 
 use super::rope::Rope;
 
@@ -210,5 +210,80 @@ impl Editor for LoroDoc {
 
     fn text(&self) -> String {
         self.get_text("t").to_string()
+    }
+}
+
+/// An editor that can also store its document, and catch another up.
+pub trait Keeper: Editor {
+    /// All that `other` lacks, as one update.
+    fn update_for(&self, other: &Self) -> Result<Vec<u8>>;
+
+    fn save(&self) -> Result<Vec<u8>>;
+
+    fn load(saved: &[u8]) -> Result<Self>;
+}
+
+impl Keeper for Text {
+    fn update_for(&self, other: &Self) -> Result<Vec<u8>> {
+        Ok(self.delta_since(&other.version()).encode())
+    }
+
+    fn save(&self) -> Result<Vec<u8>> {
+        Ok(self.encode())
+    }
+
+    fn load(saved: &[u8]) -> Result<Self> {
+        Ok(Self::decode(PeerId::new(0), saved)?)
+    }
+}
+
+impl Keeper for ListCRDT {
+    /// Every history here starts with a part that both have, and then shares nothing more.
+    fn update_for(&self, other: &Self) -> Result<Vec<u8>> {
+        let shared =
+            other.oplog.iter_history().next().map(|first| first.span.end.min(self.oplog.len()) - 1);
+        let is_shared = |time: &usize| {
+            self.oplog.local_to_remote_time(*time) == other.oplog.local_to_remote_time(*time)
+        };
+        let base = shared.and_then(|last| (0..=last).rev().find(is_shared));
+        Ok(self.oplog.encode_from(ENCODE_PATCH, base.as_slice()))
+    }
+
+    fn save(&self) -> Result<Vec<u8>> {
+        Ok(self.oplog.encode(ENCODE_FULL))
+    }
+
+    fn load(saved: &[u8]) -> Result<Self> {
+        Ok(Self::load_from(saved)?)
+    }
+}
+
+impl Keeper for Yrs {
+    fn update_for(&self, other: &Self) -> Result<Vec<u8>> {
+        Ok(self.0.transact().encode_state_as_update_v1(&other.0.transact().state_vector()))
+    }
+
+    fn save(&self) -> Result<Vec<u8>> {
+        Ok(self.0.transact().encode_state_as_update_v2(&StateVector::default()))
+    }
+
+    fn load(saved: &[u8]) -> Result<Self> {
+        let loaded = Self::new(0);
+        loaded.0.transact_mut().apply_update(yrs::Update::decode_v2(saved)?)?;
+        Ok(loaded)
+    }
+}
+
+impl Keeper for LoroDoc {
+    fn update_for(&self, other: &Self) -> Result<Vec<u8>> {
+        Ok(self.export(ExportMode::updates(&other.oplog_vv()))?)
+    }
+
+    fn save(&self) -> Result<Vec<u8>> {
+        Ok(self.export(ExportMode::Snapshot)?)
+    }
+
+    fn load(saved: &[u8]) -> Result<Self> {
+        Ok(Self::from_snapshot(saved)?)
     }
 }

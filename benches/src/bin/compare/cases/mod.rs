@@ -3,12 +3,15 @@
 mod collections;
 mod editors;
 mod folder;
+mod histories;
 mod hocuspocus;
 mod hub;
 mod isolation;
 mod outbox;
+mod room;
 mod rope;
 mod text_local;
+mod text_merge;
 mod text_remote;
 mod text_stored;
 mod wire;
@@ -20,7 +23,9 @@ use crate::Comparison;
 pub const FAMILIES: &[fn(&mut Comparison) -> Result<()>] = &[
     text_local::run,
     text_remote::run,
+    text_merge::run,
     text_stored::run,
+    room::run,
     collections::run,
     wire::run,
     outbox::run,

@@ -5,19 +5,34 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use diamond_types::list::ListCRDT;
-use diamond_types::list::encoding::ENCODE_FULL;
 use jumprope::JumpRope;
 use loro::LoroDoc;
-use syncline_benches::{Contender, Row, Trace, race};
-use syncline_crdt::{Crdt, PeerId, Text};
-use yrs::updates::decoder::Decode;
-use yrs::{ReadTxn, StateVector, Transact};
+use syncline_benches::{Contender, Patch, Row, Trace, race};
+use syncline_crdt::Text;
 
-use super::editors::{Cola, Editor, Yrs};
+use super::editors::{Cola, Editor, Keeper, Yrs};
+use super::histories::{replay, source_file};
 use crate::Comparison;
 
 pub fn run(comparison: &mut Comparison) -> Result<()> {
-    comparison.for_each_trace("text/size/", |case, trace| size(case, &trace.into_ascii()))?;
+    comparison.for_each_trace("text/size/", |case, trace| {
+        let trace = trace.into_ascii();
+        size(
+            case,
+            Text::replay(&trace, None)?,
+            ListCRDT::replay(&trace, None)?,
+            Yrs::replay(&trace, None)?,
+        )
+    })?;
+    if comparison.wants("text/size/source-file") {
+        let history = source_file()?;
+        comparison.report(&size(
+            "text/size/source-file",
+            replay(&history)?,
+            replay(&history)?,
+            replay(&history)?,
+        )?)?;
+    }
     comparison.for_each_trace("text/load/", |case, trace| load(case, &trace.into_ascii()))?;
     let traces = comparison.traces().to_owned();
     comparison.for_each_trace("text/heap/", |case, _| heap(case, &traces))
@@ -34,44 +49,36 @@ fn against_least(
     Ok(Row::cost(case, unit, ours, peer, *theirs))
 }
 
-fn size(case: &str, trace: &Trace) -> Result<Row> {
-    let ours = Text::replay(trace, None)?.encode();
-    let diamond = ListCRDT::replay(trace, None)?.oplog.encode(ENCODE_FULL);
-    let yrs =
-        Yrs::replay(trace, None)?.0.transact().encode_state_as_update_v2(&StateVector::default());
-    let reloaded = Yrs::new(2);
-    reloaded.0.transact_mut().apply_update(yrs::Update::decode_v2(&yrs)?)?;
-    let texts = [
-        Text::decode(PeerId::new(2), &ours)?.text(),
-        ListCRDT::load_from(&diamond)?.text(),
-        reloaded.text(),
-    ];
-    ensure!(texts.iter().all(|text| *text == trace.end), "{case}: a stored text is wrong");
+fn size(case: &str, ours: Text, diamond: ListCRDT, yrs: Yrs) -> Result<Row> {
+    fn saved<E: Keeper>(editor: E) -> Result<f64> {
+        let saved = editor.save()?;
+        ensure!(E::load(&saved)?.text() == editor.text(), "{} has stored the wrong text", E::NAME);
+        Ok(saved.len() as f64)
+    }
     against_least(
         case,
         "bytes",
-        ours.len() as f64,
-        &[(ListCRDT::NAME, diamond.len() as f64), ("yrs v2", yrs.len() as f64)],
+        saved(ours)?,
+        &[(ListCRDT::NAME, saved(diamond)?), ("yrs v2", saved(yrs)?)],
     )
 }
 
-/// Each loads, reads the text and makes one edit.
 fn load(case: &str, trace: &Trace) -> Result<Row> {
-    let (stored, middle) = (Text::replay(trace, None)?.encode(), trace.end.len() / 2);
-    let ours = Contender::new(Text::NAME, || {
-        let mut text = Text::decode(PeerId::new(2), &stored)?;
-        let read = text.text();
-        text.insert(middle, "x")?;
-        Ok((read, text.len()))
-    });
-    let their_stored = ListCRDT::replay(trace, None)?.oplog.encode(ENCODE_FULL);
-    let theirs = Contender::new(ListCRDT::NAME, || {
-        let mut doc = ListCRDT::load_from(&their_stored)?;
-        let (read, agent) = (doc.text(), doc.get_or_create_agent_id("2"));
-        doc.insert(agent, middle, "x");
-        Ok((read, doc.len()))
-    });
-    race(case, &(trace.end.clone(), trace.end.len() + 1), ours, vec![theirs])
+    let peers = vec![loader::<ListCRDT>(trace)?, loader::<Yrs>(trace)?, loader::<LoroDoc>(trace)?];
+    race(case, &trace.end, loader::<Text>(trace)?, peers)
+}
+
+/// It loads, reads the text and makes one edit.
+fn loader<E: Keeper>(trace: &Trace) -> Result<Contender<'static, String>> {
+    let (saved, edit) = (
+        E::replay(trace, None)?.save()?,
+        [Patch { pos: trace.end.len() / 2, delete: 0, insert: "x".into() }],
+    );
+    Ok(Contender::new(E::NAME, move || {
+        let mut editor = E::load(&saved)?;
+        let read = editor.text();
+        editor.edit(&edit, None).map(|()| read)
+    }))
 }
 
 /// Counting allocations slows them, so it happens in a program of its own.

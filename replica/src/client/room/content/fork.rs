@@ -42,7 +42,7 @@ impl Content {
             marks.iter().map(|mark| (mark.writer, mark)).collect();
         let is_accepted =
             |id: SaveId| marks.get(&id.writer).is_some_and(|mark| mark.accepts(id.sequence));
-        self.release_all();
+        self.release_accepted();
         let (mut survivors, mut lost) = (Vec::new(), Vec::new());
         for stretch in self.accepted.read()? {
             let saves = stretch.unfold()?;
@@ -60,9 +60,9 @@ impl Content {
         self.rebasing.lost.extend(lost);
 
         let is_lost =
-            |ours: &&Cell| snapshot.get(&ours.key).is_none_or(|theirs| !is_same(ours, theirs));
-        let confirmed = self.confirmed.cells().values().map(|held| &*held.cell);
-        let cells: Vec<Cell> = confirmed.filter(is_lost).cloned().collect();
+            |ours: &Cell| snapshot.get(&ours.key).is_none_or(|theirs| !is_same(ours, theirs));
+        let confirmed = self.confirmed.cells().iter().map(|held| held.to_cell());
+        let cells: Vec<Cell> = confirmed.filter(is_lost).collect();
         let is_decided =
             |id: SaveId| marks.get(&id.writer).is_some_and(|mark| id.sequence <= mark.through);
         self.return_misled(&cells, is_decided);
@@ -72,7 +72,7 @@ impl Content {
 
     /// Sets every confirmed cell aside, since the hub may have none of them.
     pub(crate) fn archive_confirmed(&mut self, epoch: Epoch) {
-        let cells = self.confirmed.cells().values().map(|held| Cell::clone(&held.cell));
+        let cells = self.confirmed.cells().iter().map(|held| held.to_cell());
         self.archive(cells.collect(), epoch);
     }
 

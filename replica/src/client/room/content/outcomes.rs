@@ -243,16 +243,16 @@ impl Content {
         self.answers.push(Answer { ticket, outcome: Outcome::Accepted { epoch }, result });
     }
 
-    /// Lets every ended save go, and has the others sent again, since they may meet another history.
-    pub(super) fn release_all(&mut self) {
+    /// Lets the accepted saves go, and forgets every other answer, since the queue is about to meet another history.
+    pub(super) fn release_accepted(&mut self) {
         self.apply_rebase();
-        let ended =
-            self.queue.between(Ticket::default(), Ticket::END).filter(|entry| !entry.is_open());
-        Vec::from_iter(ended.map(|entry| entry.queued().ticket))
-            .into_iter()
-            .for_each(|ticket| self.leave(ticket));
-        self.queue.reopen(Ticket::default(), Ticket::default());
-        self.satisfied.clear();
+        let accepted =
+            self.queue.between(Ticket::default(), Ticket::END).filter(|entry| entry.is_accepted());
+        for queued in Vec::from_iter(accepted.map(|entry| Arc::clone(entry.queued()))) {
+            self.leave(queued.ticket);
+        }
+        self.queue.forget_answers();
+        (self.satisfied, self.rebasing.frontier) = Default::default();
     }
 }
 
@@ -321,7 +321,7 @@ impl Content {
             return true;
         }
         let rebase = rebasing.under_way.get_or_insert_default();
-        mem::take(&mut rebasing.lost).iter().for_each(|lost| rebase.withdraw_lost(lost, confirmed));
+        rebase.add_lost(mem::take(&mut rebasing.lost));
         rebase.begin_round(ticket, rounds, queue, &Surroundings { confirmed, drafts });
         true
     }

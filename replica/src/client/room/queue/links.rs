@@ -53,7 +53,8 @@ pub(crate) fn links(
         _ => None,
     };
     let sources = save.conditions.iter().filter_map(source);
-    let mut links = Vec::from_iter(save.changes.iter().filter_map(link).chain(sources).chain(others));
+    let mut links =
+        Vec::from_iter(save.changes.iter().filter_map(link).chain(sources).chain(others));
     links.sort_unstable();
     links.dedup();
     links

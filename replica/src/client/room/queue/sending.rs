@@ -165,7 +165,9 @@ impl Queue {
 
     /// Has a save sent again as a bare id, to learn what has become of it.
     pub(crate) fn ask_again(&mut self, ticket: Ticket) {
-        self.get(ticket).into_iter().for_each(|entry| entry.misfit = Some(Misfit::Decided(entry.save().id.round())));
+        self.get(ticket)
+            .into_iter()
+            .for_each(|entry| entry.misfit = Some(Misfit::Decided(entry.save().id.round())));
         self.rewind();
     }
 

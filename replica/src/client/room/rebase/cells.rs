@@ -135,11 +135,7 @@ impl Cells {
         Ok(save)
     }
 
-    fn rebase_change(
-        &mut self,
-        change: &mut Change,
-        queued: &QueuedSave,
-    ) -> Result<(), Ticket> {
+    fn rebase_change(&mut self, change: &mut Change, queued: &QueuedSave) -> Result<(), Ticket> {
         let (key, is_edit) =
             (&change.key, !change.recreate && matches!(change.op, Op::Edit { .. }));
         // The start and the end of a text are parts of it too.
@@ -156,9 +152,7 @@ impl Cells {
         if let Some(withdrawn) = self.operations.get_mut(key)
             && let Some(mut delta) = delta_of(change)
         {
-            delta
-                .rebase(queued.added(key), withdrawn)
-                .map_err(|Cause(base)| Ticket::new(base))?;
+            delta.rebase(queued.added(key), withdrawn).map_err(|Cause(base)| Ticket::new(base))?;
             change.op = Op::Edit { kind: delta.kind(), delta: delta.encode().into() };
         }
         change.target = target;
@@ -186,7 +180,7 @@ fn has_lost_its_cell(
     queued.save.changes.len() == 1
         || match (confirmed.get(change.key.as_str()), change.target) {
             (None, target) => target != Target::Any,
-            (Some(cell), _) if CellKind::of(&cell.content) != CellKind::Crdt(kind) => true,
+            (Some(cell), _) if cell.kind() != CellKind::Crdt(kind) => true,
             (Some(cell), Target::Generation(named)) => cell.generation != named,
             (Some(_), _) => false,
         }

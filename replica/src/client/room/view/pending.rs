@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use syncline_crdt::PeerId;
 use syncline_wire::Key;
-use syncline_wire::native::{Cell, Change, Op, Run, Target};
+use syncline_wire::native::{Change, Op, Run, Target};
 
 use crate::Ticket;
-use crate::cell::{Confirmed, CrdtError, Live, Visible};
+use crate::cell::{Confirmed, CrdtError, Held, Live, Visible};
 use crate::client::room::queue::Queue;
 use crate::client::room::tickets::Tickets;
 use crate::queued::Stretch;
@@ -81,10 +81,8 @@ impl Pending {
         queue: &Queue,
     ) -> Result<Option<Visible>, CrdtError> {
         if !self.0.contains_key(key) {
-            return confirmed
-                .get(key.as_str())
-                .map(|cell| Visible::decode(&cell.content, peer))
-                .transpose();
+            let held = confirmed.get(key.as_str());
+            return held.map(|cell| Visible::decode(&cell.content(), peer)).transpose();
         }
         // The keys that the cell has had, latest first, each with its last overwrite and the end of its time there.
         let stay = |key, end| {
@@ -98,7 +96,7 @@ impl Pending {
             .last()
             .filter(|(_, overwrite, _)| overwrite.is_none())
             .and_then(|(key, ..)| confirmed.get(key.as_str()));
-        let cell = confirmed.map(|cell| Visible::decode(&cell.content, peer)).transpose()?;
+        let cell = confirmed.map(|cell| Visible::decode(&cell.content(), peer)).transpose()?;
         let (mut replay, mut has_misfit) = (Replay { cell, confirmed, peer }, false);
         for (key, overwrite, end) in stays.into_iter().rev() {
             let tickets = self
@@ -123,7 +121,7 @@ impl Pending {
 /// A cell as queued changes are applied to it. Each step returns whether it has applied.
 struct Replay<'a> {
     cell: Option<Visible>,
-    confirmed: Option<&'a Cell>,
+    confirmed: Option<Held<'a>>,
     peer: PeerId,
 }
 
