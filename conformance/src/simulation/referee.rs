@@ -367,7 +367,10 @@ impl Simulation {
         // After a restore or a revocation, an addition whose base is gone is not shown while it waits to come back.
         let is_repeating = shown.is_catching_up_on_itself()
             && self.referee.tally.copies + self.referee.tally.crashes > 0;
-        let agrees = tally == receipts || (is_restored && tally < receipts) || is_repeating;
+        // Nor is one that a copy of the replica has had to do without, and has gone on counting after.
+        let is_overtaken = self.referee.tally.copies > 0 && shown.pending() > 0;
+        let may_lack = is_restored || is_overtaken;
+        let agrees = tally == receipts || (may_lack && tally < receipts) || is_repeating;
         Promise::ShownOnce.require(
             agrees,
             format_args!("device{device} counts {tally} for {receipts} saves in room{room}"),

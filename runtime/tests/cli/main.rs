@@ -20,5 +20,6 @@ mod harness;
 mod input;
 mod many_rooms;
 mod operating;
+mod rebasing;
 mod reporting;
 mod traces;

@@ -15,6 +15,7 @@ mod limits;
 mod meshes;
 mod owners;
 mod presence;
+mod queues;
 mod reading;
 mod storage;
 mod tokens;
