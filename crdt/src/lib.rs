@@ -84,6 +84,7 @@ mod id;
 mod keyed;
 mod recording;
 mod sequence;
+mod slots;
 mod text;
 mod tree;
 mod version;

@@ -83,8 +83,21 @@ impl Format {
     }
 
     pub fn save(&self, part: &impl Part) -> Vec<u8> {
-        let (mut block, mut writer) = (Writer::default(), self.writer());
+        let mut block = Writer::default();
         part.write(&mut block);
+        self.seal_block(&block)
+    }
+
+    /// The same for a list of parts that are made one at a time.
+    pub fn save_each(&self, parts: impl ExactSizeIterator<Item: Part>) -> Vec<u8> {
+        let mut block = Writer::default();
+        block.count(parts.len());
+        parts.for_each(|part| part.write(&mut block));
+        self.seal_block(&block)
+    }
+
+    fn seal_block(&self, block: &Writer) -> Vec<u8> {
+        let mut writer = self.writer();
         write_block(&mut writer, block.as_slice());
         seal(writer)
     }

@@ -8,18 +8,17 @@ mod log;
 mod op;
 mod patch;
 mod rebase;
-mod slots;
 
 pub use item_id::{BadItemId, ItemId};
-use log::Log;
+use log::{Log, Place};
 pub use op::SequenceDelta;
 use op::{Action, Op};
 pub use patch::SequencePatch;
-use slots::{Slot, Slots};
 
 use crate::encoding::{Format, INCOHERENT};
 use crate::id::Id;
 use crate::recording::Recording;
+use crate::slots::{Slot, Slots};
 use crate::{ApplyError, Crdt, DecodeError, EditError, Element, PeerId, Version};
 
 /// A list in which moving an item never duplicates it, nor loses a concurrent edit of it.
@@ -45,23 +44,21 @@ pub struct Sequence<T> {
     peer: PeerId,
     clock: u64,
     log: Log<T>,
-    /// One for each operation in the log.
-    marks: Vec<Mark>,
     slots: Slots,
-    /// For each slot, the place of its item's insertion in the log.
-    owners: Vec<u32>,
+    /// One for each slot.
+    marks: Vec<Mark>,
     recording: Recording<Op<T>>,
     /// Set within [`with_patches`](Self::with_patches).
     patches: Option<Vec<SequencePatch<T>>>,
 }
 
-/// The slot that an operation made; and for an insertion, the state of its item.
-#[derive(Clone, Copy, Debug)]
+/// The operation that made a slot; and for an insertion, the state of its item.
+#[derive(Clone, Copy, Debug, Default)]
 struct Mark {
-    made: Slot,
+    maker: Place,
     current: Slot,
-    /// The place of the operation that has the item's value, or `None` once it is removed.
-    value: Option<u32>,
+    /// The operation that has the item's value, or `None` once it is removed.
+    value: Option<Place>,
 }
 
 impl<T: Element> Sequence<T> {
@@ -82,23 +79,23 @@ impl<T: Element> Sequence<T> {
 
     /// The items, in order.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.slots.filled().filter_map(|slot| self.value_of(self.owners[slot as usize]))
+        self.slots.filled().filter_map(|slot| self.value_of(self.owner(slot)))
     }
 
     /// Their ids, in the same order.
     pub fn ids(&self) -> impl Iterator<Item = ItemId> {
-        self.slots.filled().map(|slot| ItemId(self.id_of(self.owners[slot as usize])))
+        self.slots.filled().map(|slot| ItemId(self.log.id(self.owner(slot))))
     }
 
     /// The id of the item at `index`.
     pub fn id_at(&self, index: usize) -> Option<ItemId> {
-        self.item_at(index).ok().map(|item| ItemId(self.id_of(item)))
+        self.item_at(index).ok().map(|item| ItemId(self.log.id(item)))
     }
 
     /// Where an item is now, unless it was removed.
     pub fn index_of(&self, id: ItemId) -> Option<usize> {
-        let item = self.log.find(id.0).filter(|item| self.value_of(*item).is_some())?;
-        Some(self.slots.index_of(self.marks[item as usize].current))
+        let item = self.log.find(id.0).filter(|item| self.log.get(*item).item == *item)?;
+        self.standing(item).map(|(index, _)| index)
     }
 
     /// Inserts an item, so that it is at `index`.
@@ -109,7 +106,7 @@ impl<T: Element> Sequence<T> {
             .transpose()?;
         self.edit(
             Action::Insert { origin: origin.map(|slot| self.slots.id(slot)) },
-            0,
+            None,
             origin,
             Some(value),
         )
@@ -127,8 +124,11 @@ impl<T: Element> Sequence<T> {
         let origin =
             before.map(|before| self.slots.at(before).ok_or(self.out_of_range(to))).transpose()?;
         self.edit(
-            Action::Move { item: self.id_of(item), origin: origin.map(|slot| self.slots.id(slot)) },
-            item,
+            Action::Move {
+                item: self.log.id(item),
+                origin: origin.map(|slot| self.slots.id(slot)),
+            },
+            Some(item),
             origin,
             None,
         )
@@ -137,35 +137,39 @@ impl<T: Element> Sequence<T> {
     /// Gives the item at `index` a new value.
     pub fn replace(&mut self, index: usize, value: T) -> Result<(), EditError> {
         let item = self.item_at(index)?;
-        self.edit(Action::Replace { item: self.id_of(item) }, item, None, Some(value))
+        self.edit(Action::Replace { item: self.log.id(item) }, Some(item), None, Some(value))
     }
 
     /// Removes the item at `index`.
     pub fn remove(&mut self, index: usize) -> Result<(), EditError> {
         let item = self.item_at(index)?;
-        self.edit(Action::Remove { item: self.id_of(item) }, item, None, None)
+        self.edit(Action::Remove { item: self.log.id(item) }, Some(item), None, None)
     }
 
     fn out_of_range(&self, index: usize) -> EditError {
         EditError::NoSuchIndex { index, len: self.len() }
     }
 
-    fn item_at(&self, index: usize) -> Result<u32, EditError> {
-        self.slots.at(index).map(|slot| self.owners[slot as usize]).ok_or(self.out_of_range(index))
+    fn item_at(&self, index: usize) -> Result<Place, EditError> {
+        self.slots.at(index).map(|slot| self.owner(slot)).ok_or(self.out_of_range(index))
     }
 
-    fn id_of(&self, place: u32) -> Id {
-        self.log.ops[place as usize].id
+    fn owner(&self, slot: Slot) -> Place {
+        self.log.get(self.marks[slot as usize].maker).item
     }
 
-    fn value_of(&self, item: u32) -> Option<&T> {
-        self.log.ops[self.marks[item as usize].value? as usize].value.as_ref()
+    fn state(&self, item: Place) -> Mark {
+        self.marks[self.log.get(item).slot as usize]
+    }
+
+    fn value_of(&self, item: Place) -> Option<&T> {
+        self.log.value(self.state(item).value?)
     }
 
     fn edit(
         &mut self,
         action: Action,
-        item: u32,
+        item: Option<Place>,
         origin: Option<Slot>,
         value: Option<T>,
     ) -> Result<(), EditError> {
@@ -176,30 +180,30 @@ impl<T: Element> Sequence<T> {
         let op =
             Op { id, previous: self.log.latest(self.peer), action, value, superseded_by: None };
         self.recording.note(|| op.clone());
-        self.integrate(op, item, origin.unwrap_or(0));
+        self.integrate(op, item, origin.map(|slot| self.marks[slot as usize].maker));
         Ok(())
     }
 
     /// `item` and `origin` are what the operation's ids stand for here.
-    fn integrate(&mut self, op: Op<T>, item: u32, origin: Slot) {
+    fn integrate(&mut self, op: Op<T>, item: Option<Place>, origin: Option<Place>) {
         let (id, action) = (op.id, op.action);
         self.clock = self.clock.max(id.counter);
-        let before = self.patches.as_ref().map(|_| action.item().and_then(|_| self.standing(item)));
-        let place = self.log.push(op);
-        let item = if action.item().is_some() { item } else { place };
-        let made = action.origin().map_or(0, |_| {
-            self.owners.push(item);
-            self.slots.insert(origin, id)
-        });
-        self.marks.push(Mark { made, current: made, value: Some(place) });
-        let Mark { mut current, mut value, .. } = self.marks[item as usize];
+        let before = self.patches.as_ref().map(|_| item.and_then(|item| self.standing(item)));
+        let after = origin.map_or(0, |origin| self.log.get(origin).slot);
+        let made = action.origin().map_or(0, |_| self.slots.insert(after, id));
+        let place = self.log.push(op, item, origin, made);
+        if made != 0 {
+            self.marks.push(Mark { maker: place, current: made, value: Some(place) });
+        }
+        let item = item.unwrap_or(place);
+        let Mark { maker, mut current, mut value } = self.state(item);
         let superseded = match action {
             Action::Move { .. } if id > self.slots.id(current) => {
                 self.slots.fill(std::mem::replace(&mut current, made), false);
                 None
             }
             Action::Insert { .. } | Action::Move { .. } => None,
-            Action::Replace { .. } if value.is_some_and(|old| self.id_of(old) < id) => {
+            Action::Replace { .. } if value.is_some_and(|old| self.log.id(old) < id) => {
                 value.replace(place)
             }
             // After a removal, this value is never shown, and nothing is known to name as its end.
@@ -207,11 +211,9 @@ impl<T: Element> Sequence<T> {
             Action::Remove { .. } => value.take(),
         };
         if let Some(loser) = superseded {
-            let winner = value.map_or(id, |winner| self.id_of(winner));
-            let loser = &mut self.log.ops[loser as usize];
-            (loser.value, loser.superseded_by) = (None, Some(winner));
+            self.log.supersede(loser, value.unwrap_or(place));
         }
-        self.marks[item as usize] = Mark { current, value, ..self.marks[item as usize] };
+        self.marks[self.log.get(item).slot as usize] = Mark { maker, current, value };
         self.slots.fill(current, self.value_of(item).is_some());
         if let Some(before) = before {
             self.note_patch(item, before);
@@ -228,9 +230,8 @@ impl<T: Element> Crdt for Sequence<T> {
             peer,
             clock: 0,
             log: Log::new(),
-            marks: Vec::new(),
             slots: Slots::new(),
-            owners: vec![0],
+            marks: vec![Mark::default()],
             recording: Recording::default(),
             patches: None,
         }
@@ -245,7 +246,7 @@ impl<T: Element> Crdt for Sequence<T> {
     }
 
     fn delta_since(&self, version: &Version) -> SequenceDelta<T> {
-        SequenceDelta(self.log.since(version))
+        SequenceDelta(self.log.since(version).collect())
     }
 
     fn record<R>(&mut self, edit: impl FnOnce(&mut Self) -> R) -> (R, SequenceDelta<T>) {
@@ -259,22 +260,26 @@ impl<T: Element> Crdt for Sequence<T> {
 
     fn apply(&mut self, delta: &SequenceDelta<T>) -> Result<(), ApplyError> {
         self.check(delta)?;
+        let mut superseded = Vec::new();
         for op in &delta.0 {
             if op.id.counter > self.log.latest(op.id.peer) {
-                let find = |id| self.log.find(id).expect("the check found every base");
-                let origin = op
-                    .action
-                    .origin()
-                    .flatten()
-                    .map_or(0, |origin| self.marks[find(origin) as usize].made);
-                self.integrate(op.clone(), op.action.item().map_or(0, find), origin);
+                let [item, origin] =
+                    [op.action.item(), op.action.origin().flatten()].map(|id| self.log.find(id?));
+                self.integrate(op.clone(), item, origin);
+                superseded.extend(op.superseded_by.map(|winner| [op.id, winner]));
+            }
+        }
+        // What has superseded a value may come later in the delta.
+        for ids in superseded {
+            if let [Some(loser), Some(winner)] = ids.map(|id| self.log.find(id)) {
+                self.log.supersede(loser, winner);
             }
         }
         Ok(())
     }
 
     fn encode(&self) -> Vec<u8> {
-        Format::SEQUENCE_SNAPSHOT.save(&self.log.since(&Version::default()))
+        Format::SEQUENCE_SNAPSHOT.save_each(self.log.since(&Version::default()))
     }
 
     fn decode(peer: PeerId, bytes: &[u8]) -> Result<Self, DecodeError> {

@@ -1,6 +1,7 @@
 //! Changes as indexes, for whoever shows the list.
 
 use super::Sequence;
+use super::log::Place;
 use crate::Element;
 
 /// One step from a [`Sequence`] as it was to what it is. Each index counts the steps before it as made.
@@ -17,7 +18,7 @@ pub enum SequencePatch<T> {
 }
 
 /// Where an item is, and which operation has its value.
-pub(super) type Standing = Option<(usize, Option<u32>)>;
+pub(super) type Standing = Option<(usize, Option<Place>)>;
 
 impl<T: Element> Sequence<T> {
     /// Runs `change`, which may edit and apply deltas, and tells how the items changed.
@@ -32,12 +33,12 @@ impl<T: Element> Sequence<T> {
         (result, patches)
     }
 
-    pub(super) fn standing(&self, item: u32) -> Standing {
-        let mark = self.marks.get(item as usize).filter(|_| self.value_of(item).is_some())?;
+    pub(super) fn standing(&self, item: Place) -> Standing {
+        let mark = self.value_of(item).map(|_| self.state(item))?;
         Some((self.slots.index_of(mark.current), mark.value))
     }
 
-    pub(super) fn note_patch(&mut self, item: u32, before: Standing) {
+    pub(super) fn note_patch(&mut self, item: Place, before: Standing) {
         let patch = match (before, self.standing(item), self.value_of(item)) {
             (None, Some((at, _)), Some(value)) => SequencePatch::Insert(at, value.clone()),
             (Some((at, _)), None, _) => SequencePatch::Remove(at),

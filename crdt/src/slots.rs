@@ -8,13 +8,13 @@ use std::hash::{BuildHasher, RandomState};
 use crate::id::Id;
 
 /// A slot's number, which never changes. 0 stands for none.
-pub(super) type Slot = u32;
+pub(crate) type Slot = u32;
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
 #[derive(Clone, Debug)]
-pub(super) struct Slots {
+pub(crate) struct Slots {
     nodes: Vec<Node>,
     root: Slot,
     /// Unknown to peers, so that none can craft a deep tree. It has no effect on the order.
@@ -24,11 +24,10 @@ pub(super) struct Slots {
 #[derive(Clone, Debug)]
 struct Node {
     id: Id,
-    /// The least id in the subtree, which lets an insertion skip many concurrent ones at once.
-    least: Id,
+    /// The slot with the least id in the subtree, which lets an insertion skip many concurrent ones at once.
+    least: Slot,
     children: [Slot; 2],
     parent: Slot,
-    priority: u32,
     /// The filled slots in the subtree.
     count: u32,
     is_filled: bool,
@@ -36,15 +35,8 @@ struct Node {
 
 impl Slots {
     pub fn new() -> Self {
-        let none = Node {
-            id: Id::MAX,
-            least: Id::MAX,
-            children: [0; 2],
-            parent: 0,
-            priority: 0,
-            count: 0,
-            is_filled: false,
-        };
+        let none =
+            Node { id: Id::MAX, least: 0, children: [0; 2], parent: 0, count: 0, is_filled: false };
         Self { nodes: vec![none], root: 0, random: RandomState::new().hash_one(0) | 1 }
     }
 
@@ -62,6 +54,15 @@ impl Slots {
 
     pub fn id(&self, slot: Slot) -> Id {
         self.node(slot).id
+    }
+
+    fn least(&self, subtree: Slot) -> Id {
+        self.id(self.node(subtree).least)
+    }
+
+    fn priority(&self, slot: Slot) -> u64 {
+        let mixed = u64::from(slot).wrapping_mul(self.random);
+        (mixed ^ mixed >> 32).wrapping_mul(0xd134_2543_de82_ef95)
     }
 
     /// The filled slot at `index`.
@@ -128,23 +129,17 @@ impl Slots {
         while let child @ 1.. = self.node(parent).children[side] {
             (parent, side) = (child, RIGHT);
         }
-        self.random = self.random.wrapping_mul(0xd134_2543_de82_ef95);
-        let (slot, priority) = (self.nodes.len() as Slot, (self.random >> 32) as u32);
-        self.nodes.push(Node {
-            id,
-            least: id,
-            children: [0; 2],
-            parent,
-            priority,
-            count: 0,
-            is_filled: false,
-        });
+        let slot = self.nodes.len() as Slot;
+        let (children, count, is_filled) = Default::default();
+        self.nodes.push(Node { id, least: slot, children, parent, count, is_filled });
         self.attach(parent, side, slot);
-        while parent != 0 && self.node(parent).least > id {
-            self.node_mut(parent).least = id;
+        while parent != 0 && self.least(parent) > id {
+            self.node_mut(parent).least = slot;
             parent = self.node(parent).parent;
         }
-        while self.node(slot).parent != 0 && self.node(self.node(slot).parent).priority < priority {
+        while let parent @ 1.. = self.node(slot).parent
+            && self.priority(parent) < self.priority(slot)
+        {
             self.rotate_up(slot);
         }
         slot
@@ -152,7 +147,7 @@ impl Slots {
 
     fn first_lesser_after(&self, mut slot: Slot, id: Id) -> Slot {
         let mut subtree = if slot == 0 { self.root } else { self.node(slot).children[RIGHT] };
-        while self.node(subtree).least >= id {
+        while self.least(subtree) >= id {
             while slot != 0 && self.side_of(slot) == RIGHT {
                 slot = self.node(slot).parent;
             }
@@ -164,7 +159,7 @@ impl Slots {
         }
         loop {
             let [left, right] = self.node(subtree).children;
-            subtree = match self.node(left).least < id {
+            subtree = match self.least(left) < id {
                 true => left,
                 false if self.id(subtree) < id => return subtree,
                 false => right,
@@ -194,9 +189,10 @@ impl Slots {
         for changed in [parent, slot] {
             let node = self.node(changed);
             let [left, right] = node.children.map(|child| self.node(child));
+            let lesser = |one, other| if self.id(other) < self.id(one) { other } else { one };
             let summary = (
                 left.count + right.count + u32::from(node.is_filled),
-                node.id.min(left.least).min(right.least),
+                lesser(lesser(changed, left.least), right.least),
             );
             let node = self.node_mut(changed);
             (node.count, node.least) = summary;
