@@ -3,9 +3,6 @@
 use crate::DecodeError;
 pub use crate::encoding::{Reader, Writer, read_block, write_block};
 
-/// No delta of a pack is longer. So the number of deltas bounds what a pack can unfold into.
-pub const MAX_DELTA_BYTES: usize = 1024;
-
 /// Packs encoded deltas of any type.
 pub fn pack<'a>(deltas: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
     let (mut plain, mut packed) = (Writer::default(), Writer::default());

@@ -22,6 +22,7 @@ use crate::{Edit, Ticket};
 
 /// A run is unpacked whole, so this bounds what looking at one of its saves costs.
 const LONGEST_RUN: usize = 4096;
+const LARGEST_RUN_BYTES: usize = 2 << 20;
 
 /// One save, with what the app asked for.
 #[derive(Clone, Debug)]
@@ -127,11 +128,14 @@ impl QueuedSave {
 impl Stretch {
     /// Packs those of some saves that form long runs.
     pub(crate) fn fold(saves: &[Arc<QueuedSave>]) -> Vec<Self> {
-        let mut stretches = Vec::new();
-        for chunk in saves
-            .chunk_by(|one, next| one.is_continued_by(next))
-            .flat_map(|run| run.chunks(LONGEST_RUN))
-        {
+        let (mut stretches, mut bytes) = (Vec::new(), 0);
+        let continues = |one: &Arc<QueuedSave>, next: &Arc<QueuedSave>| {
+            let size = bytes + run::member(&next.save).map_or(0, |(_, delta)| delta.len());
+            let continues = size <= LARGEST_RUN_BYTES && one.is_continued_by(next);
+            bytes = if continues { size } else { 0 };
+            continues
+        };
+        for chunk in saves.chunk_by(continues).flat_map(|run| run.chunks(LONGEST_RUN)) {
             match (chunk.len() >= SHORTEST_RUN)
                 .then(|| run::pack(chunk.iter().map(|queued| &queued.save)))
                 .flatten()

@@ -6,7 +6,6 @@
 use super::delta::{Action, Op, Ops, read_ops, write_ops};
 use super::{Direction, TextDelta};
 use crate::encoding::{Reader, Writer, ensure, read_block, write_block};
-use crate::packing::MAX_DELTA_BYTES;
 use crate::{DecodeError, Delta};
 
 /// The operation is the last of its delta.
@@ -14,10 +13,18 @@ const ENDS: u64 = 1;
 /// It is a deletion that goes backwards, which says nothing of those around it if it has one character.
 const BACKWARD: u64 = 2;
 
+/// No delta of a pack has more operations. So the number of deltas bounds what a pack can unfold into.
+const MOST_OPS: usize = 512;
+
 const BAD_CUT: DecodeError = DecodeError::BadData("a pack's cuts do not fit its operations");
 
 #[doc(hidden)]
 impl TextDelta {
+    /// Whether an encoded delta is short enough for a pack.
+    pub fn fits_pack(delta: &[u8]) -> bool {
+        delta.len() <= 2 * MOST_OPS || Self::decode(delta).is_ok_and(|it| it.ops.len() <= MOST_OPS)
+    }
+
     /// Packs encoded deltas, unless one is empty or is not [recordable](Self::is_recordable).
     pub fn pack<'a>(deltas: impl Iterator<Item = &'a [u8]>) -> Option<Vec<u8>> {
         let (mut joined, mut texts, mut cuts) =
@@ -73,7 +80,7 @@ impl TextDelta {
         while !cuts.is_empty() {
             let (cut, times) = (cuts.number()?, cuts.number()?);
             for _ in 0..times {
-                ensure(left > 0 && delta.ops.len() < MAX_DELTA_BYTES / 2, "a pack has too much")?;
+                ensure(left > 0 && delta.ops.len() < MOST_OPS, "a pack has too much")?;
                 delta.ops.push(pieces.cut(cut).ok_or(BAD_CUT)?);
                 if cut & ENDS != 0 {
                     take(&delta.encode());

@@ -210,6 +210,7 @@ impl Judge {
                 _ = self.decoded.cells.remove(&cell.key)
             }
             CellWrite::Remove(key) => _ = self.decoded.cells.remove(key),
+            CellWrite::Fill(_) => {}
         }
         self.confirmed.follow(write);
         Ok(())

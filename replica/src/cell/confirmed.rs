@@ -37,6 +37,8 @@ pub enum CellWrite {
     },
     /// Forget everything under this key.
     Remove(Key),
+    /// Store these where the store has no cells.
+    Fill(CellMap),
 }
 
 #[derive(Debug)]
@@ -52,6 +54,8 @@ pub(crate) struct Confirmed {
     cells: CellMap,
     totals: Totals,
     unstored: BTreeMap<Key, Unstored>,
+    /// Whether the store has none of them, so that they need no listing.
+    is_all_unstored: bool,
 }
 
 #[derive(Debug, Default)]
@@ -103,7 +107,7 @@ impl Confirmed {
         for held in cells.iter() {
             totals.add(held.footprint(), held.whole().and_then(|cell| cell.blob()));
         }
-        Self { cells, totals, unstored: BTreeMap::new() }
+        Self { cells, totals, ..Self::default() }
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -182,6 +186,7 @@ impl Confirmed {
         match write {
             CellWrite::Replace(cell) | CellWrite::Put(cell) => self.set(Arc::unwrap_or_clone(cell)),
             CellWrite::Remove(key) => self.remove(&key),
+            CellWrite::Fill(cells) => *self = Self::from_stored(cells),
             CellWrite::Append { part: Cell { key, revision, content, .. }, .. } => {
                 if let Content::Crdt { kind, deltas, .. } = content {
                     deltas.iter().for_each(|delta| _ = self.append(&key, kind, delta, revision));
@@ -191,16 +196,21 @@ impl Confirmed {
         self.unstored.clear();
     }
 
-    /// Takes on a snapshot. Returns the keys that differ.
-    pub(crate) fn install(&mut self, snapshot: BTreeMap<Key, Cell>) -> Vec<Key> {
-        let gone =
-            self.cells.iter().map(|held| held.key).filter(|key| !snapshot.contains_key(*key));
-        let mut changed: Vec<Key> = gone.cloned().collect();
+    /// Takes on a snapshot. Returns the keys that differ, in order if it had no cells.
+    pub(crate) fn install(&mut self, snapshot: CellMap) -> Vec<Key> {
+        if self.cells.iter().next().is_none() && self.unstored.is_empty() {
+            let keys = Vec::from_iter(snapshot.iter().map(|held| held.key.clone()));
+            *self = Self { is_all_unstored: !keys.is_empty(), ..Self::from_stored(snapshot) };
+            return keys;
+        }
+        let keys = self.cells.iter().map(|held| held.key);
+        let mut changed =
+            Vec::from_iter(keys.filter(|key| snapshot.get(key.as_str()).is_none()).cloned());
         changed.iter().for_each(|key| self.remove(key));
-        for (key, cell) in snapshot {
-            if self.get(key.as_str()).is_none_or(|held| held.to_cell() != cell) {
+        for cell in snapshot.iter().map(Held::to_cell) {
+            if self.get(cell.key.as_str()).is_none_or(|held| held.to_cell() != cell) {
+                changed.push(cell.key.clone());
                 self.set(cell);
-                changed.push(key);
             }
         }
         changed
@@ -230,6 +240,9 @@ impl Confirmed {
                 Some(held) => writes.push(Self::write(held.shared(), part)),
                 None => writes.push(CellWrite::Remove(key)),
             }
+        }
+        if std::mem::take(&mut self.is_all_unstored) {
+            writes = vec![CellWrite::Fill(self.cells.clone())];
         }
         Ok(writes)
     }

@@ -81,6 +81,11 @@ pub(crate) trait Kind {
     /// Whether what [`Crdt::delta_since`] gives can be kept in order with recorded deltas.
     const CATCHES_UP_BY_DELTA: bool = true;
 
+    /// Whether an encoded delta can be in a run.
+    fn fits_pack(_: &[u8]) -> bool {
+        true
+    }
+
     /// Packs the deltas of a run, unless one does not allow it.
     fn pack(deltas: &mut dyn Iterator<Item = &[u8]>) -> Option<Vec<u8>> {
         Some(packing::pack(deltas))
@@ -296,6 +301,10 @@ impl LiveDelta {
             <K as Kind>::Crdt::fulfil(predicted, real, withdrawn);
             Ok(())
         });
+    }
+
+    pub(crate) fn fits_pack(kind: CrdtKind, delta: &[u8]) -> bool {
+        of_kind!(kind, K => K::fits_pack(delta), _other => false)
     }
 
     pub(crate) fn pack(kind: CrdtKind, deltas: &mut dyn Iterator<Item = &[u8]>) -> Option<Vec<u8>> {

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use syncline_crdt::packing::MAX_DELTA_BYTES;
 use syncline_wire::native::{Change, Op, Run, Save, SaveId, Target};
 
 use super::{CrdtError, LiveDelta, attachments};
@@ -22,7 +21,7 @@ pub(crate) fn member(save: &Save) -> Option<(&Change, &Bytes)> {
         return None;
     };
     let before = SaveId { sequence: id.sequence.checked_sub(1)?, ..*id };
-    let [change @ Change { op: Op::Edit { delta, .. }, recreate: false, target, .. }] =
+    let [change @ Change { op: Op::Edit { kind, delta }, recreate: false, target, .. }] =
         &changes[..]
     else {
         return None;
@@ -30,7 +29,7 @@ pub(crate) fn member(save: &Save) -> Option<(&Change, &Bytes)> {
     let fits = *builds_on == [before]
         && conditions.is_empty()
         && (matches!(target, Target::Generation(_)) || *target == Target::SameAs(before))
-        && delta.len() <= MAX_DELTA_BYTES
+        && LiveDelta::fits_pack(*kind, delta)
         && attachments::of_save(save).next().is_none();
     fits.then_some((change, delta))
 }
@@ -146,4 +145,59 @@ pub(crate) fn unfold(
     }
     saves.extend(others);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use syncline_crdt::{Crdt, Delta, PeerId, Text};
+    use syncline_wire::native::{CrdtKind, WriterId};
+
+    use super::*;
+
+    /// Keystrokes, with a long paste among them.
+    fn typing() -> Vec<Save> {
+        let (writer, mut text) = (WriterId::from_random(1), Text::new(PeerId::new(1)));
+        let save = |sequence: u64| {
+            let typed = "é".repeat(if sequence == 20 { 5000 } else { 1 });
+            let delta = text.record(|text| text.insert(text.len() / 2, &typed)).1.encode().into();
+            let before = SaveId { writer, sequence: sequence - 1 };
+            let (key, op) = ("t".parse().unwrap(), Op::Edit { kind: CrdtKind::Text, delta });
+            let change = Change { key, target: Target::SameAs(before), recreate: false, op };
+            Save { builds_on: vec![before], ..Save::new(SaveId { writer, sequence }, vec![change]) }
+        };
+        (2..40).map(save).collect()
+    }
+
+    #[test]
+    fn a_paste_does_not_end_a_run() {
+        let mut saves = typing();
+        let runs = fold(&mut saves, |_| false);
+        assert_eq!((saves.len(), runs.len()), (0, 1));
+        assert!(runs[0].deltas.len() < 1000);
+        unfold(&mut saves, &runs, 1 << 20, |_| None).unwrap();
+        assert_eq!(saves, typing());
+    }
+
+    #[test]
+    fn a_damaged_run_is_refused_or_stays_within_its_limit() {
+        let (run, mut random) = (pack(typing().iter()).unwrap(), fastrand::Rng::with_seed(1));
+        let mut refused = 0;
+        for _ in 0..3000 {
+            let (mut damaged, mut bytes, mut saves) =
+                (run.clone(), run.deltas.to_vec(), Vec::new());
+            match random.u8(..8) {
+                0 => damaged.count = random.u32(..) >> random.u8(..32),
+                1 => damaged.first.sequence = u64::MAX - random.u64(..80),
+                2 => damaged.kind = CrdtKind::Set,
+                3 => bytes.truncate(random.usize(1..bytes.len())),
+                _ => bytes[random.usize(..run.deltas.len())] = random.u8(..),
+            }
+            damaged.deltas = bytes.into();
+            match unfold(&mut saves, &[damaged], 1 << 16, |_| None) {
+                Ok(()) => assert!(saves.iter().map(save_size).sum::<usize>() <= 1 << 16),
+                Err(_) => refused += 1,
+            }
+        }
+        assert!(refused > 1000, "{refused}");
+    }
 }

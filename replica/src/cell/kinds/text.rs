@@ -82,6 +82,10 @@ impl Kind for TextKind {
         delta.is_recordable().then(|| delta.last_counter()).ok_or(CrdtError::NotAnEdit)
     }
 
+    fn fits_pack(delta: &[u8]) -> bool {
+        TextDelta::fits_pack(delta)
+    }
+
     fn pack(deltas: &mut dyn Iterator<Item = &[u8]>) -> Option<Vec<u8>> {
         TextDelta::pack(deltas)
     }

@@ -28,6 +28,14 @@ impl Changes {
         }
     }
 
+    /// The same for many cells that have come whole from the hub.
+    pub(crate) fn note_arrivals(&mut self, keys: impl Iterator<Item = Key>) {
+        let arrivals = keys.map(|key| (key, (Patches::default(), Origin::Remote))).collect();
+        for (key, (patches, origin)) in mem::replace(&mut self.cells, arrivals) {
+            self.note(&key, patches, origin);
+        }
+    }
+
     pub(crate) fn take(&mut self) -> Vec<Changed> {
         let changed = |(key, (Patches(steps), origin)): (Key, (Patches, Origin))| {
             let patches =

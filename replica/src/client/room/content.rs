@@ -20,7 +20,7 @@ use super::drafts::Drafts;
 use super::queue::Queue;
 use super::shadowed::Shadowed;
 use super::view::View;
-use crate::cell::{Confirmed, CrdtError, Visible};
+use crate::cell::{CellMap, Confirmed, CrdtError, Visible};
 use crate::client::event::{Answer, Outcome};
 use crate::queued::{QueuedSave, Stretch};
 use crate::storage_error::StorageError;
@@ -137,7 +137,7 @@ impl Content {
     /// Drops the confirmed cells. Which operation ids they used goes with them, so later edits are
     /// another writer's.
     pub(crate) fn forget_confirmed(&mut self, successor: impl FnOnce() -> WriterId) {
-        self.install(BTreeMap::new(), &[], Epoch::ZERO);
+        self.install(CellMap::default(), &[], Epoch::ZERO);
         self.change_writer(successor);
     }
 

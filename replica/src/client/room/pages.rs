@@ -1,16 +1,14 @@
 //! A snapshot's pages, kept out of sight until the last one is there.
 
-use std::collections::BTreeMap;
 use std::mem;
 
-use syncline_wire::Key;
-use syncline_wire::native::{Bookmark, Cell, Cursor, SnapshotPage};
+use syncline_wire::native::{Bookmark, Cursor, SnapshotPage};
 
-use crate::cell::footprint;
+use crate::cell::{CellMap, footprint};
 
 #[derive(Debug, Default)]
 pub(crate) struct SnapshotPages {
-    cells: BTreeMap<Key, Cell>,
+    cells: CellMap,
     bookmark: Option<Bookmark>,
     /// The snapshot that is arriving.
     current: Option<Arrival>,
@@ -59,7 +57,7 @@ impl SnapshotPages {
     }
 
     /// Takes a wanted page, and returns all the cells if it is the last.
-    pub(crate) fn stage(&mut self, page: SnapshotPage) -> Option<BTreeMap<Key, Cell>> {
+    pub(crate) fn stage(&mut self, page: SnapshotPage) -> Option<CellMap> {
         if page.index == 0 {
             let dropped = mem::take(&mut self.unmarked).into_iter().flat_map(|page| page.cells);
             self.bytes -= dropped.map(|cell| footprint(&cell)).sum::<usize>();
@@ -87,10 +85,10 @@ impl SnapshotPages {
 
     fn absorb(&mut self, page: SnapshotPage) {
         for key in &page.removed {
-            self.bytes -= self.cells.remove(key).as_ref().map_or(0, footprint);
+            self.cells.remove(key.as_str(), |old| self.bytes -= old.footprint());
         }
         for cell in page.cells {
-            self.bytes -= self.cells.insert(cell.key.clone(), cell).as_ref().map_or(0, footprint);
+            self.cells.insert(cell, |old| self.bytes -= old.footprint());
         }
         self.bookmark = page.bookmark;
     }

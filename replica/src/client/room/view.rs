@@ -294,6 +294,27 @@ impl View {
         Ok(is_news)
     }
 
+    /// Notes the confirmed cells that a snapshot has changed. An empty view takes its values all at once.
+    pub(crate) fn install(&mut self, changed: Vec<Key>, confirmed: &Confirmed) {
+        if !(self.shown.cells.is_empty() && self.pending.keys().next().is_none())
+            || changed.is_empty()
+            || !self.stale.is_empty()
+        {
+            return changed.iter().for_each(|key| self.mark_stale(key));
+        }
+        let mut values = Vec::with_capacity(changed.len());
+        for held in confirmed.cells().iter() {
+            match held.crdt_kind() {
+                // Only decoding it shows whether the hub has sent something usable.
+                Some(_) => self.mark_stale(held.key),
+                None => values.push((held.key.clone(), Visible::stored(held, self.peer))),
+            }
+        }
+        values.iter().for_each(|(key, _)| self.shown.observers.touch(Touch::Key(key.as_str())));
+        self.changes.note_arrivals(values.iter().map(|(key, _)| key.clone()));
+        *self.cells() = BTreeMap::from_iter(values);
+    }
+
     pub(crate) fn mark_stale(&mut self, key: &Key) {
         self.stale.entry(key.clone()).or_insert(Origin::Remote);
     }

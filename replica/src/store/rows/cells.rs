@@ -19,6 +19,9 @@ pub(super) fn write<T: Table>(table: &mut T, writes: &[CellWrite]) -> Result<(),
             table.put(CELL, part.key.as_str(), *after as u64 + 1, &part.to_protobuf())
         }
         CellWrite::Remove(key) => table.delete(CELL, key.as_str(), 0..=LAST_PART),
+        CellWrite::Fill(cells) => cells.iter().try_for_each(|held| {
+            table.put(CELL, held.key.as_str(), 0, &held.shared().to_protobuf())
+        }),
     })
 }
 

@@ -62,6 +62,7 @@ impl HubCommit {
                     Write::Append(*after, add(&part.to_protobuf()))
                 }
                 CellWrite::Remove(key) => Write::Remove(key.clone()),
+                CellWrite::Fill(_) => unreachable!("only a replica installs a snapshot"),
             })),
             marks: self.marks.clone(),
             decisions: self.decisions.clone(),

@@ -8,7 +8,7 @@ use syncline_wire::native::{
 use syncline_wire::{Epoch, Key};
 
 use super::Content;
-use crate::cell::Visible;
+use crate::cell::{CellMap, Visible};
 use crate::client::room::queue::Ending;
 use crate::queued::Stretch;
 use crate::storage_error::StorageError;
@@ -34,7 +34,7 @@ impl Content {
     /// Saves what installing a snapshot of another history would lose. `epoch` is the one left.
     pub(crate) fn salvage(
         &mut self,
-        snapshot: &BTreeMap<Key, Cell>,
+        snapshot: &CellMap,
         marks: &[Mark],
         epoch: Epoch,
     ) -> Result<(), StorageError> {
@@ -59,8 +59,9 @@ impl Content {
         }
         self.rebasing.lost.extend(lost);
 
-        let is_lost =
-            |ours: &Cell| snapshot.get(&ours.key).is_none_or(|theirs| !is_same(ours, theirs));
+        let is_lost = |ours: &Cell| {
+            snapshot.get(ours.key.as_str()).is_none_or(|theirs| !is_same(ours, &theirs.shared()))
+        };
         let confirmed = self.confirmed.cells().iter().map(|held| held.to_cell());
         let cells: Vec<Cell> = confirmed.filter(is_lost).collect();
         let is_decided =

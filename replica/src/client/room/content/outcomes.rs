@@ -1,15 +1,15 @@
 //! How saves leave the queue: for the confirmed cells, or for the drafts.
 
-use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
 use syncline_wire::native::{
-    Cell, Change, Condition, Json, Mark, Op, Reason, ReasonCode, Save, SaveId, Verdict,
+    Change, Condition, Json, Mark, Op, Reason, ReasonCode, Save, SaveId, Verdict,
 };
 use syncline_wire::{Epoch, Key};
 
 use super::Content;
+use crate::cell::CellMap;
 use crate::client::event::{Answer, Outcome};
 use crate::client::room::queue::{Ending, Entry};
 use crate::client::room::rebase::{Rebase, Surroundings, dependency};
@@ -77,10 +77,9 @@ impl Content {
     }
 
     /// Replaces the confirmed cells, and ends the queued saves that the new ones contain.
-    pub(crate) fn install(&mut self, cells: BTreeMap<Key, Cell>, marks: &[Mark], epoch: Epoch) {
-        for key in self.confirmed.install(cells) {
-            self.view.mark_stale(&key);
-        }
+    pub(crate) fn install(&mut self, cells: CellMap, marks: &[Mark], epoch: Epoch) {
+        let changed = self.confirmed.install(cells);
+        self.view.install(changed, &self.confirmed);
         for first in self.queue.firsts() {
             let Some(mark) = marks.iter().find(|mark| mark.writer == first.writer) else {
                 continue;
