@@ -44,13 +44,54 @@ pub enum EditError {
     /// The value would outgrow its type's limit.
     #[error("the value would outgrow its size limit; continue in a new CRDT")]
     TooLarge,
+    /// A value would nest too deeply.
+    #[error("the value would nest more than {limit} levels deep")]
+    TooDeep {
+        /// The most levels.
+        limit: usize,
+    },
+    /// A value, a mark's name or a Quill delta cannot be used. The text says why.
+    #[error("{0}")]
+    BadValue(Box<str>),
+    /// A path does not lead to a node of a document that takes the edit.
+    #[error("the path {path:?} {problem}")]
+    BadPath {
+        /// The path.
+        path: Box<str>,
+        /// What is wrong with it.
+        problem: PathProblem,
+    },
+}
+
+/// Why a path of a [`Document`](crate::Document) cannot be edited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+pub enum PathProblem {
+    /// It breaks the syntax.
+    #[error("is not a JSON Pointer such as `/todo/0`, with or without a node's id in front")]
+    Syntax,
+    /// There is nothing there.
+    #[error("leads to nothing")]
+    Missing,
+    /// It goes past the end of a list, or into a list by a name.
+    #[error("has no index of its list, which has {0} items")]
+    Index(u32),
+    /// It leads to or through a node of this kind, which does not take the edit.
+    #[error("meets a {0}, which does not take this edit")]
+    Kind(crate::NodeKind),
+    /// The root is always a map, and cannot move or go.
+    #[error("is the root, which stays a map")]
+    Root,
+    /// A node cannot move into itself.
+    #[error("is inside the node that is to move there")]
+    Cycle,
 }
 
 /// Why a delta was refused.
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
 #[non_exhaustive]
 pub enum ApplyError {
-    /// The delta names something as an item or a place of a sequence that is neither.
+    /// The delta names something as an item, a node or a place that is no such thing.
     #[error("the delta names item {counter} of peer {peer}, which was never inserted")]
     UnknownItem {
         /// Its supposed author.

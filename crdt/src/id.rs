@@ -72,3 +72,37 @@ impl Id {
         self.counter > 0 && len > 0 && self.counter.checked_add(u64::from(len - 1)).is_some()
     }
 }
+
+/// A point beside a character or an item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Anchor {
+    /// The start of everything. As the end of a range, it is the end of everything.
+    Edge,
+    After(Id),
+    /// Only rich texts and documents insert here.
+    Before(Id),
+}
+
+impl Anchor {
+    pub fn id(self) -> Option<Id> {
+        match self {
+            Self::Edge => None,
+            Self::After(id) | Self::Before(id) => Some(id),
+        }
+    }
+
+    /// The same side of another neighbour.
+    pub fn map(self, other: impl FnOnce(Id) -> Id) -> Self {
+        match self {
+            Self::Edge => self,
+            Self::After(id) => Self::After(other(id)),
+            Self::Before(id) => Self::Before(other(id)),
+        }
+    }
+}
+
+impl From<Option<Id>> for Anchor {
+    fn from(after: Option<Id>) -> Self {
+        after.map_or(Self::Edge, Self::After)
+    }
+}

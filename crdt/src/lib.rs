@@ -1,6 +1,6 @@
 //! Conflict-free replicated data types with small causal deltas, all behind one [`Crdt`] trait:
-//! [`Text`], [`Counter`], [`OrSet`], [`LwwRegister`], [`MvRegister`], [`LwwMap`], [`Sequence`] and
-//! [`Tree`], with a [`HybridClock`] for stamps.
+//! [`Text`], [`Counter`], [`OrSet`], [`LwwRegister`], [`MvRegister`], [`LwwMap`], [`Sequence`],
+//! [`Tree`], [`RichText`] and [`Document`], with a [`HybridClock`] for stamps.
 //!
 //! Each replica has a [`PeerId`] of its own and edits without asking anyone. [`Crdt::record`]
 //! turns edits into a [`Delta`], and replicas that have applied the same deltas hold the same
@@ -77,34 +77,45 @@
 mod clock;
 mod contract;
 mod counter;
+mod document;
 mod element;
 mod encoding;
 mod error;
 mod id;
+mod json;
 mod keyed;
 mod recording;
+mod rich;
 mod sequence;
 mod slots;
 mod text;
 mod tree;
 mod version;
 
-// For `syncline-replica`, which keeps a queue of deltas. Neither is part of the stable interface.
+// For `syncline-replica`, which keeps a queue of deltas. None is part of the stable interface.
 #[doc(hidden)]
 pub mod packing;
 #[doc(hidden)]
 pub mod rebase;
+#[doc(hidden)]
+pub mod revert;
 
 pub use clock::{HybridClock, Stamp};
 pub use contract::{Crdt, Delta};
 pub use counter::{Counter, CounterDelta};
+pub use document::{Document, DocumentDelta, DocumentEdit, DocumentPatch, NodeKind};
 pub use element::Element;
-pub use error::{ApplyError, DecodeError, EditError};
+pub use error::{ApplyError, DecodeError, EditError, PathProblem};
 pub use id::PeerId;
+pub use json::{JsonNumber, JsonValue};
 pub use keyed::{
     LwwMap, LwwRegister, LwwRegisterDelta, MapDelta, MvRegister, MvRegisterDelta, OrSet, SetDelta,
 };
+pub use rich::{Attributes, Block, Growth, MarkType, RichContent, RichEdit, RichPatch, RichSpan};
 pub use sequence::{BadItemId, ItemId, Sequence, SequenceDelta, SequencePatch};
-pub use text::{CharId, CharOp, Side, Text, TextCursor, TextDelta, TextPatch, UndoHistory, Unit};
+pub use text::{
+    CharId, CharOp, RichText, RichTextDelta, Side, Text, TextCursor, TextDelta, TextPatch,
+    UndoHistory, Unit,
+};
 pub use tree::{Frontier, LeafKind, NodeId, Seed, Tree, TreeDelta, TreePatch};
 pub use version::Version;

@@ -9,7 +9,7 @@ mod withdrawn;
 
 pub use aliases::{Alias, Aliases};
 pub use withdrawn::{Cause, Withdrawn};
-pub(crate) use withdrawn::{Scope, Trace};
+pub(crate) use withdrawn::{Scope, Site, Trace};
 
 use crate::Crdt;
 

@@ -122,7 +122,28 @@ impl Slots {
 
     /// Adds an empty slot after `origin`, behind any that follow it with greater ids.
     pub fn insert(&mut self, origin: Slot, id: Id) -> Slot {
-        let (mut parent, mut side) = match self.first_lesser_after(origin, id) {
+        self.insert_before(self.first_lesser_after(origin, id), id)
+    }
+
+    /// The slot after this one, filled or not. The first is after 0, and 0 is after the last.
+    pub fn next(&self, slot: Slot) -> Slot {
+        let mut next = if slot == 0 { self.root } else { self.node(slot).children[RIGHT] };
+        if next == 0 {
+            next = slot;
+            while next != 0 && self.side_of(next) == RIGHT {
+                next = self.node(next).parent;
+            }
+            return self.node(next).parent;
+        }
+        while let left @ 1.. = self.node(next).children[LEFT] {
+            next = left;
+        }
+        next
+    }
+
+    /// Adds an empty slot right before `next`, or last.
+    pub fn insert_before(&mut self, next: Slot, id: Id) -> Slot {
+        let (mut parent, mut side) = match next {
             0 => (self.root, RIGHT),
             next => (next, LEFT),
         };

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use syncline_crdt::{
-    ApplyError, Counter, Crdt, DecodeError, Delta, EditError, OrSet, PeerId, Text,
+    ApplyError, Counter, Crdt, DecodeError, Delta, EditError, OrSet, PeerId, RichText, Text,
 };
 
 const ADA: PeerId = PeerId::new((1 << 53) - 1);
@@ -26,6 +26,16 @@ impl Tally for Text {
 
     fn tally(&self) -> i128 {
         self.to_string().len() as i128
+    }
+}
+
+impl Tally for RichText {
+    fn bump(&mut self) -> Result<(), EditError> {
+        self.insert(self.len(), "|")
+    }
+
+    fn tally(&self) -> i128 {
+        self.content().len() as i128
     }
 }
 
@@ -54,6 +64,9 @@ macro_rules! for_every_type {
     ($($test:ident),* $(,)?) => {
         mod text {
             $(#[test] fn $test() { super::$test::<super::Text>() })*
+        }
+        mod rich_text {
+            $(#[test] fn $test() { super::$test::<super::RichText>() })*
         }
         mod set {
             $(#[test] fn $test() { super::$test::<super::OrSet<u64>>() })*

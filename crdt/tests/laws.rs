@@ -87,6 +87,26 @@ subjects! {
             _ => it.insert(at, random.u64(..)),
         }
     }, format!("{:?}", it.iter().collect::<Vec<_>>());
+    rich_text: RichText, |it, random| {
+        let (start, end) = (random.usize(..=it.len()), random.usize(..=it.len()));
+        match random.u8(..6) {
+            0 | 1 => it.mark(start..end, ["bold", "link", "comment"][random.usize(..3)], random.u32(..3)),
+            2 => it.split_block(start, &Block::new("heading").with("level", 2)),
+            _ => it.splice(start, random.usize(..2), ["", "é", "ab"][random.usize(..3)]),
+        }
+    }, it.content().to_quill().to_string();
+    document: Document, |it, random| {
+        let [path, other] = [(); 2].map(|()| ["/a", "/b", "/a/0", "/a/1", "/b/c", "/b/c/0", "/t"][random.usize(..7)]);
+        match random.u8(..9) {
+            0 => it.remove(path),
+            1 | 2 => it.move_to(path, other),
+            3 => it.set(path, &random.u8(..)),
+            4 => it.add("/n", 1),
+            5 => it.splice("/t", 0, random.usize(..2), "é"),
+            6 => it.edit_rich("/r", &RichEdit::SplitBlock(0, Block::new("quote"))),
+            _ => it.insert(path, &[random.u8(..)]),
+        }
+    }, it.value().to_string();
     tree: Tree, |it, random| {
         let node = random.choice(it.walk().map(|(_, node)| node).chain([NodeId::ROOT]).collect::<Vec<_>>()).unwrap();
         let parent = it.parent(node).unwrap_or(NodeId::ROOT);

@@ -37,21 +37,23 @@ fn a_pack_gives_back_each_delta_and_joins_them() {
         let deltas = Vec::from_iter(
             typing(&mut text, &mut Rng::with_seed(seed), 80).iter().map(Delta::encode),
         );
-        let packed = TextDelta::pack(deltas.iter().map(Vec::as_slice)).unwrap();
+        let packed = TextDelta::pack::<false>(deltas.iter().map(Vec::as_slice)).unwrap();
         let mut unpacked = Vec::new();
-        TextDelta::unpack(&packed, deltas.len(), &mut |delta| unpacked.push(delta.to_vec()))
-            .unwrap();
+        TextDelta::unpack::<false>(&packed, deltas.len(), &mut |delta| {
+            unpacked.push(delta.to_vec())
+        })
+        .unwrap();
         assert_eq!(unpacked, deltas, "seed {seed}");
         let mut other = base();
         other.apply(&TextDelta::joined(&packed).unwrap()).unwrap();
         assert_eq!((other.to_string(), other.version()), (text.to_string(), text.version()));
 
-        assert!(TextDelta::unpack(&packed, deltas.len() - 1, &mut |_| {}).is_err());
+        assert!(TextDelta::unpack::<false>(&packed, deltas.len() - 1, &mut |_| {}).is_err());
         for at in 0..packed.len() {
             let mut damaged = packed.clone();
             damaged[at] ^= 1 << (seed % 8);
             let mut count = 0;
-            _ = TextDelta::unpack(&damaged, deltas.len(), &mut |_| count += 1);
+            _ = TextDelta::unpack::<false>(&damaged, deltas.len(), &mut |_| count += 1);
             assert!(count <= deltas.len());
         }
     }

@@ -2,6 +2,7 @@
 
 mod delta;
 mod rebase;
+mod revert;
 mod share;
 
 use std::collections::BTreeMap;

@@ -1,8 +1,8 @@
 //! Deltas that are a list of parts, and snapshots that are such a list compressed.
 
 use super::{Format, Reader, Writer, ensure, read_block, seal, write_block};
-use crate::id::Id;
-use crate::{DecodeError, Element};
+use crate::id::{Anchor, Id};
+use crate::{DecodeError, Element, JsonValue};
 
 /// Something with an encoding inside a delta.
 pub(crate) trait Part: Sized {
@@ -57,9 +57,50 @@ impl Writer {
         id.write(self);
         self.number(id.counter - previous);
     }
+
+    /// What the operation `by` names, which is older.
+    pub(crate) fn anchor(&mut self, by: Id, anchor: Anchor) {
+        let Some(id) = anchor.id() else { return self.byte(0) };
+        let is_foreign = id.peer != by.peer;
+        self.byte(1 + u8::from(anchor == Anchor::Before(id)) + 2 * u8::from(is_foreign));
+        if is_foreign {
+            self.peer(id.peer);
+        }
+        self.number(by.counter - id.counter);
+    }
+
+    /// As text, in which a room finds the names of blobs.
+    pub(crate) fn json(&mut self, value: &JsonValue) {
+        match value {
+            JsonValue::Number(number) => self.bytes(number.as_str().as_bytes()),
+            _ => self.bytes(&serde_json::to_vec(value).expect("its keys are strings")),
+        }
+    }
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub(crate) fn anchor(&mut self, by: Id) -> Result<Anchor, DecodeError> {
+        let (side, peer) = match self.byte()? {
+            0 => return Ok(Anchor::Edge),
+            side @ 1..=2 => (side, by.peer),
+            side @ 3..=4 => (side, self.peer()?),
+            _ => return Err(DecodeError::BadData("an anchor is unknown")),
+        };
+        let age = self.number()?;
+        ensure((1..by.counter).contains(&age), "a counter is out of range")?;
+        let id = Id::new(by.counter - age, peer);
+        Ok(if side % 2 == 1 { Anchor::After(id) } else { Anchor::Before(id) })
+    }
+
+    pub(crate) fn text(&mut self) -> Result<&'a str, DecodeError> {
+        str::from_utf8(self.bytes()?).map_err(|_| DecodeError::BadData("text is not UTF-8"))
+    }
+
+    pub(crate) fn json(&mut self, levels: usize) -> Result<JsonValue, DecodeError> {
+        JsonValue::parse(self.text()?, levels)
+            .map_err(|_| DecodeError::BadData("a value is not JSON, or nests too deeply"))
+    }
+
     pub(crate) fn element<T: Element>(&mut self) -> Result<T, DecodeError> {
         T::from_bytes(self.bytes()?).ok_or(DecodeError::BadData("a value is of another type"))
     }
@@ -96,17 +137,20 @@ impl Format {
         self.seal_block(&block)
     }
 
-    fn seal_block(&self, block: &Writer) -> Vec<u8> {
+    pub fn seal_block(&self, block: &Writer) -> Vec<u8> {
         let mut writer = self.writer();
         write_block(&mut writer, block.as_slice());
         seal(writer)
     }
 
-    pub fn load<P: Part>(&self, bytes: &[u8]) -> Result<P, DecodeError> {
+    pub fn open_block(&self, bytes: &[u8]) -> Result<Vec<u8>, DecodeError> {
         let mut reader = self.sealed_reader(bytes)?;
         let block = read_block(&mut reader)?;
-        reader.finish()?;
-        read_all(Reader::new(&block))
+        reader.finish().map(|()| block)
+    }
+
+    pub fn load<P: Part>(&self, bytes: &[u8]) -> Result<P, DecodeError> {
+        read_all(Reader::new(&self.open_block(bytes)?))
     }
 }
 

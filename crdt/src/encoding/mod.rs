@@ -38,6 +38,10 @@ impl Format {
     pub const TREE_SNAPSHOT: Self = Self::new("tree snapshot", b'N', 1);
     pub const REGISTER_DELTA: Self = Self::new("register delta", b'r', 1);
     pub const REGISTER_SNAPSHOT: Self = Self::new("register snapshot", b'R', 1);
+    pub const RICH_TEXT_DELTA: Self = Self::new("rich text delta", b'f', 1);
+    pub const RICH_TEXT_SNAPSHOT: Self = Self::new("rich text snapshot", b'F', 1);
+    pub const DOCUMENT_DELTA: Self = Self::new("document delta", b'd', 1);
+    pub const DOCUMENT_SNAPSHOT: Self = Self::new("document snapshot", b'D', 1);
 
     const fn new(name: &'static str, tag: u8, version: u8) -> Self {
         Self { name, tag, version }

@@ -42,6 +42,8 @@ serde! {
     [] Text, TextDelta;
     [] Counter, CounterDelta;
     [] Tree, TreeDelta;
+    [] RichText, RichTextDelta;
+    [] Document, DocumentDelta;
     [T: Element] Sequence<T>, SequenceDelta<T>;
     [T: Element] LwwRegister<T>, LwwRegisterDelta<T>;
     [T: Element] MvRegister<T>, MvRegisterDelta<T>;

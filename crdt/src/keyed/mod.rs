@@ -6,6 +6,7 @@ mod map;
 mod parts;
 mod rebase;
 mod register;
+mod revert;
 mod set;
 mod store;
 mod writes;

@@ -23,11 +23,11 @@ use crate::{EditError, Element};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct OrSet<T>(Store<T, ()>);
+pub struct OrSet<T>(pub(super) Store<T, ()>);
 
 /// Additions to an [`OrSet`] and removals from it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SetDelta<T>(Vec<Piece<T, ()>>);
+pub struct SetDelta<T>(pub(super) Vec<Piece<T, ()>>);
 
 list_delta!(SetDelta<T>, Format::SET_DELTA);
 crdt_of_store!([T: Element + Eq + Hash] OrSet<T>, SetDelta<T>, Format::SET_SNAPSHOT);

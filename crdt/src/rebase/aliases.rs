@@ -14,6 +14,7 @@ pub struct Aliases {
     /// By the last id of each range.
     ranges: BTreeMap<(Scope, PeerId, u64), Alias>,
     added: Vec<Alias>,
+    are_copies: bool,
 }
 
 /// Consecutive ids, and the first of those that stand for them.
@@ -27,6 +28,11 @@ pub struct Alias {
 }
 
 impl Aliases {
+    /// For what undoing brings back, which always has later ids.
+    pub fn for_copies() -> Self {
+        Self { are_copies: true, ..Self::default() }
+    }
+
     /// Takes on ones that [`take_added`](Self::take_added) has given.
     pub fn extend(&mut self, aliases: impl IntoIterator<Item = Alias>) {
         self.ranges.extend(aliases.into_iter().filter_map(|alias| Some((alias.address()?, alias))));
@@ -41,10 +47,16 @@ impl Aliases {
     }
 
     pub(crate) fn add(&mut self, scope: Scope, old: Id, new: Id, len: u32) {
+        let alias = self.insert(scope, old, new, len);
+        self.added.push(alias);
+    }
+
+    /// The same for one that is not to be taken.
+    pub(crate) fn insert(&mut self, scope: Scope, old: Id, new: Id, len: u32) -> Alias {
         let pair = |id: Id| (id.peer, id.counter);
         let alias = Alias { leaf: scope.map(pair), old: pair(old), new: pair(new), len };
         self.extend([alias]);
-        self.added.push(alias);
+        alias
     }
 
     /// What stands for the start of a range, and for how many of its ids.
@@ -60,11 +72,26 @@ impl Aliases {
             len = u64::from(len).min(last - first.counter + 1) as u32;
             first = Id::new(alias.new.1 + offset, alias.new.0);
             // A leaf's text uses withdrawn ids again, so a new one may look like an old one.
-            if scope.is_some() {
+            if scope.is_some() && !self.are_copies {
                 break;
             }
         }
         (first, len)
+    }
+
+    /// What stands for a whole range, part by part.
+    pub(crate) fn of_each(
+        &self,
+        scope: Scope,
+        first: Id,
+        len: u32,
+    ) -> impl Iterator<Item = (Id, u32)> {
+        let mut done = 0;
+        std::iter::from_fn(move || {
+            let part = (done < len).then(|| self.of_range(scope, first.plus(done), len - done))?;
+            done += part.1;
+            Some(part)
+        })
     }
 
     pub(crate) fn of(&self, scope: Scope, id: Id) -> Id {

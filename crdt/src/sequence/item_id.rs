@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::PeerId;
 use crate::id::Id;
 
-/// Names an item on every replica, wherever it moves. As text and in JSON it is a string such as `7@42`.
+/// Names an item of a sequence, or a node of a document, on every replica, wherever it moves. As text and in JSON it is a string such as `7@42`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct ItemId(pub(super) Id);
+pub struct ItemId(pub(crate) Id);
 
 /// Text that is not an [`ItemId`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -8,6 +8,7 @@ mod log;
 mod op;
 mod patch;
 mod rebase;
+mod revert;
 
 pub use item_id::{BadItemId, ItemId};
 use log::{Log, Place};
@@ -50,6 +51,8 @@ pub struct Sequence<T> {
     recording: Recording<Op<T>>,
     /// Set within [`with_patches`](Self::with_patches).
     patches: Option<Vec<SequencePatch<T>>>,
+    /// Set while edits are observed.
+    changes: Option<Vec<revert::Change<T>>>,
 }
 
 /// The operation that made a slot; and for an insertion, the state of its item.
@@ -186,6 +189,7 @@ impl<T: Element> Sequence<T> {
 
     /// `item` and `origin` are what the operation's ids stand for here.
     fn integrate(&mut self, op: Op<T>, item: Option<Place>, origin: Option<Place>) {
+        self.note_change(&op, item);
         let (id, action) = (op.id, op.action);
         self.clock = self.clock.max(id.counter);
         let before = self.patches.as_ref().map(|_| item.and_then(|item| self.standing(item)));
@@ -234,6 +238,7 @@ impl<T: Element> Crdt for Sequence<T> {
             marks: vec![Mark::default()],
             recording: Recording::default(),
             patches: None,
+            changes: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use super::op::{Action, Op};
 use super::{ItemId, Sequence, SequenceDelta};
 use crate::id::Id;
-use crate::rebase::{Aliases, Cause, Rebase, Trace, Withdrawn};
+use crate::rebase::{Aliases, Cause, Rebase, Site, Trace, Withdrawn};
 use crate::{Crdt, Element};
 
 /// An item is whole in itself, so one that was put between two withdrawn ones survives.
@@ -12,7 +12,8 @@ impl<T: Element> Rebase for Sequence<T> {
 
     fn withdraw(delta: &SequenceDelta<T>, _: i128, cause: Cause, withdrawn: &mut Withdrawn) {
         for op in &delta.0 {
-            let trace = op.action.origin().map_or(Trace::Nothing, Trace::Place);
+            let trace =
+                op.action.origin().map_or(Trace::Nothing, |origin| Trace::Place(origin.into()));
             withdrawn.add((None, op.id, 1), op.previous, cause, trace);
         }
     }
@@ -26,7 +27,9 @@ impl<T: Element> Rebase for Sequence<T> {
             *previous = withdrawn.previous(None, id.peer, *previous);
             let item =
                 action.item().map(|item| withdrawn.target(None, item, 1, *id)).transpose()?;
-            let origin = action.origin().and_then(|origin| withdrawn.place(None, origin, *id, 1));
+            let origin = action
+                .origin()
+                .and_then(|origin| withdrawn.place(Site::default(), origin.into(), *id, 1).id());
             *action = action.naming(item, origin);
         }
         Ok(())

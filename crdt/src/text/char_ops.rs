@@ -112,7 +112,8 @@ impl Text {
             Some(tick) if !held.is_some_and(is_hidden) => return Err(inconsistent(tick)),
             _ => None,
         };
-        let insertion = Action::Insert { origin, text: [op.ch].into_iter().collect() };
+        let insertion =
+            Action::Insert { origin: origin.into(), text: [op.ch].into_iter().collect() };
         Ok([held.is_none().then_some((id, insertion)), deletion])
     }
 }
@@ -147,7 +148,7 @@ fn char_ops(
         CharOp {
             id: history.id(place).into(),
             ch,
-            origin: history.origin(place).map(CharId::from),
+            origin: history.origin(place).id().map(CharId::from),
             deleted: ticks.min().map(CharId::from),
         }
     })

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::delta::{Action, Op};
 use super::{History, Span};
-use crate::id::Id;
+use crate::id::{Anchor, Id};
 use crate::{ApplyError, PeerId};
 
 pub(super) fn check(history: &History, ops: &[Op]) -> Result<(), ApplyError> {
@@ -20,14 +20,15 @@ pub(super) fn check(history: &History, ops: &[Op]) -> Result<(), ApplyError> {
         check_chain(&op, known)?;
         match &op.action {
             Action::Insert { origin, text } => {
-                origin.map_or(Ok(()), |origin| preview.require(origin, 1))?;
+                origin.id().map_or(Ok(()), |origin| preview.require(origin, 1))?;
                 bytes = bytes.saturating_add(text.len());
             }
             Action::InsertBlank { origin } => {
-                origin.map_or(Ok(()), |origin| preview.require(origin, 1))?;
+                origin.id().map_or(Ok(()), |origin| preview.require(origin, 1))?;
                 bytes = bytes.saturating_add(op.len as usize);
                 blanks.add(op.id, op.len);
             }
+            Action::Mark(mark) => mark.neighbours().try_for_each(|id| preview.require(id, 1))?,
             Action::Collected if has_checked_marks => {}
             Action::Collected => {
                 check_marks(history, ops)?;
@@ -61,9 +62,9 @@ pub(super) fn plain_anchors(history: &History, ops: &[Op]) -> Option<SmallVec<[S
         }
         known = op.last();
         anchors.push(match &op.action {
-            Action::Insert { origin, text } => {
+            Action::Insert { origin: Anchor::After(origin), text } => {
                 bytes = bytes.saturating_add(text.len());
-                history.find((*origin)?)?
+                history.find(*origin)?
             }
             Action::Delete { target, .. } => {
                 let rest = history.find(*target).filter(|rest| rest.len >= op.len)?;
@@ -158,7 +159,7 @@ impl Preview<'_> {
             Action::Insert { .. } | Action::InsertBlank { .. } => {
                 earlier.inserted.insert((author, op.id.counter), op.last())
             }
-            Action::Collected => None,
+            Action::Collected | Action::Mark(_) => None,
             Action::Delete { target, .. } => earlier
                 .deleted
                 .insert((author, target.peer, target.counter), target.last_of(op.len)),

@@ -49,7 +49,7 @@ impl Text {
         if count > 0 {
             self.history.collected = collected;
             let clock = self.clock();
-            *self = Self::decode(self.peer(), &snapshot::save_segments(self, remaining))
+            *self = Self::decode(self.peer(), &snapshot::save_segments::<false>(self, remaining))
                 .expect("a text without some of its leaves is a text");
             self.advance_clock(clock);
         }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use similar::DiffOp;
 use similar::algorithms::{Capture, myers};
 
-use super::Text;
+use super::{Text, TextPatch};
 use crate::EditError;
 
 /// The most tokens in one comparison, both sides together.
@@ -31,20 +31,31 @@ impl Text {
     /// first and last difference, taken together. Beyond that they may be more, as the work is
     /// bounded.
     pub fn set(&mut self, new: &str) -> Result<(), EditError> {
+        self.differences(new)?.iter().try_for_each(|it| self.splice(it.pos, it.delete, &it.insert))
+    }
+
+    /// The splices that make the text equal `new`, if there is room for them.
+    pub(super) fn differences(&self, new: &str) -> Result<Vec<TextPatch>, EditError> {
         let old: Vec<char> = self.chunks().flat_map(str::chars).collect();
         let new: Vec<char> = new.chars().collect();
         let hunks = hunks(&old, &new);
         let ticks = hunks.iter().map(|(gone, come)| gone.len() + come.len()).sum();
         let added = hunks.iter().flat_map(|(_, come)| &new[come.clone()]);
         self.check_room(ticks, added.map(|letter| letter.len_utf8()).sum())?;
-        hunks.into_iter().try_for_each(|(gone, come)| {
-            self.splice(come.start, gone.len(), &String::from_iter(&new[come]))
-        })
+        let patch = |(gone, come): Hunk| {
+            TextPatch::new(come.start, gone.len(), String::from_iter(&new[come]))
+        };
+        Ok(hunks.into_iter().map(patch).collect())
     }
 }
 
+/// A character, or a number that stands for an item of a list.
+pub(crate) trait Letter: Copy + Eq + Into<u64> {}
+
+impl<T: Copy + Eq + Into<u64>> Letter for T {}
+
 /// The differences, from left to right.
-fn hunks(old: &[char], new: &[char]) -> Vec<Hunk> {
+pub(crate) fn hunks<T: Letter>(old: &[T], new: &[T]) -> Vec<Hunk> {
     let mut budget = BUDGET + 8 * (old.len() + new.len());
     let mut pending = vec![(0..old.len(), 0..new.len())];
     let mut hunks = Vec::new();
@@ -61,16 +72,16 @@ fn hunks(old: &[char], new: &[char]) -> Vec<Hunk> {
 }
 
 /// The hunk without the start and the end that its sides share.
-fn trimmed(old: &[char], new: &[char], (gone, come): Hunk) -> Hunk {
+fn trimmed<T: Letter>(old: &[T], new: &[T], (gone, come): Hunk) -> Hunk {
     let (old, new) = (&old[gone.clone()], &new[come.clone()]);
-    let is_same = |(a, b): &(&char, &char)| a == b;
+    let is_same = |(a, b): &(&T, &T)| a == b;
     let head = old.iter().zip(new).take_while(is_same).count();
     let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(is_same).count();
     (gone.start + head..gone.end - tail, come.start + head..come.end - tail)
 }
 
 /// The parts of a hunk whose tokens differ, unless it has too many tokens.
-fn refine(old: &[char], new: &[char], hunk: &Hunk, budget: &mut usize) -> Option<Vec<Hunk>> {
+fn refine<T: Letter>(old: &[T], new: &[T], hunk: &Hunk, budget: &mut usize) -> Option<Vec<Hunk>> {
     let chars = hunk.0.len() + hunk.1.len();
     *budget = budget.saturating_sub(chars);
     let first = if chars <= MAX_TOKENS { 1 } else { 2 * chars / MAX_TOKENS };
@@ -89,11 +100,11 @@ fn refine(old: &[char], new: &[char], hunk: &Hunk, budget: &mut usize) -> Option
 
 /// The edges of tokens about `stride` long. They depend on the characters just before them alone,
 /// so equal stretches are cut alike wherever they stand.
-fn cuts(text: &[char], range: &Range<usize>, stride: usize) -> Vec<usize> {
+fn cuts<T: Letter>(text: &[T], range: &Range<usize>, stride: usize) -> Vec<usize> {
     let is_cut = |&at: &usize| {
         let window = text[at.saturating_sub(WINDOW)..at].iter();
         let hash = window.fold(0_u64, |hash, &letter| {
-            (hash ^ u64::from(letter)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            (hash ^ letter.into()).wrapping_mul(0x9e37_79b9_7f4a_7c15)
         });
         (hash >> 32).is_multiple_of(stride as u64)
     };
@@ -101,11 +112,11 @@ fn cuts(text: &[char], range: &Range<usize>, stride: usize) -> Vec<usize> {
     [range.start].into_iter().chain(inner).chain([range.end]).collect()
 }
 
-fn tokens<'t>(text: &'t [char], cuts: &[usize]) -> Vec<&'t [char]> {
+fn tokens<'t, T>(text: &'t [T], cuts: &[usize]) -> Vec<&'t [T]> {
     cuts.windows(2).map(|edges| &text[edges[0]..edges[1]]).collect()
 }
 
-fn changed_tokens(old: &[&[char]], new: &[&[char]]) -> Vec<Hunk> {
+fn changed_tokens<T: Letter>(old: &[&[T]], new: &[&[T]]) -> Vec<Hunk> {
     let mut capture = Capture::new();
     let Ok(()) = myers::diff_deadline_raw(&mut capture, old, 0..old.len(), new, 0..new.len(), None);
     let equal = capture.ops().iter().filter_map(|op| match *op {

@@ -1,8 +1,8 @@
 //! Applying remote operations.
 
-use super::delta::{Action, Op};
+use super::delta::{Action, Mark, Op};
 use super::{Direction, Place, Span, Text, check};
-use crate::id::Id;
+use crate::id::{Anchor, Id};
 
 impl Text {
     /// Applies `op` if it is its author's next and names characters of one known run, and tells
@@ -11,7 +11,7 @@ impl Text {
     pub(super) fn merge_if_plain(&mut self, op: &Op) -> bool {
         let is_next = |text: &Self| op.previous == text.history.last_of(op.id.peer);
         match op.action {
-            Action::Insert { origin: Some(origin), ref text }
+            Action::Insert { origin: Anchor::After(origin), ref text }
                 if self.history.has_room_for(text.len()) =>
             {
                 if let Some(span) = self.history.continue_run(op, origin, text) {
@@ -52,7 +52,7 @@ impl Text {
         let Some(op) = op.after(self.history.last_of(op.id.peer)) else { return };
         match &op.action {
             Action::Insert { origin, text } => {
-                let origin = origin.map(|origin| self.find_checked(origin).start);
+                let origin = self.place_of(*origin);
                 self.merge_insertion(&op, origin, text);
             }
             Action::InsertBlank { origin } => self.merge_blank(&op, *origin),
@@ -61,10 +61,22 @@ impl Text {
                 self.order.drop_caret();
                 self.history.note_collected(op.id);
             }
+            Action::Mark(mark) => self.merge_mark(op.id, Mark::clone(mark)),
             &Action::Delete { target, direction } => {
                 self.merge_deletion(&op, self.find_checked(target), direction)
             }
         }
+    }
+
+    pub(super) fn merge_mark(&mut self, id: Id, mark: Mark) {
+        self.order.drop_caret();
+        self.history.add_mark(id, mark);
+    }
+
+    /// What an insertion at `origin` goes after.
+    fn place_of(&mut self, origin: Anchor) -> Option<Place> {
+        let neighbour = self.find_checked(origin.id()?).start;
+        Some(if let Anchor::Before(_) = origin { self.handle_of(neighbour) } else { neighbour })
     }
 
     fn merge_insertion(&mut self, op: &Op, origin: Option<Place>, text: &str) {
@@ -76,8 +88,8 @@ impl Text {
 
     /// The characters show until a later operation of the same delta deletes them.
     #[cold]
-    fn merge_blank(&mut self, op: &Op, origin: Option<Id>) {
-        let origin = origin.map(|origin| self.find_checked(origin).start);
+    fn merge_blank(&mut self, op: &Op, origin: Anchor) {
+        let origin = self.place_of(origin);
         let after_origin = self.order.gap_after(origin);
         let further = self.order.skip_greater(after_origin, op.id, &self.history);
         let span = self.history.insert_blank(op.id, origin, op.len);

@@ -10,6 +10,7 @@ mod collect;
 mod cursor;
 mod delta;
 mod diff;
+pub(crate) mod fugue;
 mod history;
 mod merge;
 mod offsets;
@@ -19,6 +20,7 @@ mod patch;
 mod place;
 mod rebase;
 mod record;
+mod rich;
 mod since;
 mod size;
 mod snapshot;
@@ -32,11 +34,15 @@ use std::fmt;
 pub use char_ops::{CharId, CharOp};
 pub use cursor::{Side, TextCursor};
 pub use delta::TextDelta;
+pub(crate) use diff::hunks;
 use history::History;
 use order::Order;
 pub use patch::TextPatch;
 use place::{Direction, Place, Span};
+pub use rich::RichStep;
+pub use rich::{RichText, RichTextDelta};
 pub use size::Unit;
+pub use undo::TextStep;
 pub use undo::UndoHistory;
 
 use crate::{ApplyError, Crdt, DecodeError, EditError, PeerId, Version};
@@ -93,6 +99,18 @@ impl Text {
     /// Replaces `delete` characters at `pos` with `text`.
     #[inline(always)]
     pub fn splice(&mut self, pos: usize, delete: usize, text: &str) -> Result<(), EditError> {
+        self.splice_by(pos, delete, text, Self::insert_checked)
+    }
+
+    /// `insert` places text that does not go on from the caret, given its position and its length.
+    #[inline(always)]
+    fn splice_by(
+        &mut self,
+        pos: usize,
+        delete: usize,
+        text: &str,
+        insert: impl FnOnce(&mut Self, u32, &str, u32),
+    ) -> Result<(), EditError> {
         let len = self.len();
         if pos > len || delete > len - pos {
             return Err(EditError::OutOfRange { pos, count: delete, len });
@@ -109,7 +127,7 @@ impl Text {
                 self.order.type_on(pos as u32, chars);
                 self.history.type_on(text, chars);
             }
-            chars => self.insert_checked(pos as u32, text, chars),
+            chars => insert(self, pos as u32, text, chars),
         }
         Ok(())
     }
@@ -178,9 +196,9 @@ impl Crdt for Text {
 
     #[inline]
     fn record<R>(&mut self, edit: impl FnOnce(&mut Self) -> R) -> (R, TextDelta) {
-        let mark = record::Mark::new(&self.history);
+        let start = record::Start::new(&self.history);
         let result = edit(self);
-        (result, mark.local_edits(&self.history))
+        (result, start.local_edits(&self.history))
     }
 
     fn check(&self, delta: &TextDelta) -> Result<(), ApplyError> {
@@ -201,11 +219,11 @@ impl Crdt for Text {
     }
 
     fn encode(&self) -> Vec<u8> {
-        snapshot::save(self)
+        snapshot::save::<false>(self)
     }
 
     fn decode(peer: PeerId, bytes: &[u8]) -> Result<Self, DecodeError> {
-        snapshot::load(peer, bytes)
+        snapshot::load::<false>(peer, bytes)
     }
 
     #[inline]

@@ -6,6 +6,7 @@
 use super::delta::{Action, Op, Ops, read_ops, write_ops};
 use super::{Direction, TextDelta};
 use crate::encoding::{Reader, Writer, ensure, read_block, write_block};
+use crate::id::Anchor;
 use crate::{DecodeError, Delta};
 
 /// The operation is the last of its delta.
@@ -18,20 +19,23 @@ const MOST_OPS: usize = 512;
 
 const BAD_CUT: DecodeError = DecodeError::BadData("a pack's cuts do not fit its operations");
 
+/// What `syncline-replica` packs with. `RICH` says which type the deltas are of.
 #[doc(hidden)]
 impl TextDelta {
     /// Whether an encoded delta is short enough for a pack.
-    pub fn fits_pack(delta: &[u8]) -> bool {
-        delta.len() <= 2 * MOST_OPS || Self::decode(delta).is_ok_and(|it| it.ops.len() <= MOST_OPS)
+    pub fn fits_pack<const RICH: bool>(delta: &[u8]) -> bool {
+        delta.len() <= 2 * MOST_OPS
+            || Self::decode_as::<RICH>(delta).is_ok_and(|it| it.ops.len() <= MOST_OPS)
     }
 
     /// Packs encoded deltas, unless one is empty or is not [recordable](Self::is_recordable).
-    pub fn pack<'a>(deltas: impl Iterator<Item = &'a [u8]>) -> Option<Vec<u8>> {
+    pub fn pack<'a, const RICH: bool>(deltas: impl Iterator<Item = &'a [u8]>) -> Option<Vec<u8>> {
         let (mut joined, mut texts, mut cuts) =
             (Vec::<Op>::new(), Vec::new(), Vec::<(u64, u64)>::new());
         for delta in deltas {
-            let delta =
-                Self::decode(delta).ok().filter(|it| it.is_recordable() && !it.is_empty())?;
+            let delta = Self::decode_as::<RICH>(delta)
+                .ok()
+                .filter(|it| it.is_recordable() && !it.is_empty())?;
             let count = delta.ops.len();
             for (mut op, number) in delta.ops.into_iter().zip(1..) {
                 let is_backward =
@@ -63,17 +67,18 @@ impl TextDelta {
 
     /// One delta that does the work of all those in a pack.
     pub fn joined(packed: &[u8]) -> Result<Self, DecodeError> {
-        read_joined(&mut Reader::new(packed)).map(|ops| Self { ops })
+        read_joined::<false>(&mut Reader::new(packed)).map(|ops| Self { ops })
     }
 
     /// Gives `take` each of the `count` deltas in a pack, encoded.
-    pub fn unpack(
+    pub fn unpack<const RICH: bool>(
         packed: &[u8],
         count: usize,
         take: &mut dyn FnMut(&[u8]),
     ) -> Result<(), DecodeError> {
         let mut reader = Reader::new(packed);
-        let mut pieces = Pieces { ops: read_joined(&mut reader)?.into_iter(), current: None };
+        let mut pieces =
+            Pieces { ops: read_joined::<RICH>(&mut reader)?.into_iter(), current: None };
         let cuts = read_block(&mut reader)?;
         reader.finish()?;
         let (mut cuts, mut delta, mut left) = (Reader::new(&cuts), Self::default(), count);
@@ -83,7 +88,7 @@ impl TextDelta {
                 ensure(left > 0 && delta.ops.len() < MOST_OPS, "a pack has too much")?;
                 delta.ops.push(pieces.cut(cut).ok_or(BAD_CUT)?);
                 if cut & ENDS != 0 {
-                    take(&delta.encode());
+                    take(&delta.encode_as::<RICH>());
                     delta.ops.clear();
                     left -= 1;
                 }
@@ -97,8 +102,9 @@ impl TextDelta {
     }
 }
 
-fn read_joined(reader: &mut Reader<'_>) -> Result<Ops, DecodeError> {
-    let (mut ops, texts) = (read_ops(&mut Reader::new(&read_block(reader)?))?, read_block(reader)?);
+pub(super) fn read_joined<const RICH: bool>(reader: &mut Reader<'_>) -> Result<Ops, DecodeError> {
+    let (mut ops, texts) =
+        (read_ops::<RICH>(&mut Reader::new(&read_block(reader)?))?, read_block(reader)?);
     let mut texts =
         str::from_utf8(&texts).map_err(|_| DecodeError::BadData("text is not UTF-8"))?;
     for op in &mut ops {
@@ -107,7 +113,7 @@ fn read_joined(reader: &mut Reader<'_>) -> Result<Ops, DecodeError> {
                 let text = take_chars(&mut texts, op.len).ok_or(BAD_CUT)?.into();
                 op.action = Action::Insert { origin, text };
             }
-            Action::Delete { .. } => {}
+            Action::Delete { .. } | Action::Mark(_) => {}
             _ => return Err(BAD_CUT),
         }
     }
@@ -128,7 +134,7 @@ impl Op {
         let Some(len) = self.len.checked_add(next.len).filter(|_| is_next) else { return false };
         match (&self.action, &next.action) {
             (Action::InsertBlank { .. }, Action::InsertBlank { origin })
-                if *origin == Some(self.id.plus(self.len - 1)) => {}
+                if *origin == Anchor::After(self.id.plus(self.len - 1)) => {}
             (
                 &Action::Delete { target, direction },
                 &Action::Delete { target: more, direction: onward },
@@ -168,7 +174,7 @@ impl Pieces {
             Action::Insert { origin, text } => {
                 let text = take_chars(&mut &text[bytes..], len)?;
                 bytes += text.len();
-                Action::Insert { origin: before.or(*origin), text: text.into() }
+                Action::Insert { origin: before.map_or(*origin, Anchor::After), text: text.into() }
             }
             Action::Delete { target, direction: joint } => {
                 let target = target.plus(joint.first_tick(op.len, done, len));
@@ -178,6 +184,7 @@ impl Pieces {
                     .is_causal(id, target, len)
                     .then_some(Action::Delete { target, direction })?
             }
+            Action::Mark(_) => op.action.clone(),
             _ => return None,
         };
         let previous = before.map_or(op.previous, |before| before.counter);

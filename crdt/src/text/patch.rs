@@ -44,9 +44,20 @@ impl Text {
         delta: &TextDelta,
         units: [Unit; 2],
     ) -> Result<[Vec<TextPatch>; 2], ApplyError> {
+        let (applied, patches) = self.with_patches(units, |text| text.apply(delta));
+        applied.map(|()| patches)
+    }
+
+    /// Runs `change`, which may edit and apply deltas but not replace the text, and tells how that changed.
+    #[doc(hidden)]
+    pub fn with_patches<R>(
+        &mut self,
+        units: [Unit; 2],
+        change: impl FnOnce(&mut Self) -> R,
+    ) -> (R, [Vec<TextPatch>; 2]) {
         let before = Extent::of(&self.history);
-        self.apply(delta)?;
-        Ok(units.map(|unit| self.patches_since(before, unit)))
+        let result = change(self);
+        (result, units.map(|unit| self.patches_since(before, unit)))
     }
 
     /// Compares the two ends only, so text that came and went in between is never reported.

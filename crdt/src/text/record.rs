@@ -2,12 +2,12 @@
 
 use super::delta::{Action, Op, Ops, TextDelta, keystroke};
 use super::history::Deletion;
-use super::{Direction, History, Place, Span};
-use crate::id::Id;
+use super::{Direction, History, Place, Span, since};
+use crate::id::{Anchor, Id};
 
 /// The end of the history at some moment.
 #[derive(Clone, Copy)]
-pub(super) struct Mark {
+pub(super) struct Start {
     /// The counter of the latest local operation.
     last: u64,
     /// How many entries there were. The latest of each kind may still grow.
@@ -15,7 +15,7 @@ pub(super) struct Mark {
     deletions: usize,
 }
 
-impl Mark {
+impl Start {
     #[inline]
     pub fn new(history: &History) -> Self {
         Self {
@@ -25,7 +25,7 @@ impl Mark {
         }
     }
 
-    /// The local operations made since the mark, in order.
+    /// The local operations made since then, in order.
     #[inline(always)]
     pub fn local_edits(self, history: &History) -> TextDelta {
         let end = Id::new(history.last_of(history.peer()), history.peer());
@@ -42,7 +42,7 @@ impl Mark {
                 && run.content().is_some()
                 && let Some(byte) = history.content.last_ascii()
             {
-                let origin = Some(Id::new(self.last, end.peer));
+                let origin = Anchor::After(Id::new(self.last, end.peer));
                 let action = Action::Insert { origin, text: keystroke(byte) };
                 return TextDelta::of(Op { id: end, len: 1, previous: self.last, action });
             }
@@ -55,7 +55,16 @@ impl Mark {
         {
             return TextDelta::of(self.deletion(deletion, history));
         }
-        TextDelta { ops: Ops::from_vec(self.collect(end.counter, history)) }
+        let ops = self.collect(end.counter, history);
+        let ops = if history.marks.is_empty() { ops } else { self.with_marks(ops, history) };
+        TextDelta { ops: Ops::from_vec(ops) }
+    }
+
+    #[inline(never)]
+    fn with_marks(self, mut ops: Vec<Op>, history: &History) -> Vec<Op> {
+        let others = ops.len();
+        ops.extend(history.marks_after(history.peer(), self.last));
+        if ops.len() == others { ops } else { since::chained(ops, |_| self.last) }
     }
 
     /// Merges the local insertions and deletions up to the counter `end` into one list.
@@ -75,7 +84,7 @@ impl Mark {
             let next = deletions.find(|entry| entry.id.peer == peer && entry.last() > self.last);
             let until = next.map_or(u64::MAX, |entry| entry.id.counter - 1);
             while let Some(entry) = runs.get(run) {
-                if entry.id.peer == peer && entry.last() > self.last {
+                if entry.id.peer == peer && entry.last() > self.last && !entry.is_handle() {
                     if entry.last() > until {
                         break;
                     }
@@ -90,7 +99,7 @@ impl Mark {
         }
     }
 
-    /// How many ticks of an entry that starts at `counter` lie before the mark.
+    /// How many ticks of an entry that starts at `counter` were there already.
     #[inline]
     fn ticks_before(&self, counter: u64) -> u32 {
         (self.last + 1).saturating_sub(counter) as u32
@@ -101,10 +110,7 @@ impl Mark {
         let run = &history.runs[index];
         let old = self.ticks_before(run.id.counter);
         let new = Span { start: Place::first_of(index).plus(old), len: run.len - old };
-        let origin = match old {
-            0 => run.origin().map(|origin| history.id(origin)),
-            _ => Some(run.id.plus(old - 1)),
-        };
+        let origin = history.origin(new.start);
         let text = history.text(new)?;
         let text = if let &[byte] = text.as_bytes() { keystroke(byte) } else { text.into() };
         let action = Action::Insert { origin, text };

@@ -13,6 +13,7 @@ pub(super) fn delta_since(history: &History, version: &Version) -> TextDelta {
         let known = version.get(peer);
         if known < author.last {
             ops.extend(listed_after(history, author, known));
+            ops.extend(history.marks_after(peer, known));
             reaches_snapshot |= known < author.stored;
         }
     }

@@ -5,8 +5,10 @@ use std::collections::VecDeque;
 use super::delta::{Action, Op};
 use super::order::Piece;
 use super::patch::Extent;
-use super::{Direction, Span, Text, TextPatch, Unit};
-use crate::id::Id;
+use super::{Direction, Span, Text, TextDelta, TextPatch, Unit};
+use crate::id::{Anchor, Id};
+use crate::rebase::{Aliases, Scope};
+use crate::revert::Revert;
 use crate::{Crdt, EditError};
 
 /// The latest local edits of one [`Text`], in steps that can be undone and redone.
@@ -32,33 +34,39 @@ use crate::{Crdt, EditError};
 #[derive(Clone, Debug)]
 pub struct UndoHistory {
     limit: usize,
-    done: VecDeque<Step>,
-    undone: VecDeque<Step>,
+    done: VecDeque<TextStep>,
+    undone: VecDeque<TextStep>,
+    copies: Aliases,
 }
 
 /// The net effect of some edits. It goes by id and keeps deleted text, so it outlives a snapshot.
 #[derive(Clone, Debug, Default)]
-struct Step {
+pub struct TextStep {
     inserted: Vec<Ids>,
-    deleted: Vec<(Ids, String)>,
+    pub(super) deleted: Vec<(Ids, String)>,
 }
 
 /// Characters with consecutive ids.
 #[derive(Clone, Copy, Debug)]
-struct Ids {
-    first: Id,
-    len: u32,
+pub(super) struct Ids {
+    pub first: Id,
+    pub len: u32,
 }
 
 impl UndoHistory {
     /// A history that keeps the latest `limit` steps.
     pub fn new(limit: usize) -> Self {
-        Self { limit, done: VecDeque::new(), undone: VecDeque::new() }
+        Self {
+            limit,
+            done: VecDeque::new(),
+            undone: VecDeque::new(),
+            copies: Aliases::for_copies(),
+        }
     }
 
     /// Runs `edit`, and makes its local edits one step. A new step ends the chance to redo.
     pub fn edit<R>(&mut self, text: &mut Text, edit: impl FnOnce(&mut Text) -> R) -> R {
-        let (result, step) = Step::record(text, edit);
+        let (result, step) = text.observe(edit);
         if !step.is_empty() {
             self.undone.clear();
             self.done.push_back(step);
@@ -80,28 +88,28 @@ impl UndoHistory {
     /// Takes back the latest step that still has an effect, and tells how the text changed,
     /// counting in `unit`. There are no patches if there is no such step.
     pub fn undo(&mut self, text: &mut Text, unit: Unit) -> Result<Vec<TextPatch>, EditError> {
-        revert_latest(&mut self.done, &mut self.undone, text, unit)
+        revert_latest(&mut self.done, &mut self.undone, &mut self.copies, text, unit)
     }
 
     /// Takes back the latest [`undo`](Self::undo), in the same way.
     pub fn redo(&mut self, text: &mut Text, unit: Unit) -> Result<Vec<TextPatch>, EditError> {
-        revert_latest(&mut self.undone, &mut self.done, text, unit)
+        revert_latest(&mut self.undone, &mut self.done, &mut self.copies, text, unit)
     }
 }
 
 /// Reverts the latest effective step of `from`, and adds the step that this makes to `to`.
 fn revert_latest(
-    from: &mut VecDeque<Step>,
-    to: &mut VecDeque<Step>,
+    from: &mut VecDeque<TextStep>,
+    to: &mut VecDeque<TextStep>,
+    copies: &mut Aliases,
     text: &mut Text,
     unit: Unit,
 ) -> Result<Vec<TextPatch>, EditError> {
     let before = Extent::of(&text.history);
     while let Some(step) = from.back() {
-        let (copies, inverse) = Step::record(text, |text| step.revert(text));
-        let copies = copies?;
+        let (reverted, inverse) = text.observe(|text| text.revert(step, copies));
+        reverted?;
         from.pop_back();
-        from.iter_mut().chain(&mut *to).for_each(|step| step.follow(&copies));
         if !inverse.is_empty() {
             to.push_back(inverse);
             break;
@@ -110,35 +118,53 @@ fn revert_latest(
     Ok(text.patches_since(before, unit))
 }
 
-impl Step {
-    fn record<R>(text: &mut Text, edit: impl FnOnce(&mut Text) -> R) -> (R, Self) {
-        let (peer, clock) = (text.peer(), text.clock());
-        let (result, delta) = text.record(edit);
-        let mut step = Self::default();
+impl Revert for Text {
+    type Step = TextStep;
+
+    fn observe<R>(&mut self, edit: impl FnOnce(&mut Self) -> R) -> (R, TextStep) {
+        let (result, delta) = self.record(edit);
+        (result, TextStep::of(&delta, self))
+    }
+
+    fn revert(&mut self, step: &TextStep, copies: &mut Aliases) -> Result<(), EditError> {
+        step.revert(self, None, copies)
+    }
+}
+
+impl TextStep {
+    /// What a local delta, which `text` has just made, has done.
+    pub(crate) fn of(delta: &TextDelta, text: &Text) -> Self {
+        let (mut step, start) = (Self::default(), delta.ops.first().map_or(0, |op| op.id.counter));
         for op in &delta.ops {
-            let Action::Delete { target, .. } = op.action else {
-                step.inserted.push(Ids { first: op.id, len: op.len });
-                continue;
-            };
-            // What the step itself inserted was not there before it.
-            let older = clock.saturating_sub(target.counter - 1).min(op.len.into()) as u32;
-            let ids = Ids { first: target, len: if target.peer == peer { older } else { op.len } };
-            step.deleted.extend(
-                text.history.spans(ids.first, ids.len).filter_map(|span| {
-                    Some((text.ids_of(span), text.history.text(span)?.to_owned()))
-                }),
-            );
+            match op.action {
+                Action::Insert { .. } => step.inserted.push(Ids { first: op.id, len: op.len }),
+                Action::Delete { target, .. } => {
+                    // What the step itself inserted was not there before it.
+                    let older = start.saturating_sub(target.counter).min(op.len.into()) as u32;
+                    let len = if target.peer == op.id.peer { older } else { op.len };
+                    step.deleted.extend(text.history.spans(target, len).filter_map(|span| {
+                        Some((text.ids_of(span), text.history.text(span)?.to_owned()))
+                    }));
+                }
+                _ => {}
+            }
         }
-        (result, step)
+        step
     }
 
     fn is_empty(&self) -> bool {
         self.inserted.is_empty() && self.deleted.is_empty()
     }
 
-    /// Returns the characters that came back, each range with the first id of its copy.
-    fn revert(&self, text: &mut Text) -> Result<Vec<(Ids, Id)>, EditError> {
-        let inserted = self.inserted.iter().flat_map(|&ids| text.pieces_of(ids));
+    pub(crate) fn revert(
+        &self,
+        text: &mut Text,
+        scope: Scope,
+        copies: &mut Aliases,
+    ) -> Result<(), EditError> {
+        let inserted =
+            self.inserted.iter().flat_map(|ids| copies.of_each(scope, ids.first, ids.len));
+        let inserted = inserted.flat_map(|(first, len)| text.pieces_of(Ids { first, len }));
         let doomed: Vec<_> = inserted.filter(|piece| piece.is_visible()).map(Piece::span).collect();
         let restored = self.deleted.iter().map(|(ids, _)| ids.len);
         let ticks = doomed.iter().map(|span| span.len).chain(restored).map(|len| len as usize);
@@ -148,40 +174,19 @@ impl Step {
             let target = text.history.id(span.start);
             text.act(span.len, Action::Delete { target, direction: Direction::Forward });
         }
-        Ok(self.deleted.iter().flat_map(|(ids, old)| text.restore(*ids, old)).collect())
-    }
-
-    /// Makes the step answer for the copies of characters that it inserted.
-    fn follow(&mut self, copies: &[(Ids, Id)]) {
-        for &(old, copy) in copies {
-            let followed: Vec<_> =
-                self.inserted.iter().filter_map(|ids| ids.part_copied(old, copy)).collect();
-            // The originals stay hidden, and would pile up with each undo and redo.
-            self.inserted
-                .retain(|ids| ids.part_copied(old, copy).is_none_or(|part| part.len < ids.len));
-            self.inserted.extend(followed);
+        for (old, copy) in self.deleted.iter().flat_map(|(ids, old)| text.restore(*ids, old)) {
+            copies.insert(scope, old.first, copy, old.len);
         }
-    }
-}
-
-impl Ids {
-    /// Where those of these characters that are in `old` lie in its copy.
-    fn part_copied(self, old: Self, copy: Id) -> Option<Self> {
-        let first = self.first.counter.max(old.first.counter);
-        let last = self.first.last_of(self.len).min(old.first.last_of(old.len));
-        (self.first.peer == old.first.peer && first <= last).then(|| Self {
-            first: copy.plus((first - old.first.counter) as u32),
-            len: (last - first) as u32 + 1,
-        })
+        Ok(())
     }
 }
 
 impl Text {
-    fn ids_of(&self, span: Span) -> Ids {
+    pub(super) fn ids_of(&self, span: Span) -> Ids {
         Ids { first: self.history.id(span.start), len: span.len }
     }
 
-    fn pieces_of(&self, ids: Ids) -> impl Iterator<Item = Piece> {
+    pub(super) fn pieces_of(&self, ids: Ids) -> impl Iterator<Item = Piece> {
         self.history.spans(ids.first, ids.len).flat_map(|span| self.order.pieces_of(span))
     }
 
@@ -195,7 +200,7 @@ impl Text {
             let text = letters.by_ref().take(piece.len() as usize).collect();
             let part = self.ids_of(piece.span());
             if !piece.is_visible() {
-                let origin = Some(part.first.plus(part.len - 1));
+                let origin = Anchor::After(part.first.plus(part.len - 1));
                 copies.push((part, self.act(part.len, Action::Insert { origin, text })));
             }
         }

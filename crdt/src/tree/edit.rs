@@ -117,14 +117,14 @@ impl Tree {
     }
 
     /// The next id, if the clock has room for `needed` of them.
-    fn next_id(&self, needed: u64) -> Result<Id, EditError> {
+    pub(super) fn next_id(&self, needed: u64) -> Result<Id, EditError> {
         self.clock
             .checked_add(needed)
             .map(|_| Id::new(self.clock + 1, self.peer))
             .ok_or(EditError::ClockExhausted)
     }
 
-    fn author(&mut self, id: Id, node: NodeId, action: Action) {
+    pub(super) fn author(&mut self, id: Id, node: NodeId, action: Action) {
         let op = Op { id, previous: self.frontier.latest(self.peer), node, action };
         self.recording.note(|| op.clone());
         self.integrate(op);

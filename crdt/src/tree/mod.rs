@@ -8,6 +8,7 @@ mod op;
 mod patch;
 mod rank;
 mod rebase;
+mod revert;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -54,6 +55,8 @@ pub struct Tree {
     recording: Recording<Op>,
     /// Set within [`with_patches`](Self::with_patches).
     patches: Option<Vec<TreePatch>>,
+    /// Set while edits are observed.
+    changes: Option<Vec<revert::Change>>,
 }
 
 /// Names a node on every replica, wherever it moves.
@@ -192,6 +195,10 @@ impl Tree {
     fn integrate(&mut self, op: Op) {
         self.clock = self.clock.max(op.last_counter());
         self.frontier.add(op.id, op.previous);
+        if self.changes.is_some() && op.id.peer == self.peer {
+            let change = self.change_of(&op);
+            self.changes.get_or_insert_default().extend(change);
+        }
         match self.patches {
             Some(_) => self.apply_noting(&op),
             None => _ = self.nodes.apply(&op, self.peer),
@@ -215,6 +222,7 @@ impl Crdt for Tree {
             max_waiting: Self::DEFAULT_MAX_WAITING,
             recording: Recording::default(),
             patches: None,
+            changes: None,
         }
     }
 

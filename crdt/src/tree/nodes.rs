@@ -18,7 +18,7 @@ pub(super) struct Node {
     /// `None` for the root, and for a node that has been removed.
     pub parent: Option<NodeId>,
     pub rank: Rank,
-    ranked_by: Option<Id>,
+    pub ranked_by: Option<Id>,
     pub body: Body,
 }
 

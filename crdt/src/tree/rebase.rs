@@ -16,7 +16,7 @@ impl Rebase for Tree {
         for op in &delta.0 {
             let trace = match &op.action {
                 Action::Edit { after, delta } => {
-                    delta.withdraw(op.node.0, cause, withdrawn);
+                    delta.withdraw(op.node.0.into(), cause, withdrawn);
                     Trace::Superseded(after.clone())
                 }
                 _ => Trace::Nothing,
@@ -31,7 +31,7 @@ impl Rebase for Tree {
             node.0.map_or(Ok(()), |node| withdrawn.require(None, node, 1))?;
             if let Action::Edit { after, delta } = action {
                 *after = withdrawn.in_force_for(std::mem::take(after));
-                delta.rebase(node.0, withdrawn)?;
+                delta.rebase(node.0.into(), withdrawn)?;
             }
         }
         Ok(())
@@ -97,7 +97,7 @@ impl Rebase for Tree {
 
 impl Tree {
     /// Whether neither a node nor any above it has been removed.
-    fn path_is_live(&self, node: NodeId) -> bool {
+    pub(super) fn path_is_live(&self, node: NodeId) -> bool {
         std::iter::successors(Some(node), |node| self.parent(*node)).last() == Some(NodeId::ROOT)
     }
 }

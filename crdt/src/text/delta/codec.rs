@@ -1,8 +1,8 @@
 //! The bytes of a list of operations. Each starts with a tag that says which fields follow.
 
-use super::{Action, Op, Ops};
+use super::{Action, Mark, Op, Ops, Style};
 use crate::encoding::{Reader, Writer, ensure};
-use crate::id::Id;
+use crate::id::{Anchor, Id};
 use crate::text::{Direction, MAX_BYTES, count_chars};
 use crate::{DecodeError, PeerId};
 
@@ -22,6 +22,9 @@ const FOREIGN: u8 = 1 << 4;
 const BLANK: u8 = 1 << 5;
 /// The operation is the mark of a collection, and has no fields of its own.
 const COLLECTED: u8 = 1 << 6;
+/// Only in a rich text: the insertion goes before the character that it names. Alone, it is the tag of a mark.
+const BEFORE: u8 = 1 << 7;
+const MARK: u8 = BEFORE;
 
 const OUT_OF_RANGE: &str = "a counter is out of range";
 
@@ -38,15 +41,17 @@ pub(in crate::text) fn write_ops(writer: &mut Writer, ops: &[Op]) {
 }
 
 #[inline(always)]
-pub(in crate::text) fn read_ops(reader: &mut Reader<'_>) -> Result<Ops, DecodeError> {
+pub(in crate::text) fn read_ops<const RICH: bool>(
+    reader: &mut Reader<'_>,
+) -> Result<Ops, DecodeError> {
     let count = reader.count()?;
     if count == 1 {
-        return Ok(Ops::from_buf([read_op(reader, None)?]));
+        return Ok(Ops::from_buf([read_op::<RICH>(reader, None)?]));
     }
     let mut ops = Ops::new();
     let mut chain = None;
     for _ in 0..count {
-        let op = read_op(reader, chain)?;
+        let op = read_op::<RICH>(reader, chain)?;
         chain = Some((op.id.peer, op.last()));
         ops.push(op);
     }
@@ -54,11 +59,15 @@ pub(in crate::text) fn read_ops(reader: &mut Reader<'_>) -> Result<Ops, DecodeEr
 }
 
 fn write_op(writer: &mut Writer, op: &Op, chain: Option<Chain>) {
+    let insertion = |origin| match origin {
+        Anchor::Edge => INSERT_AT_START,
+        Anchor::After(_) => INSERT_AFTER,
+        Anchor::Before(_) => INSERT_AFTER | BEFORE,
+    };
     let (kind, anchor) = match op.action {
-        Action::Insert { origin: None, .. } => (INSERT_AT_START, None),
-        Action::Insert { origin, .. } => (INSERT_AFTER, origin),
-        Action::InsertBlank { origin: None } => (INSERT_AT_START | BLANK, None),
-        Action::InsertBlank { origin } => (INSERT_AFTER | BLANK, origin),
+        Action::Insert { origin, .. } => (insertion(origin), origin.id()),
+        Action::InsertBlank { origin } => (insertion(origin) | BLANK, origin.id()),
+        Action::Mark(_) => (MARK, None),
         Action::Collected => (COLLECTED, None),
         Action::Delete { target, direction: Direction::Forward } => (DELETE_FORWARD, Some(target)),
         Action::Delete { target, direction: Direction::Backward } => {
@@ -91,11 +100,18 @@ fn write_op(writer: &mut Writer, op: &Op, chain: Option<Chain>) {
         Action::Insert { text, .. } => writer.bytes(text.as_bytes()),
         Action::InsertBlank { .. } | Action::Delete { .. } => writer.number(op.len),
         Action::Collected => {}
+        Action::Mark(mark) => {
+            mark.style.write(writer);
+            mark.write_range(writer, op.id);
+        }
     }
 }
 
 #[inline(always)]
-fn read_op(reader: &mut Reader<'_>, chain: Option<Chain>) -> Result<Op, DecodeError> {
+fn read_op<const RICH: bool>(
+    reader: &mut Reader<'_>,
+    chain: Option<Chain>,
+) -> Result<Op, DecodeError> {
     let tag = reader.byte()?;
     let (author, previous) = match tag & NEW_CHAIN {
         0 => chain.ok_or(DecodeError::BadData("an operation has no author"))?,
@@ -104,25 +120,40 @@ fn read_op(reader: &mut Reader<'_>, chain: Option<Chain>) -> Result<Op, DecodeEr
     let skipped = if tag & SKIPS == 0 { 0 } else { reader.number()? };
     let counter = previous.checked_add(skipped).and_then(|before| before.checked_add(1));
     let id = Id::new(counter.ok_or(DecodeError::BadData(OUT_OF_RANGE))?, author);
-    let (len, action) = read_action(reader, tag, id)?;
+    let (len, action) = read_action::<RICH>(reader, tag, id)?;
     ensure(id.can_start(len), OUT_OF_RANGE)?;
     Ok(Op { id, len, previous, action })
 }
 
 #[inline(always)]
-fn read_action(reader: &mut Reader<'_>, tag: u8, id: Id) -> Result<(u32, Action), DecodeError> {
-    let anchor = match tag & KIND {
-        INSERT_AT_START => None,
-        _ => Some(read_anchor(reader, tag, id)?),
+fn read_action<const RICH: bool>(
+    reader: &mut Reader<'_>,
+    tag: u8,
+    id: Id,
+) -> Result<(u32, Action), DecodeError> {
+    let (kind, origin) = match (tag & !(NEW_CHAIN | SKIPS | FOREIGN), tag & KIND) {
+        (kind, INSERT_AT_START) => (kind, Anchor::Edge),
+        (kind, INSERT_AFTER) if RICH && kind & BEFORE != 0 => {
+            (kind & !BEFORE, Anchor::Before(read_anchor(reader, tag, id)?))
+        }
+        (kind, _) => (kind, Anchor::After(read_anchor(reader, tag, id)?)),
     };
-    match (tag & !(NEW_CHAIN | SKIPS | FOREIGN), anchor) {
-        (INSERT_AT_START | INSERT_AFTER, origin) => read_insertion(reader, origin),
-        (DELETE_FORWARD, Some(target)) => read_deletion(reader, id, target, Direction::Forward),
-        (DELETE_BACKWARD, Some(target)) => read_deletion(reader, id, target, Direction::Backward),
-        (kind, origin) if kind & !INSERT_AFTER == BLANK => {
+    match (kind, origin) {
+        (INSERT_AT_START | INSERT_AFTER, _) => read_insertion(reader, origin),
+        (DELETE_FORWARD, Anchor::After(target)) => {
+            read_deletion(reader, id, target, Direction::Forward)
+        }
+        (DELETE_BACKWARD, Anchor::After(target)) => {
+            read_deletion(reader, id, target, Direction::Backward)
+        }
+        _ if kind & !INSERT_AFTER == BLANK => {
             Ok((reader.narrow()?, Action::InsertBlank { origin }))
         }
-        (COLLECTED, _) => Ok((1, Action::Collected)),
+        (COLLECTED, _) if !RICH => Ok((1, Action::Collected)),
+        (MARK, _) if RICH => {
+            let style = Style::read(reader)?;
+            Ok((1, Action::Mark(Box::new(Mark::read_range(reader, id, style)?))))
+        }
         _ => Err(DecodeError::BadData("an operation has an unknown tag")),
     }
 }
@@ -137,10 +168,7 @@ fn read_anchor(reader: &mut Reader<'_>, tag: u8, id: Id) -> Result<Id, DecodeErr
 }
 
 #[inline(always)]
-fn read_insertion(
-    reader: &mut Reader<'_>,
-    origin: Option<Id>,
-) -> Result<(u32, Action), DecodeError> {
+fn read_insertion(reader: &mut Reader<'_>, origin: Anchor) -> Result<(u32, Action), DecodeError> {
     let text = match reader.bytes()? {
         // A keystroke is not worth the calls that validate and copy.
         &[byte] if byte.is_ascii() => {

@@ -1,16 +1,18 @@
 //! Edits to a text, in the form that travels.
 
 mod codec;
+mod mark;
 
 use std::borrow::Cow;
 
 pub(super) use codec::{read_ops, write_ops};
 use compact_str::CompactString;
+pub(super) use mark::{Effect, Mark, Style, StyleKey};
 use smallvec::SmallVec;
 
 use super::Direction;
 use crate::encoding::Format;
-use crate::id::Id;
+use crate::id::{Anchor, Id};
 use crate::{DecodeError, Delta, PeerId};
 
 /// Insertions into and deletions from a [`Text`](crate::Text). A keystroke needs no allocation.
@@ -38,14 +40,23 @@ pub(super) struct Op {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Action {
-    /// Inserts after `origin`, or at the start.
-    Insert { origin: Option<Id>, text: CompactString },
+    Insert {
+        origin: Anchor,
+        text: CompactString,
+    },
     /// Inserts characters whose text a snapshot has dropped. The same delta must delete them.
-    InsertBlank { origin: Option<Id> },
+    InsertBlank {
+        origin: Anchor,
+    },
     /// Stands for all of the author's collected operations, of which this tick was the latest.
     Collected,
     /// Deletes the characters with consecutive ids from `target` up.
-    Delete { target: Id, direction: Direction },
+    Delete {
+        target: Id,
+        direction: Direction,
+    },
+    /// Formats a rich text, in one tick.
+    Mark(Box<Mark>),
 }
 
 /// The text of one ASCII character. Its length is known when compiling, so it is built in place.
@@ -63,7 +74,10 @@ impl TextDelta {
     /// Whether it holds only what [`record`](crate::Crdt::record) can produce: no blanks and no
     /// collection marks. Require this of a writer that is not trusted.
     pub fn is_recordable(&self) -> bool {
-        self.ops.iter().all(|op| matches!(op.action, Action::Insert { .. } | Action::Delete { .. }))
+        !self
+            .ops
+            .iter()
+            .any(|op| matches!(op.action, Action::InsertBlank { .. } | Action::Collected))
     }
 
     /// The highest counter of any operation, or 0. Applying the delta moves a clock that far.
@@ -109,11 +123,11 @@ impl Op {
         let before = self.id.plus(ticks - 1);
         let action = match &self.action {
             Action::Insert { text, .. } => Action::Insert {
-                origin: Some(before),
+                origin: Anchor::After(before),
                 text: text.chars().skip(ticks as usize).collect(),
             },
-            Action::InsertBlank { .. } => Action::InsertBlank { origin: Some(before) },
-            Action::Collected => Action::Collected,
+            Action::InsertBlank { .. } => Action::InsertBlank { origin: Anchor::After(before) },
+            Action::Collected | Action::Mark(_) => self.action.clone(),
             &Action::Delete { target, direction } => Action::Delete {
                 target: if direction == Direction::Forward { target.plus(ticks) } else { target },
                 direction,
@@ -123,19 +137,34 @@ impl Op {
     }
 }
 
-impl Delta for TextDelta {
-    fn encode(&self) -> Vec<u8> {
-        let mut writer = Format::TEXT_DELTA.writer();
+impl TextDelta {
+    const fn format<const RICH: bool>() -> Format {
+        if RICH { Format::RICH_TEXT_DELTA } else { Format::TEXT_DELTA }
+    }
+
+    pub(super) fn encode_as<const RICH: bool>(&self) -> Vec<u8> {
+        let mut writer = Self::format::<RICH>().writer();
         write_ops(&mut writer, &self.ops);
         writer.into_vec()
     }
 
-    #[inline]
-    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let mut reader = Format::TEXT_DELTA.reader(bytes)?;
-        let ops = read_ops(&mut reader)?;
+    #[inline(always)]
+    pub(super) fn decode_as<const RICH: bool>(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut reader = Self::format::<RICH>().reader(bytes)?;
+        let ops = read_ops::<RICH>(&mut reader)?;
         reader.finish()?;
         Ok(Self { ops })
+    }
+}
+
+impl Delta for TextDelta {
+    fn encode(&self) -> Vec<u8> {
+        self.encode_as::<false>()
+    }
+
+    #[inline]
+    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        Self::decode_as::<false>(bytes)
     }
 
     fn is_empty(&self) -> bool {

@@ -12,6 +12,8 @@ pub(in crate::text) struct Author {
     pub runs: Vec<u32>,
     /// The same for the stretches of deletions that have arrived since the snapshot.
     pub stretches: Vec<u32>,
+    /// The same for its marks.
+    pub marks: Vec<u32>,
     /// The counter of the latest operation in the snapshot, or 0.
     pub stored: u64,
 }

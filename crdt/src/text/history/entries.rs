@@ -16,6 +16,7 @@ pub(in crate::text) struct Run {
 
 const NO_ORIGIN: Place = Place { run: u32::MAX, offset: 0 };
 const NO_CONTENT: u32 = u32::MAX;
+const HANDLE: u32 = NO_CONTENT - 1;
 
 impl Run {
     pub fn new(id: Id, len: u32, origin: Option<Place>, content: Option<u32>) -> Self {
@@ -27,6 +28,16 @@ impl Run {
         }
     }
 
+    /// The origin of what goes before the character `id`. See [`fugue`](crate::text::fugue).
+    pub fn handle(id: Id, origin: Option<Place>) -> Self {
+        Self::new(id, 1, origin, Some(HANDLE))
+    }
+
+    #[inline]
+    pub fn is_handle(&self) -> bool {
+        self.content == HANDLE
+    }
+
     /// The character that the first one was typed after, unless that was the start of the text.
     pub fn origin(&self) -> Option<Place> {
         (self.origin.run != NO_ORIGIN.run).then_some(self.origin)
@@ -34,7 +45,7 @@ impl Run {
 
     /// Where the characters start in the content, unless a snapshot dropped them.
     pub fn content(&self) -> Option<u32> {
-        (self.content != NO_CONTENT).then_some(self.content)
+        (self.content < HANDLE).then_some(self.content)
     }
 
     /// The counter of the last character.

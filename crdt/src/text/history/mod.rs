@@ -12,11 +12,12 @@ pub(super) use content::Content;
 use deletions::Deletions;
 pub(super) use entries::{Deletion, Run};
 
-use super::delta::{Action, Op};
+use super::delta::{Action, Mark, Op};
+use super::fugue::Handles;
 use super::size::Size;
 use super::{Direction, MAX_BYTES, Place, Span, snug};
 use crate::PeerId;
-use crate::id::Id;
+use crate::id::{Anchor, Id};
 
 #[derive(Clone)]
 pub(super) struct History {
@@ -30,6 +31,9 @@ pub(super) struct History {
     /// Deletions that found a character hidden already. A character's deletion id is the smallest
     /// in either list, so it does not depend on the order of arrival.
     pub late_deletions: Vec<Op>,
+    /// Only a rich text has these two.
+    pub handles: Handles,
+    pub marks: Vec<(Id, Mark)>,
 }
 
 impl History {
@@ -42,6 +46,8 @@ impl History {
             deletions: Deletions::default(),
             collected: BTreeMap::new(),
             late_deletions: Vec::new(),
+            handles: Handles::default(),
+            marks: Vec::new(),
         }
     }
 
@@ -80,13 +86,21 @@ impl History {
         self.runs[place.run as usize].id.plus(place.offset)
     }
 
-    /// The character that the one at `place` was typed after, unless that was the start.
-    pub fn origin(&self, place: Place) -> Option<Id> {
+    /// Where the character at `place` was typed.
+    #[inline]
+    pub fn origin(&self, place: Place) -> Anchor {
         let run = &self.runs[place.run as usize];
-        match place.offset {
-            0 => run.origin().map(|origin| self.id(origin)),
-            offset => Some(run.id.plus(offset - 1)),
+        match (place.offset, run.origin()) {
+            (0, None) => Anchor::Edge,
+            (0, Some(origin)) if self.is_handle(origin) => Anchor::Before(self.id(origin)),
+            (0, Some(origin)) => Anchor::After(self.id(origin)),
+            (offset, _) => Anchor::After(run.id.plus(offset - 1)),
         }
+    }
+
+    #[inline]
+    pub fn is_handle(&self, place: Place) -> bool {
+        self.runs[place.run as usize].is_handle()
     }
 
     /// The characters of `span`, unless a snapshot dropped them.
@@ -147,7 +161,8 @@ impl History {
     pub fn find_in(&self, run: u32, id: Id) -> Option<Span> {
         let found = self.runs.get(run as usize).filter(|found| found.id.peer == id.peer)?;
         let offset = u32::try_from(id.counter.checked_sub(found.id.counter)?).ok()?;
-        (offset < found.len).then(|| Span { start: Place { run, offset }, len: found.len - offset })
+        (offset < found.len && !found.is_handle())
+            .then(|| Span { start: Place { run, offset }, len: found.len - offset })
     }
 
     /// Logs an insertion of `len` characters and returns their address.
@@ -186,6 +201,22 @@ impl History {
         snug::push(&mut self.authors.entry(id.peer).runs, index as u32);
         snug::push(&mut self.runs, Run::new(id, len, origin, None));
         Span { start: Place::first_of(index), len }
+    }
+
+    pub fn add_mark(&mut self, id: Id, mark: Mark) {
+        self.reach(id, 1);
+        self.authors.entry(id.peer).marks.push(self.marks.len() as u32);
+        snug::push(&mut self.marks, (id, mark));
+    }
+
+    /// A peer's marks after its counter `known`, each still to be chained.
+    pub fn marks_after(&self, peer: PeerId, known: u64) -> impl Iterator<Item = Op> {
+        let marks = self.authors.get(peer).map_or(&[][..], |author| &author.marks);
+        let first = marks.partition_point(|&mark| self.marks[mark as usize].0.counter <= known);
+        marks[first..].iter().map(|&mark| {
+            let (id, mark) = self.marks[mark as usize].clone();
+            Op { id, len: 1, previous: 0, action: Action::Mark(Box::new(mark)) }
+        })
     }
 
     /// Logs that operations of an author have been collected, as far as `id`.

@@ -1,5 +1,6 @@
 //! Finding characters by place and by id, as remote edits do.
 
+use super::branch::BRANCH_CAPACITY;
 use super::{Cursor, Gap, Order, Piece};
 use crate::id::Id;
 use crate::text::{History, Place, Span};
@@ -46,6 +47,28 @@ impl Order {
         (len, piece.is_visible())
     }
 
+    /// Puts the newest run, which is a handle, right before the character at `place`.
+    pub fn insert_handle(&mut self, place: Place, handle: Place, history: &History) {
+        self.cursor = Cursor::START;
+        let (gap, piece) = (self.locate(place), Piece::new(Span { start: handle, len: 1 }, false));
+        self.leaves[gap.leaf as usize].insert(gap.index, gap.offset, piece);
+        self.homes.add_run(gap.leaf);
+        self.resized(gap.leaf, 0, history);
+    }
+
+    /// A number that orders characters as the document does, hidden or not, until the next edit.
+    pub fn rank(&self, place: Place) -> u128 {
+        let gap = self.find(place);
+        let (mut rank, mut bits) = ((gap.index as u128) << 32 | u128::from(gap.offset), 40);
+        let mut above = self.leaf(gap.leaf).parent;
+        while let Some(parent) = above {
+            (rank, bits) =
+                (rank | u128::from(parent.slot) << bits, bits + BRANCH_CAPACITY.ilog2() + 1);
+            above = self.branches[parent.branch as usize].parent;
+        }
+        rank
+    }
+
     /// The runs of the pieces around the last edit by place.
     #[inline]
     pub fn recent_runs(&self) -> impl Iterator<Item = u32> {
@@ -67,7 +90,7 @@ impl Order {
 
     /// The gap right before `place`.
     #[inline]
-    pub(super) fn find(&self, place: Place) -> Gap {
+    pub fn find(&self, place: Place) -> Gap {
         let Gap { leaf, index, .. } = self.recent;
         self.locate_in(leaf, index.saturating_sub(1), place)
             .or_else(|| self.locate_in(self.homes.first_leaf(place.run), 0, place))

@@ -34,6 +34,12 @@ impl Order {
         (Gap { offset: gap.offset + 1, ..gap }, Some(rest.start))
     }
 
+    /// The visible character at `pos`.
+    pub fn place_at(&mut self, pos: u32) -> Place {
+        self.drop_caret();
+        self.seek(pos).1.start
+    }
+
     /// Shows a local insertion at `gap`, which is at `pos`, and leaves the caret after it.
     #[inline(always)]
     pub fn type_at(&mut self, gap: Gap, pos: u32, span: Span, history: &History) {

@@ -52,7 +52,7 @@ impl Order {
         let leaf = self.leaf(node);
         assert_eq!(leaf.parent, parent);
         assert!(!leaf.needs_split());
-        assert_eq!(leaf.width, leaf.pieces().iter().map(|piece| piece.width()).sum());
+        assert_eq!(leaf.width, leaf.pieces().iter().map(|piece| piece.width()).sum::<u32>());
         for piece in leaf.pieces() {
             assert_eq!(self.homes.leaf_of(piece.start), node);
             assert_eq!(self.homes.leaf_of(piece.start.plus(piece.len() - 1)), node);
@@ -70,7 +70,7 @@ impl Order {
 
     fn assert_cursor(&self, leaves: &[u32]) {
         let before = leaves.iter().take_while(|&&leaf| leaf != self.cursor.leaf);
-        assert_eq!(self.cursor.leaf_pos, before.map(|&leaf| self.leaf(leaf).width).sum());
+        assert_eq!(self.cursor.leaf_pos, before.map(|&leaf| self.leaf(leaf).width).sum::<u32>());
         let pieces = &self.leaf(self.cursor.leaf).pieces()[..self.cursor.index];
         let within: u32 = pieces.iter().map(|piece| piece.width()).sum();
         assert_eq!(self.cursor.piece_pos, self.cursor.leaf_pos + within);

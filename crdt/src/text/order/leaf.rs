@@ -46,7 +46,7 @@ impl Piece {
         self.start.run == place.run && place.offset.wrapping_sub(self.start.offset) < self.len()
     }
 
-    fn part(self, from: u32, to: u32) -> Self {
+    pub fn part(self, from: u32, to: u32) -> Self {
         Self::new(Span { start: self.start.plus(from), len: to - from }, self.is_visible())
     }
 
@@ -107,11 +107,11 @@ impl Leaf {
         right
     }
 
-    /// Shows `span` after the first `offset` characters of piece `index`.
+    /// Puts `new` after the first `offset` characters of piece `index`.
     #[inline(always)]
-    pub fn insert(&mut self, index: usize, offset: u32, span: Span) {
-        let (host, new) = (self.slots[index], Piece::new(span, true));
-        self.width += span.len;
+    pub fn insert(&mut self, index: usize, offset: u32, new: Piece) {
+        let host = self.slots[index];
+        self.width += new.width();
         if offset == 0 {
             self.add(index, [new]);
         } else if offset < host.len() {

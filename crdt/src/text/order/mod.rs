@@ -86,8 +86,21 @@ impl Order {
 
     /// Every piece, hidden ones included, in document order.
     pub fn pieces(&self) -> impl Iterator<Item = Piece> {
-        let next = |leaf: &&Leaf| leaf.next.map(|next| self.leaf(next));
-        std::iter::successors(self.leaves.first(), next).flat_map(|leaf| leaf.pieces()).copied()
+        self.pieces_of_leaves(Some(0))
+    }
+
+    /// Those after `gap`, the first of them cut to start there.
+    pub fn pieces_from(&self, gap: Gap) -> impl Iterator<Item = Piece> {
+        let leaf = self.leaf(gap.leaf);
+        let mut here = leaf.pieces()[gap.index..].iter().copied();
+        let first = here.next().filter(|host| gap.offset < host.len());
+        let first = first.map(|host| host.part(gap.offset, host.len()));
+        first.into_iter().chain(here).chain(self.pieces_of_leaves(leaf.next))
+    }
+
+    fn pieces_of_leaves(&self, first: Option<u32>) -> impl Iterator<Item = Piece> {
+        let leaves = std::iter::successors(first, |&leaf| self.leaf(leaf).next);
+        leaves.flat_map(|leaf| self.leaf(leaf).pieces()).copied()
     }
 
     /// Shows the newest characters of the history at `gap`.
@@ -102,7 +115,7 @@ impl Order {
     /// The same for characters whose ids lower no subtree's smallest.
     #[inline(always)]
     fn insert_greatest(&mut self, gap: Gap, span: Span, history: &History) {
-        self.leaves[gap.leaf as usize].insert(gap.index, gap.offset, span);
+        self.leaves[gap.leaf as usize].insert(gap.index, gap.offset, Piece::new(span, true));
         if span.start.offset == 0 {
             self.homes.add_run(gap.leaf);
         }

@@ -1,6 +1,6 @@
 //! Segments as columns of small numbers. Like sits with like, which compresses well.
 
-use super::Segment;
+use super::{Role, Segment};
 use crate::encoding::{Reader, Writer, ensure};
 use crate::id::Id;
 use crate::text::{Direction, MAX_BYTES};
@@ -19,6 +19,9 @@ const FROM_OWN_END: u8 = 1 << 2;
 const NEW_AUTHOR: u8 = 1 << 3;
 /// The same for the author of the deletion.
 const NEW_DELETER: u8 = 1 << 4;
+/// The two [`Role`]s that only a rich text has.
+const CLOSING: u8 = 1 << 5;
+const HANDLE: u8 = 1 << 6;
 
 /// What the columns say of the segments so far, from which the next one is predicted.
 #[derive(Default)]
@@ -54,7 +57,11 @@ impl<'p, C> Columns<'p, C> {
 
 impl Columns<'_, Writer> {
     pub fn write(&mut self, segment: Segment) {
-        let mut shape = 0;
+        let mut shape = match segment.role {
+            Role::Plain => 0,
+            Role::Closing => CLOSING,
+            Role::Handle => return self.shapes.byte(HANDLE),
+        };
         let author = self.index_of(segment.id.peer);
         if std::mem::replace(&mut self.context.author, author) != author {
             shape |= NEW_AUTHOR;
@@ -98,9 +105,13 @@ impl Columns<'_, Writer> {
 impl Columns<'_, Reader<'_>> {
     /// The next segment, and the index of its author.
     #[inline]
-    pub fn read(&mut self) -> Result<(Segment, usize), DecodeError> {
+    pub fn read<const RICH: bool>(&mut self) -> Result<(Segment, usize), DecodeError> {
         let shape = self.shapes.byte()?;
-        ensure(shape < NEW_DELETER << 1, "a segment has an unknown shape")?;
+        if RICH && shape == HANDLE {
+            return Ok((Segment { id: Id::MAX, len: 1, deleted: None, role: Role::Handle }, 0));
+        }
+        ensure(shape < if RICH { HANDLE } else { CLOSING }, "a segment has an unknown shape")?;
+        let role = if shape & CLOSING == 0 { Role::Plain } else { Role::Closing };
         if shape & NEW_AUTHOR != 0 {
             self.context.author = self.authors.narrow()?;
         }
@@ -111,7 +122,7 @@ impl Columns<'_, Reader<'_>> {
         self.context.end = end_of(id, len);
         let deleted =
             if shape & HIDDEN == 0 { None } else { Some(self.read_deletion(shape, len)?) };
-        Ok((Segment { id, len, deleted }, self.context.author))
+        Ok((Segment { id, len, deleted, role }, self.context.author))
     }
 
     #[inline]

@@ -1,8 +1,8 @@
 //! Reading a snapshot. A checksum proves nothing of the writer, so every claim is checked.
 
-use super::Segment;
 use super::columns::{COLUMNS, Columns};
-use crate::encoding::{Format, Reader, ensure, read_block};
+use super::{Role, Segment};
+use crate::encoding::{Reader, ensure, read_block};
 use crate::id::Id;
 use crate::text::delta::{Action, read_ops};
 use crate::text::history::{Author, Content, Deletion, Run};
@@ -10,8 +10,11 @@ use crate::text::order::Piece;
 use crate::text::{History, MAX_BYTES, Order, Place, Span, Text};
 use crate::{DecodeError, PeerId};
 
-pub(in crate::text) fn load(peer: PeerId, bytes: &[u8]) -> Result<Text, DecodeError> {
-    let mut reader = Format::TEXT_SNAPSHOT.sealed_reader(bytes)?;
+pub(in crate::text) fn load<const RICH: bool>(
+    peer: PeerId,
+    bytes: &[u8],
+) -> Result<Text, DecodeError> {
+    let mut reader = super::format::<RICH>().sealed_reader(bytes)?;
     let mut history = History::new(peer);
     let peers = read_head(&read_block(&mut reader)?, &mut history)?;
     history.content = read_content(read_block(&mut reader)?)?;
@@ -19,18 +22,28 @@ pub(in crate::text) fn load(peer: PeerId, bytes: &[u8]) -> Result<Text, DecodeEr
     for block in &mut blocks {
         *block = read_block(&mut reader)?;
     }
-    reader.finish()?;
 
     // The first column has one byte per segment.
     let count = blocks[0].len();
     let mut loader = Loader::new(history, peers.len(), count);
     let mut columns = Columns::new(&peers, blocks.each_ref().map(|block| Reader::new(block)));
-    for _ in 0..count {
-        let (segment, author) = columns.read()?;
-        loader.push(segment, author)?;
+    if RICH {
+        loader.push_bracketed((0..count).map(|_| columns.read::<true>()))?;
+    } else {
+        for _ in 0..count {
+            let (segment, author) = columns.read::<false>()?;
+            let origin = loader.origin_of(segment.id)?;
+            loader.push(segment, origin, author)?;
+        }
     }
     columns.into_columns().iter().try_for_each(Reader::finish)?;
-    loader.finish(&peers)
+    let mut text = loader.finish(&peers)?;
+    if RICH {
+        ensure(text.history.collected.is_empty(), "a rich text collects nothing")?;
+        super::marks::read(&mut reader, &mut text.history, &peers)?;
+    }
+    reader.finish()?;
+    Ok(text)
 }
 
 /// Reads the operations of the head into `history`, and returns each author's latest counter.
@@ -40,7 +53,7 @@ fn read_head(block: &[u8], history: &mut History) -> Result<Vec<(PeerId, u64)>, 
         .map(|_| Ok((reader.peer()?, reader.number()?)))
         .collect::<Result<Vec<_>, DecodeError>>()?;
     ensure(peers.is_sorted_by(|a, b| a.0 < b.0), "authors are out of order")?;
-    history.late_deletions = read_ops(&mut reader)?.into_vec();
+    history.late_deletions = read_ops::<false>(&mut reader)?.into_vec();
     reader.finish()?;
     Ok(peers)
 }
@@ -77,14 +90,62 @@ impl Loader {
         }
     }
 
-    #[inline]
+    /// A handle has the id of a segment that comes later, so all are read first.
+    fn push_bracketed(
+        &mut self,
+        read: impl ExactSizeIterator<Item = Result<(Segment, usize), DecodeError>>,
+    ) -> Result<(), DecodeError> {
+        const UNPAIRED: DecodeError = DecodeError::BadData("a handle lacks its character");
+        let (mut segments, mut open) =
+            (Vec::<(Segment, usize)>::with_capacity(read.len()), Vec::new());
+        let mut handles = Vec::new();
+        for segment in read {
+            let (segment, author) = segment?;
+            match segment.role {
+                Role::Plain => {}
+                Role::Handle => open.push(segments.len()),
+                Role::Closing => {
+                    let handle = open.pop().ok_or(UNPAIRED)?;
+                    segments[handle].0.id = segment.id;
+                    handles.push((Place::first_of(segments.len()).packed(), handle as u32));
+                }
+            }
+            segments.push((segment, author));
+        }
+        open.pop().map_or(Ok(()), |_| Err(UNPAIRED))?;
+        let mut closed = handles.iter().map(|(_, handle)| *handle);
+        for (segment, author) in segments {
+            let origin = match (segment.role == Role::Closing).then(|| closed.next()).flatten() {
+                Some(handle) => {
+                    // Whatever is between the two has greater ids, or the handle would be gone.
+                    let at =
+                        self.ancestors.iter().rposition(|run| *run == handle).ok_or(UNPAIRED)?;
+                    self.ancestors.truncate(at);
+                    self.history.runs[handle as usize].origin()
+                }
+                None => self.origin_of(segment.id)?,
+            };
+            if segment.role == Role::Handle {
+                let start = Place::first_of(self.pieces.len());
+                self.history.runs.push(Run::handle(segment.id, origin));
+                self.pieces.push(Piece::new(Span { start, len: 1 }, false));
+                self.ancestors.push(start.run);
+            } else {
+                self.push(segment, origin, author)?;
+            }
+        }
+        self.history.handles.runs = handles.into_iter().collect();
+        Ok(())
+    }
+
+    #[inline(always)]
     fn push(
         &mut self,
-        Segment { id, len, deleted }: Segment,
+        Segment { id, len, deleted, .. }: Segment,
+        origin: Option<Place>,
         author: usize,
     ) -> Result<(), DecodeError> {
         let span = Span { start: Place::first_of(self.pieces.len()), len };
-        let origin = self.origin_of(id)?;
         let content = match deleted {
             Some((tick, direction)) => {
                 ensure(direction.is_causal(tick, id, len), "a deletion is older than its target")?;
@@ -132,8 +193,7 @@ impl Loader {
             let distinct = runs.is_sorted_by(|a, b| history.runs[a.1 as usize].last() < b.0);
             ensure(distinct, "two characters have the same id")?;
             let runs = runs.iter().map(|&(_, run)| run).collect();
-            *history.authors.entry(peer) =
-                Author { last, runs, stretches: Vec::new(), stored: last };
+            *history.authors.entry(peer) = Author { last, runs, stored: last, ..Author::default() };
             history.advance_clock(last);
         }
         for op in std::mem::take(&mut history.late_deletions) {

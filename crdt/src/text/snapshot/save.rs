@@ -2,18 +2,18 @@
 
 use super::Segment;
 use super::columns::Columns;
-use crate::encoding::{Format, Writer, seal, write_block};
+use crate::encoding::{Writer, seal, write_block};
 use crate::text::delta::write_ops;
 use crate::text::history::Deletion;
 use crate::text::{Span, Text};
 
-pub(in crate::text) fn save(text: &Text) -> Vec<u8> {
+pub(in crate::text) fn save<const RICH: bool>(text: &Text) -> Vec<u8> {
     let segment = |(span, deletion)| Segment::new(&text.history, span, deletion);
-    save_segments(text, segments(text).into_iter().map(segment))
+    save_segments::<RICH>(text, segments(text).into_iter().map(segment))
 }
 
 /// Saves the text as if it were made of `segments`, which hold all its visible characters.
-pub(in crate::text) fn save_segments(
+pub(in crate::text) fn save_segments<const RICH: bool>(
     text: &Text,
     segments: impl IntoIterator<Item = Segment>,
 ) -> Vec<u8> {
@@ -30,22 +30,25 @@ pub(in crate::text) fn save_segments(
     let mut columns = Columns::new(&peers, Default::default());
     segments.into_iter().for_each(|segment| columns.write(segment));
 
-    let mut writer = Format::TEXT_SNAPSHOT.writer();
+    let mut writer = super::format::<RICH>().writer();
     write_block(&mut writer, head.as_slice());
     write_block(&mut writer, String::from(text).as_bytes());
     for column in columns.into_columns() {
         write_block(&mut writer, column.as_slice());
     }
+    if RICH {
+        super::marks::write(&mut writer, &text.history, &peers);
+    }
     seal(writer)
 }
 
-/// The document in parts that are visible, or hidden by the deletion given.
+/// The document in parts that are hidden by the deletion given, or else visible or a handle.
 pub(in crate::text) fn segments(text: &Text) -> Vec<(Span, Option<Deletion>)> {
     let mut deletions: Vec<_> = text.history.deletions.iter().collect();
     deletions.sort_unstable_by_key(|deletion| deletion.target.start);
     let mut segments = Vec::new();
     for piece in text.order.pieces() {
-        if piece.is_visible() {
+        if piece.is_visible() || text.history.is_handle(piece.start) {
             segments.push((piece.span(), None));
         } else {
             let parts = deletions_within(&deletions, piece.span());

@@ -83,15 +83,15 @@ impl Kind for TextKind {
     }
 
     fn fits_pack(delta: &[u8]) -> bool {
-        TextDelta::fits_pack(delta)
+        TextDelta::fits_pack::<false>(delta)
     }
 
     fn pack(deltas: &mut dyn Iterator<Item = &[u8]>) -> Option<Vec<u8>> {
-        TextDelta::pack(deltas)
+        TextDelta::pack::<false>(deltas)
     }
 
     fn unpack(packed: &[u8], count: usize, take: &mut dyn FnMut(&[u8])) -> Result<(), DecodeError> {
-        TextDelta::unpack(packed, count, take)
+        TextDelta::unpack::<false>(packed, count, take)
     }
 
     fn joined(packed: &[u8]) -> Option<TextDelta> {
