@@ -8,7 +8,7 @@ use crate::{Crdt, EditError};
 /// A CRDT whose edits can be undone. The undoing is an edit like any other, and observing it gives the redoing.
 pub trait Revert: Crdt {
     /// What some edits did. It names things by id, so it outlives snapshots and rebases.
-    type Step: Debug;
+    type Step: Clone + Debug;
 
     /// Runs `edit`, and returns what its local edits did.
     fn observe<R>(&mut self, edit: impl FnOnce(&mut Self) -> R) -> (R, Self::Step);

@@ -208,7 +208,7 @@ fn undoing_and_redoing_retrace_every_step() {
             let undo = |(before, step): (RichContent, _)| {
                 let (after, inverse) =
                     (text.content(), text.observe(|it| it.revert(&step, &mut copies).unwrap()).1);
-                assert_eq!(text.content(), before, "seed {seed} {step:?} {after:?} {copies:?}");
+                assert_eq!(text.content(), before, "seed {seed}");
                 (after, inverse)
             };
             steps = steps.into_iter().rev().map(undo).collect();

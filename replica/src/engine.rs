@@ -56,7 +56,7 @@ mod driver;
 
 mod app;
 
-pub use self::app::{Adopted, Adoption, Cells, Engine, Room, Save, Updates, View};
+pub use self::app::{Adopted, Adoption, Cells, Engine, Room, Save, UndoManager, Updates, View};
 pub use self::driver::{Effects, Inputs, Link};
 pub use self::effect::{BlobEffect, Dial, Effect, Responder};
 pub use self::error::CallError;

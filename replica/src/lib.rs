@@ -107,13 +107,13 @@ pub use authority::{
     Mutation, PlainTerms, Review, Rules, RulesError, Transitions, Transmit,
 };
 pub use cell::{
-    CellKind, CellValue, Edit, EditError, Expect, Origin, Patch, SequenceEdit, SequenceEditor,
-    TextEditor, Transaction, TreeEdit, TreeNode,
+    CellKind, CellValue, DocumentEditor, Edit, EditError, Expect, Origin, Patch, RichTextEditor,
+    SequenceEdit, SequenceEditor, TextEditor, Transaction, TreeEdit, TreeNode,
 };
 pub use client::{
     Answer, Barrier, Changed, Event, HubInfo, LinkEnd, MeshConfig, Outcome, PeerLink, QueueState,
-    Replica, ReplicaConfig, Room, RoomError, SaveState, State, Status, Terms, TokenNeed,
-    Unauthorized, Upload,
+    Replica, ReplicaConfig, Room, RoomError, SaveState, Selection, State, Status, Terms, TokenNeed,
+    Unauthorized, UndoOptions, Upload,
 };
 pub use derived::{Derived, Observer, Reader, Source};
 pub use draft::Draft;
@@ -122,5 +122,9 @@ pub use limits::{Limits, Timing};
 pub use link::LinkError;
 pub use mirror::{Mirror, MirrorError, MirrorNode, Subscription};
 pub use plane::{CrdtPlane, PlaneError};
-pub use syncline_crdt::{BadItemId, ItemId, LeafKind, Seed, TextCursor, TextPatch};
+pub use syncline_crdt::{
+    Attributes, BadItemId, Block, Document, DocumentEdit, DocumentPatch, Growth, ItemId,
+    JsonNumber, JsonValue, LeafKind, MarkType, NodeKind, RichContent, RichEdit, RichPatch,
+    RichSpan, RichText, Seed, Side, TextCursor, TextPatch, Unit,
+};
 pub use syncline_reliable_sync::Action;

@@ -10,6 +10,7 @@ mod mesh;
 mod room;
 mod save;
 mod streams;
+mod undo;
 
 use std::fmt;
 use std::sync::Arc;
@@ -30,6 +31,7 @@ use self::room::Local;
 pub use self::room::{Page, Room};
 pub use self::save::{Save, SaveBuilder};
 pub use self::streams::{Change, Returned, Statuses, Watch};
+pub use self::undo::{UndoManager, Undone};
 use crate::Error;
 
 /// An open replica. It works offline, and syncs whenever its hub can be reached.

@@ -95,7 +95,7 @@ pub mod store;
 pub use auth::{Authenticator, Keys, KeysError};
 pub use client::{
     Admissions, Adopted, Adoption, Change, Client, ClientBuilder, Decided, Mesh, MeshBuilder, Page,
-    Peering, Returned, Room, Save, SaveBuilder, Statuses, Watch,
+    Peering, Returned, Room, Save, SaveBuilder, Statuses, UndoManager, Undone, Watch,
 };
 pub use error::Error;
 pub use hub::{Hub, HubBuilder};
@@ -103,11 +103,14 @@ pub use syncline_replica::engine::{
     AdmissionList, Cells, RoomChange, Transfer, Update, Updates, View,
 };
 pub use syncline_replica::{
-    Access, Archive, BadItemId, CellKind, CellValue, Denial, Draft, Edit, EditError, Expect,
-    HubInfo, ItemId, LeafKind, Limits, Mutation, Origin, Outcome, Patch, PlainTerms, Principal,
-    QueueState, Review, RoomError, Rules, RulesError, SaveState, Seed, SequenceEdit,
-    SequenceEditor, State, Status, TextCursor, TextEditor, TextPatch, Ticket, Timing, TokenNeed,
-    Transaction, Transitions, TreeEdit, TreeNode, Unauthorized,
+    Access, Archive, Attributes, BadItemId, Block, CellKind, CellValue, Denial, Document,
+    DocumentEdit, DocumentEditor, DocumentPatch, Draft, Edit, EditError, Expect, Growth, HubInfo,
+    ItemId, JsonNumber, JsonValue, LeafKind, Limits, MarkType, Mutation, NodeKind, Origin, Outcome,
+    Patch, PlainTerms, Principal, QueueState, Review, RichContent, RichEdit, RichPatch, RichSpan,
+    RichText, RichTextEditor, RoomError, Rules, RulesError, SaveState, Seed, Selection,
+    SequenceEdit, SequenceEditor, Side, State, Status, TextCursor, TextEditor, TextPatch, Ticket,
+    Timing, TokenNeed, Transaction, Transitions, TreeEdit, TreeNode, Unauthorized, UndoOptions,
+    Unit,
 };
 pub use syncline_transport as transport;
 pub use syncline_wire as wire;

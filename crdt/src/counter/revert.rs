@@ -3,7 +3,7 @@
 use super::Counter;
 use crate::EditError;
 use crate::rebase::Aliases;
-use crate::revert::Revert;
+use crate::revert::{Revert, in_steps};
 
 impl Revert for Counter {
     /// What was added.
@@ -15,6 +15,6 @@ impl Revert for Counter {
     }
 
     fn revert(&mut self, added: &i128, _: &mut Aliases) -> Result<(), EditError> {
-        crate::revert::in_steps(-added).try_for_each(|amount| self.add(amount))
+        in_steps(-added).try_for_each(|amount| self.add(amount))
     }
 }

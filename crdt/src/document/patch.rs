@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Document;
 use super::delta::At;
 use super::nodes::{Body, NodeIndex};
+use super::{Document, DocumentEdit};
 use crate::revert::Revert;
 use crate::{JsonValue, RichPatch, RichText};
 
@@ -66,6 +66,23 @@ pub enum DocumentPatch {
         /// How.
         patch: RichPatch,
     },
+}
+
+impl DocumentPatch {
+    /// The same as a path and an edit. A text or a counter that it brings is then a plain value.
+    pub fn into_edit(self) -> (String, DocumentEdit) {
+        match self {
+            Self::Set { path, value } => (path, DocumentEdit::Set(value)),
+            Self::Insert { path, value } => (path, DocumentEdit::Insert(value)),
+            Self::Remove { path } => (path, DocumentEdit::Remove),
+            Self::Move { from, path } => (path, DocumentEdit::MoveFrom(from)),
+            Self::Add { path, amount } => (path, DocumentEdit::Add(amount)),
+            Self::Splice { path, pos, delete, text, .. } => {
+                (path, DocumentEdit::Splice { pos, delete, text })
+            }
+            Self::Rich { path, patch } => (path, DocumentEdit::Rich(patch.into())),
+        }
+    }
 }
 
 impl Document {

@@ -189,7 +189,7 @@ impl Revert for Document {
                 _ if !is_there => {}
                 (Change::Appeared(_), _)
                     if doomed.contains(&node)
-                        && !self.ancestry(node).skip(1).any(|it| doomed.contains(&it)) =>
+                        && !self.ancestry(node).nth(1).is_some_and(|it| doomed.contains(&it)) =>
                 {
                     self.remove_node(node)
                 }

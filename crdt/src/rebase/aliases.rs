@@ -94,6 +94,13 @@ impl Aliases {
         })
     }
 
+    /// What stands for a character, unless the operation `by` named it when it had been copied already.
+    pub(crate) fn of_seen_by(&self, id: Id, by: Id) -> Id {
+        let first = self.ranges.range((None, id.peer, id.counter)..).next();
+        let is_later = first.is_some_and(|(_, alias)| alias.new.1 > by.counter);
+        if is_later { self.of(None, id) } else { id }
+    }
+
     pub(crate) fn of(&self, scope: Scope, id: Id) -> Id {
         self.of_range(scope, id, 1).0
     }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Span, Text, Unit};
 use crate::id::Id;
+use crate::rebase::Aliases;
 use crate::{EditError, PeerId};
 
 /// Which neighbour a [`TextCursor`] stays with when text is inserted right at it.
@@ -22,6 +23,15 @@ pub struct TextCursor {
     /// The neighbour's author and counter, or none at that end of the text.
     neighbour: Option<(PeerId, u64)>,
     side: Side,
+}
+
+impl TextCursor {
+    /// The same beside the copy of its neighbour, if undoing has brought that back.
+    #[doc(hidden)]
+    pub fn following(self, copies: &Aliases) -> Self {
+        let copy = self.neighbour.map(|(peer, counter)| copies.of(None, Id::new(counter, peer)));
+        Self { neighbour: copy.map(|id| (id.peer, id.counter)), ..self }
+    }
 }
 
 impl Text {

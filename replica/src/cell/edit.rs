@@ -4,7 +4,7 @@ mod error;
 pub(super) mod json;
 
 use serde::{Deserialize, Serialize};
-use syncline_crdt::{ItemId, Seed};
+use syncline_crdt::{DocumentEdit, ItemId, RichEdit, Seed};
 use syncline_wire::native::{Condition, Json, Value};
 use syncline_wire::{Epoch, Key};
 
@@ -112,6 +112,22 @@ pub enum Edit {
         /// Its new key.
         to: Key,
     },
+    /// Edits a rich text.
+    Rich {
+        /// The cell.
+        key: Key,
+        /// What to do.
+        edit: RichEdit,
+    },
+    /// Edits a document.
+    Document {
+        /// The cell.
+        key: Key,
+        /// The node, as a JSON Pointer, which may start at a node's id.
+        path: String,
+        /// What to do there.
+        edit: DocumentEdit,
+    },
     /// Adds to a cell of the kind that only tests have.
     #[cfg(feature = "trial-kind")]
     Trial {
@@ -188,9 +204,26 @@ impl Edit {
             | Self::Sequence { key, .. }
             | Self::Item { key, .. }
             | Self::Move { key, .. }
+            | Self::Rich { key, .. }
+            | Self::Document { key, .. }
             | Self::Tree { key, .. } => key,
             #[cfg(feature = "trial-kind")]
             Self::Trial { key, .. } => key,
+        }
+    }
+
+    /// If it is a keystroke or the like: the cell, and the path of the text in that.
+    pub(crate) fn typed_in(&self) -> Option<(&Key, &str)> {
+        match self {
+            Self::Splice { key, .. } | Self::Rich { key, edit: RichEdit::Splice { .. } } => {
+                Some((key, ""))
+            }
+            Self::Document {
+                key,
+                path,
+                edit: DocumentEdit::Splice { .. } | DocumentEdit::Rich(RichEdit::Splice { .. }),
+            } => Some((key, path)),
+            _ => None,
         }
     }
 
@@ -201,6 +234,12 @@ impl Edit {
             Self::Splice { delete: 0, .. }
                 | Self::Sequence { edit: SequenceEdit::Insert(_), .. }
                 | Self::Tree { edit: TreeEdit::Insert(_), .. }
+                | Self::Rich {
+                    edit: RichEdit::Splice { delete: 0, .. }
+                        | RichEdit::Replace { delete: 0, .. }
+                        | RichEdit::SplitBlock(..),
+                    ..
+                }
                 | Self::Expect { .. }
                 | Self::Delete { .. }
         )

@@ -2,8 +2,10 @@
 //! and the methods by which an app edits it. An absent cell is created by its first edit.
 
 mod counter;
+mod document;
 mod item;
 mod register;
+mod rich_text;
 mod sequence;
 mod set;
 mod text;
@@ -12,7 +14,11 @@ mod tree;
 mod trial;
 
 pub(super) use self::counter::CounterKind;
+pub use self::document::DocumentEditor;
+pub(super) use self::document::DocumentKind;
 pub(super) use self::register::RegisterKind;
+pub use self::rich_text::RichTextEditor;
+pub(super) use self::rich_text::RichTextKind;
 pub use self::sequence::SequenceEditor;
 pub(super) use self::sequence::SequenceKind;
 pub(super) use self::set::SetKind;

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use syncline_crdt::{Seed, TextPatch};
+use syncline_crdt::revert::in_steps;
+use syncline_crdt::{DocumentPatch, RichPatch, Seed, TextPatch};
+use syncline_wire::Key;
 use syncline_wire::native::Json;
 
-use super::edit::{SequenceEdit, TreeEdit};
+use super::edit::{Edit, SequenceEdit, TreeEdit};
 
 /// One step from a CRDT cell as it was to what it is. Positions count the steps before it as made.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +37,10 @@ pub enum Patch {
     Sequence(usize, SequenceEdit),
     /// A tree changes at this path. Splits and merges come as the steps that make them.
     Tree(Vec<usize>, TreeEdit),
+    /// A rich text changes.
+    Rich(RichPatch),
+    /// A document changes.
+    Document(DocumentPatch),
 }
 
 /// Who has changed a cell.
@@ -87,7 +93,16 @@ impl Patch {
     /// Roughly the memory that it takes.
     pub(crate) fn size(&self) -> usize {
         let content = match self {
+            Self::Rich(patch) | Self::Document(DocumentPatch::Rich { patch, .. }) => {
+                return size_of::<Self>() + patch.content().size();
+            }
+            Self::Document(
+                DocumentPatch::Set { value, .. } | DocumentPatch::Insert { value, .. },
+            ) => {
+                return size_of::<Self>() + value.size();
+            }
             Self::Splice { text, .. }
+            | Self::Document(DocumentPatch::Splice { text, .. })
             | Self::Tree(
                 _,
                 TreeEdit::Splice { text, .. }
@@ -102,6 +117,27 @@ impl Patch {
             _ => "",
         };
         size_of::<Self>() + content.len()
+    }
+
+    /// The edits that make the same change.
+    pub(crate) fn into_edits(self, key: &Key) -> Vec<Edit> {
+        let key = key.clone();
+        vec![match self {
+            Self::Splice { pos, delete, text, .. } => Edit::Splice { key, pos, delete, text },
+            Self::Add(sum) => {
+                return in_steps(sum).map(|amount| Edit::Add { key: key.clone(), amount }).collect();
+            }
+            Self::SetAdd(value) => Edit::SetAdd { key, value },
+            Self::SetRemove(value) => Edit::SetRemove { key, value },
+            Self::Assign(value) => Edit::Assign { key, value: value.unwrap_or_else(Json::null) },
+            Self::Sequence(pos, edit) => Edit::Sequence { key, pos, edit },
+            Self::Tree(path, edit) => Edit::Tree { key, path, edit },
+            Self::Rich(patch) => Edit::Rich { key, edit: patch.into() },
+            Self::Document(patch) => {
+                let (path, edit) = patch.into_edit();
+                Edit::Document { key, path, edit }
+            }
+        }]
     }
 
     /// The same as a text's own patch, in Unicode scalars.

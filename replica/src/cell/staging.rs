@@ -1,5 +1,7 @@
 //! Turning an app's edits into the changes of one save.
 
+mod undoing;
+
 use std::collections::BTreeMap;
 use std::mem;
 
@@ -7,12 +9,12 @@ use syncline_crdt::PeerId;
 use syncline_wire::native::{Change, Condition, CrdtKind, Op, Target, Value};
 use syncline_wire::{Epoch, Key};
 
+pub(crate) use self::undoing::{CellStep, Coverage, Step};
 use super::edit::{Edit, EditError};
-use super::kind::Weight;
 use super::patch::Patches;
 use super::value::{CellKind, CellValue};
 use super::visible::Visible;
-use crate::cell::{Live, LiveDelta};
+use crate::cell::{Live, LiveDelta, LiveStep};
 use crate::limits::OVERHEAD_BYTES;
 
 /// The cells that a transaction works on: a replica's view, or a hub's room.
@@ -70,6 +72,9 @@ pub(crate) struct Staging {
     pub(crate) has_misfit: bool,
     pub(crate) wants_patches: bool,
     pub(crate) rewrite: Option<Rewrite>,
+    /// The keys whose edits may be undone, and what that takes.
+    pub(crate) undoable: Option<Coverage>,
+    pub(crate) steps: Vec<Step>,
     /// The least that its save will take, and the most that it may.
     bytes: usize,
     pub(crate) max_bytes: usize,
@@ -107,6 +112,8 @@ impl Staging {
             has_misfit,
             wants_patches,
             rewrite,
+            undoable: None,
+            steps: Vec::new(),
             bytes,
             max_bytes: usize::MAX,
         }
@@ -124,8 +131,10 @@ impl Staging {
         if bytes > self.max_bytes {
             return Err(EditError::TooLarge { bytes, limit: self.max_bytes });
         }
+        let step = self.undoable.as_ref().and_then(|_| self.step_before(cells, &edit));
         match self.make(cells, &edit) {
             Ok(()) => {
+                self.steps.extend(step);
                 self.bytes = bytes;
                 self.staged.get_mut(edit.key()).into_iter().for_each(|cell| cell.bytes = of_cell);
             }
@@ -148,11 +157,7 @@ impl Staging {
             Edit::Put { value, .. } => (OVERHEAD_BYTES + named + value.size(), 0),
             Edit::Delete { .. } => (0, 0),
             Edit::Move { to, .. } => (0, before + named + to.as_str().len()),
-            other => {
-                let added =
-                    if let Some((_, Weight::Adds(bytes))) = other.weigh() { bytes } else { 0 };
-                (before.max(OVERHEAD_BYTES + named) + added, 0)
-            }
+            other => (before.max(OVERHEAD_BYTES + named) + other.added_bytes(), 0),
         };
         (self.bytes - before + after + condition, after)
     }
@@ -178,10 +183,15 @@ impl Staging {
 
     fn edit_crdt(&mut self, cells: &mut dyn Workspace, edit: &Edit) -> Result<(), EditError> {
         let (key, (kind, _)) = (edit.key(), edit.weigh().expect("every other edit is of a CRDT"));
-        let wall_micros = self.wall_micros;
+        let (wall_micros, is_observed) = (self.wall_micros, self.is_undoable(key));
         self.change_crdt(cells, key, kind, |live, patches| {
-            live.edit(edit, wall_micros, patches)
-                .map_err(|cause| EditError::Refused { key: key.clone(), cause })
+            let made = match is_observed {
+                true => live
+                    .edit_observed(edit, wall_micros, patches)
+                    .map(|(delta, step)| (delta, Some(step))),
+                false => live.edit(edit, wall_micros, patches).map(|delta| (delta, None)),
+            };
+            made.map_err(|cause| EditError::Refused { key: key.clone(), cause })
         })
     }
 
@@ -192,10 +202,13 @@ impl Staging {
         key: &Key,
         delta: LiveDelta,
     ) -> Result<(), EditError> {
+        let is_observed = self.is_undoable(key);
         self.change_crdt(cells, key, delta.kind(), |live, patches| {
-            live.apply_noting(&delta, patches)
-                .map(|()| delta)
-                .map_err(|_| EditError::Gone(key.clone()))
+            let step = match is_observed {
+                true => live.apply_observed(&delta, patches).map(Some),
+                false => live.apply_noting(&delta, patches).map(|()| None),
+            };
+            step.map(|step| (delta, step)).map_err(|_| EditError::Gone(key.clone()))
         })
     }
 
@@ -204,7 +217,7 @@ impl Staging {
         cells: &mut dyn Workspace,
         key: &Key,
         kind: CrdtKind,
-        change: impl FnOnce(&mut Live, &mut Patches) -> Result<LiveDelta, EditError>,
+        change: impl FnOnce(&mut Live, &mut Patches) -> Result<(LiveDelta, Option<LiveStep>), EditError>,
     ) -> Result<(), EditError> {
         let existed = cells.check_kind(key, CellKind::Crdt(kind))?;
         if !existed {
@@ -213,8 +226,9 @@ impl Staging {
         }
         let live = cells.live(key).ok_or_else(|| EditError::Unreadable(key.clone()))?;
         let mut patches = Patches::new(self.wants_patches && existed);
-        let delta =
+        let (delta, step) =
             change(live, &mut patches).inspect_err(|_| _ = existed || cells.set(key, None))?;
+        step.into_iter().for_each(|step| self.note_step(cells, key, existed, step));
         self.stage(key, existed, StagedOp::Edit(delta), patches);
         Ok(())
     }

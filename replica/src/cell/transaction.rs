@@ -7,7 +7,7 @@ use syncline_wire::native::{Blob, CrdtKind, Json, Value};
 use syncline_wire::{Epoch, Key};
 
 use super::edit::{Edit, EditError, Expect};
-use super::kind::Live;
+use super::live::Live;
 use super::staging::{Staging, Workspace};
 use super::value::{CellKind, CellValue};
 

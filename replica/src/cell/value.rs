@@ -7,13 +7,14 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::json;
-use syncline_crdt::Seed;
+use syncline_crdt::{JsonValue, RichContent, Seed};
 use syncline_wire::native::{Blob, Content, CrdtKind, Json, JsonError, Value};
 
 /// The visible content of a cell.
 ///
 /// It serializes as plain JSON: a value as itself, bytes as an array, text as a string, a
-/// counter as a number, a set or a sequence as an array, and a tree as its `text` and its `nodes`.
+/// counter as a number, a set or a sequence as an array, a tree as its `text` and its `nodes`, a rich text as a
+/// Quill delta, and a document as an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CellValue {
@@ -35,6 +36,10 @@ pub enum CellValue {
     Register(Option<Json>),
     /// The nodes of a tree cell, in document order.
     Tree(Vec<TreeNode>),
+    /// The content of a rich text cell.
+    RichText(RichContent),
+    /// All of a document cell.
+    Document(JsonValue),
 }
 
 /// One node of a tree cell. The list of them is flat, so that no depth can exhaust a stack.
@@ -101,6 +106,8 @@ impl CellValue {
                 Self::Sequence(items) => items.iter().map(item).sum(),
                 Self::Register(value) => value.iter().map(item).sum(),
                 Self::Tree(nodes) => nodes.iter().map(node).sum(),
+                Self::RichText(content) => content.size(),
+                Self::Document(value) => value.size(),
             }
     }
 }
@@ -127,6 +134,8 @@ impl Serialize for CellValue {
             Self::Sequence(items) => items.serialize(serializer),
             Self::Register(value) => value.serialize(serializer),
             Self::Tree(nodes) => tree_json(nodes).serialize(serializer),
+            Self::RichText(content) => content.serialize(serializer),
+            Self::Document(value) => value.serialize(serializer),
         }
     }
 }

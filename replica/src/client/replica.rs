@@ -1,5 +1,7 @@
 //! The public face of a replica. Each method passes its input to the part that it concerns.
 
+mod undo;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -8,12 +10,14 @@ use syncline_wire::native::{Blob, Json, Question, Reason, Token};
 use syncline_wire::{Epoch, RoomName};
 use web_time::{Instant, SystemTime};
 
+pub use self::undo::Selection;
 use super::config::ReplicaConfig;
 use super::disk::{Committed, Disk};
 use super::event::Event;
 use super::hub::{HubLink, TokenNeed, Unauthorized};
 use super::mesh::{LinkEnd, PeerLink};
 use super::remote::Remote;
+use super::room::undo::typed_in;
 use super::room::{OpenSave, Room, Terms, Upload};
 use super::rooms::{Local, Rooms};
 use super::status::{Barrier, Status};
@@ -210,9 +214,20 @@ impl Replica {
 
     pub(crate) fn make_save(&mut self, open: &mut OpenSave) -> Result<Ticket, EditError> {
         let content = &mut self.rooms.get_mut(&open.room)?.content;
-        self.remote
-            .submit(content, open, &self.config.limits)
-            .inspect(|_| self.rooms.touch(&open.room))
+        let typed = open.staging.steps.first().and_then(|_| typed_in(&open.staging.edits));
+        let (next, ticket) =
+            (content.next_ticket, self.remote.submit(content, open, &self.config.limits)?);
+        // The same work may be queued already, and a prediction is not what the hub will do.
+        if ticket == next && open.terms.call.is_none() && !open.staging.has_misfit {
+            content.undo.record(
+                ticket,
+                &open.staging.steps,
+                typed.as_ref(),
+                open.staging.wall_micros(),
+            );
+        }
+        self.rooms.touch(&open.room);
+        Ok(ticket)
     }
 
     pub(crate) fn make_draft(&mut self, open: &mut OpenSave) -> Result<Draft, EditError> {

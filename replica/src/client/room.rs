@@ -20,6 +20,7 @@ pub(crate) mod follower;
 mod log_reads;
 mod pages;
 mod presence;
+pub(super) mod undo;
 mod uploads;
 
 use std::time::Duration;

@@ -5,6 +5,7 @@ mod engine;
 mod holding;
 mod room;
 mod save;
+mod undo;
 mod updates;
 mod view;
 
@@ -12,5 +13,6 @@ pub use self::adoption::{Adopted, Adoption};
 pub use self::engine::Engine;
 pub use self::room::Room;
 pub use self::save::Save;
+pub use self::undo::UndoManager;
 pub use self::updates::Updates;
 pub use self::view::{Cells, View};

@@ -9,14 +9,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use syncline_replica::engine::{self, Cells, Detail, Updates, View};
 use syncline_replica::{
-    Archive, CellValue, Draft, Edit, EditError, ItemId, QueueState, RoomError, TextCursor, Ticket,
-    Transaction,
+    Archive, CellValue, Document, Draft, Edit, EditError, ItemId, QueueState, RoomError,
+    TextCursor, Ticket, Transaction, UndoOptions,
 };
 use syncline_wire::native::{CrdtKind, Json, LogPage, Presence};
 use syncline_wire::{Epoch, Key, RoomName};
 
 use super::save::{Save, SaveBuilder};
 use super::streams::{Change, Watch};
+use super::undo::UndoManager;
 use crate::Error;
 use crate::store::FileBlobs;
 
@@ -140,6 +141,12 @@ impl Room {
         self.inner.read(|room| room.items(key))
     }
 
+    /// Looks into a document cell without copying all of it: at a part, at its nodes' ids, or at its texts' cursors.
+    /// `read` holds up the client, so it must be quick, and must not call it.
+    pub fn document<T>(&self, key: &str, read: impl FnOnce(&Document) -> T) -> Option<T> {
+        self.inner.read(|room| room.document(key).map(read))
+    }
+
     /// Streams the saves that wait for their outcome, each with its state: as they are now, then after each
     /// change. A slow consumer gets the latest.
     pub fn queue(&self) -> BoxStream<'static, QueueState> {
@@ -258,6 +265,11 @@ impl Room {
         Ok(Save(self.inner.retry_draft(id, SystemTime::now())?))
     }
 
+    /// Starts to keep what it takes to undo this client's saves in some cells.
+    pub fn undo_manager(&self, options: UndoOptions) -> Result<UndoManager, Error> {
+        Ok(UndoManager(self.inner.undo_manager(options)?))
+    }
+
     /// Removes a draft for good, and returns it.
     pub fn discard_draft(&self, id: Ticket) -> Result<Draft, Error> {
         Ok(self.inner.discard_draft(id)?)
@@ -290,7 +302,7 @@ impl Room {
         self.inner.presence()
     }
 
-    /// A position in a text, in Unicode scalars, that follows edits and means the same on every replica.
+    /// A position in a text or a rich text, in Unicode scalars, that follows edits and means the same on every replica.
     pub fn cursor(&self, key: &str, pos: usize) -> Option<TextCursor> {
         self.inner.read(|room| room.cursor(key, pos))
     }

@@ -39,6 +39,10 @@ kinds! {
     Register = 5, "register", None;
     /// A syntax tree whose leaves are a text.
     Tree = 6, "tree", None;
+    /// Text with marks, embeds and blocks.
+    RichText = 7, "rich_text", Some("syncline-rich-text");
+    /// Nested JSON whose parts merge and move.
+    Document = 8, "document", Some("syncline-document");
     /// A counter that no release has, for testing how peers get on without a kind.
     #[cfg(feature = "trial-kind")]
     Trial = 52, "trial", Some("syncline-trial-kind");

@@ -116,12 +116,12 @@ impl RichText {
     /// Where a mark still counts as it did, brings back the one before it.
     fn restore_mark(
         &mut self,
-        Displaced { mark, before, .. }: &Displaced,
+        Displaced { by, mark, before }: &Displaced,
         author: PeerId,
         copies: &Aliases,
     ) {
         let [start, end] =
-            [mark.start, mark.end].map(|anchor| anchor.map(|id| copies.of(None, id)));
+            [mark.start, mark.end].map(|anchor| anchor.map(|id| copies.of_seen_by(id, *by)));
         let mark = Mark { start, end, style: mark.style.clone() };
         let old = before.as_ref().map_or_else(|| mark.style.removal(), |(_, style)| style.clone());
         if old == mark.style || !mark.neighbours().all(|id| self.text.history.find(id).is_some()) {

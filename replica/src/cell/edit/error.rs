@@ -101,6 +101,12 @@ pub enum EditError {
     /// A cell cannot move to the key of another.
     #[error("there is a cell {0:?} already; delete it first to move another there")]
     Occupied(Key),
+    /// An undo manager's options leave it nothing to do.
+    #[error("an undo manager needs a key or a prefix to cover, and a limit above 0")]
+    IdleUndoManager,
+    /// A selection is not within a text.
+    #[error("{0:?} has no text with those positions")]
+    NoSuchSelection(Key),
     /// The room has no archive with this id.
     #[error("there is no archive {0}")]
     NoSuchArchive(Ticket),

@@ -1,7 +1,8 @@
 //! The JSON form of edits.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
-use syncline_crdt::{ItemId, LeafKind};
+use syncline_crdt::{Attributes, Growth, ItemId, JsonValue, LeafKind};
 use syncline_wire::native::{Blob, Json, Value};
 use syncline_wire::{Epoch, Key};
 
@@ -25,73 +26,74 @@ impl<'de> Deserialize<'de> for Verb {
     }
 }
 
-/// Every field of every edit. An internally tagged enum would say the same, but serde buffers
-/// those, which rounds the numbers in a value.
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with \"op\" and \"key\"")]
-pub(crate) struct Fields {
-    pub(crate) op: Verb,
-    pub(crate) key: Key,
-    #[serde(
-        default,
-        deserialize_with = "Json::even_null",
-        skip_serializing_if = "Option::is_none"
-    )]
-    pub(crate) value: Option<Json>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) bytes: Option<Vec<u8>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) blob: Option<Blob>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) if_revision: Option<Epoch>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) if_absent: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) if_present: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) to_key: Option<Key>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) id: Option<ItemId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) pos: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) delete: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) text: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) amount: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) path: Option<Vec<usize>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) to: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) element: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) leaf: Option<LeafKind>,
+/// Each row is an optional field, with its name in JSON.
+macro_rules! fields {
+    ($($(#[$attribute:meta])? $field:ident $name:literal: $type:ty,)*) => {
+        /// Every field of every edit. An internally tagged enum would say the same, but serde buffers
+        /// those, which rounds the numbers in a value.
+        #[derive(Serialize, Deserialize)]
+        #[serde(deny_unknown_fields, expecting = "an object with \"op\" and \"key\"")]
+        pub(crate) struct Fields {
+            pub(crate) op: Verb,
+            pub(crate) key: Key,
+            $($(#[$attribute])? #[serde(rename = $name, skip_serializing_if = "Option::is_none")] pub(crate) $field: Option<$type>,)*
+        }
+
+        impl Fields {
+            pub(crate) fn new(verb: &'static str, key: Key) -> Self {
+                Self { op: Verb(verb), key, $($field: None,)* }
+            }
+
+            fn left_over(&self) -> Option<&'static str> {
+                [$(self.$field.is_some().then_some($name)),*].into_iter().flatten().next()
+            }
+        }
+    };
+}
+
+fields! {
+    #[serde(default, deserialize_with = "Json::even_null")]
+    value "value": Json,
+    bytes "bytes": Vec<u8>,
+    blob "blob": Blob,
+    if_revision "if_revision": Epoch,
+    if_absent "if_absent": bool,
+    if_present "if_present": bool,
+    to_key "to_key": Key,
+    id "id": ItemId,
+    pos "pos": usize,
+    delete "delete": usize,
+    text "text": String,
+    amount "amount": i64,
+    from "from": String,
+    path "path": Json,
+    to "to": usize,
+    element "element": String,
+    leaf "leaf": LeafKind,
+    start "start": usize,
+    end "end": usize,
+    name "name": String,
+    grows "grows": Growth,
+    overlaps "overlaps": bool,
+    kind "type": String,
+    within "within": Vec<String>,
+    attributes "attributes": Attributes,
 }
 
 impl Fields {
-    pub(crate) fn new(verb: &'static str, key: Key) -> Self {
-        Self {
-            op: Verb(verb),
-            key,
-            value: None,
-            bytes: None,
-            blob: None,
-            if_revision: None,
-            if_absent: None,
-            if_present: None,
-            to_key: None,
-            id: None,
-            pos: None,
-            delete: None,
-            text: None,
-            amount: None,
-            path: None,
-            to: None,
-            element: None,
-            leaf: None,
-        }
+    /// An edit that has been made holds nothing that JSON cannot.
+    pub(crate) fn holding(self, value: &impl Serialize) -> Self {
+        Self { value: Json::new(value).ok(), ..self }
+    }
+
+    /// The value, parsed.
+    pub(crate) fn take_tree(&mut self) -> Result<JsonValue, String> {
+        self.take_json()?.to().map_err(|error| format!("field `value`: {error}"))
+    }
+
+    /// A tree's indexes, or a document's pointer.
+    pub(crate) fn take_path<T: DeserializeOwned>(&mut self) -> Result<T, String> {
+        needed(self.path.take(), "path")?.to().map_err(|error| format!("field `path`: {error}"))
     }
 
     fn take_value(&mut self) -> Result<Value, String> {
@@ -128,27 +130,6 @@ impl Fields {
             Some(Expect::Revision(revision)) => Self { if_revision: Some(revision), ..self },
             None => self,
         }
-    }
-
-    fn left_over(&self) -> Option<&'static str> {
-        let present = [
-            ("value", self.value.is_some()),
-            ("bytes", self.bytes.is_some()),
-            ("if_revision", self.if_revision.is_some()),
-            ("if_absent", self.if_absent.is_some()),
-            ("if_present", self.if_present.is_some()),
-            ("to_key", self.to_key.is_some()),
-            ("id", self.id.is_some()),
-            ("pos", self.pos.is_some()),
-            ("delete", self.delete.is_some()),
-            ("text", self.text.is_some()),
-            ("amount", self.amount.is_some()),
-            ("path", self.path.is_some()),
-            ("to", self.to.is_some()),
-            ("element", self.element.is_some()),
-            ("leaf", self.leaf.is_some()),
-        ];
-        present.into_iter().find_map(|(name, is_present)| is_present.then_some(name))
     }
 }
 
@@ -232,6 +213,23 @@ mod tests {
             r#"{"op":"tree_splice","key":"k","pos":0,"delete":1,"text":"","path":[0]}"#,
             r#"{"op":"tree_split","key":"k","pos":1,"path":[0]}"#,
             r#"{"op":"tree_merge","key":"k","path":[0]}"#,
+            r#"{"op":"rich_splice","key":"k","pos":0,"delete":1,"text":"a"}"#,
+            r#"{"op":"rich_splice","key":"k","value":[{"insert":{"image":"a"}}],"pos":0,"delete":0}"#,
+            r#"{"op":"mark","key":"k","value":null,"start":0,"end":1,"name":"bold"}"#,
+            r#"{"op":"unmark","key":"k","value":1,"start":0,"end":1,"name":"n","grows":"both","overlaps":true}"#,
+            r#"{"op":"split_block","key":"k","pos":0,"type":"quote"}"#,
+            r#"{"op":"set_block","key":"k","pos":0,"type":"x","within":["list"],"attributes":{"a":1e999}}"#,
+            r#"{"op":"rich_format","key":"k","value":[{"insert":"a","attributes":{"bold":true}}],"pos":0}"#,
+            r#"{"op":"rich_quill","key":"k","value":[{"retain":1}]}"#,
+            r#"{"op":"doc_set","key":"k","value":[0.10],"path":"/a"}"#,
+            r#"{"op":"doc_insert","key":"k","value":null,"path":"/a/0"}"#,
+            r#"{"op":"doc_insert","key":"k","value":[],"path":"/a","type":"rich_text"}"#,
+            r#"{"op":"doc_update","key":"k","value":{},"path":""}"#,
+            r#"{"op":"doc_remove","key":"k","path":"7@42"}"#,
+            r#"{"op":"doc_move","key":"k","from":"/a","path":"/b"}"#,
+            r#"{"op":"doc_add","key":"k","amount":1,"path":"/a"}"#,
+            r#"{"op":"doc_splice","key":"k","pos":0,"delete":0,"text":"a","path":"/a"}"#,
+            r#"{"op":"doc_set_block","key":"k","pos":0,"path":"/a","type":"quote"}"#,
         ] {
             let edit: Edit = serde_json::from_str(json).unwrap();
             assert_eq!(serde_json::to_string(&edit).unwrap(), json);

@@ -1,11 +1,12 @@
 //! Counter cells.
 
+use syncline_crdt::revert::Revert;
 use syncline_crdt::{ApplyError, Counter, Crdt};
 use syncline_wire::Key;
 
 use crate::cell::edit::json::{Fields, needed};
 use crate::cell::edit::{Edit, EditError};
-use crate::cell::kind::{CrdtEditError, DeltaOf, Kind, Weight};
+use crate::cell::kind::{Aliases, CrdtEditError, DeltaOf, Kind, StepOf, Weight};
 use crate::cell::patch::{Patch, Patches};
 use crate::cell::transaction::Transaction;
 use crate::cell::value::CellValue;
@@ -39,14 +40,26 @@ impl Kind for CounterKind {
     }
 
     fn clear(key: &Key, value: CellValue) -> Vec<Edit> {
-        let CellValue::Counter(mut left) = value else { return Vec::new() };
-        let next = || {
-            let step =
-                Some(left.clamp((-i64::MAX).into(), i64::MAX.into())).filter(|step| *step != 0)?;
-            left -= step;
-            Some(Edit::Add { key: key.clone(), amount: -step as i64 })
-        };
-        std::iter::from_fn(next).collect()
+        let CellValue::Counter(sum) = value else { return Vec::new() };
+        Patch::Add(-sum).into_edits(key)
+    }
+
+    fn fill(key: &Key, crdt: &Self::Crdt) -> Vec<Edit> {
+        Patch::Add(crdt.value())
+            .into_edits(key)
+            .into_iter()
+            .chain([Edit::Add { key: key.clone(), amount: 0 }])
+            .collect()
+    }
+
+    fn revert(
+        crdt: &mut Self::Crdt,
+        step: &StepOf<Self>,
+        copies: &mut Aliases,
+        patches: &mut Patches,
+    ) -> Result<(), CrdtEditError> {
+        patches.extend([Patch::Add(-step)]);
+        crdt.revert(step, copies)
     }
 
     fn apply(

@@ -8,6 +8,12 @@ use syncline_wire::native::Json;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Item(pub(crate) Json);
 
+impl Default for Item {
+    fn default() -> Self {
+        Self(Json::null())
+    }
+}
+
 impl Element for Item {
     fn to_bytes(&self) -> Cow<'_, [u8]> {
         self.0.as_str().as_bytes().into()

@@ -1,6 +1,7 @@
 //! Register cells.
 
 use serde::Serialize;
+use syncline_crdt::revert::Revert;
 use syncline_crdt::{ApplyError, Crdt, LwwRegister, Stamp};
 use syncline_wire::Key;
 use syncline_wire::native::Json;
@@ -8,7 +9,7 @@ use syncline_wire::native::Json;
 use super::item::Item;
 use crate::cell::edit::json::Fields;
 use crate::cell::edit::{Edit, EditError};
-use crate::cell::kind::{CrdtEditError, DeltaOf, Kind, Weight};
+use crate::cell::kind::{Aliases, CrdtEditError, DeltaOf, Kind, StepOf, Weight};
 use crate::cell::patch::{Patch, Patches};
 use crate::cell::transaction::Transaction;
 use crate::cell::value::CellValue;
@@ -55,6 +56,19 @@ impl Kind for RegisterKind {
 
     fn clear(key: &Key, _: CellValue) -> Vec<Edit> {
         Vec::from_iter(Json::new(&()).map(|value| Edit::Assign { key: key.clone(), value }))
+    }
+
+    fn fill(key: &Key, crdt: &Self::Crdt) -> Vec<Edit> {
+        Patch::Assign(held(crdt)).into_edits(key)
+    }
+
+    fn revert(
+        crdt: &mut Self::Crdt,
+        step: &StepOf<Self>,
+        copies: &mut Aliases,
+        patches: &mut Patches,
+    ) -> Result<(), CrdtEditError> {
+        crdt.revert(step, copies).map(|()| patches.extend([Patch::Assign(held(crdt))]))
     }
 
     fn apply(

@@ -1,6 +1,7 @@
 //! Sequence cells.
 
 use serde::Serialize;
+use syncline_crdt::revert::Revert;
 use syncline_crdt::{ApplyError, Crdt, ItemId, Sequence, SequencePatch};
 use syncline_wire::Key;
 use syncline_wire::native::{CrdtKind, Json};
@@ -8,7 +9,8 @@ use syncline_wire::native::{CrdtKind, Json};
 use super::item::Item;
 use crate::cell::edit::json::{Fields, needed};
 use crate::cell::edit::{Edit, EditError, SequenceEdit};
-use crate::cell::kind::{CrdtEditError, CrdtError, DeltaOf, Kind, Live, Weight};
+use crate::cell::kind::{Aliases, CrdtEditError, CrdtError, DeltaOf, Kind, StepOf, Weight};
+use crate::cell::live::Live;
 use crate::cell::patch::{Patch, Patches};
 use crate::cell::transaction::Transaction;
 use crate::cell::value::CellValue;
@@ -73,23 +75,30 @@ impl Kind for SequenceKind {
         (0..Self::elements(value).len()).rev().map(remove).collect()
     }
 
+    fn fill(key: &Key, crdt: &Self::Crdt) -> Vec<Edit> {
+        let insert = |(pos, item): (usize, &Item)| Edit::Sequence {
+            key: key.clone(),
+            pos,
+            edit: SequenceEdit::Insert(item.0.clone()),
+        };
+        crdt.iter().enumerate().map(insert).collect()
+    }
+
+    fn revert(
+        crdt: &mut Self::Crdt,
+        step: &StepOf<Self>,
+        copies: &mut Aliases,
+        patches: &mut Patches,
+    ) -> Result<(), CrdtEditError> {
+        noting(crdt, patches, |items| items.revert(step, copies))
+    }
+
     fn apply(
         crdt: &mut Self::Crdt,
         delta: &DeltaOf<Self>,
         patches: &mut Patches,
     ) -> Result<(), ApplyError> {
-        let (applied, steps) = crdt.with_patches(|items| items.apply(delta));
-        patches.extend(steps.into_iter().map(|step| match step {
-            SequencePatch::Insert(pos, Item(value)) => {
-                Patch::Sequence(pos, SequenceEdit::Insert(value))
-            }
-            SequencePatch::Replace(pos, Item(value)) => {
-                Patch::Sequence(pos, SequenceEdit::Replace(value))
-            }
-            SequencePatch::Move(pos, to) => Patch::Sequence(pos, SequenceEdit::Move(to)),
-            SequencePatch::Remove(pos) => Patch::Sequence(pos, SequenceEdit::Remove),
-        }));
-        applied
+        noting(crdt, patches, |items| items.apply(delta))
     }
 
     fn shared_clock(delta: &DeltaOf<Self>) -> Result<u64, CrdtError> {
@@ -125,6 +134,25 @@ impl Kind for SequenceKind {
             SequenceEdit::Remove => new("sequence_remove"),
         }
     }
+}
+
+fn noting<T>(
+    items: &mut Sequence<Item>,
+    patches: &mut Patches,
+    change: impl FnOnce(&mut Sequence<Item>) -> T,
+) -> T {
+    let (result, steps) = items.with_patches(change);
+    patches.extend(steps.into_iter().map(|step| match step {
+        SequencePatch::Insert(pos, Item(value)) => {
+            Patch::Sequence(pos, SequenceEdit::Insert(value))
+        }
+        SequencePatch::Replace(pos, Item(value)) => {
+            Patch::Sequence(pos, SequenceEdit::Replace(value))
+        }
+        SequencePatch::Move(pos, to) => Patch::Sequence(pos, SequenceEdit::Move(to)),
+        SequencePatch::Remove(pos) => Patch::Sequence(pos, SequenceEdit::Remove),
+    }));
+    result
 }
 
 impl Live {

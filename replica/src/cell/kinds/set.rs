@@ -3,6 +3,7 @@
 mod member;
 
 use serde::Serialize;
+use syncline_crdt::revert::Revert;
 use syncline_crdt::{ApplyError, Crdt, OrSet};
 use syncline_wire::Key;
 use syncline_wire::native::Json;
@@ -10,7 +11,7 @@ use syncline_wire::native::Json;
 use self::member::Member;
 use crate::cell::edit::json::Fields;
 use crate::cell::edit::{Edit, EditError};
-use crate::cell::kind::{CrdtEditError, DeltaOf, Kind, Weight};
+use crate::cell::kind::{Aliases, CrdtEditError, DeltaOf, Kind, StepOf, Weight};
 use crate::cell::patch::{Patch, Patches};
 use crate::cell::transaction::Transaction;
 use crate::cell::value::CellValue;
@@ -64,6 +65,22 @@ impl Kind for SetKind {
             .into_iter()
             .map(|value| Edit::SetRemove { key: key.clone(), value })
             .collect()
+    }
+
+    fn fill(key: &Key, crdt: &Self::Crdt) -> Vec<Edit> {
+        Member::shown(crdt)
+            .into_iter()
+            .map(|value| Edit::SetAdd { key: key.clone(), value })
+            .collect()
+    }
+
+    fn revert(
+        crdt: &mut Self::Crdt,
+        step: &StepOf<Self>,
+        copies: &mut Aliases,
+        patches: &mut Patches,
+    ) -> Result<(), CrdtEditError> {
+        noting(crdt, step.elements().collect(), patches, |set| set.revert(step, copies))
     }
 
     fn apply(

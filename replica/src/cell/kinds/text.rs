@@ -1,12 +1,13 @@
 //! Text cells.
 
-use syncline_crdt::{ApplyError, DecodeError, Text, TextDelta, TextPatch, Unit};
+use syncline_crdt::revert::Revert;
+use syncline_crdt::{ApplyError, Crdt, DecodeError, Text, TextDelta, TextPatch, Unit};
 use syncline_wire::Key;
 use syncline_wire::native::CrdtKind;
 
 use crate::cell::edit::json::Fields;
 use crate::cell::edit::{Edit, EditError};
-use crate::cell::kind::{CrdtEditError, CrdtError, DeltaOf, Kind, Weight};
+use crate::cell::kind::{Aliases, CrdtEditError, CrdtError, DeltaOf, Kind, StepOf, Weight};
 use crate::cell::patch::{Patch, Patches};
 use crate::cell::transaction::Transaction;
 use crate::cell::value::CellValue;
@@ -65,17 +66,25 @@ impl Kind for TextKind {
         }]
     }
 
+    fn fill(key: &Key, crdt: &Self::Crdt) -> Vec<Edit> {
+        vec![Edit::Splice { key: key.clone(), pos: 0, delete: 0, text: crdt.into() }]
+    }
+
+    fn revert(
+        crdt: &mut Self::Crdt,
+        step: &StepOf<Self>,
+        copies: &mut Aliases,
+        patches: &mut Patches,
+    ) -> Result<(), CrdtEditError> {
+        noting(crdt, patches, |text| text.revert(step, copies))
+    }
+
     fn apply(
         crdt: &mut Self::Crdt,
         delta: &DeltaOf<Self>,
         patches: &mut Patches,
     ) -> Result<(), ApplyError> {
-        let [scalars, utf16] = crdt.apply_with_patches_in(delta, [Unit::Scalar, Unit::Utf16])?;
-        let patch = |(TextPatch { pos, delete, insert, .. }, wide): (TextPatch, TextPatch)| {
-            Patch::Splice { pos, delete, text: insert, utf16: wide.pos..wide.pos + wide.delete }
-        };
-        patches.extend(scalars.into_iter().zip(utf16).map(patch));
-        Ok(())
+        noting(crdt, patches, |text| text.apply(delta))
     }
 
     fn shared_clock(delta: &DeltaOf<Self>) -> Result<u64, CrdtError> {
@@ -112,6 +121,15 @@ impl Kind for TextKind {
             ..Fields::new("splice", key)
         }
     }
+}
+
+fn noting<T>(text: &mut Text, patches: &mut Patches, change: impl FnOnce(&mut Text) -> T) -> T {
+    let (result, [scalars, utf16]) = text.with_patches([Unit::Scalar, Unit::Utf16], change);
+    let patch = |(TextPatch { pos, delete, insert, .. }, wide): (TextPatch, TextPatch)| {
+        Patch::Splice { pos, delete, text: insert, utf16: wide.pos..wide.pos + wide.delete }
+    };
+    patches.extend(scalars.into_iter().zip(utf16).map(patch));
+    result
 }
 
 impl<'a> Transaction<'a> {

@@ -1,11 +1,13 @@
 //! Tree cells.
 
+use syncline_crdt::revert::Revert;
 use syncline_crdt::{ApplyError, Crdt, NodeId, Seed, Tree, TreePatch};
 use syncline_wire::Key;
+use syncline_wire::native::Json;
 
 use crate::cell::edit::json::{Fields, needed};
 use crate::cell::edit::{Edit, EditError, TreeEdit};
-use crate::cell::kind::{CrdtEditError, CrdtError, DeltaOf, Kind, Weight};
+use crate::cell::kind::{Aliases, CrdtEditError, CrdtError, DeltaOf, Kind, StepOf, Weight};
 use crate::cell::patch::{Patch, Patches};
 use crate::cell::transaction::Transaction;
 use crate::cell::value::{CellValue, TreeNode};
@@ -50,6 +52,29 @@ impl Kind for TreeKind {
         nodes.iter().filter(|node| node.depth == 0).map(remove).collect()
     }
 
+    fn fill(key: &Key, crdt: &Self::Crdt) -> Vec<Edit> {
+        let mut path = Vec::<usize>::new();
+        let insert = |(depth, node): (usize, NodeId)| {
+            let index = path.get(depth).map_or(0, |before| before + 1);
+            path.splice(depth.., [index]);
+            Some(Edit::Tree {
+                key: key.clone(),
+                path: path.clone(),
+                edit: TreeEdit::Insert(crdt.get(node)?),
+            })
+        };
+        crdt.walk().filter_map(insert).collect()
+    }
+
+    fn revert(
+        crdt: &mut Self::Crdt,
+        step: &StepOf<Self>,
+        copies: &mut Aliases,
+        patches: &mut Patches,
+    ) -> Result<(), CrdtEditError> {
+        noting(crdt, patches, |tree| tree.revert(step, copies))
+    }
+
     fn apply(
         crdt: &mut Self::Crdt,
         delta: &DeltaOf<Self>,
@@ -84,12 +109,12 @@ impl Kind for TreeKind {
             "tree_merge" => TreeEdit::Merge,
             _ => TreeEdit::Remove,
         };
-        Ok(Edit::Tree { key, path: needed(fields.path.take(), "path")?, edit })
+        Ok(Edit::Tree { key, path: fields.take_path()?, edit })
     }
 
     fn write(edit: Edit) -> Fields {
         let Edit::Tree { key, path, edit } = edit else { unreachable!("it was weighed") };
-        let new = |verb| Fields { path: Some(path), ..Fields::new(verb, key) };
+        let new = |verb| Fields { path: Json::new(&path).ok(), ..Fields::new(verb, key) };
         match edit {
             TreeEdit::Insert(Seed::Element(name)) => {
                 Fields { element: Some(name), ..new("tree_insert") }

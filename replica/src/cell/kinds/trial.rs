@@ -6,11 +6,15 @@ use syncline_wire::Key;
 use super::counter::CounterKind;
 use crate::cell::edit::Edit;
 use crate::cell::edit::json::{Fields, needed};
-use crate::cell::kind::{CrdtEditError, DeltaOf, Kind, Weight};
+use crate::cell::kind::{Aliases, CrdtEditError, DeltaOf, Kind, StepOf, Weight};
 use crate::cell::patch::Patches;
 use crate::cell::value::CellValue;
 
 pub(crate) struct TrialKind;
+
+fn own(edit: Edit) -> Edit {
+    if let Edit::Add { key, amount } = edit { Edit::Trial { key, amount } } else { edit }
+}
 
 impl Kind for TrialKind {
     type Crdt = Counter;
@@ -36,10 +40,20 @@ impl Kind for TrialKind {
     }
 
     fn clear(key: &Key, value: CellValue) -> Vec<Edit> {
-        let own = |edit| {
-            if let Edit::Add { key, amount } = edit { Edit::Trial { key, amount } } else { edit }
-        };
         CounterKind::clear(key, value).into_iter().map(own).collect()
+    }
+
+    fn fill(key: &Key, crdt: &Self::Crdt) -> Vec<Edit> {
+        CounterKind::fill(key, crdt).into_iter().map(own).collect()
+    }
+
+    fn revert(
+        crdt: &mut Self::Crdt,
+        step: &StepOf<Self>,
+        copies: &mut Aliases,
+        patches: &mut Patches,
+    ) -> Result<(), CrdtEditError> {
+        CounterKind::revert(crdt, step, copies, patches)
     }
 
     fn apply(

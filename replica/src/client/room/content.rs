@@ -19,6 +19,7 @@ use super::accepted::AcceptedSaves;
 use super::drafts::Drafts;
 use super::queue::Queue;
 use super::shadowed::Shadowed;
+use super::undo::Undo;
 use super::view::View;
 use crate::cell::{CellMap, Confirmed, CrdtError, Visible};
 use crate::client::event::{Answer, Outcome};
@@ -41,6 +42,7 @@ pub(crate) struct Content {
     pub(crate) next_ticket: Ticket,
     pub(crate) next_save: SaveId,
     pub(crate) shadowed: Shadowed,
+    pub(crate) undo: Undo,
     local: LocalWrites,
     answers: Vec<Answer>,
     archived: Vec<Archive>,
@@ -72,6 +74,7 @@ impl Content {
             next_ticket: head.next_ticket,
             next_save: SaveId { writer, sequence: 1 },
             shadowed: Shadowed::default(),
+            undo: Undo::default(),
             local: LocalWrites::default(),
             answers: Vec::new(),
             archived: Vec::new(),
@@ -152,6 +155,7 @@ impl Content {
     }
 
     fn add_returned(&mut self, draft: Draft) {
+        self.undo.withdraw(draft.id);
         self.drafts.insert(draft.clone());
         self.answers.push(Answer {
             ticket: draft.id,

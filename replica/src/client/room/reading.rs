@@ -1,7 +1,7 @@
 //! What an app reads of an open room.
 
 use serde::de::DeserializeOwned;
-use syncline_crdt::{ItemId, Side, Text, TextCursor, Unit};
+use syncline_crdt::{Document, ItemId, Side, TextCursor, Unit};
 use syncline_wire::native::{Blob, CrdtKind, Json, JsonError, Presence};
 use syncline_wire::{Epoch, Key};
 
@@ -151,23 +151,56 @@ impl Room {
         self.content.queue.read(ticket).map(|queued| queued.edits.clone())
     }
 
-    /// A position in a text, in Unicode scalars, that follows edits and means the same on every replica.
+    /// A position in a text or a rich text, in Unicode scalars, that follows edits and means the same on every replica.
     pub fn cursor(&self, key: &str, pos: usize) -> Option<TextCursor> {
-        self.text(key)?.cursor_at(Unit::Scalar, pos, Side::Left).ok()
+        self.text_cursor(key, None, Unit::Scalar, pos, Side::Left)
     }
 
     /// Where such a cursor now is, unless the text there has not arrived.
     pub fn position(&self, key: &str, cursor: TextCursor) -> Option<usize> {
-        self.text(key)?.position_of(Unit::Scalar, cursor)
+        self.text_position(key, None, Unit::Scalar, cursor)
+    }
+
+    /// `path` is for a text in a document.
+    pub(crate) fn text_cursor(
+        &self,
+        key: &str,
+        path: Option<&str>,
+        unit: Unit,
+        pos: usize,
+        side: Side,
+    ) -> Option<TextCursor> {
+        match self.live(key)? {
+            Live::Text(text) if path.is_none() => text.cursor_at(unit, pos, side).ok(),
+            other => other.rich_text(path)?.cursor_at(unit, pos, side).ok(),
+        }
+    }
+
+    pub(crate) fn text_position(
+        &self,
+        key: &str,
+        path: Option<&str>,
+        unit: Unit,
+        cursor: TextCursor,
+    ) -> Option<usize> {
+        match self.live(key)? {
+            Live::Text(text) if path.is_none() => text.position_of(unit, cursor),
+            other => other.rich_text(path)?.position_of(unit, cursor),
+        }
+    }
+
+    /// A document cell, for its parts, its ids and its texts' cursors.
+    pub fn document(&self, key: &str) -> Option<&Document> {
+        self.live(key)?.document()
     }
 
     /// The items of a sequence, each with the id by which an edit can name it.
     pub fn items(&self, key: &str) -> Option<Vec<(ItemId, Json)>> {
-        self.content.view.get(key)?.crdt()?.items()
+        self.live(key)?.items()
     }
 
-    fn text(&self, key: &str) -> Option<&Text> {
-        if let Live::Text(text) = self.content.view.get(key)?.crdt()? { Some(text) } else { None }
+    fn live(&self, key: &str) -> Option<&Live> {
+        self.content.view.get(key)?.crdt()
     }
 
     /// What keeps the room from syncing, if anything does.

@@ -12,6 +12,7 @@ use web_time::{Instant, SystemTime};
 
 use super::holding;
 use super::save::{self, Save};
+use super::undo::UndoManager;
 use super::updates::Updates;
 use super::view::{self, Cells, View};
 use crate::engine::error::CallError;
@@ -20,6 +21,7 @@ use crate::engine::shared::{Handle, first};
 use crate::engine::state::{Detail, State, Topic};
 use crate::{
     Archive, Draft, EditError, QueueState, Replica, RoomError, Terms, Ticket, Transaction,
+    UndoOptions,
 };
 
 /// What the handles of a released room see.
@@ -160,6 +162,11 @@ impl Room {
         let ticket = state.replica.retry_draft(&self.name, id)?;
         state.publish_edit();
         Ok(Save::new(&self.handle, &self.name, ticket, state))
+    }
+
+    /// Starts to keep what it takes to undo saves.
+    pub fn undo_manager(&self, options: UndoOptions) -> Result<UndoManager, CallError> {
+        UndoManager::new(&self.handle, &self.name, options)
     }
 
     /// Removes a draft for good, and returns it.

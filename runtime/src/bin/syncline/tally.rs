@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
-use syncline::{Edit, EditError, Key, Limits, Seed, SequenceEdit, TreeEdit};
+use syncline::{Edit, EditError, Key, Limits};
 
 /// A save spends at least this on a changed cell and on a condition, besides the key.
 const CELL_BYTES: usize = 128;
@@ -40,7 +40,7 @@ impl Tally {
         *cell = match edit {
             Edit::Put { value, .. } => empty + value.size(),
             Edit::Delete { .. } => 0,
-            other => empty.max(*cell) + content_bytes(other),
+            other => empty.max(*cell) + other.added_bytes(),
         };
         self.bytes += *cell;
     }
@@ -48,28 +48,6 @@ impl Tally {
     fn check(&self) -> Result<(), EditError> {
         let (bytes, limit) = (self.bytes, Limits::default().save_bytes);
         if bytes > limit { Err(EditError::TooLarge { bytes, limit }) } else { Ok(()) }
-    }
-}
-
-/// What an edit adds to a CRDT.
-fn content_bytes(edit: &Edit) -> usize {
-    match edit {
-        Edit::Splice { text, .. }
-        | Edit::Tree {
-            edit:
-                TreeEdit::Splice { text, .. }
-                | TreeEdit::Insert(Seed::Element(text) | Seed::Leaf(_, text)),
-            ..
-        } => text.len(),
-        Edit::SetAdd { value, .. }
-        | Edit::Assign { value, .. }
-        | Edit::Sequence {
-            edit: SequenceEdit::Insert(value) | SequenceEdit::Replace(value), ..
-        }
-        | Edit::Item { edit: SequenceEdit::Insert(value) | SequenceEdit::Replace(value), .. } => {
-            value.as_str().len()
-        }
-        _ => 0,
     }
 }
 

@@ -73,6 +73,7 @@ impl Content {
         let mut staging = Staging::new(wall_micros);
         (staging.max_bytes, staging.wants_patches) =
             (limits.save_bytes, self.view.changes.wants_patches);
+        staging.undoable.clone_from(&self.undo.coverage);
         Ok(staging)
     }
 

@@ -231,7 +231,10 @@ impl Content {
                 self.accepted.push(queued);
                 (epoch, result)
             }
-            Ending::Satisfied { epoch, result } => (epoch, result),
+            Ending::Satisfied { epoch, result } => {
+                self.undo.withdraw(ticket);
+                (epoch, result)
+            }
             Ending::Returned(reason, base) => {
                 return self.add_returned(Draft::returned(&queued, reason, base));
             }

@@ -139,7 +139,8 @@ impl Cells {
         let (key, is_edit) =
             (&change.key, !change.recreate && matches!(change.op, Op::Edit { .. }));
         // The start and the end of a text are parts of it too.
-        let stands_alone = is_edit && !matches!(change.op, Op::Edit { kind: CrdtKind::Text, .. });
+        let stands_alone = is_edit
+            && !matches!(change.op, Op::Edit { kind: CrdtKind::Text | CrdtKind::RichText, .. });
         let target = self.retarget(key, change.target, stands_alone)?;
         let obstacle = match (change.target, target) {
             (Target::Any, _) => self.undeleted(queued, key),

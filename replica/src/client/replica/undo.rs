@@ -1,0 +1,164 @@
+//! Undoing a group of saves, as one more save.
+
+use std::mem;
+
+use syncline_crdt::rebase::Aliases;
+use syncline_crdt::{Side, Unit};
+use syncline_wire::{Key, RoomName};
+
+use super::{Editing, Replica};
+use crate::cell::CellStep;
+use crate::client::room::undo::{Group, Selected, Stacks, UndoId, UndoOptions, Way};
+use crate::{EditError, Room, Terms, Ticket};
+
+/// A range of a text, in Unicode scalars. A caret has both ends at one position.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Selection {
+    /// The cell.
+    pub key: Key,
+    /// Where the text is, if the cell is a document.
+    pub path: Option<String>,
+    /// The end that stays when the selection is extended.
+    pub anchor: usize,
+    /// The other.
+    pub head: usize,
+}
+
+impl Room {
+    fn pin(&self, Selection { key, path, anchor, head }: &Selection) -> Option<Selected> {
+        let node = match path {
+            Some(path) => Some(self.document(key.as_str())?.id(path)?),
+            None => None,
+        };
+        // A range holds on to its first and its last character, and a caret to the one before it.
+        let cursor = |pos: usize, other| {
+            self.text_cursor(
+                key.as_str(),
+                path.as_deref(),
+                Unit::Scalar,
+                pos,
+                if pos < other { Side::Right } else { Side::Left },
+            )
+        };
+        Some(Selected(key.clone(), node, [cursor(*anchor, *head)?, cursor(*head, *anchor)?]))
+    }
+
+    fn locate(&self, Selected(key, node, cursors): &Selected) -> Option<Selection> {
+        let path = match node {
+            Some(node) => Some(self.document(key.as_str())?.path(*node)?),
+            None => None,
+        };
+        let [anchor, head] = cursors
+            .map(|cursor| self.text_position(key.as_str(), path.as_deref(), Unit::Scalar, cursor));
+        Some(Selection { key: key.clone(), path, anchor: anchor?, head: head? })
+    }
+}
+
+impl Replica {
+    pub(crate) fn add_undo_manager(
+        &mut self,
+        name: &RoomName,
+        options: UndoOptions,
+    ) -> Result<UndoId, EditError> {
+        options.check()?;
+        Ok(self.rooms.get_mut(name)?.content.undo.add(options))
+    }
+
+    pub(crate) fn remove_undo_manager(&mut self, name: &RoomName, id: UndoId) {
+        self.rooms.open.get_mut(name).into_iter().for_each(|room| room.content.undo.remove(id));
+    }
+
+    pub(crate) fn stacks(&mut self, name: &RoomName, id: UndoId) -> Result<&mut Stacks, EditError> {
+        self.rooms
+            .get_mut(name)?
+            .content
+            .undo
+            .get(id)
+            .ok_or_else(|| EditError::NotOpen(name.clone()))
+    }
+
+    pub(crate) fn select(
+        &mut self,
+        name: &RoomName,
+        id: UndoId,
+        selection: &Selection,
+    ) -> Result<(), EditError> {
+        let selected = self
+            .rooms
+            .get_mut(name)?
+            .pin(selection)
+            .ok_or_else(|| EditError::NoSuchSelection(selection.key.clone()))?;
+        self.stacks(name, id).map(|stacks| stacks.selected = Some(selected))
+    }
+
+    /// Takes back the latest group that still has an effect. Returns the save, and what was selected before the group.
+    pub(crate) fn undo(
+        &mut self,
+        name: &RoomName,
+        id: UndoId,
+        way: Way,
+    ) -> Result<Option<(Ticket, Option<Selection>)>, EditError> {
+        while let Some(group) = self.stacks(name, id)?.stack(way).pop_back() {
+            let made = self.revert(name, id, way, &group);
+            let stacks = self.stacks(name, id)?;
+            stacks.typing = None;
+            match made {
+                Ok(None) => {}
+                Ok(Some(ticket)) => {
+                    let selected = group.selected.map(|Selected(key, node, cursors)| {
+                        let copies = stacks.copies.get(&key);
+                        Selected(
+                            key,
+                            node,
+                            cursors.map(|cursor| {
+                                copies.map_or(cursor, |copies| cursor.following(copies))
+                            }),
+                        )
+                    });
+                    stacks.selected.clone_from(&selected);
+                    return Ok(Some((
+                        ticket,
+                        selected.and_then(|selected| self.room(name)?.locate(&selected)),
+                    )));
+                }
+                Err(error) => {
+                    stacks.stack(way).push_back(group);
+                    return Err(error);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn revert(
+        &mut self,
+        name: &RoomName,
+        id: UndoId,
+        way: Way,
+        group: &Group,
+    ) -> Result<Option<Ticket>, EditError> {
+        // They count only if the save is made.
+        let mut copies = self.stacks(name, id)?.copies.clone();
+        let open = self.begin_save(name, Terms::default())?;
+        let Editing(replica, open) = &mut Editing(self, open);
+        let content = &mut replica.rooms.get_mut(name)?.content;
+        for step in group.saves.iter().flat_map(|(_, steps)| steps).rev() {
+            let is_pending = content.view.last_pending(&step.key).is_some();
+            let copies = copies.entry(step.key.clone()).or_insert_with(Aliases::for_copies);
+            open.staging.revert(&mut content.workspace(), step, is_pending, copies)?;
+        }
+        if open.staging.edits.is_empty() {
+            return Ok(None);
+        }
+        let steps = mem::take(&mut open.staging.steps);
+        let (ticket, stacks) = (replica.make_save(open)?, replica.stacks(name, id)?);
+        let returned = steps
+            .iter()
+            .filter(|step| matches!(step.what, CellStep::MovedFrom(_) | CellStep::Recreated(_)));
+        returned.for_each(|step| stacks.forget_generation(&step.key));
+        stacks.copies = copies;
+        stacks.push(if way == Way::Undo { Way::Redo } else { Way::Undo }, (ticket, steps));
+        Ok(Some(ticket))
+    }
+}

@@ -1,0 +1,253 @@
+//! The saves that an app may undo, and redo.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use syncline_crdt::rebase::Aliases;
+use syncline_crdt::{ItemId, TextCursor};
+use syncline_wire::Key;
+
+use crate::cell::{CellStep, Coverage, Step};
+use crate::limits::micros;
+use crate::{Edit, EditError, Ticket};
+
+/// Typing without a pause is undone in parts of this many saves.
+const MOST_SAVES_IN_GROUP: usize = 256;
+
+/// Which saves an undo manager covers, and how it groups them. At first it covers no key.
+#[derive(Clone, Debug)]
+pub struct UndoOptions {
+    keys: Vec<String>,
+    prefixes: Vec<String>,
+    limit: usize,
+    pause: Duration,
+}
+
+impl Default for UndoOptions {
+    fn default() -> Self {
+        Self {
+            keys: Vec::new(),
+            prefixes: Vec::new(),
+            limit: 100,
+            pause: Duration::from_millis(500),
+        }
+    }
+}
+
+impl UndoOptions {
+    /// Also covers this cell.
+    #[must_use]
+    pub fn key(mut self, key: &str) -> Self {
+        self.keys.push(key.to_owned());
+        self
+    }
+
+    /// Also covers every cell whose key starts with this. `""` is the whole room.
+    #[must_use]
+    pub fn prefix(mut self, prefix: &str) -> Self {
+        self.prefixes.push(prefix.to_owned());
+        self
+    }
+
+    /// How many undos it keeps; 100 unless set.
+    #[must_use]
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// Typing in one text is undone together until there is a pause this long; half a second unless set.
+    #[must_use]
+    pub fn pause(self, pause: Duration) -> Self {
+        Self { pause, ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), EditError> {
+        self.keys.iter().try_for_each(|key| key.parse::<Key>().map(drop))?;
+        let is_idle = self.limit == 0 || self.keys.is_empty() && self.prefixes.is_empty();
+        if is_idle { Err(EditError::IdleUndoManager) } else { Ok(()) }
+    }
+
+    fn covers(&self, key: &Key) -> bool {
+        let key = key.as_str();
+        self.keys.iter().any(|own| own == key)
+            || self.prefixes.iter().any(|prefix| key.starts_with(prefix))
+    }
+}
+
+/// Names an undo manager. None is used twice, so a handle that outlives its room finds nothing in the next opening.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct UndoId(u64);
+
+/// Which of a manager's two stacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Way {
+    Undo,
+    Redo,
+}
+
+/// A selection by identity: the cell, the node of a document, the anchor and the head.
+#[derive(Clone, Debug)]
+pub(crate) struct Selected(pub(crate) Key, pub(crate) Option<ItemId>, pub(crate) [TextCursor; 2]);
+
+/// The saves that are undone together, and what was selected before them.
+#[derive(Debug)]
+pub(crate) struct Group {
+    pub(crate) saves: Vec<(Ticket, Vec<Step>)>,
+    pub(crate) selected: Option<Selected>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Stacks {
+    id: UndoId,
+    options: UndoOptions,
+    groups: [VecDeque<Group>; 2],
+    /// The text that the latest group has been typed in, and when last.
+    pub(crate) typing: Option<((Key, String), u64)>,
+    pub(crate) selected: Option<Selected>,
+    pub(crate) copies: HashMap<Key, Aliases>,
+}
+
+/// A room's undo managers.
+#[derive(Default)]
+pub(crate) struct Undo {
+    managers: Vec<Stacks>,
+    /// The keys that any of them covers.
+    pub(crate) coverage: Option<Coverage>,
+}
+
+impl std::fmt::Debug for Undo {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.managers.fmt(formatter)
+    }
+}
+
+impl Undo {
+    pub(crate) fn add(&mut self, options: UndoOptions) -> UndoId {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let (id, (groups, typing, selected, copies)) =
+            (UndoId(NEXT.fetch_add(1, Ordering::Relaxed)), Default::default());
+        self.managers.push(Stacks { id, options, groups, typing, selected, copies });
+        self.cover();
+        id
+    }
+
+    pub(crate) fn remove(&mut self, id: UndoId) {
+        self.managers.retain(|stacks| stacks.id != id);
+        self.cover();
+    }
+
+    fn cover(&mut self) {
+        let all = Vec::from_iter(self.managers.iter().map(|stacks| stacks.options.clone()));
+        self.coverage = (!all.is_empty())
+            .then(|| Arc::new(move |key: &Key| all.iter().any(|it| it.covers(key))) as Coverage);
+    }
+
+    pub(crate) fn get(&mut self, id: UndoId) -> Option<&mut Stacks> {
+        self.managers.iter_mut().find(|stacks| stacks.id == id)
+    }
+
+    /// Takes the steps of a save that the app has made. `typed` is the text of a save that only types.
+    pub(crate) fn record(
+        &mut self,
+        ticket: Ticket,
+        steps: &[Step],
+        typed: Option<&(Key, String)>,
+        wall_micros: u64,
+    ) {
+        for stacks in &mut self.managers {
+            let is_covered = |step: &&Step| {
+                stacks.options.covers(&step.key)
+                    || matches!(&step.what, CellStep::MovedFrom(key) if stacks.options.covers(key))
+            };
+            let save = (ticket, Vec::from_iter(steps.iter().filter(is_covered).cloned()));
+            if save.1.is_empty() {
+                continue;
+            }
+            let before = std::mem::replace(
+                &mut stacks.typing,
+                typed.map(|text| (text.clone(), wall_micros)),
+            );
+            let goes_on = before.is_some_and(|(text, at)| {
+                Some(&text) == typed && wall_micros.abs_diff(at) < micros(stacks.options.pause)
+            });
+            stacks.stack(Way::Redo).clear();
+            match stacks
+                .stack(Way::Undo)
+                .back_mut()
+                .filter(|group| goes_on && group.saves.len() < MOST_SAVES_IN_GROUP)
+            {
+                Some(group) => group.saves.push(save),
+                None => stacks.push(Way::Undo, save),
+            }
+        }
+    }
+
+    /// Forgets a save that has done nothing after all.
+    pub(crate) fn withdraw(&mut self, ticket: Ticket) {
+        for stack in self.managers.iter_mut().flat_map(|stacks| &mut stacks.groups) {
+            let place = |(at, group): (usize, &Group)| {
+                Some((at, group.saves.binary_search_by_key(&ticket, |save| save.0).ok()?))
+            };
+            let Some((at, index)) = stack.iter().enumerate().find_map(place) else { continue };
+            let (_, withdrawn) = stack[at].saves.remove(index);
+            let later = stack
+                .range_mut(at..)
+                .flat_map(|group| &mut group.saves)
+                .filter(|save| save.0 > ticket);
+            for step in later.flat_map(|(_, steps)| steps) {
+                let key = step.key.clone();
+                withdrawn
+                    .iter()
+                    .rev()
+                    .filter(|gone| gone.key == key)
+                    .for_each(|gone| step.inherit(gone));
+            }
+            stack.retain(|group| !group.saves.is_empty());
+        }
+    }
+}
+
+impl Stacks {
+    pub(crate) fn stack(&mut self, way: Way) -> &mut VecDeque<Group> {
+        &mut self.groups[way as usize]
+    }
+
+    /// Begins a group.
+    pub(crate) fn push(&mut self, way: Way, save: (Ticket, Vec<Step>)) {
+        let (group, limit) =
+            (Group { saves: vec![save], selected: self.selected.clone() }, self.options.limit);
+        let stack = self.stack(way);
+        stack.push_back(group);
+        stack.drain(..stack.len().saturating_sub(limit));
+    }
+
+    pub(crate) fn clear(&mut self) {
+        (self.groups, self.typing, self.copies) = Default::default();
+    }
+
+    /// A cell that undoing has brought back has a new generation, and stands for the one that earlier steps edited.
+    pub(crate) fn forget_generation(&mut self, key: &Key) {
+        let steps = self
+            .groups
+            .iter_mut()
+            .flatten()
+            .flat_map(|group| &mut group.saves)
+            .flat_map(|(_, steps)| steps);
+        for step in steps.filter(|step| step.key == *key) {
+            if let CellStep::Edited(_, generation) = &mut step.what {
+                *generation = None;
+            }
+        }
+    }
+}
+
+/// The text that some edits type in, if they do nothing else.
+pub(crate) fn typed_in(edits: &[Edit]) -> Option<(Key, String)> {
+    let (key, path) = edits.first()?.typed_in()?;
+    edits
+        .iter()
+        .all(|edit| edit.typed_in() == Some((key, path)))
+        .then(|| (key.clone(), path.to_owned()))
+}
