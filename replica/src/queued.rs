@@ -109,8 +109,6 @@ impl QueuedSave {
                 _ if edit.key() != key => {}
                 Edit::Delete { .. } | Edit::Move { .. } => break,
                 Edit::Add { amount, .. } => sum += i128::from(*amount),
-                #[cfg(feature = "trial-kind")]
-                Edit::Trial { amount, .. } => sum += i128::from(*amount),
                 _ => {}
             }
         }

@@ -4,8 +4,8 @@
 use std::fmt::Debug;
 
 use syncline_crdt::{
-    Counter, Crdt, Delta, LeafKind, LwwMap, LwwRegister, MvRegister, NodeId, OrSet, PeerId, Seed,
-    Sequence, Stamp, Text, Tree, Unit,
+    Block, Counter, Crdt, Delta, Document, LeafKind, LwwMap, LwwRegister, MvRegister, NodeId,
+    OrSet, PeerId, RichEdit, RichText, Seed, Sequence, Stamp, Text, Tree, Unit,
 };
 
 use super::{joined, parts};
@@ -71,6 +71,19 @@ subjects! {
             _ => tree.create(NodeId::ROOT, None, Seed::Leaf(LeafKind::Raw, "ab".into())).map(drop),
         }
     }, tree.walk().map(|(depth, node)| (depth, tree.get(node))).collect::<Vec<_>>();
+    RichText: |text, step| match step {
+        1 => text.mark(0..2, "link", "a"),
+        2 => text.split_block(1, &Block::new("heading").with("level", 2).within(["list"])),
+        3 => text.mark(1..3, "comment", 1),
+        _ => text.splice(text.len() / 2, usize::from(step > 0), "é😀x"),
+    }, (text.content(), text.content().to_html(), text.content().to_markdown());
+    Document: |document, step| match step {
+        0 => document.set("/a", &serde_json::json!([1, { "b": 2 }])).and(document.add("/n", 1)),
+        1 => document.move_to("/a/1", "/c").and(document.insert("/a/0", "x")),
+        2 => document.splice("/c/t", 0, 0, "é😀").and(document.set("/c/b", &3)),
+        3 => document.edit_rich("/r", &RichEdit::SplitBlock(0, Block::new("quote"))),
+        _ => document.move_to("/c", "/a/1").and(document.remove("/a")),
+    }, document.value();
 }
 
 pub fn run(input: &[u8]) {

@@ -11,18 +11,20 @@ use syncline_wire::{Epoch, Key};
 use super::crdts::Subject;
 
 const WRITERS: [u64; 3] = [1, 2, (1 << 53) - 1];
-const KINDS: [CrdtKind; 6] = [
+const KINDS: [CrdtKind; 8] = [
     CrdtKind::Text,
     CrdtKind::Counter,
     CrdtKind::Sequence,
     CrdtKind::Tree,
     CrdtKind::Set,
     CrdtKind::Register,
+    CrdtKind::RichText,
+    CrdtKind::Document,
 ];
 
 /// Sound deltas, by kind and writer.
-static DELTAS: LazyLock<[[Vec<Vec<u8>>; 3]; 6]> = LazyLock::new(|| {
-    use syncline_crdt::{LwwRegister, OrSet};
+static DELTAS: LazyLock<[[Vec<Vec<u8>>; 3]; 8]> = LazyLock::new(|| {
+    use syncline_crdt::{Document, LwwRegister, OrSet, RichText};
     fn of<C: Subject>() -> [Vec<Vec<u8>>; 3] {
         WRITERS.map(|writer| C::history(writer).1)
     }
@@ -33,6 +35,8 @@ static DELTAS: LazyLock<[[Vec<Vec<u8>>; 3]; 6]> = LazyLock::new(|| {
         of::<Tree>(),
         of::<OrSet<u64>>(),
         of::<LwwRegister<u64>>(),
+        of::<RichText>(),
+        of::<Document>(),
     ]
 });
 

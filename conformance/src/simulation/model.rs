@@ -62,8 +62,18 @@ pub(super) fn kind_of(value: &CellValue) -> CellKind {
         CellValue::Sequence(_) => CrdtKind::Sequence,
         CellValue::Register(_) => CrdtKind::Register,
         CellValue::Tree(_) => CrdtKind::Tree,
+        CellValue::RichText(_) => CrdtKind::RichText,
+        CellValue::Document(_) => CrdtKind::Document,
         _ => return CellKind::Value,
     })
+}
+
+/// What a document holds.
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+pub(super) struct Lists {
+    pub(super) a: Vec<char>,
+    b: Vec<char>,
 }
 
 /// The characters in a cell, in order, unless it holds a number.
@@ -71,6 +81,8 @@ pub(super) fn tokens(value: &CellValue) -> Option<Vec<char>> {
     let token = |json: &Json| json.to::<char>().ok();
     match value {
         CellValue::Text(text) => Some(text.chars().collect()),
+        CellValue::RichText(content) => Some(content.plain().chars().collect()),
+        CellValue::Document(lists) => lists.to().ok().map(|Lists { a, b }| [a, b].concat()),
         CellValue::Set(elements) => elements.iter().map(token).collect(),
         CellValue::Sequence(items) => items.iter().map(token).collect(),
         CellValue::Register(value) => value.iter().map(token).collect(),

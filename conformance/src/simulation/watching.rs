@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::FutureExt;
+use syncline_crdt::{Document, PeerId, RichText};
 use syncline_replica::engine::{self, Detail, Update, Updates};
 use syncline_replica::{CellValue, Origin, Patch, Room, Seed, SequenceEdit, TreeEdit};
 use syncline_wire::Key;
@@ -28,6 +29,7 @@ impl Copy {
         match value {
             CellValue::Counter(sum) => Self::Counter(sum),
             CellValue::Set(elements) => Self::Set(elements),
+            CellValue::RichText(_) | CellValue::Document(_) => Self::Other(value),
             other => tokens(&other).map_or(Self::Other(other), Self::Tokens),
         }
     }
@@ -54,6 +56,17 @@ impl Copy {
                 };
                 (utf16 == (units(pos)?..units(pos + delete)?)).then_some(())?;
                 tokens.splice(pos..pos + delete, text.chars());
+            }
+            (Self::Other(CellValue::RichText(content)), Patch::Rich(patch)) => {
+                let mut text = RichText::new(PeerId::new(0));
+                text.update(content).and_then(|()| text.edit(&patch.into())).ok()?;
+                *content = text.content();
+            }
+            (Self::Other(CellValue::Document(value)), Patch::Document(patch)) => {
+                let (mut document, (path, edit)) =
+                    (Document::new(PeerId::new(0)), patch.into_edit());
+                document.update(value).and_then(|()| document.edit(&path, &edit)).ok()?;
+                *value = document.value();
             }
             (Self::Tokens(tokens), Patch::Assign(value)) => {
                 *tokens = value.iter().flat_map(Json::to::<char>).collect()

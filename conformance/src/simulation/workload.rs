@@ -1,7 +1,7 @@
 //! What apps do, in terms that the model can follow without any CRDT.
 //!
 //! Each piece of work has a number. It leaves a receipt under that number, and whatever it adds to
-//! a text, a set, a sequence or a tree is a character that nothing else adds.
+//! a CRDT other than a counter is a character that nothing else adds.
 
 use std::time::{Duration, SystemTime};
 
@@ -16,7 +16,7 @@ use syncline_wire::native::{CrdtKind, Json, ReasonCode};
 
 use super::Simulation;
 use super::blobs::blob_of;
-use super::model::{kind_of, tokens};
+use super::model::{Lists, kind_of, tokens};
 use super::referee::{Broken, Promise};
 
 pub(super) type WorkId = usize;
@@ -55,7 +55,7 @@ pub(super) enum Step {
     Add(i64),
     Insert(CrdtKind, char),
     Remove(CrdtKind, char),
-    /// Reorders a sequence or a tree.
+    /// Reorders a sequence or a tree, moves an item of a document to its other list, or formats a rich text.
     Move(CrdtKind),
 }
 
@@ -83,13 +83,15 @@ impl Step {
 
 pub(super) const MESH_KEYS: [&str; 3] = ["x", "y", "z"];
 
-pub(super) const KINDS: [CrdtKind; 6] = [
+pub(super) const KINDS: [CrdtKind; 8] = [
     CrdtKind::Text,
     CrdtKind::Counter,
     CrdtKind::Set,
     CrdtKind::Sequence,
     CrdtKind::Register,
     CrdtKind::Tree,
+    CrdtKind::RichText,
+    CrdtKind::Document,
 ];
 
 /// The character that only this work adds. Half of them take two units of UTF-16.
@@ -168,9 +170,16 @@ fn contest(key: &str, work: WorkId, tx: &Transaction<'_>, random: &mut Rng) -> V
         {
             vec![Step::Remove(kind, held[work % held.len()])]
         }
-        (_, Some(CellKind::Crdt(kind @ (CrdtKind::Sequence | CrdtKind::Tree))), 5 | 6)
-            if !held.is_empty() =>
-        {
+        (
+            _,
+            Some(CellKind::Crdt(
+                kind @ (CrdtKind::Sequence
+                | CrdtKind::Tree
+                | CrdtKind::RichText
+                | CrdtKind::Document),
+            )),
+            5..=7,
+        ) if !held.is_empty() => {
             vec![Step::Move(kind)]
         }
         (_, Some(kind), _) => vec![create(kind)],
@@ -192,6 +201,11 @@ fn make(
         |token| held.iter().position(|other| *other == token).expect("it was chosen among these");
     // The journal grows at its start, so that its drafts can always be retried.
     let gap = if key == "journal" { 0 } else { random.usize(..=held.len()) };
+    let firsts =
+        tx.get(key).and_then(|value| value.to::<Lists>().ok()).map_or(0, |lists| lists.a.len());
+    let item = |index: usize| {
+        index.checked_sub(firsts).map_or(format!("/a/{index}"), |rest| format!("/b/{rest}"))
+    };
     match step {
         Step::Expect(revision) => tx.expect(key, revision.map_or(Expect::Absent, Expect::Revision)),
         Step::Put(value) => tx.put(key, &value),
@@ -203,12 +217,27 @@ fn make(
         Step::Insert(CrdtKind::Set, token) => tx.set_add(key, &token),
         Step::Insert(CrdtKind::Sequence, token) => tx.sequence(key)?.insert(gap, &token),
         Step::Insert(CrdtKind::Register, token) => tx.assign(key, &token),
+        Step::Insert(CrdtKind::RichText, token) => {
+            tx.rich_text(key)?.insert(gap, &token.to_string())
+        }
+        Step::Insert(CrdtKind::Document, token) => tx.document(key)?.insert(&item(gap), &token),
         Step::Insert(_, token) => {
             tx.edit_tree(key, &[gap], TreeEdit::Insert(Seed::Leaf(LeafKind::Raw, token.into())))
         }
         Step::Remove(CrdtKind::Text, token) => tx.text(key)?.delete(index(token), 1),
         Step::Remove(CrdtKind::Set, token) => tx.set_remove(key, &token),
         Step::Remove(CrdtKind::Sequence, token) => tx.sequence(key)?.remove(index(token)),
+        Step::Remove(CrdtKind::RichText, token) => tx.rich_text(key)?.delete(index(token), 1),
+        Step::Remove(CrdtKind::Document, token) => tx.document(key)?.remove(&item(index(token))),
+        Step::Move(CrdtKind::RichText) => {
+            let (name, value) =
+                (["bold", "link", "comment"][random.usize(..3)], random.u8(..3).checked_sub(1));
+            tx.rich_text(key)?.mark(random.usize(..=gap)..gap, name, &value)
+        }
+        Step::Move(CrdtKind::Document) => {
+            let index = gap % held.len();
+            tx.document(key)?.move_to(&item(index), if index < firsts { "/b/0" } else { "/a/0" })
+        }
         Step::Remove(_, token) => tx.edit_tree(key, &[index(token)], TreeEdit::Remove),
         Step::Move(CrdtKind::Sequence) => tx.sequence(key)?.move_to(gap % held.len(), 0),
         Step::Move(_) => tx.edit_tree(key, &[gap % held.len()], TreeEdit::Move(0)),

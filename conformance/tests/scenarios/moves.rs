@@ -182,3 +182,84 @@ fn the_queue_says_how_far_each_save_has_got() {
     world.exchange("a");
     assert!(world.room("a").queue().is_empty());
 }
+
+fn moving(key: &str, to: &str) -> syncline_replica::Edit {
+    edit(json!({"op": "move", "key": key, "to_key": to}))
+}
+
+#[test]
+fn an_edit_under_the_new_key_does_not_collide_with_one_that_is_yet_to_follow() {
+    for steps in 0.. {
+        let mut world = world();
+        world.publish("a", [insert("old", 0, "hello"), add("n", 100)]);
+        world.sync("b");
+        world.write("b", [insert("old", 5, "1"), add("n", 1)]);
+        world.publish("a", [moving("old", "new"), moving("n", "m")]);
+        world.connect("b");
+        let has_ended = (0..steps).any(|_| world.step("b").is_none());
+        if world.room("b").contains("new") {
+            world.write("b", [insert("new", 0, "2"), add("m", 10)]);
+            world.sync("b");
+            world.sync("a");
+            assert_eq!(
+                world.cells("a"),
+                json!({"new": "2hello1", "m": 111}),
+                "after {steps} steps"
+            );
+        }
+        if has_ended {
+            return assert!(world.room("b").contains("new"));
+        }
+    }
+}
+
+#[test]
+fn a_move_needs_its_key_free_whatever_else_the_save_does() {
+    for edits in [[put("k", 2), moving("k", "j")], [moving("k", "j"), put("j", 2)]] {
+        let mut world = world();
+        world.publish("a", [put("k", 1)]);
+        world.publish("b", [put("j", "theirs")]);
+        world.publish("a", edits);
+        assert_eq!(
+            (world.cells("a"), world.drafts("a").len()),
+            (json!({"k": 1, "j": "theirs"}), 1)
+        );
+    }
+}
+
+#[test]
+fn a_retried_draft_that_moves_a_cell_edits_the_items_that_it_first_did() {
+    let mut world = world();
+    let insert = |pos: usize, value: &str| list("insert", json!({"pos": pos, "value": value}));
+    world.publish("a", [insert(0, "A"), insert(1, "B")]);
+    world.publish("b", [put("to", 0)]);
+    let draft = world.write("a", [list("remove", json!({"pos": 0})), moving("list", "to")]);
+    world.sync("a");
+    world.publish("b", [delete("to"), insert(0, "NEW")]);
+    world.sync("a");
+    world.retry("a", draft).unwrap();
+    world.sync("a");
+    assert_eq!(world.cells("a"), json!({"to": ["NEW", "B"]}));
+}
+
+#[test]
+fn a_retry_never_guesses_a_position_among_other_text() {
+    let mut world = world();
+    world.publish("a", [insert("t", 0, "hello world")]);
+    let draft = world.write("a", [doomed(), insert("t", 5, " dear")]);
+    world.sync("a");
+    world.publish("a", [moving("t", "old"), insert("t", 0, "Unrelated text")]);
+    let error = world.retry("a", draft).unwrap_err();
+    assert!(matches!(error, syncline_replica::EditError::Gone(_)), "{error}");
+}
+
+#[test]
+fn a_refused_put_or_removal_does_not_hold_back_later_saves() {
+    let mut world = world();
+    let set = |op: &str| edit(json!({"op": op, "key": "set", "value": "x"}));
+    world.publish("a", [put("k", 1), put("j", 1), set("set_add")]);
+    world.write("a", [doomed(), put("k", 2), put("j", 2), set("set_remove")]);
+    world.write("a", [delete("k"), moving("j", "z"), set("set_add")]);
+    world.publish("a", [set("set_remove")]);
+    assert_eq!((world.cells("a"), world.drafts("a").len()), (json!({"z": 1, "set": []}), 1));
+}

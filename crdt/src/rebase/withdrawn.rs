@@ -41,6 +41,8 @@ pub struct Withdrawn {
     insertions: BTreeMap<(Site, Anchor, Id), Id>,
     ends: BTreeSet<(Scope, Id)>,
     pub(crate) fulfilled: Aliases,
+    /// By element, the additions to a set that withdrawn removals were to end. Later operations could not name them.
+    pub(crate) unremoved: BTreeMap<Vec<u8>, BTreeSet<Id>>,
     /// A counter's totals at its operations, once the withdrawn additions are left out.
     pub(crate) totals: BTreeMap<Id, i128>,
 }

@@ -5,7 +5,7 @@
 
 use super::delta::{Action, Op, Ops, read_ops, write_ops};
 use super::{Direction, TextDelta};
-use crate::encoding::{Reader, Writer, ensure, read_block, write_block};
+use crate::encoding::{Reader, Writer, read_block, write_block};
 use crate::id::Anchor;
 use crate::{DecodeError, Delta};
 
@@ -16,7 +16,10 @@ const BACKWARD: u64 = 2;
 
 /// No delta of a pack has more operations. So the number of deltas bounds what a pack can unfold into.
 const MOST_OPS: usize = 512;
+/// Nor has a whole pack more than this, since an operation takes far more memory than bytes.
+const MOST_OPS_IN_ALL: usize = 1 << 16;
 
+const TOO_MUCH: DecodeError = DecodeError::BadData("a pack has too much");
 const BAD_CUT: DecodeError = DecodeError::BadData("a pack's cuts do not fit its operations");
 
 /// What `syncline-replica` packs with. `RICH` says which type the deltas are of.
@@ -28,15 +31,17 @@ impl TextDelta {
             || Self::decode_as::<RICH>(delta).is_ok_and(|it| it.ops.len() <= MOST_OPS)
     }
 
-    /// Packs encoded deltas, unless one is empty or is not [recordable](Self::is_recordable).
+    /// Packs encoded deltas, unless they are too many, or one is empty or is not [recordable](Self::is_recordable).
     pub fn pack<'a, const RICH: bool>(deltas: impl Iterator<Item = &'a [u8]>) -> Option<Vec<u8>> {
         let (mut joined, mut texts, mut cuts) =
             (Vec::<Op>::new(), Vec::new(), Vec::<(u64, u64)>::new());
+        let mut room = MOST_OPS_IN_ALL;
         for delta in deltas {
             let delta = Self::decode_as::<RICH>(delta)
                 .ok()
                 .filter(|it| it.is_recordable() && !it.is_empty())?;
             let count = delta.ops.len();
+            room = room.checked_sub(count)?;
             for (mut op, number) in delta.ops.into_iter().zip(1..) {
                 let is_backward =
                     matches!(op.action, Action::Delete { direction: Direction::Backward, .. });
@@ -82,10 +87,12 @@ impl TextDelta {
         let cuts = read_block(&mut reader)?;
         reader.finish()?;
         let (mut cuts, mut delta, mut left) = (Reader::new(&cuts), Self::default(), count);
+        let mut room = MOST_OPS_IN_ALL as u64;
         while !cuts.is_empty() {
             let (cut, times) = (cuts.number()?, cuts.number()?);
+            room = room.checked_sub(times).ok_or(TOO_MUCH)?;
             for _ in 0..times {
-                ensure(left > 0 && delta.ops.len() < MOST_OPS, "a pack has too much")?;
+                (left > 0 && delta.ops.len() < MOST_OPS).then_some(()).ok_or(TOO_MUCH)?;
                 delta.ops.push(pieces.cut(cut).ok_or(BAD_CUT)?);
                 if cut & ENDS != 0 {
                     take(&delta.encode_as::<RICH>());
@@ -103,8 +110,9 @@ impl TextDelta {
 }
 
 pub(super) fn read_joined<const RICH: bool>(reader: &mut Reader<'_>) -> Result<Ops, DecodeError> {
-    let (mut ops, texts) =
-        (read_ops::<RICH>(&mut Reader::new(&read_block(reader)?))?, read_block(reader)?);
+    let (ops, texts) = (read_block(reader)?, read_block(reader)?);
+    (Reader::new(&ops).count()? <= MOST_OPS_IN_ALL).then_some(()).ok_or(TOO_MUCH)?;
+    let mut ops = read_ops::<RICH>(&mut Reader::new(&ops))?;
     let mut texts =
         str::from_utf8(&texts).map_err(|_| DecodeError::BadData("text is not UTF-8"))?;
     for op in &mut ops {

@@ -128,14 +128,6 @@ pub enum Edit {
         /// What to do there.
         edit: DocumentEdit,
     },
-    /// Adds to a cell of the kind that only tests have.
-    #[cfg(feature = "trial-kind")]
-    Trial {
-        /// The cell.
-        key: Key,
-        /// How much.
-        amount: i64,
-    },
 }
 
 /// What to do at one index of a sequence.
@@ -207,8 +199,6 @@ impl Edit {
             | Self::Rich { key, .. }
             | Self::Document { key, .. }
             | Self::Tree { key, .. } => key,
-            #[cfg(feature = "trial-kind")]
-            Self::Trial { key, .. } => key,
         }
     }
 

@@ -10,8 +10,6 @@ mod sequence;
 mod set;
 mod text;
 mod tree;
-#[cfg(feature = "trial-kind")]
-mod trial;
 
 pub(super) use self::counter::CounterKind;
 pub use self::document::DocumentEditor;
@@ -25,5 +23,3 @@ pub(super) use self::set::SetKind;
 pub use self::text::TextEditor;
 pub(super) use self::text::TextKind;
 pub(super) use self::tree::TreeKind;
-#[cfg(feature = "trial-kind")]
-pub(super) use self::trial::TrialKind;

@@ -14,28 +14,28 @@ use super::patch::Patches;
 use super::value::CellValue;
 
 macro_rules! kinds {
-    ($($(#[$cfg:meta])? $kind:ident: $module:ty,)*) => {
+    ($($kind:ident: $module:ty,)*) => {
         /// A decoded CRDT.
         #[derive(Clone, Debug)]
         pub(crate) enum Live {
-            $($(#[$cfg])? $kind(Box<<$module as Kind>::Crdt>),)*
+            $($kind(Box<<$module as Kind>::Crdt>),)*
         }
 
         /// A decoded delta.
         pub(crate) enum LiveDelta {
-            $($(#[$cfg])? $kind(DeltaOf<$module>),)*
+            $($kind(DeltaOf<$module>),)*
         }
 
         #[derive(Clone, Debug)]
         pub(crate) enum LiveStep {
-            $($(#[$cfg])? $kind(StepOf<$module>),)*
+            $($kind(StepOf<$module>),)*
         }
 
         /// Runs `$body` with `$K` as the [`Kind`] that a [`CrdtKind`] names.
         macro_rules! of_kind {
             ($named:expr, $K:ident => $body:expr, $unknown:ident => $else:expr) => {
                 match $named {
-                    $($(#[$cfg])? CrdtKind::$kind => { type $K = $module; $body })*
+                    $(CrdtKind::$kind => { type $K = $module; $body })*
                     $unknown => $else,
                 }
             };
@@ -45,7 +45,7 @@ macro_rules! kinds {
         macro_rules! each {
             ($Enum:ident, $value:expr, $K:ident, $it:ident => $body:expr) => {
                 match $value {
-                    $($(#[$cfg])? $Enum::$kind($it) => { #[allow(unused)] type $K = $module; $body })*
+                    $($Enum::$kind($it) => { #[allow(unused)] type $K = $module; $body })*
                 }
             };
         }
@@ -54,7 +54,7 @@ macro_rules! kinds {
         macro_rules! both {
             ($A:ident, $B:ident, $pair:expr, $K:ident, ($a:ident, $b:ident) => $body:expr) => {
                 match $pair {
-                    $($(#[$cfg])? ($A::$kind($a), $B::$kind($b)) => { #[allow(unused)] type $K = $module; $body })*
+                    $(($A::$kind($a), $B::$kind($b)) => { #[allow(unused)] type $K = $module; $body })*
                     _ => Err(CrdtError::WrongKind),
                 }
             };
@@ -64,42 +64,42 @@ macro_rules! kinds {
             /// Decodes a state, in which local edits are by `peer`. No bytes are the empty state.
             pub(crate) fn decode(kind: CrdtKind, peer: PeerId, state: &[u8]) -> Result<Self, CrdtError> {
                 match kind {
-                    $($(#[$cfg])? CrdtKind::$kind if state.is_empty() => Ok(Self::$kind(Box::new(Crdt::new(peer)))),
-                    $(#[$cfg])? CrdtKind::$kind => Ok(Self::$kind(Box::new(Crdt::decode(peer, state)?))),)*
+                    $(CrdtKind::$kind if state.is_empty() => Ok(Self::$kind(Box::new(Crdt::new(peer)))),
+                    CrdtKind::$kind => Ok(Self::$kind(Box::new(Crdt::decode(peer, state)?))),)*
                     unknown => Err(CrdtError::UnknownKind(unknown)),
                 }
             }
 
             pub(crate) fn kind(&self) -> CrdtKind {
-                match self { $($(#[$cfg])? Self::$kind(_) => CrdtKind::$kind,)* }
+                match self { $(Self::$kind(_) => CrdtKind::$kind,)* }
             }
 
             pub(crate) fn delta_since(&self, version: &[u8]) -> Result<LiveDelta, CrdtError> {
                 let bad = |_| CrdtError::BadVersion;
                 Ok(match self {
-                    $($(#[$cfg])? Self::$kind(crdt) => {
+                    $(Self::$kind(crdt) => {
                         LiveDelta::$kind(crdt.delta_since(&serde_json::from_slice(version).map_err(bad)?))
                     })*
                 })
             }
 
             pub(crate) fn fork(&self, peer: PeerId) -> Self {
-                match self { $($(#[$cfg])? Self::$kind(crdt) => Self::$kind(Box::new(crdt.fork(peer))),)* }
+                match self { $(Self::$kind(crdt) => Self::$kind(Box::new(crdt.fork(peer))),)* }
             }
 
             pub(crate) fn no_delta(&self) -> LiveDelta {
-                match self { $($(#[$cfg])? Self::$kind(_) => LiveDelta::$kind(Default::default()),)* }
+                match self { $(Self::$kind(_) => LiveDelta::$kind(Default::default()),)* }
             }
 
             /// All of its operations, from which an empty cell becomes the same.
             pub(crate) fn whole(&self) -> LiveDelta {
-                match self { $($(#[$cfg])? Self::$kind(crdt) => LiveDelta::$kind(crdt.delta_since(&Default::default())),)* }
+                match self { $(Self::$kind(crdt) => LiveDelta::$kind(crdt.delta_since(&Default::default())),)* }
             }
 
             /// See [`Rebase::reissue`].
             pub(crate) fn reissue(&self, delta: &LiveDelta, aliases: &mut Aliases) -> Option<LiveDelta> {
                 match (self, delta) {
-                    $($(#[$cfg])? (Self::$kind(crdt), LiveDelta::$kind(delta)) => crdt.reissue(delta, aliases).map(LiveDelta::$kind),)*
+                    $((Self::$kind(crdt), LiveDelta::$kind(delta)) => crdt.reissue(delta, aliases).map(LiveDelta::$kind),)*
                     _ => None,
                 }
             }
@@ -107,7 +107,7 @@ macro_rules! kinds {
             /// For an edit of this kind.
             pub(crate) fn edit(&mut self, edit: &Edit, wall_micros: u64, patches: &mut Patches) -> Result<LiveDelta, CrdtEditError> {
                 match self {
-                    $($(#[$cfg])? Self::$kind(crdt) => {
+                    $(Self::$kind(crdt) => {
                         let (made, delta) = crdt.record(|crdt| <$module>::edit(crdt, edit, wall_micros, patches));
                         made.map(|()| LiveDelta::$kind(delta))
                     })*
@@ -119,7 +119,7 @@ macro_rules! kinds {
         impl Live {
             pub(crate) fn edit_observed(&mut self, edit: &Edit, wall_micros: u64, patches: &mut Patches) -> Result<(LiveDelta, LiveStep), CrdtEditError> {
                 match self {
-                    $($(#[$cfg])? Self::$kind(crdt) => {
+                    $(Self::$kind(crdt) => {
                         let ((made, delta), step) = crdt.observe(|crdt| crdt.record(|crdt| <$module>::edit(crdt, edit, wall_micros, patches)));
                         made.map(|()| (LiveDelta::$kind(delta), LiveStep::$kind(step)))
                     })*
@@ -129,7 +129,7 @@ macro_rules! kinds {
             /// For a delta of this replica's own.
             pub(crate) fn apply_observed(&mut self, delta: &LiveDelta, patches: &mut Patches) -> Result<LiveStep, CrdtError> {
                 match (self, delta) {
-                    $($(#[$cfg])? (Self::$kind(crdt), LiveDelta::$kind(delta)) => {
+                    $((Self::$kind(crdt), LiveDelta::$kind(delta)) => {
                         let (applied, step) = crdt.observe(|crdt| <$module>::apply(crdt, delta, patches));
                         Ok(applied.map(|()| LiveStep::$kind(step))?)
                     })*
@@ -140,7 +140,7 @@ macro_rules! kinds {
             /// `None` for a step of another kind. After an error, the delta has what was done before.
             pub(crate) fn revert(&mut self, step: &LiveStep, copies: &mut Aliases, patches: &mut Patches) -> Option<(Result<(), CrdtEditError>, LiveDelta, LiveStep)> {
                 match (self, step) {
-                    $($(#[$cfg])? (Self::$kind(crdt), LiveStep::$kind(step)) => {
+                    $((Self::$kind(crdt), LiveStep::$kind(step)) => {
                         let ((made, delta), step) = crdt.observe(|crdt| crdt.record(|crdt| <$module>::revert(crdt, step, copies, patches)));
                         Some((made, LiveDelta::$kind(delta), LiveStep::$kind(step)))
                     })*
@@ -153,20 +153,20 @@ macro_rules! kinds {
             /// See [`Kind::joined`].
             pub(crate) fn joined(kind: CrdtKind, packed: &[u8]) -> Option<Self> {
                 match kind {
-                    $($(#[$cfg])? CrdtKind::$kind => <$module>::joined(packed).map(Self::$kind),)*
+                    $(CrdtKind::$kind => <$module>::joined(packed).map(Self::$kind),)*
                     _ => None,
                 }
             }
 
             pub(crate) fn decode(kind: CrdtKind, delta: &[u8]) -> Result<Self, CrdtError> {
                 match kind {
-                    $($(#[$cfg])? CrdtKind::$kind => Ok(Self::$kind(Delta::decode(delta)?)),)*
+                    $(CrdtKind::$kind => Ok(Self::$kind(Delta::decode(delta)?)),)*
                     unknown => Err(CrdtError::UnknownKind(unknown)),
                 }
             }
 
             pub(crate) fn kind(&self) -> CrdtKind {
-                match self { $($(#[$cfg])? Self::$kind(_) => CrdtKind::$kind,)* }
+                match self { $(Self::$kind(_) => CrdtKind::$kind,)* }
             }
         }
     };
@@ -181,8 +181,6 @@ kinds! {
     Tree: super::kinds::TreeKind,
     RichText: super::kinds::RichTextKind,
     Document: super::kinds::DocumentKind,
-    #[cfg(feature = "trial-kind")]
-    Trial: super::kinds::TrialKind,
 }
 
 impl LiveDelta {

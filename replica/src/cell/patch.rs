@@ -125,7 +125,9 @@ impl Patch {
         vec![match self {
             Self::Splice { pos, delete, text, .. } => Edit::Splice { key, pos, delete, text },
             Self::Add(sum) => {
-                return in_steps(sum).map(|amount| Edit::Add { key: key.clone(), amount }).collect();
+                return in_steps(sum)
+                    .map(|amount| Edit::Add { key: key.clone(), amount })
+                    .collect();
             }
             Self::SetAdd(value) => Edit::SetAdd { key, value },
             Self::SetRemove(value) => Edit::SetRemove { key, value },

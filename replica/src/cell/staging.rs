@@ -88,6 +88,8 @@ struct Staged {
     op: StagedOp,
     /// The key at which the transaction found the cell that `op` starts from, if that is another.
     moved_from: Option<Key>,
+    /// Whether any cell has moved here, which asks for the key to be free.
+    is_destination: bool,
     /// The least that its change will take.
     bytes: usize,
     patches: Patches,
@@ -240,6 +242,9 @@ impl Staging {
         to: &Key,
     ) -> Result<(), EditError> {
         cells.kind(key).ok_or_else(|| EditError::NoSuchCell(key.clone()))?;
+        if key == to {
+            return Ok(());
+        }
         cells.kind(to).map_or(Ok(()), |_| Err(EditError::Occupied(to.clone())))?;
         let untouched = match cells.live(key) {
             Some(live) => Some(StagedOp::Edit(live.no_delta())),
@@ -258,10 +263,9 @@ impl Staging {
         cells.set(to, cell);
         self.stage(key, true, StagedOp::Delete, Patches::default());
         self.stage(to, false, op, Patches::default());
-        self.staged
-            .get_mut(to)
-            .into_iter()
-            .for_each(|staged| staged.moved_from = moved_from.clone());
+        self.staged.get_mut(to).into_iter().for_each(|staged| {
+            (staged.moved_from, staged.is_destination) = (moved_from.clone(), true)
+        });
         Ok(())
     }
 
@@ -274,6 +278,7 @@ impl Staging {
                     recreate: false,
                     op,
                     moved_from: None,
+                    is_destination: false,
                     bytes: 0,
                     patches,
                 }),
@@ -305,9 +310,12 @@ impl Staging {
     /// Those that the app has stated, and if `with_moves`, those of its moves.
     pub(crate) fn conditions(&self, cells: &dyn Workspace, with_moves: bool) -> Vec<Condition> {
         let mut conditions = self.conditions.clone();
+        let is_taken = |staged: &Staged| {
+            staged.is_destination && !staged.existed && !matches!(staged.op, StagedOp::Delete)
+        };
+        let taken = self.staged.iter().filter(|(_, staged)| with_moves && is_taken(staged));
+        conditions.extend(taken.map(|(key, _)| Condition::Absent { key: key.clone() }));
         for (key, to) in self.moves().filter(|_| with_moves) {
-            conditions
-                .extend((!self.staged[to].existed).then(|| Condition::Absent { key: to.clone() }));
             conditions.push(Condition::Move {
                 key: key.clone(),
                 target: cells.target(key),

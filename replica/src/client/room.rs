@@ -312,7 +312,7 @@ impl Room {
 
     /// Goes on as another writer, if this one is retired, or has made or deleted too much to keep track of. Returns whether it did.
     pub(crate) fn renew_writer(&mut self) -> bool {
-        let is_spent = self.content.view.has_too_many_floors()
+        let is_spent = self.content.view.needs_new_writer()
             || self.content.next_save.original().sequence >= MOST_SAVES;
         let is_due = (self.is_writer_retired || is_spent) && !self.is_held();
         if is_due {

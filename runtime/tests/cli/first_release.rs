@@ -51,7 +51,7 @@ fn an_old_folder_converges_with_a_new_one_and_keeps_its_bases_when_upgraded() {
     }
 }
 
-const TRIAL: &str = r#"{"op":"trial","key":"new","amount":7}"#;
+const NEW_KIND: &str = r#"{"op":"doc_add","key":"new","path":"/n","amount":7}"#;
 
 #[test]
 #[ignore = "needs the first release's binary"]
@@ -64,9 +64,10 @@ fn an_old_client_goes_on_without_a_new_kind_cannot_harm_it_and_gets_it_when_upgr
     let saves = |lines: &[&str]| lines.join("\n");
     old.apply("r", saves(&[r#"{"op":"put","key":"was","value":1}"#])).expect(0, "");
     new.ok(&["dump", "r"]);
-    let mixed = r#"[{"op":"trial","key":"new","amount":1},{"op":"put","key":"seen","value":2}]"#;
-    let replaced = r#"[{"op":"delete","key":"was"},{"op":"trial","key":"was","amount":3}]"#;
-    new.apply("r", saves(&[TRIAL, mixed, replaced])).expect(0, "");
+    let mixed = r#"[{"op":"doc_add","key":"new","path":"/n","amount":1},{"op":"put","key":"seen","value":2}]"#;
+    let replaced =
+        r#"[{"op":"delete","key":"was"},{"op":"rich_splice","key":"was","pos":0,"text":"x"}]"#;
+    new.apply("r", saves(&[NEW_KIND, mixed, replaced])).expect(0, "");
     let dump =
         |replica: &Replica| replica.ok(&["dump", "r"]).split_whitespace().collect::<String>();
     // One follows the log, and the other starts from a snapshot.
@@ -75,7 +76,10 @@ fn an_old_client_goes_on_without_a_new_kind_cannot_harm_it_and_gets_it_when_upgr
     old.apply("r", r#"{"op":"put","key":"new","value":0}"#).expect(3, "only a newer version");
     old.apply("r", r#"[{"op":"put","key":"new","value":0},{"op":"delete","key":"new"}]"#);
     old.apply("r", r#"{"op":"put","key":"more","value":4}"#).expect(0, "");
-    assert_eq!([&new, &upgraded].map(dump), [r#"{"more":4,"new":8,"seen":2,"was":3}"#; 2]);
+    assert_eq!(
+        [&new, &upgraded].map(dump),
+        [r#"{"more":4,"new":{"n":8},"seen":2,"was":[{"insert":"x"}]}"#; 2]
+    );
 }
 
 #[test]
@@ -85,8 +89,8 @@ fn what_an_old_hub_cannot_take_is_a_draft_that_says_so() {
     let hub = Hub::of_first_release(&world.path("hub"));
     let replica = world.replica("a").via(&hub);
     replica
-        .apply("r", [TRIAL, r#"{"op":"put","key":"k","value":1}"#].join("\n"))
-        .expect(3, "trial");
-    assert!(replica.ok(&["drafts", "r"]).contains("trial"));
+        .apply("r", [NEW_KIND, r#"{"op":"put","key":"k","value":1}"#].join("\n"))
+        .expect(3, "document");
+    assert!(replica.ok(&["drafts", "r"]).contains("document"));
     assert_eq!(world.replica("b").via(&hub).ok(&["get", "r", "k"]), "1");
 }

@@ -323,3 +323,25 @@ async fn a_hub_serves_clients_and_plain_links_on_tcp_and_unix_sockets() {
         assert!(link.1.receive().await.unwrap().starts_with(br#"{"Snapshot":{"epoch":2"#));
     }
 }
+
+#[tokio::test]
+async fn peers_merge_documents_and_undo_their_own_edits() {
+    let folder = tempfile::tempdir().unwrap();
+    let ((one, ada), (other, bob)) =
+        (open(builder(&folder, "ada")).await, open(builder(&folder, "bob")).await);
+    let undo = ada.undo_manager(syncline::UndoOptions::default().prefix("")).unwrap();
+    for (room, name) in [(&ada, "ada"), (&bob, "bob")] {
+        room.edit(|tx| {
+            tx.document("d")?
+                .set(&format!("/people/{name}"), &1)
+                .and(tx.rich_text("r")?.insert(0, name))
+        })
+        .unwrap();
+    }
+    link(&one, &other);
+    ada.sync().await.unwrap();
+    undo.undo().unwrap().unwrap();
+    ada.sync().await.unwrap();
+    let shown = ["d", "r"].map(|key| bob.get(key).unwrap().to_string());
+    assert_eq!(shown, [r#"{"people":{"bob":1}}"#, r#"[{"insert":"bob"}]"#]);
+}

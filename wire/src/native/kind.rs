@@ -7,20 +7,20 @@ use serde::{Deserialize, Serialize};
 /// Each row is a variant, its number in protobuf, its name, and the feature of the handshake without which
 /// no peer is sent it. The first release's kinds need none.
 macro_rules! kinds {
-    ($($(#[doc = $doc:literal])* $(#[cfg($cfg:meta)])? $kind:ident = $number:literal, $name:literal, $feature:expr;)*) => {
+    ($($(#[doc = $doc:literal])* $kind:ident = $number:literal, $name:literal, $feature:expr;)*) => {
         /// The type of a CRDT cell.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum CrdtKind {
-            $($(#[doc = $doc])* $(#[cfg($cfg)])? #[serde(rename = $name)] $kind,)*
+            $($(#[doc = $doc])* #[serde(rename = $name)] $kind,)*
         }
 
         impl CrdtKind {
             /// Every kind that this build has.
-            pub const ALL: &[Self] = &[$($(#[cfg($cfg)])? Self::$kind,)*];
+            pub const ALL: &[Self] = &[$(Self::$kind,)*];
 
             const fn row(self) -> (u8, &'static str, Option<&'static str>) {
-                match self { $($(#[cfg($cfg)])? Self::$kind => ($number, $name, $feature),)* }
+                match self { $(Self::$kind => ($number, $name, $feature),)* }
             }
         }
     };
@@ -43,9 +43,6 @@ kinds! {
     RichText = 7, "rich_text", Some("syncline-rich-text");
     /// Nested JSON whose parts merge and move.
     Document = 8, "document", Some("syncline-document");
-    /// A counter that no release has, for testing how peers get on without a kind.
-    #[cfg(feature = "trial-kind")]
-    Trial = 52, "trial", Some("syncline-trial-kind");
 }
 
 impl CrdtKind {

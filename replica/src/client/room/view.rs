@@ -43,6 +43,8 @@ pub(crate) struct View {
     pub(crate) changes: Changes,
     /// The clocks of CRDTs that were rolled back or deleted, so that no operation id is used again.
     clock_floors: HashMap<Key, u64>,
+    /// Whether a cell with queued edits may have moved. They will follow it, with ids that its new key knows nothing of.
+    has_stray_edits: bool,
 }
 
 #[derive(Debug, Default)]
@@ -71,6 +73,7 @@ impl View {
             decoded: VecDeque::new(),
             changes: Changes::default(),
             clock_floors: HashMap::new(),
+            has_stray_edits: false,
         }
     }
 
@@ -123,11 +126,22 @@ impl View {
     }
 
     pub(crate) fn forget_floors(&mut self) {
-        self.clock_floors = HashMap::new();
+        (self.clock_floors, self.has_stray_edits) = Default::default();
     }
 
-    pub(crate) fn has_too_many_floors(&self) -> bool {
-        self.clock_floors.len() > MOST_FLOORS.max(self.shown.cells.len())
+    /// Whether this writer can no longer be sure of using each operation id once, or only at too great a cost.
+    pub(crate) fn needs_new_writer(&self) -> bool {
+        self.has_stray_edits || self.clock_floors.len() > MOST_FLOORS.max(self.shown.cells.len())
+    }
+
+    /// Notes that someone else has ended a cell's generation.
+    pub(crate) fn note_ended(&mut self, key: &Key) {
+        let is_crdt = self.get(key.as_str()).is_none_or(|cell| cell.clock().is_some());
+        self.has_stray_edits |= is_crdt && self.pending.last(key).is_some();
+    }
+
+    pub(crate) fn pending_keys(&self) -> impl Iterator<Item = &Key> {
+        self.pending.keys()
     }
 
     pub(crate) fn peer(&self) -> PeerId {
@@ -261,6 +275,9 @@ impl View {
     /// Shows another writer's accepted change, unless a queued one hides it.
     pub(crate) fn merge(&mut self, change: &Change) {
         let key = &change.key;
+        if change.recreate || change.op == Op::Delete {
+            self.note_ended(key);
+        }
         if self.pending.is_overwritten(key) {
             return;
         }

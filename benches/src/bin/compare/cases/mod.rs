@@ -1,6 +1,7 @@
 //! The families of cases. To add one, write a module and list its `run` here.
 
 mod collections;
+mod document;
 mod editors;
 mod folder;
 mod histories;
@@ -8,6 +9,8 @@ mod hocuspocus;
 mod hub;
 mod isolation;
 mod outbox;
+mod rich;
+mod rich_editors;
 mod room;
 mod rope;
 mod text_local;
@@ -25,6 +28,8 @@ pub const FAMILIES: &[fn(&mut Comparison) -> Result<()>] = &[
     text_remote::run,
     text_merge::run,
     text_stored::run,
+    rich::run,
+    document::run,
     room::run,
     collections::run,
     wire::run,

@@ -78,6 +78,12 @@ impl Content {
 
     /// Replaces the confirmed cells, and ends the queued saves that the new ones contain.
     pub(crate) fn install(&mut self, cells: CellMap, marks: &[Mark], epoch: Epoch) {
+        let is_ended = |key: &&Key| {
+            let before = self.confirmed.get(key.as_str()).map(|cell| cell.generation);
+            before.is_some() && before != cells.get(key.as_str()).map(|cell| cell.generation)
+        };
+        let ended = Vec::from_iter(self.view.pending_keys().filter(is_ended).cloned());
+        ended.iter().for_each(|key| self.view.note_ended(key));
         let changed = self.confirmed.install(cells);
         self.view.install(changed, &self.confirmed);
         for first in self.queue.firsts() {

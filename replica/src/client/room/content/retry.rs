@@ -1,6 +1,6 @@
 //! Making a draft's edits again, on the characters, items and nodes that they were first made on.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use syncline_wire::Key;
 use syncline_wire::native::CrdtKind;
@@ -18,27 +18,18 @@ impl Content {
         staging: &mut Staging,
     ) -> Result<Renames, EditError> {
         let edits = draft.edits();
-        let moved = HashSet::<&Key>::from_iter(edits.iter().flat_map(|edit| match edit {
-            Edit::Move { key, to } => vec![key, to],
-            _ => Vec::new(),
-        }));
-        let deletions =
-            edits.iter().zip(0..).filter(|(edit, _)| matches!(edit, Edit::Delete { .. }));
-        let last_deletions =
-            HashMap::<&Key, usize>::from_iter(deletions.map(|(edit, at)| (edit.key(), at)));
         let (mut renames, mut is_reissued) = (Renames::new(), HashMap::new());
-        for (edit, at) in edits.iter().zip(0..) {
+        for (edit, last_key) in edits.iter().zip(last_keys(edits)) {
             let key = edit.key();
-            let kind = edit.weigh().map(|(kind, _)| kind).filter(|_| !moved.contains(key));
-            let is_made = match (kind, is_reissued.get(key)) {
+            let is_made = match (edit.weigh(), last_key) {
                 (None, _) => false,
                 // Its cell is deleted afterwards, so it need not fit.
-                (Some(_), _) if last_deletions.get(key) > Some(&at) => true,
-                (Some(_), Some(is_reissued)) => *is_reissued,
-                (Some(kind), None) => {
+                (Some(_), None) => true,
+                (Some(_), Some(last)) if is_reissued.contains_key(last) => is_reissued[last],
+                (Some((kind, _)), Some(last)) => {
                     let delta =
-                        self.reissue(draft, key, kind, staging.may_be_done, &mut renames)?;
-                    is_reissued.insert(key, delta.is_some());
+                        self.reissue(draft, [key, last], kind, staging.may_be_done, &mut renames)?;
+                    is_reissued.insert(last, delta.is_some());
                     delta
                         .map(|delta| staging.apply_delta(&mut self.workspace(), key, delta))
                         .transpose()?
@@ -53,11 +44,12 @@ impl Content {
         Ok(renames)
     }
 
-    /// A draft's edits of one cell as new operations, or `None` to make them by their positions.
+    /// A draft's edits of one cell as new operations, or `None` to make them by their positions. The draft has
+    /// them under the key that the cell ends up with.
     fn reissue(
         &mut self,
         draft: &Draft,
-        key: &Key,
+        [key, last]: [&Key; 2],
         kind: CrdtKind,
         may_be_done: bool,
         renames: &mut Renames,
@@ -65,7 +57,7 @@ impl Content {
         let mut deltas = draft
             .deltas()
             .iter()
-            .filter(|made| made.key == *key)
+            .filter(|made| made.key == *last)
             .filter_map(|made| made.decode())
             .peekable();
         let is_absent = self.view.get(key.as_str()).is_none();
@@ -74,19 +66,23 @@ impl Content {
         }
         let live =
             self.view.get(key.as_str()).and_then(Visible::crdt).filter(|live| live.kind() == kind);
+        let is_empty =
+            is_absent || live.is_some_and(|live| live.len() == 0 && kind != CrdtKind::Tree);
         let is_named = live.is_some() && deltas.peek().is_some();
         let aliases = self.drafts.aliases.entry(key.clone()).or_default();
         let reissued = deltas.find_map(|delta| {
             let (delta, added) = (live?.reissue(&delta, aliases), aliases.take_added());
-            delta.inspect(|_| renames.push((key.clone(), added)))
+            delta.inspect(|_| renames.push((last.clone(), added)))
         });
         if is_absent {
             self.view.set(key, None);
         }
         let base = draft.depends_on().filter(|base| self.drafts.get(*base).is_some());
-        // Without its neighbours, an insertion can still go to its position and harm nothing.
-        let is_harmless =
-            || draft.edits().iter().filter(|edit| edit.key() == key).all(Edit::only_inserts);
+        // Where there is nothing, an insertion cannot land in the wrong place.
+        let is_harmless = || {
+            is_empty
+                && draft.edits().iter().filter(|edit| edit.key() == key).all(Edit::only_inserts)
+        };
         match base {
             _ if reissued.is_some() || !is_named || may_be_done => Ok(reissued),
             Some(base) => Err(EditError::NeedsDraft { draft: draft.id(), base }),
@@ -94,4 +90,22 @@ impl Content {
             None => Err(EditError::Gone(key.clone())),
         }
     }
+}
+
+/// For each edit, the key that its cell has after all of them, unless it is deleted.
+fn last_keys(edits: &[Edit]) -> Vec<Option<&Key>> {
+    let mut fates = HashMap::<&Key, Option<&Key>>::new();
+    let mut keys = Vec::new();
+    for edit in edits.iter().rev() {
+        match edit {
+            Edit::Delete { key } => _ = fates.insert(key, None),
+            Edit::Move { key, to } => {
+                _ = fates.insert(key, fates.get(to).copied().unwrap_or(Some(to)))
+            }
+            _ => {}
+        }
+        keys.push(fates.get(edit.key()).copied().unwrap_or(Some(edit.key())));
+    }
+    keys.reverse();
+    keys
 }

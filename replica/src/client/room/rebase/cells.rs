@@ -1,6 +1,6 @@
 //! What the saves that have come back leave of each cell, and what that makes of later changes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use syncline_crdt::rebase::{Cause, Withdrawn};
 use syncline_wire::native::{Change, Condition, CrdtKind, Op, ReasonCode, Save, SaveId, Target};
@@ -41,14 +41,17 @@ impl Cells {
         confirmed: &Confirmed,
     ) {
         self.withdraw_prediction(queued, &[]);
-        let is_contested =
-            matches!(code, Some(ReasonCode::ConditionFailed | ReasonCode::WrongKind));
+        let guarded = HashSet::<&Key>::from_iter(queued.save.conditions.iter().map(Condition::key));
+        let is_contested = |key| match code {
+            Some(ReasonCode::ConditionFailed) => guarded.contains(key),
+            other => other == Some(ReasonCode::WrongKind),
+        };
         for change @ Change { key, target, .. } in &queued.save.changes {
             let remains = match &change.op {
                 Op::Delete => Remains::Undeleted,
                 _ if change.recreate => Remains::Undeleted,
                 // The cell may be someone else's, which a later deletion was not meant for.
-                Op::Put(_) if is_contested => Remains::Gone,
+                Op::Put(_) if is_contested(key) => Remains::Gone,
                 Op::Put(_) => Remains::Cell(Target::Any),
                 Op::Edit { kind, .. }
                     if has_lost_its_cell(queued, change, *kind, code, confirmed) =>
