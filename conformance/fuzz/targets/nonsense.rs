@@ -124,9 +124,9 @@ impl<'a> Nonsense<'a> {
 
     fn change(&mut self, writer: usize) -> Change {
         let op = match self.below(KINDS.len() + 2) {
-            6 => Op::Put(Value::Json(self.json())),
-            7 => Op::Delete,
-            kind => Op::Edit { kind: KINDS[kind], delta: self.delta(kind, writer) },
+            0 => Op::Put(Value::Json(self.json())),
+            1 => Op::Delete,
+            n => Op::Edit { kind: KINDS[n - 2], delta: self.delta(n - 2, writer) },
         };
         let target = self.rarely(|this| Target::Generation(this.epoch()));
         let target = target.or(self.rarely(|this| Target::SameAs(this.id()))).unwrap_or_default();
@@ -187,7 +187,7 @@ impl<'a> Nonsense<'a> {
 
     fn cell(&mut self) -> Cell {
         let content = match self.below(KINDS.len() + 1) {
-            6 => Content::Value(Value::Json(self.json())),
+            kind if kind == KINDS.len() => Content::Value(Value::Json(self.json())),
             kind => Content::Crdt {
                 kind: KINDS[kind],
                 state: self.rarely(|this| this.delta(kind, 0)).unwrap_or_default(),

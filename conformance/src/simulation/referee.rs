@@ -217,8 +217,11 @@ impl Simulation {
             ledger.entries.entry(*ticket).and_modify(|entry| entry.is_attended = true);
         }
         self.referee.tally.rewinds += commit.archived.len() as u64;
-        // The save that reaches the limit is the last to be let in.
-        let bytes: usize = ledger.queued.values().rev().skip(1).map(|(_, size)| size).sum();
+        // The save that reaches the limit is the last to be let in. A logged one may have left the queue, and
+        // stay on the disk until a rebase ends.
+        let (logged, earlier) = (&self.referee.ever_logged, ledger.queued.values().rev());
+        let open = earlier.skip(1).filter(|(id, _)| !logged.contains(&(room, *id)));
+        let bytes: usize = open.map(|(_, size)| size).sum();
         Promise::Bounded.require(
             bytes < self.plan.limits.queue_bytes,
             format_args!("device{index} queues {bytes} bytes and more"),

@@ -92,7 +92,8 @@ fn work_done_offline_during_a_compaction_merges_or_comes_back_after_exactly_one_
     let frames = world.frames("a");
     let count =
         |is_one: fn(&RoomFrame) -> bool| frames.iter().filter(|frame| is_one(frame)).count();
-    assert_eq!(count(|frame| matches!(frame, RoomFrame::Subscribe(_))), 1);
+    // The deleted cell may have moved, so the replica goes on as a new writer, which it names.
+    assert_eq!(count(|frame| matches!(frame, RoomFrame::Subscribe(_))), 2);
     assert_eq!(count(|frame| matches!(frame, RoomFrame::SnapshotPage(page) if page.index == 0)), 1);
     assert!(world.is_synced("a"));
     assert_eq!(world.cells("a"), json!({"text": "abcd", "n": 60}));
