@@ -200,3 +200,37 @@ fn undo_leaves_what_others_have_written() {
     steps.iter().rev().for_each(|step| ada.revert(step, &mut copies).unwrap());
     assert_eq!(shown(&ada), json!({ "cards": [{ "title": "b", "done": true }], "n": 1 }));
 }
+
+#[test]
+fn undo_only_empties_what_was_created_on_the_way() {
+    let base = document(json!({ "cards": [{}] }));
+    let write = |it: &mut Document, word: &str| {
+        it.insert("/new/-", word).and(it.add("/cards/0/votes", 1))?;
+        it.set(&format!("/names/{word}"), &1).and(it.splice("/cards/0/about", 0, 0, word))
+    };
+    let undone = |it: &mut Document| {
+        let step = it.observe(|it| write(it, "ada").unwrap()).1;
+        it.revert(&step, &mut Aliases::for_copies())
+    };
+    let left =
+        json!({ "new": ["bob"], "names": { "bob": 1 }, "cards": [{ "votes": 1, "about": "bob" }] });
+    assert_eq!(merged(&base, &undone, &|it| write(it, "bob")), always(left));
+}
+
+#[test]
+fn a_replaced_list_that_another_has_added_to_is_not_undone() {
+    let mut ada = document(json!({ "todo": [1] }));
+    let step = ada.observe(|it| it.set("/todo", &[7])).1;
+    let mut bob = ada.fork(PeerId::new(2));
+    bob.insert("/todo/-", &8).unwrap();
+    ada.merge(&bob).unwrap();
+    ada.revert(&step, &mut Aliases::for_copies()).unwrap();
+    assert_eq!(shown(&ada), json!({ "todo": [7, 8] }));
+}
+
+#[test]
+fn an_item_moves_into_the_one_after_it() {
+    let mut outline = document(json!({ "l": [{ "n": 1 }, { "n": 2 }] }));
+    outline.move_to("/l/0", "/l/0/kid").unwrap();
+    assert_eq!(shown(&outline), json!({ "l": [{ "n": 2, "kid": { "n": 1 } }] }));
+}

@@ -41,6 +41,11 @@ impl Model {
     }
 
     fn splice(&mut self, pos: usize, delete: usize, text: &str, (clock, peer): Id) {
+        if delete > 0 && !text.is_empty() {
+            self.splice(pos + 1, delete - 1, "", (clock, peer));
+            self.splice(pos + 1, 0, text, (clock + delete as u64 - 1, peer));
+            return self.splice(pos, 1, "", (clock, peer));
+        }
         self.visible()[pos..pos + delete]
             .iter()
             .for_each(|id| self.characters.get_mut(id).unwrap().2 = true);

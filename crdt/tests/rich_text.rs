@@ -150,7 +150,7 @@ fn a_quill_delta_comes_back_and_exports() {
     );
     assert_eq!(
         text.content().to_markdown(),
-        "## Plan\n\na \\<b\\> [**go**](<https://x.example/?a=1\\&b>)![\"cat\"](<cat.png>)bad\n\n1. one\n    - [x] two\n\n\
+        "## Plan\n\na \\<b\\> [**go**](<https://x.example/?a=1&amp;b>)![\"cat\"](<cat.png>)bad\n\n1. one\n    - [x] two\n\n\
          > said\n\n````rust\na < b\n```\n````\n\n| k |\n| --- |\n| v\\|w |\n"
     );
 }
@@ -289,4 +289,63 @@ fn a_plain_text_takes_no_rich_operations() {
         bytes[0] = b't';
         assert!(TextDelta::decode(&bytes).is_err());
     }
+}
+
+fn quill(delta: serde_json::Value) -> JsonValue {
+    JsonValue::new(&delta).unwrap()
+}
+
+#[test]
+fn typing_over_a_marked_word_keeps_its_marks() {
+    let mut text = RichText::new(PeerId::new(1));
+    text.insert(0, "a bold c").and_then(|()| text.mark(2..6, "bold", true)).unwrap();
+    text.splice(2, 4, "new").unwrap();
+    assert_eq!(text.content().to_markdown(), "a **new** c\n");
+}
+
+#[test]
+fn resolved_comments_displace_no_formatting() {
+    let mut text = RichText::new(PeerId::new(1));
+    text.insert(0, "word").and_then(|()| text.mark(0..4, "bold", true)).unwrap();
+    for id in 0..300 {
+        text.mark(0..4, "comment", id).and_then(|()| text.unmark(0..4, "comment", id)).unwrap();
+        text.content();
+    }
+    for text in [text.fork(PeerId::new(2)), text] {
+        assert_eq!(text.content().to_markdown(), "**word**\n");
+    }
+}
+
+#[test]
+fn a_marks_value_has_a_limit() {
+    let mut text = RichText::new(PeerId::new(1));
+    text.insert(0, "a").and_then(|()| text.mark(0..1, "link", "x".repeat(4094))).unwrap();
+    assert!(text.mark(0..1, "link", "x".repeat(4095)).is_err());
+}
+
+#[test]
+fn quill_formats_the_last_line_and_leaves_what_it_cannot_express() {
+    let mut text = RichText::new(PeerId::new(1));
+    let format = |formats| quill(json!([{ "retain": 2 }, { "retain": 1, "attributes": formats }]));
+    text.insert(0, "ab").unwrap();
+    assert!(text.apply_quill(&format(json!({ "list": "none" }))).is_err() && text.len() == 2);
+    text.apply_quill(&format(json!({ "header": 1 }))).unwrap();
+    assert_eq!(text.content().to_markdown(), "# ab\n");
+
+    let callout = Block::new("callout").with("color", "red").within(["quote"]);
+    text.set_block(0, &callout).unwrap();
+    text.apply_quill(&format(json!({ "align": "center", "indent": 1 }))).unwrap();
+    assert_eq!(text.block_at(0), callout.with("align", "center").within(["quote", "list"]));
+}
+
+#[test]
+fn markdown_changes_no_address_and_no_structure() {
+    let markdown = |delta| RichContent::from_quill(&quill(delta)).unwrap().to_markdown();
+    let link = json!([{ "insert": "x", "attributes": { "link": "javascript&colon;\\>" } }]);
+    assert_eq!(markdown(link), "[x](<javascript&amp;colon;%5C%3E>)\n");
+    let item = |text, indent| json!({ "insert": text, "attributes": { "list": "bullet", "indent": indent } });
+    assert_eq!(markdown(json!([item("a\n", 0), item("\n", 1)])), "- a\n    - <br>\n");
+    let block = json!({ "type": "bullet", "path": ["quote"], "attributes": {} });
+    let quoted = json!({ "insert": "a\n", "attributes": { "block": block } });
+    assert_eq!(markdown(json!([quoted, item("b\n", 1)])), "> - a\n- b\n");
 }

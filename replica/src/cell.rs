@@ -25,7 +25,7 @@ pub(crate) use self::live::{Live, LiveDelta, LiveStep};
 pub use self::map::CellMap;
 pub(crate) use self::patch::Patches;
 pub use self::patch::{Origin, Patch};
-pub(crate) use self::staging::{CellStep, Coverage, Staging, Step, Workspace};
+pub(crate) use self::staging::{CellStep, Coverage, Generation, Staging, Step, Workspace};
 pub(crate) use self::transaction::Lender;
 pub use self::transaction::Transaction;
 pub use self::value::{CellKind, CellValue, TreeNode};

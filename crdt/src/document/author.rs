@@ -1,6 +1,6 @@
 //! Making local operations. Their callers have checked that they can be made.
 
-use super::delta::{Action, At, Op, Recorded, Target};
+use super::delta::{Action, At, Op, Recorded, Target, Vacated};
 use super::moves::Late;
 use super::nodes::{Body, NodeIndex};
 use super::{Document, NodeKind};
@@ -91,7 +91,15 @@ impl Document {
         }
     }
 
+    fn note_leaving(&mut self, node: NodeIndex) {
+        if let Some((logged, At::Key(key, _))) = self.standing(node) {
+            let (placement, parent, key) = (logged.op.id, self.name(logged.parent), key.clone());
+            self.recording.note(|| Recorded::Vacated(Vacated { placement, parent, key }));
+        }
+    }
+
     fn remove_one(&mut self, node: NodeIndex) {
+        self.note_leaving(node);
         let below = self.descendants(node).into_iter();
         let mut seen =
             Vec::from_iter(below.filter_map(|(_, below)| self.move_of(self.node(below).placement)));
@@ -120,6 +128,7 @@ impl Document {
 
     pub(super) fn move_node(&mut self, node: NodeIndex, spot: Spot<'_>) {
         self.remove_hidden_by(node);
+        self.note_leaving(node);
         let (to, revives) = (self.target(spot), self.standing(node).is_none());
         self.author(Action::Move { node: self.named(node), to, revives });
     }

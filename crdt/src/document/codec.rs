@@ -1,7 +1,7 @@
 //! The bytes of a document's delta: its links, its operations, and its texts' operations.
 
 use super::NodeKind;
-use super::delta::{Action, At, DocumentDelta, Link, Op, Target};
+use super::delta::{Action, At, DocumentDelta, Link, Op, Target, Vacated};
 use crate::encoding::{Part, Reader, Writer, ensure};
 use crate::id::{Anchor, Id};
 use crate::{DecodeError, JsonValue, PeerId, RichTextDelta};
@@ -25,11 +25,19 @@ const KEYED: u8 = 1 << 4;
 /// The author follows. Otherwise it is that of the operation before, or of the first link.
 const NEW_AUTHOR: u8 = 1 << 5;
 
+/// The flags that a delta starts with.
+const CATCH_UP: u8 = 1;
+const VACATES: u8 = 1 << 1;
+
 const OUT_OF_RANGE: &str = "a counter is out of range";
 
 impl Part for DocumentDelta {
     fn write(&self, writer: &mut Writer) {
-        writer.byte(self.is_catch_up.into());
+        let vacates = !self.vacated.is_empty();
+        writer.byte((CATCH_UP * u8::from(self.is_catch_up)) | (VACATES * u8::from(vacates)));
+        if vacates {
+            self.vacated.write(writer);
+        }
         writer.count(self.links.len());
         for link in &self.links {
             writer.peer(link.peer);
@@ -56,10 +64,25 @@ impl Part for DocumentDelta {
     }
 }
 
+impl Part for Vacated {
+    fn write(&self, writer: &mut Writer) {
+        self.placement.write(writer);
+        self.parent.write(writer);
+        writer.bytes(self.key.as_bytes());
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let (placement, parent) = (Id::read(reader)?, Part::read(reader)?);
+        Ok(Self { placement, parent, key: reader.text()?.into() })
+    }
+}
+
 impl DocumentDelta {
     pub(super) fn read_links(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let (flag, count) = (reader.byte()?, reader.count()?);
-        ensure(flag <= 1, "a flag is neither 0 nor 1")?;
+        let flags = reader.byte()?;
+        ensure(flags <= CATCH_UP | VACATES, "a flag is unknown")?;
+        let vacated = if flags & VACATES == 0 { Vec::new() } else { Part::read(reader)? };
+        let count = reader.count()?;
         let link = |_| {
             let (peer, from, ticks) = (reader.peer()?, reader.number()?, reader.number()?);
             Ok(Link {
@@ -69,7 +92,7 @@ impl DocumentDelta {
             })
         };
         let links = (0..count).map(link).collect::<Result<_, DecodeError>>()?;
-        Ok(Self { links, is_catch_up: flag == 1, ..Self::default() })
+        Ok(Self { links, vacated, is_catch_up: flags & CATCH_UP != 0, ..Self::default() })
     }
 
     /// The operations that follow its links.

@@ -15,6 +15,8 @@ pub struct DocumentDelta {
     pub(super) ops: Vec<Op>,
     /// The edits of texts, which come after the other operations.
     pub(super) leaves: Vec<(Id, RichTextDelta)>,
+    /// They change nothing, and are there for a rebase.
+    pub(super) vacated: Vec<Vacated>,
     /// Whether it leaves out overwritten values. It then links every author, so that what overwrote them is not missed.
     pub(super) is_catch_up: bool,
 }
@@ -25,6 +27,14 @@ pub(super) struct Link {
     pub peer: PeerId,
     pub from: u64,
     pub to: u64,
+}
+
+/// A key of a map that a move or a removal has left free, and the operation that had filled it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Vacated {
+    pub placement: Id,
+    pub parent: Option<Id>,
+    pub key: CompactString,
 }
 
 /// One tick. All that it names is older.
@@ -82,6 +92,7 @@ pub(super) enum At {
 pub(super) enum Recorded {
     Op(Op),
     Leaf(Id, RichTextDelta),
+    Vacated(Vacated),
 }
 
 impl Action {
@@ -120,6 +131,7 @@ impl DocumentDelta {
             match part {
                 Recorded::Op(op) => delta.ops.push(op),
                 Recorded::Leaf(node, edits) => delta.add_leaf(node, edits),
+                Recorded::Vacated(vacated) => delta.vacated.push(vacated),
             }
         }
         delta
@@ -172,6 +184,7 @@ impl Delta for DocumentDelta {
             }
         }
         self.ops.extend(later.ops);
+        self.vacated.extend(later.vacated);
         later.leaves.into_iter().for_each(|(node, edits)| self.add_leaf(node, edits));
         self.is_catch_up |= later.is_catch_up;
     }

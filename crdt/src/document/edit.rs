@@ -68,7 +68,7 @@ impl Document {
     }
 
     /// Makes the smallest edit that it finds after which the document reads as `value`. An item that is now elsewhere is
-    /// moved, if it is unchanged or has the same member `id`. Texts and counters stay what they are.
+    /// moved, if no other has its member `id`, or it is unchanged and in the same or a sibling list. Texts and counters stay what they are.
     pub fn update(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), EditError> {
         self.put("", &json(value)?, true)
     }
@@ -102,10 +102,11 @@ impl Document {
     /// Moves a node to where [`insert`](Self::insert) would put one. As in JSON Patch, `to` counts it as gone from `from`.
     pub fn move_to(&mut self, from: &str, to: &str) -> Result<(), EditError> {
         let node = self.find_below_root(from)?;
-        if to.strip_prefix(from).is_some_and(|below| below.starts_with('/')) {
-            return Err(bad_path(to, PathProblem::Cycle));
-        }
-        let walk = self.walk(to, Some(node))?;
+        // Below an item's own path is the item after it, if there is one.
+        let is_below = to.strip_prefix(from).is_some_and(|below| below.starts_with('/'));
+        let walk = self.walk(to, Some(node));
+        let walk =
+            walk.map_err(|error| if is_below { bad_path(to, PathProblem::Cycle) } else { error })?;
         match self.next(&walk)? {
             _ if self.ancestry(walk.parent).any(|above| above == node) => {
                 Err(walk.fails(PathProblem::Cycle))
@@ -168,7 +169,9 @@ impl Document {
             Some((_, other)) => Err(walk.fails(PathProblem::Kind(other))),
             None => {
                 self.check_spot(&walk, 0).and_then(|()| trial())?;
-                self.make_spot(&walk, false).map(|spot| self.create_node(spot, kind))
+                let leaf = self.make_spot(&walk, false).map(|spot| self.create_node(spot, kind))?;
+                self.note_implicit(leaf);
+                Ok(leaf)
             }
         }
     }

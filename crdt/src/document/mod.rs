@@ -11,6 +11,7 @@ mod check;
 mod codec;
 mod delta;
 mod edit;
+mod identified;
 mod list;
 mod moves;
 mod nodes;

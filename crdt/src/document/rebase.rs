@@ -1,7 +1,10 @@
 //! Rebasing and reissuing a document's deltas.
 
-use super::delta::{Action, At, Link, Op, Recorded, Target};
-use super::nodes::ROOT;
+use compact_str::CompactString;
+use foldhash::{HashMap, HashSet};
+
+use super::delta::{Action, At, Link, Op, Recorded, Target, Vacated};
+use super::nodes::{NodeIndex, ROOT};
 use super::{Document, DocumentDelta, NodeKind};
 use crate::Crdt;
 use crate::id::Id;
@@ -9,6 +12,28 @@ use crate::rebase::{Aliases, Cause, Rebase, Site, Trace, Withdrawn};
 
 fn site(node: Option<Id>) -> Site {
     Site { scope: None, node }
+}
+
+/// Fails if an operation counts on a key's being free that is not. A plain value can do without, until it leaves.
+fn check_keys(id: Id, action: &Action, withdrawn: &mut Withdrawn) -> Result<(), Cause> {
+    if let Action::Move { node, .. } | Action::Remove { node, .. } = action {
+        withdrawn.covers.get(node).map_or(Ok(()), |cause| Err(*cause))?;
+    }
+    let Some(Target { parent, at: At::Key(key, _) }) = action.target() else { return Ok(()) };
+    match (withdrawn.unvacated.get(&(*parent, key.clone())), action) {
+        (Some(&cause), Action::Create { kind: NodeKind::Value, .. }) => {
+            withdrawn.covers.insert(id, cause);
+            Ok(())
+        }
+        (cause, _) => cause.map_or(Ok(()), |cause| Err(*cause)),
+    }
+}
+
+/// What a delta that is being made again has done to keys so far.
+#[derive(Default)]
+struct Reissuing {
+    left: HashSet<NodeIndex>,
+    next_generations: HashMap<(Option<Id>, CompactString), u64>,
 }
 
 impl Rebase for Document {
@@ -21,6 +46,11 @@ impl Rebase for Document {
                 _ => (None, Trace::Nothing),
             };
             withdrawn.add((site(parent), op.id, 1), 0, cause, trace);
+        }
+        for Vacated { placement, parent, key } in &delta.vacated {
+            if withdrawn.require(None, *placement, 1).is_ok() {
+                withdrawn.unvacated.insert((*parent, key.clone()), cause);
+            }
         }
         delta
             .leaves
@@ -38,6 +68,7 @@ impl Rebase for Document {
             .iter_mut()
             .for_each(|link| link.from = withdrawn.previous(None, link.peer, link.from));
         for Op { id, action } in &mut delta.ops {
+            check_keys(*id, action, withdrawn)?;
             let (node, target) = action.parts_mut();
             if let Some(node) = node {
                 *node = withdrawn.target(None, *node, 1, *id)?;
@@ -84,6 +115,7 @@ impl Rebase for Document {
         let is_there = |name: Id| {
             is_new(name) || self.created_by(name).and_then(|node| self.depth(node)).is_some()
         };
+        let mut keys = Reissuing::default();
         for op in &delta.ops {
             clock.counter = clock.counter.checked_add(1)?;
             let mut action = op.action.clone();
@@ -93,10 +125,12 @@ impl Rebase for Document {
                 seen.retain(|id| id.counter < clock.counter);
                 seen.sort_unstable();
             }
+            let created = if let Action::Create { kind, .. } = action { Some(kind) } else { None };
             let (node, target) = action.parts_mut();
             if let Some(node) = node {
                 *node =
                     Some(aliases.of(None, *node)).filter(|node| !needs_node || is_there(*node))?;
+                keys.left.extend(self.created_by(*node).filter(|_| !needs_node));
             }
             if let Some(Target { parent, at }) = target {
                 *parent = parent.map(|parent| aliases.of(None, parent));
@@ -104,14 +138,19 @@ impl Rebase for Document {
                 match at {
                     At::Slot(anchor) => *anchor = anchor.map(|id| aliases.of(None, id)),
                     At::Key(key, generation) => {
-                        *generation =
-                            self.generation_for(*parent, key, *generation).min(clock.counter - 1)
+                        let place = (*parent, key.clone());
+                        let next = self.generation_for(place, *generation, created, &mut keys)?;
+                        *generation = next.min(clock.counter - 1)
                     }
                 }
                 aliases.add(None, op.id, clock, 1);
             }
             parts.push(Recorded::Op(Op { id: clock, action }));
         }
+        parts.extend(delta.vacated.iter().cloned().map(|Vacated { placement, parent, key }| {
+            let parent = parent.map(|parent| aliases.of(None, parent));
+            Recorded::Vacated(Vacated { placement: aliases.of(None, placement), parent, key })
+        }));
         for (leaf, edits) in &delta.leaves {
             let (leaf, edits) = (
                 Some(aliases.of(None, *leaf)).filter(|leaf| is_there(*leaf))?,
@@ -130,19 +169,31 @@ impl Rebase for Document {
 }
 
 impl Document {
-    /// What is created again under a key joins what is shown there if it would have at first, and otherwise covers it.
-    fn generation_for(&self, parent: Option<Id>, key: &str, first: u64) -> u64 {
-        let Some(entry) = parent
-            .map_or(Some(ROOT), |name| self.created_by(name))
-            .and_then(|map| self.entry(map, key))
-        else {
-            return first;
+    /// A plain value that is created again covers what is under its key. Anything else joins that, as if they had been created apart,
+    /// and fails if it cannot.
+    fn generation_for(
+        &self,
+        (parent, key): (Option<Id>, CompactString),
+        first: u64,
+        created: Option<NodeKind>,
+        Reissuing { left, next_generations }: &mut Reissuing,
+    ) -> Option<u64> {
+        let map = parent.map_or(Some(ROOT), |name| self.created_by(name));
+        let entry = map.and_then(|map| self.entry(map, &key));
+        let shown = entry.and_then(|entry| self.winner(entry)).filter(|node| !left.contains(node));
+        let next = next_generations.entry((parent, key)).or_default();
+        let free = first.max(*next).max(entry.map_or(0, |entry| entry.next_generation));
+        let generation = match (shown, created.filter(|kind| *kind != NodeKind::Value)) {
+            (Some(shown), Some(kind)) if *next == 0 => match self.standing(shown)? {
+                (placement, At::Key(_, generation)) if matches!(placement.op.action, Action::Create { kind: same, .. } if same == kind) => {
+                    *generation
+                }
+                _ => return None,
+            },
+            _ => free,
         };
-        let shown = self.winner(entry).filter(|node| self.node(*node).kind() != NodeKind::Value);
-        match shown.and_then(|node| self.standing(node)) {
-            Some((_, At::Key(_, generation))) if *generation == first => first,
-            _ => first.max(entry.next_generation),
-        }
+        *next = free.checked_add(1)?;
+        Some(generation)
     }
 
     /// Whether each move of a delta would.

@@ -1,14 +1,16 @@
 //! Taking back a document's edits, node by node. A removed node comes back as itself.
+//!
+//! What an edit has created on the way, under a key, is only emptied: others may have created it too, or be writing in it.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 
-use foldhash::HashSet;
 use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
 
+use super::Document;
 use super::author::Spot;
 use super::delta::{Action, At, Op};
 use super::nodes::{Body, NodeIndex};
-use super::{Document, NodeKind};
 use crate::id::Id;
 use crate::rebase::Aliases;
 use crate::revert::{Revert, in_steps};
@@ -42,13 +44,15 @@ pub(super) struct Journal {
     step: DocumentStep,
     /// The nodes from here on are new. What is done inside one goes when it does.
     first_new: NodeIndex,
-    /// The new nodes whose children can also go one by one: lists, and maps that a path has only passed through.
-    divisible: HashSet<NodeIndex>,
+    /// The new nodes that count as old, since they were created on the way.
+    implicit: HashSet<NodeIndex>,
+    /// Where each removal is among the changes.
+    removals: HashMap<Id, usize>,
 }
 
 impl Document {
     pub(super) fn is_observed(&self, node: NodeIndex) -> bool {
-        self.journal.as_ref().is_some_and(|journal| node < journal.first_new)
+        self.journal.as_ref().is_some_and(|it| node < it.first_new || it.implicit.contains(&node))
     }
 
     fn push_change(&mut self, node: NodeIndex, change: Change) {
@@ -64,19 +68,20 @@ impl Document {
         let change = match action {
             Action::Create { .. } => return,
             Action::Move { revives: true, .. } => {
-                let (name, removal) = (self.named(node), self.op(self.node(node).placement).op.id);
+                let removal = self.op(self.node(node).placement).op.id;
                 // A node that goes and comes back in one step has moved.
-                let changes = self.journal.iter_mut().flat_map(|journal| &mut journal.step.0);
-                for (_, change) in changes.filter(|(other, _)| *other == name) {
-                    if let Change::Placed { by, .. } = change
-                        && *by == removal
-                    {
-                        return *by = *id;
-                    }
+                if let Some(Journal { step, removals, .. }) = &mut self.journal
+                    && let Some(at) = removals.remove(&removal)
+                    && let (_, Change::Placed { by, .. }) = &mut step.0[at]
+                {
+                    return *by = *id;
                 }
                 Change::Appeared(0)
             }
             Action::Move { .. } | Action::Remove { .. } => {
+                if let (Some(journal), Action::Remove { .. }) = (&mut self.journal, action) {
+                    journal.removals.insert(*id, journal.step.0.len());
+                }
                 Change::Placed { by: *id, before: self.op(self.node(node).placement).op.id }
             }
             Action::Set { value, .. } => {
@@ -88,28 +93,61 @@ impl Document {
     }
 
     pub(super) fn note_creation(&mut self, node: NodeIndex, parent: NodeIndex) {
-        let Some(journal) = &self.journal else { return };
-        if parent < journal.first_new || journal.divisible.contains(&parent) {
+        if self.is_observed(parent) {
             self.push_change(node, Change::Appeared(0));
-            if self.node(node).kind() == NodeKind::List {
-                self.note_implicit(node);
-            }
         }
     }
 
+    /// For the node that has just been created.
     pub(super) fn note_implicit(&mut self, node: NodeIndex) {
-        self.journal.iter_mut().for_each(|journal| _ = journal.divisible.insert(node));
+        let is_keyed = matches!(self.standing(node), Some((_, At::Key(..))));
+        let name = self.named(node);
+        if let Some(journal) = self.journal.as_mut().filter(|_| is_keyed)
+            && journal.step.0.pop_if(|(last, _)| *last == name).is_some()
+        {
+            journal.implicit.insert(node);
+        }
     }
 
     pub(super) fn note_step(&mut self, leaf: NodeIndex, step: RichStep) {
         self.push_change(leaf, Change::Edited(step));
     }
 
-    fn fingerprint(&self, node: NodeIndex) -> u64 {
-        FixedState::default().hash_one(self.value_of(node, 0))
+    /// Whether it holds no more than undoing leaves of one that was created on the way.
+    fn is_hollow(&self, node: NodeIndex) -> bool {
+        let below = self.descendants(node).into_iter().map(|(_, below)| below);
+        below.chain([node]).all(|node| match &self.node(node).body {
+            Body::Value(..) => false,
+            Body::Counter(sum) => *sum == 0,
+            Body::Text(text) | Body::RichText(text) => text.is_empty(),
+            Body::List(list) => list.slots.len() == 0,
+            Body::Map(_) => true,
+        })
     }
 
-    /// Puts a node back where a placement had it, if that is still possible and takes nothing else's place. It joins the
+    /// The hash of what a node reads as, but for its hollow members.
+    fn fingerprint(&self, node: NodeIndex) -> u64 {
+        let (mut hasher, mut open) = (FixedState::default().build_hasher(), vec![node]);
+        while let Some(node) = open.pop() {
+            match &self.node(node).body {
+                Body::Map(_) => {
+                    let mut members = self.members(node);
+                    members.retain(|(_, member)| !self.is_hollow(*member));
+                    members.sort_unstable();
+                    Vec::from_iter(members.iter().map(|(key, _)| key)).hash(&mut hasher);
+                    open.extend(members.into_iter().map(|(_, member)| member));
+                }
+                Body::List(list) => {
+                    list.slots.len().hash(&mut hasher);
+                    open.extend(list.iter());
+                }
+                _ => self.value_of(node, 0).hash(&mut hasher),
+            }
+        }
+        hasher.finish()
+    }
+
+    /// Puts a node back where a placement had it, if that is still possible and takes no place but a hollow one's. It joins the
     /// `waiting` if its parent has been removed, since it may have taken the key of one that it was inside.
     fn put_back(
         &mut self,
@@ -130,8 +168,9 @@ impl Document {
                 .flat_map(|placement| self.ancestry(self.op(placement).parent))
                 .any(|above| above == node)
         };
+        let gives_way = |other| self.is_hollow(other) || was_inside(other);
         let spot = match &at {
-            Some(At::Key(key, _)) if self.member(parent, key).is_none_or(was_inside) => {
+            Some(At::Key(key, _)) if self.member(parent, key).is_none_or(gives_way) => {
                 Spot::Key(parent, key)
             }
             Some(At::Slot(_)) => Spot::After(parent, logged.slot),
@@ -142,7 +181,7 @@ impl Document {
         } else if self.ancestry(parent).all(|above| above != node) {
             self.move_node(node, spot);
             if is_move {
-                copies.insert(None, copies.of(None, before), Id::new(self.clock, self.peer), 1);
+                copies.add(None, copies.of(None, before), Id::new(self.clock, self.peer), 1);
             }
         }
     }
@@ -152,8 +191,9 @@ impl Revert for Document {
     type Step = DocumentStep;
 
     fn observe<R>(&mut self, edit: impl FnOnce(&mut Self) -> R) -> (R, DocumentStep) {
-        let (step, divisible) = Default::default();
-        self.journal = Some(Journal { step, first_new: self.nodes.len() as NodeIndex, divisible });
+        let ((step, implicit, removals), first_new) =
+            (Default::default(), self.nodes.len() as NodeIndex);
+        self.journal = Some(Journal { step, first_new, implicit, removals });
         let result = edit(self);
         let mut step = self.journal.take().map(|journal| journal.step).unwrap_or_default();
         for (name, change) in &mut step.0 {

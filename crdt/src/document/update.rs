@@ -2,7 +2,8 @@
 //!
 //! It goes in rounds. Each compares some nodes with their new values, and leaves *gaps* where something is new and *spare*
 //! nodes that are no longer wanted where they are. A gap takes a spare node that is equal, or has the same `id`, or stood
-//! there. Those that then still differ are the next round. What is spare at the end is removed.
+//! there. Those that then still differ are the next round. What is spare at the end is removed. A node whose `id`
+//! no other has is taken from wherever it is.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -10,6 +11,7 @@ use std::collections::VecDeque;
 use foldhash::{HashMap, HashSet};
 
 use super::author::Spot;
+use super::identified::Identified;
 use super::nodes::{Body, NodeIndex};
 use super::{Document, NodeKind};
 use crate::text::hunks;
@@ -69,6 +71,7 @@ struct Spares {
     taken: HashSet<NodeIndex>,
     /// Those of them that stay where they are.
     kept: HashSet<NodeIndex>,
+    identified: Identified,
 }
 
 impl Spares {
@@ -84,6 +87,10 @@ impl Spares {
         }
     }
 
+    fn has_any(&self) -> bool {
+        !self.all.is_empty() || !self.identified.is_empty()
+    }
+
     fn take(&mut self, likeness: Likeness) -> Option<NodeIndex> {
         let alike = self.alike.get_mut(&likeness)?;
         std::iter::from_fn(|| alike.pop_front()).find(|node| self.taken.insert(*node))
@@ -96,13 +103,20 @@ impl Document {
         node: NodeIndex,
         value: &JsonValue,
     ) -> Result<(), EditError> {
-        let (mut round, mut spares) = (vec![(node, value)], Spares::default());
+        let mut round = vec![(node, value)];
+        let mut spares =
+            Spares { identified: Identified::new(self, node, value), ..Spares::default() };
         while !round.is_empty() {
             let mut gaps = Vec::new();
             round
                 .drain(..)
                 .try_for_each(|(node, value)| self.compare(node, value, &mut gaps, &mut spares))?;
             self.choose_in_place(&mut gaps, &mut spares, true);
+            for gap in gaps.iter_mut().filter(|gap| gap.filling == Filling::New) {
+                let found =
+                    spares.identified.node_for(gap.value).filter(|it| spares.taken.insert(*it));
+                gap.filling = found.map_or(Filling::New, Filling::Moved);
+            }
             for likeness in
                 if spares.all.is_empty() { &[][..] } else { &[Likeness::of_value, Likeness::of_id] }
             {
@@ -128,8 +142,8 @@ impl Document {
                         self.move_node(node, spot);
                         node
                     }
-                    // A spare node may belong inside it.
-                    Filling::New if !value.fits(1) && spares.taken.len() < spares.all.len() => {
+                    // An old node may belong inside it.
+                    Filling::New if !value.fits(1) && spares.has_any() => {
                         self.create_node(spot, NodeKind::of(value))
                     }
                     Filling::New => {
@@ -169,6 +183,7 @@ impl Document {
                     match self
                         .member(node, key)
                         .filter(|old| self.node(*old).kind().check(value).is_ok())
+                        .filter(|old| spares.identified.allows(*old, value))
                     {
                         Some(old) => self.compare(old, value, gaps, spares)?,
                         None => gaps.push(Gap {

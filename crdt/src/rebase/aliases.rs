@@ -40,23 +40,26 @@ impl Aliases {
 
     /// Removes those that have come since the last call, and returns them.
     pub fn take_added(&mut self) -> Vec<Alias> {
-        for address in self.added.iter().filter_map(Alias::address) {
-            self.ranges.remove(&address);
-        }
+        let added = self.keep_added();
+        self.forget(&added);
+        added
+    }
+
+    /// Returns them, and leaves them in force.
+    pub fn keep_added(&mut self) -> Vec<Alias> {
         std::mem::take(&mut self.added)
     }
 
-    pub(crate) fn add(&mut self, scope: Scope, old: Id, new: Id, len: u32) {
-        let alias = self.insert(scope, old, new, len);
-        self.added.push(alias);
+    /// Removes some.
+    pub fn forget(&mut self, aliases: &[Alias]) {
+        aliases.iter().filter_map(Alias::address).for_each(|it| _ = self.ranges.remove(&it));
     }
 
-    /// The same for one that is not to be taken.
-    pub(crate) fn insert(&mut self, scope: Scope, old: Id, new: Id, len: u32) -> Alias {
+    pub(crate) fn add(&mut self, scope: Scope, old: Id, new: Id, len: u32) {
         let pair = |id: Id| (id.peer, id.counter);
         let alias = Alias { leaf: scope.map(pair), old: pair(old), new: pair(new), len };
         self.extend([alias]);
-        alias
+        self.added.push(alias);
     }
 
     /// What stands for the start of a range, and for how many of its ids.

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter;
 
+use compact_str::CompactString;
+
 use super::Aliases;
 use crate::PeerId;
 use crate::id::{Anchor, Id};
@@ -43,6 +45,10 @@ pub struct Withdrawn {
     pub(crate) fulfilled: Aliases,
     /// By element, the additions to a set that withdrawn removals were to end. Later operations could not name them.
     pub(crate) unremoved: BTreeMap<Vec<u8>, BTreeSet<Id>>,
+    /// The keys of a document's maps that withdrawn operations were to leave free.
+    pub(crate) unvacated: BTreeMap<(Option<Id>, CompactString), Cause>,
+    /// The plain values that have been put there since. Each now hides what was to go.
+    pub(crate) covers: BTreeMap<Id, Cause>,
     /// A counter's totals at its operations, once the withdrawn additions are left out.
     pub(crate) totals: BTreeMap<Id, i128>,
 }

@@ -5,6 +5,8 @@ use std::fmt::Write;
 use super::html::{INLINE, image};
 use super::{Block, RichContent, RichSpan, safe_url, type_of};
 
+const INDENT: &str = "    ";
+
 type Line<'a> = (Block, &'a [RichSpan]);
 
 impl RichContent {
@@ -12,16 +14,15 @@ impl RichContent {
     pub fn to_markdown(&self) -> String {
         let lines = Vec::from_iter(self.blocks());
         let (mut markdown, mut before) = (String::new(), None::<(String, bool)>);
-        // How many list items are open. Indenting further would make code.
-        let mut depth = 0;
+        // What a line inside the latest block would start with.
+        let mut open = String::new();
         for group in lines.chunk_by(|one, next| is_one_group(&one.0, &next.0)) {
             let (block, body) = (&group[0].0, body(group));
             if body.is_empty() {
                 continue;
             }
-            let is_item = matches!(&*block.kind, "bullet" | "ordered" | "task");
-            let (prefix, indents) = prefix(block, depth);
-            depth = indents + usize::from(is_item);
+            let (prefix, is_item) = (prefix(block, &open), is_item(block));
+            open = prefix.clone() + if is_item { INDENT } else { "" };
             if let Some((earlier, was_item)) = before.replace((prefix.clone(), is_item))
                 && !(was_item && is_item)
             {
@@ -35,6 +36,10 @@ impl RichContent {
     }
 }
 
+fn is_item(block: &Block) -> bool {
+    matches!(&*block.kind, "bullet" | "ordered" | "task")
+}
+
 fn is_one_group(one: &Block, next: &Block) -> bool {
     match (one.container("row"), next.container("row")) {
         (Some(_), Some(_)) => one.container("table") == next.container("table"),
@@ -42,20 +47,19 @@ fn is_one_group(one: &Block, next: &Block) -> bool {
     }
 }
 
-/// What each of a block's lines starts with, and how many list items it is inside.
-fn prefix(block: &Block, open_items: usize) -> (String, usize) {
-    let (mut prefix, mut indents) = (String::new(), 0);
+/// What each of a block's lines starts with. It is indented only into open items, since more would make code.
+fn prefix(block: &Block, open: &str) -> String {
+    let mut prefix = String::new();
     for entry in block.path.iter().chain((block.kind == "quote").then_some(&block.kind)) {
         match type_of(entry) {
             "quote" => prefix.push_str("> "),
-            "list" if indents < open_items => {
-                prefix.push_str("    ");
-                indents += 1;
+            "list" if open.strip_prefix(&prefix).is_some_and(|rest| rest.starts_with(INDENT)) => {
+                prefix.push_str(INDENT)
             }
             _ => {}
         }
     }
-    (prefix, indents)
+    prefix
 }
 
 fn body(group: &[Line<'_>]) -> Vec<String> {
@@ -69,8 +73,12 @@ fn body(group: &[Line<'_>]) -> Vec<String> {
         "task" => format!("- [{}] ", if block.is_checked() { 'x' } else { ' ' }),
         _ => String::new(),
     };
-    let line = lead + &line(content);
-    if line.is_empty() { Vec::new() } else { vec![line] }
+    match line(content) {
+        text if !text.is_empty() => vec![lead + &text],
+        // A bare `-` would underline the line before it.
+        _ if is_item(block) => vec![lead + "<br>"],
+        _ => Vec::from_iter(Some(lead).filter(|lead| !lead.is_empty())),
+    }
 }
 
 fn code(group: &[Line<'_>]) -> Vec<String> {
@@ -126,9 +134,8 @@ fn inline(spans: &[RichSpan], marks: &[(&str, &str)]) -> String {
         let after = parts.get(at + 1).and_then(|(_, next)| next.chars().next());
         let marked = match (alike[0].active(name).filter(|_| !text.is_empty()), tag) {
             (None, _) => text.clone(),
-            (Some(url), "a") => {
-                safe_url(url).map_or(text.clone(), |url| format!("[{text}](<{}>)", escaped(url)))
-            }
+            (Some(url), "a") => safe_url(url)
+                .map_or(text.clone(), |url| format!("[{text}](<{}>)", destination(url))),
             (Some(_), _) => delimited(text, tag, [markdown.chars().next_back(), after]),
         };
         markdown.push_str(&marked);
@@ -158,9 +165,24 @@ fn delimited(text: &str, tag: &str, neighbours: [Option<char>; 2]) -> String {
 fn unmarked(span: &RichSpan) -> String {
     match (span, image(span)) {
         (RichSpan::Text(text, _), _) => escaped(text),
-        (_, Some((url, alt))) => format!("![{}](<{}>)", escaped(alt), escaped(url)),
+        (_, Some((url, alt))) => format!("![{}](<{}>)", escaped(alt), destination(url)),
         _ => String::new(),
     }
+}
+
+/// Some renderers read entities before backslashes here, so it has none of those.
+fn destination(url: &str) -> String {
+    let mut escaped = String::with_capacity(url.len());
+    for letter in url.chars() {
+        match letter {
+            '&' => escaped.push_str("&amp;"),
+            _ if "\\<>|`".contains(letter) || letter.is_ascii_control() => {
+                _ = write!(escaped, "%{:02X}", u32::from(letter))
+            }
+            _ => escaped.push(letter),
+        }
+    }
+    escaped
 }
 
 fn escaped(text: &str) -> String {

@@ -29,6 +29,13 @@ pub(crate) enum QuillOp<'a> {
     Delete(usize),
 }
 
+impl QuillOp<'_> {
+    /// How much of the old text it goes over.
+    pub(crate) fn passed(&self) -> usize {
+        if let Self::Retain(length, _) | Self::Delete(length) = self { *length } else { 0 }
+    }
+}
+
 pub(crate) fn bad(problem: &str) -> EditError {
     EditError::BadValue(format!("bad Quill delta: {problem}").into())
 }
@@ -175,6 +182,25 @@ impl Block {
         Ok(block)
     }
 
+    /// The same with some of Quill's formats changed. It keeps what those cannot express.
+    fn retained(mut self, changes: &Attributes) -> Result<Self, EditError> {
+        let formats = self.quill_formats();
+        let old = Self::from_quill(&formats)?;
+        let new = Self::from_quill(&composed(&formats, changes, |_| true))?;
+        if changes.contains_key("block") {
+            return Ok(new);
+        }
+        self.attributes.retain(|name, _| !old.attributes.contains_key(name));
+        self.attributes.extend(new.attributes.clone());
+        if old.container("row") != new.container("row") {
+            self.path.clone_from(&new.path);
+        } else if old.path != new.path {
+            self.path.retain(|entry| entry != "list");
+            self.path.extend(new.path.into_iter().filter(|entry| entry == "list"));
+        }
+        Ok(if old.kind == new.kind { self } else { Self { kind: new.kind, ..self } })
+    }
+
     fn from_whole(whole: &JsonValue) -> Option<Self> {
         let JsonValue::Map(attributes) = whole.get("attributes")?.clone() else { return None };
         Some(Self {
@@ -240,9 +266,9 @@ impl RichContent {
             Ok(match span {
                 RichSpan::Text(text, marks) => RichSpan::Text(text, inline(marks)),
                 RichSpan::Embed(value, marks) => RichSpan::Embed(value, inline(marks)),
-                RichSpan::Marker(block) if changes_lines => RichSpan::Marker(Block::from_quill(
-                    &composed(&block.quill_formats(), changes, |_| true),
-                )?),
+                RichSpan::Marker(block) if changes_lines => {
+                    RichSpan::Marker(block.retained(changes)?)
+                }
                 marker @ RichSpan::Marker(_) => marker,
             })
         };

@@ -55,14 +55,14 @@ impl<T: Element> Sequence<T> {
             {
                 // The slot that an insertion made has the item's own id, which stays.
                 if self.log.find(*old).is_some_and(|maker| self.log.get(maker).item != maker) {
-                    copies.insert(None, copies.of(None, *old), next, 1);
+                    copies.add(None, copies.of(None, *old), next, 1);
                 }
                 self.edit(Action::Move { item: id, origin }, Some(item), slot, None)
             }
             (Action::Remove { .. }, Some((old, value)), None) => {
                 [id, copies.of(None, *old)]
                     .into_iter()
-                    .for_each(|gone| _ = copies.insert(None, gone, next, 1));
+                    .for_each(|gone| copies.add(None, gone, next, 1));
                 self.edit(Action::Insert { origin }, None, slot, Some(value.clone()))
             }
             _ => Ok(()),

@@ -175,7 +175,7 @@ impl TextStep {
             text.act(span.len, Action::Delete { target, direction: Direction::Forward });
         }
         for (old, copy) in self.deleted.iter().flat_map(|(ids, old)| text.restore(*ids, old)) {
-            copies.insert(scope, old.first, copy, old.len);
+            copies.add(scope, old.first, copy, old.len);
         }
         Ok(())
     }

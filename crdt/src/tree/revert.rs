@@ -97,7 +97,7 @@ impl Tree {
                     let copy = self.create(above, after, seed.clone())?;
                     copy.0
                         .into_iter()
-                        .for_each(|copy| _ = copies.insert(None, copies.of(None, *old), copy, 1));
+                        .for_each(|copy| copies.add(None, copies.of(None, *old), copy, 1));
                 }
                 Ok(())
             }

@@ -9,7 +9,7 @@ use syncline_crdt::PeerId;
 use syncline_wire::native::{Change, Condition, CrdtKind, Op, Target, Value};
 use syncline_wire::{Epoch, Key};
 
-pub(crate) use self::undoing::{CellStep, Coverage, Step};
+pub(crate) use self::undoing::{CellStep, Coverage, Generation, Step};
 use super::edit::{Edit, EditError};
 use super::patch::Patches;
 use super::value::{CellKind, CellValue};

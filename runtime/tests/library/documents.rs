@@ -57,3 +57,45 @@ async fn a_retried_draft_finds_its_card_and_its_words() {
         Some(Some(2))
     );
 }
+
+#[tokio::test]
+async fn what_needs_a_key_that_a_returned_save_was_to_free_comes_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let hub = hub(&folder).await;
+    let room = synced(&folder, "a", &hub).await;
+    let mut first = json!({ "a": 1, "b": 2, "c": 3, "d": 4, "list": ["x"] });
+    room.edit(|tx| tx.document("d")?.update("", &first)).unwrap();
+    room.edit(|tx| {
+        tx.expect("gate", Expect::Present)?;
+        ["/a", "/c", "/d"].iter().try_for_each(|path| tx.document("d")?.remove(path))?;
+        tx.document("d")?.move_to("/list", "/moved")
+    })
+    .unwrap();
+    room.edit(|tx| tx.document("d")?.move_to("/b", "/a")).unwrap();
+    room.edit(|tx| tx.document("d")?.insert("/list/-", "y")).unwrap();
+    room.edit(|tx| tx.document("d")?.set("/c", "new").and(tx.document("d")?.set("/d", "new")))
+        .unwrap();
+    room.edit(|tx| tx.document("d")?.remove("/d")).unwrap();
+    room.sync().await.unwrap();
+    (first["c"], first["d"]) = (json!("new"), json!("new"));
+    assert_eq!((room.get_as("d").unwrap(), room.drafts().len()), (Some(first), 4));
+}
+
+#[tokio::test]
+async fn a_retried_insertion_joins_the_list_that_is_there_now() {
+    let folder = tempfile::tempdir().unwrap();
+    let hub = hub(&folder).await;
+    let room = synced(&folder, "a", &hub).await;
+    room.edit(|tx| tx.document("d")?.set("/n", &1)).unwrap();
+    room.edit(|tx| {
+        tx.expect("gate", Expect::Present).and(tx.document("d")?.insert("/tags/-", "a"))
+    })
+    .unwrap();
+    room.sync().await.unwrap();
+    for tag in ["b", "c"] {
+        room.edit(|tx| tx.put("gate", &1).and(tx.document("d")?.set("/tags", &[tag]))).unwrap();
+    }
+    room.retry_draft(room.drafts()[0].id()).unwrap();
+    room.sync().await.unwrap();
+    assert_eq!(room.get_as("d").unwrap(), Some(json!({ "n": 1, "tags": ["a", "c"] })));
+}

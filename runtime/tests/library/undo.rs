@@ -191,3 +191,57 @@ async fn undoing_a_value_offline_depends_on_nobody_having_written_it() {
     let expected = json!([{ "op": "expect", "key": "value", "if_revision": 1 }, { "op": "delete", "key": "value" }]);
     assert_eq!(json!(edits), expected);
 }
+
+#[tokio::test]
+async fn the_undo_of_a_save_that_comes_back_comes_back_with_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let hub = hub(&folder).await;
+    let room = synced(&folder, "a", &hub).await;
+    let undo = manager(&room);
+    room.edit(|tx| tx.add("counter", 10)).unwrap();
+    room.edit(|tx| tx.text("text")?.push("one")).unwrap();
+    undo.end_group();
+    room.sync().await.unwrap();
+    room.edit(|tx| {
+        tx.expect("none", Expect::Present)?;
+        tx.add("counter", 5).and(tx.text("text")?.delete(0, 3))
+    })
+    .unwrap();
+    undo.undo().unwrap().unwrap();
+    room.sync().await.unwrap();
+    assert_eq!(cells(&room), json!({ "counter": 10, "text": "one" }));
+    assert!(!undo.can_redo());
+    undo.undo().unwrap().unwrap();
+    assert_eq!(cells(&room), json!({ "counter": 10, "text": "" }));
+}
+
+#[tokio::test]
+async fn undoing_a_value_twice_offline_overwrites_nobody() {
+    let folder = tempfile::tempdir().unwrap();
+    let hub = hub(&folder).await;
+    let (ada, bob) = (synced(&folder, "ada", &hub).await, synced(&folder, "bob", &hub).await);
+    let undo = manager(&ada);
+    (0..3).for_each(|number| _ = ada.edit(|tx| tx.put("value", &number)).unwrap());
+    ada.sync().await.unwrap();
+    // Nothing is sent or received before the next wait.
+    bob.edit(|tx| tx.put("value", "bob")).unwrap();
+    (0..2).for_each(|_| _ = undo.undo().unwrap());
+    bob.sync().await.and(ada.sync().await).and(bob.sync().await).unwrap();
+    assert_eq!([cells(&ada), cells(&bob)], [(); 2].map(|()| json!({ "value": "bob" })));
+}
+
+#[tokio::test]
+async fn undo_leaves_another_cell_that_has_the_same_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let hub = hub(&folder).await;
+    let (ada, bob) = (synced(&folder, "ada", &hub).await, synced(&folder, "bob", &hub).await);
+    ada.edit(|tx| tx.put("first", &1)).unwrap();
+    let undo = manager(&ada);
+    ada.edit(|tx| tx.add("counter", 5).and(tx.move_cell("first", "moved"))).unwrap();
+    ada.sync().await.and(bob.sync().await).unwrap();
+    bob.edit(|tx| tx.delete_prefix("")).unwrap();
+    bob.edit(|tx| tx.add("counter", 100).and(tx.put("moved", "bob"))).unwrap();
+    bob.sync().await.and(ada.sync().await).unwrap();
+    assert!(undo.undo().unwrap().is_none());
+    assert_eq!(cells(&ada), json!({ "counter": 100, "moved": "bob" }));
+}

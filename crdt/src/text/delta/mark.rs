@@ -10,6 +10,8 @@ use crate::{DecodeError, EditError, JsonValue};
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_VALUE_DEPTH: usize = 16;
+/// As JSON. Each span under a mark repeats its value.
+const MAX_MARK_BYTES: usize = 4096;
 
 /// A style for all that is between two points, now or later.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,13 +51,21 @@ impl Style {
             return Err(EditError::BadValue(problem.into()));
         }
         match value.fits(MAX_VALUE_DEPTH) {
+            true if effect != Effect::Attribute && value.to_string().len() > MAX_MARK_BYTES => {
+                let problem = format!("the value of a mark has at most {MAX_MARK_BYTES} bytes");
+                Err(EditError::BadValue(problem.into()))
+            }
             true => Ok(Arc::new(Self { effect, name: name.into(), value })),
             false => Err(EditError::TooDeep { limit: MAX_VALUE_DEPTH }),
         }
     }
 
+    pub fn overlaps(&self) -> bool {
+        matches!(self.effect, Effect::Add | Effect::Remove)
+    }
+
     pub fn key(&self) -> StyleKey<'_> {
-        (&self.name, matches!(self.effect, Effect::Add | Effect::Remove).then_some(&self.value))
+        (&self.name, self.overlaps().then_some(&self.value))
     }
 
     pub fn is_removal(&self) -> bool {
@@ -82,7 +92,7 @@ impl Style {
         let effect = effects.get(usize::from(reader.byte()?));
         let effect = *effect.ok_or(DecodeError::BadData("a mark has an unknown effect"))?;
         Self::new(effect, reader.text()?, reader.json(MAX_VALUE_DEPTH)?)
-            .map_err(|_| DecodeError::BadData("a mark has a bad name"))
+            .map_err(|_| DecodeError::BadData("a mark's name or value has a bad length"))
     }
 }
 

@@ -44,6 +44,22 @@ impl RichText {
     /// Replaces `delete` positions with `text`, which takes the marks that are there. A newline ends a paragraph.
     #[inline]
     pub fn splice(&mut self, pos: usize, delete: usize, text: &str) -> Result<(), EditError> {
+        match delete == 0 || text.is_empty() {
+            true => self.splice_plainly(pos, delete, text),
+            false => self.overwrite(pos, delete, text),
+        }
+    }
+
+    /// The text goes behind the first character that it replaces, and so inside the marks that start there.
+    fn overwrite(&mut self, pos: usize, delete: usize, text: &str) -> Result<(), EditError> {
+        self.check_range(&(pos..pos.saturating_add(delete)))?;
+        self.check_room(text.len())?;
+        self.splice_plainly(pos + 1, delete - 1, text)?;
+        self.splice_plainly(pos, 1, "")
+    }
+
+    #[inline]
+    fn splice_plainly(&mut self, pos: usize, delete: usize, text: &str) -> Result<(), EditError> {
         // Text that is typed where a link's last character was deleted is outside the link.
         let last_edge = |text: &Text, span: Span| {
             let first = text.history.id(span.start);
@@ -166,13 +182,20 @@ impl RichText {
 
     /// Makes the changes of a Quill delta, whose lengths count UTF-16 units: all of them, or none.
     pub fn apply_quill(&mut self, delta: &JsonValue) -> Result<(), EditError> {
+        let ops = quill::read(delta)?;
+        let reach = ops.iter().map(QuillOp::passed).fold(0, usize::saturating_add);
+        // Quill's text always ends in a newline. This one gets it when a delta first reaches it.
+        let is_open = || self.marker_from(self.len().saturating_sub(1)).is_none();
+        if reach == self.len_in(Unit::Utf16) + 1 && is_open() {
+            let close =
+                |it: &mut Self| it.insert(it.len(), "\n").and_then(|()| it.apply_quill(delta));
+            return close(&mut self.clone()).and_then(|()| close(self));
+        }
         let (mut edits, mut bytes) = (Vec::new(), 0);
         // How far it has got in the old text, in both units, and in the new one.
         let (mut units, mut old, mut pos) = (0_usize, 0, 0);
-        for op in quill::read(delta)? {
-            if let QuillOp::Retain(length, _) | QuillOp::Delete(length) = op {
-                units = units.saturating_add(length);
-            }
+        for op in ops {
+            units = units.saturating_add(op.passed());
             let passed =
                 std::mem::replace(&mut old, self.convert(units, Unit::Utf16, Unit::Scalar)?)..old;
             let (delete, text, content) = match op {

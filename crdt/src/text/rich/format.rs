@@ -60,6 +60,9 @@ fn styles_of(marks: &Attributes) -> Result<Vec<Arc<Style>>, EditError> {
 
 /// A plain paragraph needs none.
 pub(super) fn attributes_of(block: &Block) -> Result<Vec<Arc<Style>>, EditError> {
+    if block.kind.is_empty() {
+        return Err(EditError::BadValue("a block has no type".into()));
+    }
     let mut styles = Vec::new();
     if block.kind != Block::PARAGRAPH {
         styles.push(Style::new(Effect::Attribute, KIND, block.kind.as_str().into())?);

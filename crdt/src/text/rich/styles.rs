@@ -1,6 +1,7 @@
 //! Which marks hold where: the points at which any starts or ends, in document order, each with those that count
 //! from there on.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use smallvec::SmallVec;
@@ -9,7 +10,8 @@ use crate::id::{Anchor, Id};
 use crate::text::delta::{Mark, StyleKey};
 use crate::text::{Place, Text};
 
-/// Of more marks than this on one character, the latest count. It bounds the memory that a mark can claim.
+/// Of more marks than this on one character, the latest count. Those that overlap are counted apart, so that comments
+/// displace no formatting. It bounds the memory that a mark can claim.
 const MOST_WINNERS: usize = 256;
 
 /// The latest mark of each key, as indexes into the history, by falling id.
@@ -46,7 +48,12 @@ pub(super) fn admit(winners: &mut Winners, new: u32, marks: &[(Id, Mark)]) {
         None => {}
     }
     winners.insert(at, new);
-    winners.truncate(MOST_WINNERS);
+    if winners.len() > MOST_WINNERS {
+        let is_alike =
+            |at: &usize| marks[winners[*at] as usize].1.style.overlaps() == mark.style.overlaps();
+        let excess = (0..winners.len()).filter(is_alike).nth(MOST_WINNERS);
+        excess.into_iter().for_each(|at| _ = winners.remove(at));
+    }
 }
 
 impl Boundary {
@@ -98,8 +105,10 @@ impl Styles {
             here.iter().for_each(|&(.., index, starts)| open.toggle(index, starts, marks));
             let (rank, place, index, starts) = here[0];
             let mark = &marks[index as usize].1;
-            let winners =
-                open.winners.iter().rev().take(MOST_WINNERS).map(|(_, index)| *index).collect();
+            let latest =
+                open.winners.iter().flat_map(|alike| alike.iter().rev().take(MOST_WINNERS));
+            let mut winners = Winners::from_iter(latest.map(|(_, index)| *index));
+            winners.sort_unstable_by_key(|index| Reverse(marks[*index as usize].0));
             boundaries.truncate(if rank == 0 { 0 } else { boundaries.len() });
             boundaries.push(Boundary {
                 anchor: if starts { mark.start } else { mark.end },
@@ -164,15 +173,17 @@ impl Styles {
 #[derive(Default)]
 struct Open<'a> {
     by_key: BTreeMap<StyleKey<'a>, BTreeSet<(Id, u32)>>,
-    winners: BTreeSet<(Id, u32)>,
+    /// By whether they overlap.
+    winners: [BTreeSet<(Id, u32)>; 2],
 }
 
 impl<'a> Open<'a> {
     fn toggle(&mut self, index: u32, starts: bool, marks: &'a [(Id, Mark)]) {
         let (id, mark) = &marks[index as usize];
         let rivals = self.by_key.entry(mark.style.key()).or_default();
-        rivals.last().into_iter().for_each(|winner| _ = self.winners.remove(winner));
+        let winners = &mut self.winners[usize::from(mark.style.overlaps())];
+        rivals.last().into_iter().for_each(|winner| _ = winners.remove(winner));
         _ = if starts { rivals.insert((*id, index)) } else { rivals.remove(&(*id, index)) };
-        self.winners.extend(rivals.last());
+        winners.extend(rivals.last());
     }
 }

@@ -21,8 +21,7 @@ pub(crate) struct Step {
 
 #[derive(Clone, Debug)]
 pub(crate) enum CellStep {
-    /// With the cell's generation, if that was confirmed.
-    Edited(Box<LiveStep>, Option<Epoch>),
+    Edited(Box<LiveStep>, Generation),
     Wrote {
         before: Option<Value>,
         after: Option<Value>,
@@ -31,10 +30,47 @@ pub(crate) enum CellStep {
     Deleted(Vec<Edit>),
     /// A CRDT was made in place of a deleted cell, with this value.
     Recreated(CellValue),
-    MovedFrom(Key),
+    MovedFrom(Key, Generation),
+}
+
+/// Which of the cells that its key has had a step is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Generation {
+    Known(Epoch),
+    /// It is known once the step's save is confirmed.
+    Awaited,
+    /// Undoing has brought the cell back, and the new one stands for it.
+    Any,
+}
+
+impl Generation {
+    fn is_current(self, cells: &dyn Workspace, key: &Key) -> bool {
+        let Self::Known(first) = self else { return true };
+        generation(cells, key).is_none_or(|now| now == first)
+    }
 }
 
 impl Step {
+    pub(crate) fn generation_mut(&mut self) -> Option<&mut Generation> {
+        match &mut self.what {
+            CellStep::Edited(_, generation) | CellStep::MovedFrom(_, generation) => {
+                Some(generation)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it has put a cell under a key that had none.
+    pub(crate) fn starts_generation(&self) -> bool {
+        use CellStep::{MovedFrom, Recreated, Wrote};
+        matches!(self.what, MovedFrom(..) | Recreated(_) | Wrote { before: None, .. })
+    }
+
+    /// Whether taking it back replaces a whole cell.
+    pub(crate) fn is_whole(&self) -> bool {
+        matches!(self.what, CellStep::Wrote { .. } | CellStep::Recreated(_))
+    }
+
     /// For an earlier step of the same cell, whose save has come back.
     pub(crate) fn inherit(&mut self, withdrawn: &Self) {
         match (&mut self.what, &withdrawn.what) {
@@ -66,7 +102,7 @@ impl Staging {
     pub(super) fn step_before(&self, cells: &dyn Workspace, edit: &Edit) -> Option<Step> {
         let (key, what) = match (edit, cells.kind(edit.key())) {
             (Edit::Move { key, to }, _) if self.is_undoable(key) || self.is_undoable(to) => {
-                (to, CellStep::MovedFrom(key.clone()))
+                (to, CellStep::MovedFrom(key.clone(), Generation::Awaited))
             }
             _ if !self.is_undoable(edit.key()) => return None,
             (Edit::Put { key, value: after, .. }, _) => {
@@ -98,7 +134,8 @@ impl Staging {
         let is_old = self.staged.get(key).map_or(existed, |staged| {
             staged.existed && !staged.recreate && staged.moved_from.is_none()
         });
-        let edited = || CellStep::Edited(Box::new(step), generation(cells, key).filter(|_| is_old));
+        let known = generation(cells, key).filter(|_| is_old).map(Generation::Known);
+        let edited = || CellStep::Edited(Box::new(step), known.unwrap_or(Generation::Awaited));
         self.steps.push(Step {
             key: key.clone(),
             what: recreated.map_or_else(edited, CellStep::Recreated),
@@ -115,9 +152,7 @@ impl Staging {
     ) -> Result<(), EditError> {
         let (kind, delete) = (cells.kind(key), Edit::Delete { key: key.clone() });
         let edit = match what {
-            CellStep::Edited(step, first)
-                if first.zip(generation(cells, key)).is_none_or(|(first, now)| first == now) =>
-            {
+            CellStep::Edited(step, first) if first.is_current(cells, key) => {
                 return self.revert_crdt(cells, key, step, copies);
             }
             CellStep::Deleted(edits) if kind.is_none() => {
@@ -131,7 +166,9 @@ impl Staging {
                 );
                 return Ok(());
             }
-            CellStep::MovedFrom(from) if kind.is_some() && cells.kind(from).is_none() => {
+            CellStep::MovedFrom(from, first)
+                if kind.is_some() && cells.kind(from).is_none() && first.is_current(cells, key) =>
+            {
                 return self.apply(cells, Edit::Move { key: key.clone(), to: from.clone() });
             }
             CellStep::Recreated(value) if cells.get(key.as_str()).as_ref() == Some(value) => delete,

@@ -2,13 +2,12 @@
 
 use std::mem;
 
-use syncline_crdt::rebase::Aliases;
+use syncline_crdt::rebase::{Alias, Aliases};
 use syncline_crdt::{Side, Unit};
 use syncline_wire::{Key, RoomName};
 
 use super::{Editing, Replica};
-use crate::cell::CellStep;
-use crate::client::room::undo::{Group, Selected, Stacks, UndoId, UndoOptions, Way};
+use crate::client::room::undo::{Group, Reversal, Selected, Stacks, UndoId, UndoOptions, Way};
 use crate::{EditError, Room, Terms, Ticket};
 
 /// A range of a text, in Unicode scalars. A caret has both ends at one position.
@@ -105,8 +104,8 @@ impl Replica {
             stacks.typing = None;
             match made {
                 Ok(None) => {}
-                Ok(Some(ticket)) => {
-                    let selected = group.selected.map(|Selected(key, node, cursors)| {
+                Ok(Some((ticket, copies))) => {
+                    let selected = group.selected.clone().map(|Selected(key, node, cursors)| {
                         let copies = stacks.copies.get(&key);
                         Selected(
                             key,
@@ -117,6 +116,7 @@ impl Replica {
                         )
                     });
                     stacks.selected.clone_from(&selected);
+                    stacks.reversals.insert(ticket, Reversal { way, group, copies });
                     return Ok(Some((
                         ticket,
                         selected.and_then(|selected| self.room(name)?.locate(&selected)),
@@ -131,34 +131,40 @@ impl Replica {
         Ok(None)
     }
 
+    /// Returns the save, and the copies that it has made.
     fn revert(
         &mut self,
         name: &RoomName,
         id: UndoId,
         way: Way,
         group: &Group,
-    ) -> Result<Option<Ticket>, EditError> {
+    ) -> Result<Option<(Ticket, Vec<(Key, Vec<Alias>)>)>, EditError> {
         // They count only if the save is made.
         let mut copies = self.stacks(name, id)?.copies.clone();
         let open = self.begin_save(name, Terms::default())?;
         let Editing(replica, open) = &mut Editing(self, open);
         let content = &mut replica.rooms.get_mut(name)?.content;
+        // Without what it takes back, it would double or subtract.
+        let ties = &mut open.terms.after;
+        ties.extend(group.saves.iter().map(|save| save.0).filter(|it| content.queue.contains(*it)));
         for step in group.saves.iter().flat_map(|(_, steps)| steps).rev() {
-            let is_pending = content.view.last_pending(&step.key).is_some();
+            // The condition that an earlier undo of the cell has then guards this one too.
+            let pending = content.view.last_pending(&step.key);
+            ties.extend(pending.filter(|last| step.is_whole() && !ties.contains(last)));
             let copies = copies.entry(step.key.clone()).or_insert_with(Aliases::for_copies);
-            open.staging.revert(&mut content.workspace(), step, is_pending, copies)?;
+            open.staging.revert(&mut content.workspace(), step, pending.is_some(), copies)?;
         }
         if open.staging.edits.is_empty() {
             return Ok(None);
         }
         let steps = mem::take(&mut open.staging.steps);
         let (ticket, stacks) = (replica.make_save(open)?, replica.stacks(name, id)?);
-        let returned = steps
-            .iter()
-            .filter(|step| matches!(step.what, CellStep::MovedFrom(_) | CellStep::Recreated(_)));
+        let returned = steps.iter().filter(|step| step.starts_generation());
         returned.for_each(|step| stacks.forget_generation(&step.key));
+        let made = copies.iter_mut().map(|(key, copies)| (key.clone(), copies.keep_added()));
+        let made = Vec::from_iter(made.filter(|(_, added)| !added.is_empty()));
         stacks.copies = copies;
         stacks.push(if way == Way::Undo { Way::Redo } else { Way::Undo }, (ticket, steps));
-        Ok(Some(ticket))
+        Ok(Some((ticket, made)))
     }
 }

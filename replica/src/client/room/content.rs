@@ -155,7 +155,7 @@ impl Content {
     }
 
     fn add_returned(&mut self, draft: Draft) {
-        self.undo.withdraw(draft.id);
+        self.undo.withdraw(draft.id, draft.depends_on().is_some());
         self.drafts.insert(draft.clone());
         self.answers.push(Answer {
             ticket: draft.id,

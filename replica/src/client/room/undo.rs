@@ -1,15 +1,15 @@
 //! The saves that an app may undo, and redo.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use syncline_crdt::rebase::Aliases;
+use syncline_crdt::rebase::{Alias, Aliases};
 use syncline_crdt::{ItemId, TextCursor};
-use syncline_wire::Key;
+use syncline_wire::{Epoch, Key};
 
-use crate::cell::{CellStep, Coverage, Step};
+use crate::cell::{CellStep, Confirmed, Coverage, Generation, Step};
 use crate::limits::micros;
 use crate::{Edit, EditError, Ticket};
 
@@ -98,6 +98,14 @@ pub(crate) struct Group {
     pub(crate) selected: Option<Selected>,
 }
 
+/// An undo or a redo that awaits its outcome: what it has taken from a stack, and the copies that it has made.
+#[derive(Debug)]
+pub(crate) struct Reversal {
+    pub(crate) way: Way,
+    pub(crate) group: Group,
+    pub(crate) copies: Vec<(Key, Vec<Alias>)>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Stacks {
     id: UndoId,
@@ -107,6 +115,7 @@ pub(crate) struct Stacks {
     pub(crate) typing: Option<((Key, String), u64)>,
     pub(crate) selected: Option<Selected>,
     pub(crate) copies: HashMap<Key, Aliases>,
+    pub(crate) reversals: BTreeMap<Ticket, Reversal>,
 }
 
 /// A room's undo managers.
@@ -126,9 +135,9 @@ impl std::fmt::Debug for Undo {
 impl Undo {
     pub(crate) fn add(&mut self, options: UndoOptions) -> UndoId {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        let (id, (groups, typing, selected, copies)) =
+        let (id, (groups, typing, selected, copies, reversals)) =
             (UndoId(NEXT.fetch_add(1, Ordering::Relaxed)), Default::default());
-        self.managers.push(Stacks { id, options, groups, typing, selected, copies });
+        self.managers.push(Stacks { id, options, groups, typing, selected, copies, reversals });
         self.cover();
         id
     }
@@ -159,7 +168,7 @@ impl Undo {
         for stacks in &mut self.managers {
             let is_covered = |step: &&Step| {
                 stacks.options.covers(&step.key)
-                    || matches!(&step.what, CellStep::MovedFrom(key) if stacks.options.covers(key))
+                    || matches!(&step.what, CellStep::MovedFrom(key, _) if stacks.options.covers(key))
             };
             let save = (ticket, Vec::from_iter(steps.iter().filter(is_covered).cloned()));
             if save.1.is_empty() {
@@ -184,8 +193,25 @@ impl Undo {
         }
     }
 
-    /// Forgets a save that has done nothing after all.
-    pub(crate) fn withdraw(&mut self, ticket: Ticket) {
+    /// Notes that a save is in the log at `epoch`.
+    pub(crate) fn confirm(&mut self, ticket: Ticket, epoch: Epoch, confirmed: &Confirmed) {
+        for stacks in &mut self.managers {
+            stacks.reversals.remove(&ticket);
+            for Group { saves, .. } in stacks.groups_mut() {
+                let Ok(at) = saves.binary_search_by_key(&ticket, |save| save.0) else { continue };
+                for step in &mut saves[at].1 {
+                    let now = confirmed.get(step.key.as_str()).map(|cell| cell.generation);
+                    if let Some(generation @ Generation::Awaited) = step.generation_mut() {
+                        *generation = Generation::Known(now.map_or(epoch, |now| now.min(epoch)));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Forgets a save that has done nothing after all. An undo that has only come back with another can be made again.
+    pub(crate) fn withdraw(&mut self, ticket: Ticket, is_dependent: bool) {
+        self.managers.iter_mut().for_each(|stacks| stacks.withdraw_reversal(ticket, is_dependent));
         for stack in self.managers.iter_mut().flat_map(|stacks| &mut stacks.groups) {
             let place = |(at, group): (usize, &Group)| {
                 Some((at, group.saves.binary_search_by_key(&ticket, |save| save.0).ok()?))
@@ -224,21 +250,31 @@ impl Stacks {
     }
 
     pub(crate) fn clear(&mut self) {
-        (self.groups, self.typing, self.copies) = Default::default();
+        (self.groups, self.typing, self.copies, self.reversals) = Default::default();
     }
 
     /// A cell that undoing has brought back has a new generation, and stands for the one that earlier steps edited.
     pub(crate) fn forget_generation(&mut self, key: &Key) {
-        let steps = self
-            .groups
-            .iter_mut()
-            .flatten()
-            .flat_map(|group| &mut group.saves)
-            .flat_map(|(_, steps)| steps);
-        for step in steps.filter(|step| step.key == *key) {
-            if let CellStep::Edited(_, generation) = &mut step.what {
-                *generation = None;
-            }
+        let saves = self.groups_mut().flat_map(|group| &mut group.saves);
+        let steps = saves.flat_map(|(_, steps)| steps).filter(|step| step.key == *key);
+        steps.filter_map(Step::generation_mut).for_each(|it| *it = Generation::Any);
+    }
+
+    fn groups_mut(&mut self) -> impl Iterator<Item = &mut Group> {
+        self.groups.iter_mut().flatten()
+    }
+
+    fn withdraw_reversal(&mut self, ticket: Ticket, is_dependent: bool) {
+        for reversal in self.reversals.values_mut() {
+            reversal.group.saves.retain(|save| save.0 != ticket);
+        }
+        let Some(Reversal { way, group, copies }) = self.reversals.remove(&ticket) else { return };
+        for (key, copies) in copies {
+            self.copies.entry(key).and_modify(|all| all.forget(&copies));
+        }
+        if let Some(&(first, _)) = group.saves.first().filter(|_| is_dependent) {
+            let stack = self.stack(way);
+            stack.insert(stack.partition_point(|other| other.saves[0].0 < first), group);
         }
     }
 }

@@ -37,7 +37,7 @@ pub fn run(comparison: &mut Comparison) -> Result<()> {
     for (name, file) in files {
         let Some(trace) = file.read_sequential()?.map(Trace::into_ascii) else { continue };
         let (script, cases, mut best) =
-            (script(&trace), FAMILIES.map(|family| family.to_owned() + &name), [Duration::MAX; 2]);
+            (script(&trace), FAMILIES.map(|family| format!("{family}{name}")), [Duration::MAX; 2]);
         let mut ours = enter::<RichText>(&script, &mut best.clone())?;
         let mut peers = [
             enter::<Loro>(&script, &mut best)?,

@@ -235,10 +235,11 @@ impl Content {
                     Arc::make_mut(&mut queued).save.id = id;
                 }
                 self.accepted.push(queued);
+                self.undo.confirm(ticket, epoch, &self.confirmed);
                 (epoch, result)
             }
             Ending::Satisfied { epoch, result } => {
-                self.undo.withdraw(ticket);
+                self.undo.withdraw(ticket, false);
                 (epoch, result)
             }
             Ending::Returned(reason, base) => {
