@@ -126,14 +126,16 @@ impl DocumentDelta {
     pub(super) fn of(link: Link, recorded: Vec<Recorded>) -> Self {
         let mut delta = Self::default();
         delta.links.extend((!recorded.is_empty()).then_some(link));
-        delta.ops.reserve_exact(recorded.len());
-        for part in recorded {
+        // This reuses the allocation.
+        let ops = recorded.into_iter().filter_map(|part| {
             match part {
-                Recorded::Op(op) => delta.ops.push(op),
+                Recorded::Op(op) => return Some(op),
                 Recorded::Leaf(node, edits) => delta.add_leaf(node, edits),
                 Recorded::Vacated(vacated) => delta.vacated.push(vacated),
             }
-        }
+            None
+        });
+        delta.ops = ops.collect();
         delta
     }
 

@@ -107,7 +107,7 @@ impl Document {
         let walk = self.walk(to, Some(node));
         let walk =
             walk.map_err(|error| if is_below { bad_path(to, PathProblem::Cycle) } else { error })?;
-        match self.next(&walk)? {
+        match self.next_member(&walk)? {
             _ if self.ancestry(walk.parent).any(|above| above == node) => {
                 Err(walk.fails(PathProblem::Cycle))
             }
@@ -184,7 +184,7 @@ impl Document {
 
     fn add_node(&mut self, path: &str, kind: NodeKind, value: &JsonValue) -> Result<(), EditError> {
         let walk = self.walk(path, None)?;
-        self.next(&walk)?;
+        self.next_member(&walk)?;
         kind.check(value)?;
         self.check_spot(&walk, 0)?;
         if kind == NodeKind::of(value) {
@@ -227,7 +227,7 @@ impl Document {
     /// Whether a node with this many levels below it can be put at the end of a walk.
     fn check_spot(&self, walk: &Walk<'_>, height: usize) -> Result<(), EditError> {
         match walk.depth + height <= Self::MAX_DEPTH {
-            _ if walk.rest.is_empty() => Err(walk.fails(PathProblem::Root)),
+            _ if walk.rest().is_empty() => Err(walk.fails(PathProblem::Root)),
             true => self.check_room(),
             false => Err(EditError::TooDeep { limit: Self::MAX_DEPTH }),
         }
@@ -237,15 +237,15 @@ impl Document {
     fn make_spot<'w>(&mut self, walk: &'w Walk<'_>, inserts: bool) -> Result<Spot<'w>, EditError> {
         let mut spot = match &self.node(walk.parent).body {
             Body::List(list) => {
-                let index = self.index(walk, &walk.rest[0], list.slots.len())?;
+                let index = self.index(walk, &walk.rest()[0], list.slots.len())?;
                 Spot::After(
                     walk.parent,
                     index.checked_sub(1).and_then(|left| list.slots.at(left)).unwrap_or(0),
                 )
             }
-            _ => Spot::Key(walk.parent, &walk.rest[0]),
+            _ => Spot::Key(walk.parent, &walk.rest()[0]),
         };
-        for (step, left) in walk.rest[1..].iter().zip((0..walk.rest.len() - 1).rev()) {
+        for (step, left) in walk.rest()[1..].iter().zip((0..walk.rest().len() - 1).rev()) {
             let is_index = step == "-" || inserts && left == 0 && step == "0";
             let parent =
                 self.create_node(spot, if is_index { NodeKind::List } else { NodeKind::Map });

@@ -13,8 +13,8 @@ use crate::{EditError, ItemId, PathProblem};
 pub(super) struct Walk<'p> {
     path: &'p str,
     pub parent: NodeIndex,
-    /// The steps from there, of which only the last can lead to a node. There are none for the root.
-    pub rest: SmallVec<[Cow<'p, str>; 2]>,
+    steps: SmallVec<[Cow<'p, str>; 4]>,
+    taken: usize,
     /// That of the path's end.
     pub depth: usize,
     /// A node that counts as gone from its list, since it is about to move.
@@ -26,13 +26,18 @@ pub(super) fn bad_path(path: &str, problem: PathProblem) -> EditError {
 }
 
 impl Walk<'_> {
+    /// The steps from the parent, of which only the last can lead to a node. There are none for the root.
+    pub fn rest(&self) -> &[Cow<'_, str>] {
+        &self.steps[self.taken..]
+    }
+
     pub fn fails(&self, problem: PathProblem) -> EditError {
         bad_path(self.path, problem)
     }
 }
 
 fn unescaped(step: &str) -> Option<Cow<'_, str>> {
-    match step.contains('~') {
+    match step.bytes().any(|byte| byte == b'~') {
         false => Some(step.into()),
         true if step.split('~').skip(1).all(|after| after.starts_with(['0', '1'])) => {
             Some(step.replace("~1", "/").replace("~0", "~").into())
@@ -125,7 +130,7 @@ impl Document {
 
     /// What the next step leads to. It fails where nothing could be put either.
     pub(super) fn next(&self, walk: &Walk<'_>) -> Result<Option<NodeIndex>, EditError> {
-        match (&self.node(walk.parent).body, walk.rest.first()) {
+        match (&self.node(walk.parent).body, walk.rest().first()) {
             (_, None) => Ok(Some(ROOT)),
             (Body::Map(_), Some(key)) => Ok(self.member(walk.parent, key)),
             (Body::List(list), Some(step)) => {
@@ -135,42 +140,57 @@ impl Document {
         }
     }
 
+    /// The same, but for an item of a list.
+    pub(super) fn next_member(&self, walk: &Walk<'_>) -> Result<Option<NodeIndex>, EditError> {
+        match (&self.node(walk.parent).body, walk.rest().first()) {
+            (Body::List(list), Some(step)) => {
+                self.index(walk, step, list.slots.len()).map(|_| None)
+            }
+            _ => self.next(walk),
+        }
+    }
+
     pub(super) fn walk<'p>(
         &self,
         path: &'p str,
         moving: Option<NodeIndex>,
     ) -> Result<Walk<'p>, EditError> {
-        let mut steps = path.split('/');
-        let start = match steps.next().filter(|start| !start.is_empty()).map(str::parse) {
+        let mut ends = path.bytes().zip(0..).filter(|(byte, _)| *byte == b'/').map(|(_, at)| at);
+        let mut done = ends.next().unwrap_or(path.len());
+        let start = match Some(&path[..done]).filter(|start| !start.is_empty()).map(str::parse) {
             None => ROOT,
             Some(Ok(id)) => self.with_id(id).ok_or_else(|| bad_path(path, PathProblem::Missing))?,
             Some(Err(_)) => return Err(bad_path(path, PathProblem::Syntax)),
         };
-        let rest: Option<SmallVec<_>> = steps.map(unescaped).collect();
-        let rest = rest.ok_or_else(|| bad_path(path, PathProblem::Syntax))?;
+        let mut steps = SmallVec::new();
+        for end in ends.chain((done < path.len()).then_some(path.len())) {
+            let step = unescaped(&path[std::mem::replace(&mut done, end) + 1..end]);
+            steps.push(step.ok_or_else(|| bad_path(path, PathProblem::Syntax))?);
+        }
         let mut walk = Walk {
             path,
             parent: start,
-            depth: self.depth(start).unwrap_or(0) + rest.len(),
-            rest,
+            depth: self.depth(start).unwrap_or(0) + steps.len(),
+            steps,
+            taken: 0,
             moving,
         };
         if walk.depth > Self::SHOWN_DEPTH {
             return Err(EditError::TooDeep { limit: Self::MAX_DEPTH });
         }
         if let Some((parent, step)) =
-            walk.rest.is_empty().then(|| self.step_to(start, moving)).flatten()
+            walk.rest().is_empty().then(|| self.step_to(start, moving)).flatten()
         {
             walk.parent = parent;
-            walk.rest.push(step.into());
+            walk.steps.push(step.into());
         }
-        while walk.rest.len() > 1 {
+        while walk.rest().len() > 1 {
             match self.next(&walk)? {
                 Some(child) => walk.parent = child,
                 None if matches!(self.node(walk.parent).body, Body::Map(_)) => break,
                 None => return Err(walk.fails(PathProblem::Missing)),
             }
-            walk.rest.remove(0);
+            walk.taken += 1;
         }
         Ok(walk)
     }
