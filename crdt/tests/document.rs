@@ -234,3 +234,19 @@ fn an_item_moves_into_the_one_after_it() {
     outline.move_to("/l/0", "/l/0/kid").unwrap();
     assert_eq!(shown(&outline), json!({ "l": [{ "n": 2, "kid": { "n": 1 } }] }));
 }
+
+#[test]
+fn undoing_a_write_loses_to_a_later_one_that_has_yet_to_arrive() {
+    let mut ada = document(json!({ "title": "old" }));
+    let step = ada.observe(|it| it.set("/title", "ada")).1;
+    let undone = |it: &mut Document| {
+        let reverted = it.revert(&step, &mut Aliases::for_copies());
+        *it = Document::decode(it.peer(), &it.encode()).unwrap();
+        assert_eq!(shown(it), json!({ "title": "old" }));
+        reverted
+    };
+    assert_eq!(
+        merged(&ada, &undone, &|it| it.set("/title", "bob")),
+        always(json!({ "title": "bob" }))
+    );
+}

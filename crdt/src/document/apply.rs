@@ -6,7 +6,7 @@ use super::check::News;
 use super::delta::{Action, At, DocumentDelta, Op, Target};
 use super::list::List;
 use super::moves::Late;
-use super::nodes::{Body, Logged, Node, NodeIndex, OpIndex, ROOT, shared_id};
+use super::nodes::{Body, Logged, Node, NodeIndex, OpIndex, ROOT, Write, shared_id};
 use super::{Document, DocumentPatch, NodeKind};
 use crate::id::Id;
 use crate::slots::Slot;
@@ -35,8 +35,8 @@ impl Document {
         self.note_change(&op, node);
         let (id, index) = (op.id, self.ops.len() as OpIndex);
         let node = match &mut op.action {
-            Action::Set { value, .. } => {
-                self.write(node, std::mem::take(value), id);
+            Action::Set { value, age, .. } => {
+                self.write(node, std::mem::take(value), Write { rank: id.counter - *age, by: id });
                 return node;
             }
             Action::Create { to, kind, value } => {
@@ -72,7 +72,7 @@ impl Document {
             return node;
         }
         let body = match kind {
-            NodeKind::Value => Body::Value(value, id),
+            NodeKind::Value => Body::Value(value, Write { rank: id.counter, by: id }),
             NodeKind::Counter => Body::Counter(0),
             NodeKind::Text => Body::Text(Box::new(RichText::new(self.peer))),
             NodeKind::RichText => Body::RichText(Box::new(RichText::new(self.peer))),
@@ -129,7 +129,7 @@ impl Document {
         self.note_relocation(node, None);
     }
 
-    fn write(&mut self, node: NodeIndex, new: JsonValue, by: Id) {
+    fn write(&mut self, node: NodeIndex, new: JsonValue, by: Write) {
         if let Body::Value(value, writer) = self.body_mut(node)
             && by > *writer
         {

@@ -187,7 +187,7 @@ impl Document {
             Body::RichText(_) => {
                 self.edit_leaf(leaf, |text| text.update(&RichContent::from_quill(value)?))?
             }
-            _ => _ = self.author(Action::Set { node, value: value.clone() }),
+            _ => _ = self.author(Action::Set { node, value: value.clone(), age: 0 }),
         }
         Ok(())
     }

@@ -20,6 +20,7 @@ const REVIVE: u8 = 7;
 const REMOVE: u8 = 8;
 const SET: u8 = 9;
 const ADD: u8 = 10;
+const RESTORE: u8 = 11;
 /// The target is a key, and not a slot.
 const KEYED: u8 = 1 << 4;
 /// The author follows. Otherwise it is that of the operation before, or of the first link.
@@ -117,7 +118,8 @@ fn write_op(writer: &mut Writer, Op { id, action }: &Op, before: Id) {
         }
         Action::Move { revives, .. } => MOVE + u8::from(*revives),
         Action::Remove { .. } => REMOVE,
-        Action::Set { .. } => SET,
+        Action::Set { age: 0, .. } => SET,
+        Action::Set { .. } => RESTORE,
         Action::Add { .. } => ADD,
     };
     let is_keyed = matches!(action.target(), Some(Target { at: At::Key(..), .. }));
@@ -139,8 +141,12 @@ fn write_op(writer: &mut Writer, Op { id, action }: &Op, before: Id) {
         }
     }
     match action {
-        Action::Create { kind: NodeKind::Value, value, .. } | Action::Set { value, .. } => {
+        Action::Create { kind: NodeKind::Value, value, .. } | Action::Set { value, age: 0, .. } => {
             writer.json(value)
+        }
+        Action::Set { value, age, .. } => {
+            writer.json(value);
+            writer.number(*age);
         }
         Action::Remove { seen, .. } => {
             writer.count(seen.len());
@@ -187,7 +193,13 @@ fn read_op(reader: &mut Reader<'_>, before: Id) -> Result<Op, DecodeError> {
             seen.sort_unstable();
             Action::Remove { node, seen }
         }
-        SET => Action::Set { node: older(reader)?, value: reader.json(0)? },
+        SET => Action::Set { node: older(reader)?, value: reader.json(0)?, age: 0 },
+        RESTORE => {
+            let (node, value, age) = (older(reader)?, reader.json(0)?, reader.number()?);
+            // It must beat the creation, which a catch-up sends without its value.
+            ensure(age <= id.counter - node.counter, OUT_OF_RANGE)?;
+            Action::Set { node, value, age }
+        }
         ADD => Action::Add { node: older(reader)?, amount: reader.near(0)?.cast_signed() },
         _ => return Err(DecodeError::BadData("an operation is unknown")),
     };

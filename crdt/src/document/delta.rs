@@ -63,9 +63,11 @@ pub(super) enum Action {
         node: Id,
         seen: Vec<Id>,
     },
+    /// An undo counts as `age` ticks older than it is, so that it loses to whatever beats the write that it takes back.
     Set {
         node: Id,
         value: JsonValue,
+        age: u64,
     },
     Add {
         node: Id,

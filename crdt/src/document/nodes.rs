@@ -54,13 +54,19 @@ pub(super) struct Node {
 
 #[derive(Clone)]
 pub(super) enum Body {
-    /// With the operation that wrote it.
-    Value(JsonValue, Id),
+    Value(JsonValue, Write),
     Counter(i128),
     Text(Box<RichText>),
     RichText(Box<RichText>),
     List(Box<List>),
     Map(HashMap<CompactString, Entry>),
+}
+
+/// The operation that has written a plain value, and the counter that it counts as having. The greatest wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Write {
+    pub rank: u64,
+    pub by: Id,
 }
 
 /// One key of a map.

@@ -69,6 +69,10 @@ impl Rebase for Document {
             .for_each(|link| link.from = withdrawn.previous(None, link.peer, link.from));
         for Op { id, action } in &mut delta.ops {
             check_keys(*id, action, withdrawn)?;
+            if let Action::Set { node, age, .. } = action {
+                // What the hub has created in place of a prediction may be younger.
+                *age = (id.counter - withdrawn.target(None, *node, 1, *id)?.counter).min(*age);
+            }
             let (node, target) = action.parts_mut();
             if let Some(node) = node {
                 *node = withdrawn.target(None, *node, 1, *id)?;
@@ -124,6 +128,9 @@ impl Rebase for Document {
                 seen.iter_mut().for_each(|id| *id = aliases.of(None, *id));
                 seen.retain(|id| id.counter < clock.counter);
                 seen.sort_unstable();
+            }
+            if let Action::Set { age, .. } = &mut action {
+                *age = 0;
             }
             let created = if let Action::Create { kind, .. } = action { Some(kind) } else { None };
             let (node, target) = action.parts_mut();

@@ -234,9 +234,10 @@ impl Revert for Document {
                     self.remove_node(node)
                 }
                 (Change::Wrote { by, before, after }, Body::Value(now, writer))
-                    if now == after && [by.peer, self.peer].contains(&writer.peer) =>
+                    if now == after && [by.peer, self.peer].contains(&writer.by.peer) =>
                 {
-                    self.author(Action::Set { node: name, value: before.clone() });
+                    let age = self.clock + 1 - writer.rank;
+                    self.author(Action::Set { node: name, value: before.clone(), age });
                 }
                 (Change::Added(amount), _) => in_steps(-i128::from(*amount))
                     .for_each(|amount| _ = self.author(Action::Add { node: name, amount })),

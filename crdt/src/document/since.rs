@@ -4,7 +4,7 @@ use super::Document;
 use super::check::{check_op, unknown};
 use super::delta::{Action, DocumentDelta, Link, Op};
 use super::moves::Late;
-use super::nodes::{Body, Node};
+use super::nodes::{Body, Node, Write};
 use crate::encoding::{Format, INCOHERENT, Part, Reader, Writer, ensure};
 use crate::id::Id;
 use crate::{Crdt, DecodeError, Delta, PeerId, RichText, Version};
@@ -39,7 +39,7 @@ impl Document {
                 let (mut op, node) = (self.op(*index).op.clone(), self.node(self.op(*index).node));
                 if let (Action::Create { value, .. }, Body::Value(current, writer)) =
                     (&mut op.action, &node.body)
-                    && *writer == op.id
+                    && writer.by == op.id
                 {
                     value.clone_from(current);
                 }
@@ -47,8 +47,11 @@ impl Document {
             }
         }
         delta.ops.extend(self.nodes.iter().filter_map(|Node { id: node, body, .. }| match body {
-            Body::Value(value, id) if id != node && id.counter > version.get(id.peer) => {
-                Some(Op { id: *id, action: Action::Set { node: *node, value: value.clone() } })
+            Body::Value(value, Write { rank, by: id })
+                if id != node && id.counter > version.get(id.peer) =>
+            {
+                let (value, age) = (value.clone(), id.counter - rank);
+                Some(Op { id: *id, action: Action::Set { node: *node, value, age } })
             }
             _ => None,
         }));
