@@ -77,7 +77,7 @@ impl<'a> Reader<'a> {
         self.0.split_off_first().copied().ok_or(ENDS_EARLY)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Result<u64, DecodeError> {
         let mut number = 0;
         for shift in (0..63).step_by(7) {
@@ -94,17 +94,19 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a number that must fit a narrower type.
-    #[inline]
+    #[inline(always)]
     pub fn narrow<T: TryFrom<u64>>(&mut self) -> Result<T, DecodeError> {
         T::try_from(self.number()?).map_err(|_| TOO_LARGE)
     }
 
     /// Reads the count of items that follow. Each takes a byte at least, which bounds the count.
+    #[inline(always)]
     pub fn count(&mut self) -> Result<usize, DecodeError> {
         let count = self.narrow()?;
         if count <= self.0.len() { Ok(count) } else { Err(ENDS_EARLY) }
     }
 
+    #[inline(always)]
     pub fn peer(&mut self) -> Result<PeerId, DecodeError> {
         self.number().map(PeerId::new)
     }
@@ -115,15 +117,18 @@ impl<'a> Reader<'a> {
         Ok(base.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()))
     }
 
+    #[inline(always)]
     pub fn bytes(&mut self) -> Result<&'a [u8], DecodeError> {
         let len = self.narrow()?;
         self.0.split_off(..len).ok_or(ENDS_EARLY)
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    #[inline]
     pub fn finish(&self) -> Result<(), DecodeError> {
         ensure(self.is_empty(), "bytes are left over")
     }

@@ -55,13 +55,15 @@ impl Start {
         {
             return TextDelta::of(self.deletion(deletion, history));
         }
-        let ops = self.collect(end.counter, history);
-        let ops = if history.marks.is_empty() { ops } else { self.with_marks(ops, history) };
-        TextDelta { ops: Ops::from_vec(ops) }
+        TextDelta { ops: Ops::from_vec(self.with_marks(end.counter, history)) }
     }
 
     #[inline(never)]
-    fn with_marks(self, mut ops: Vec<Op>, history: &History) -> Vec<Op> {
+    fn with_marks(self, end: u64, history: &History) -> Vec<Op> {
+        let mut ops = self.collect(end, history);
+        if history.marks.is_empty() {
+            return ops;
+        }
         let others = ops.len();
         ops.extend(history.marks_after(history.peer(), self.last));
         if ops.len() == others { ops } else { since::chained(ops, |_| self.last) }

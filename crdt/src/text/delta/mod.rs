@@ -38,7 +38,9 @@ pub(super) struct Op {
     pub action: Action,
 }
 
+/// A tag of its own is quicker to write and to match than a niche.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[repr(u64)]
 pub(super) enum Action {
     Insert {
         origin: Anchor,
