@@ -23,12 +23,15 @@ pub struct RichStep {
     displaced: Vec<Displaced>,
 }
 
+/// The mark that counts for a key somewhere, if any does.
+type Rival = Option<(Id, Arc<Style>)>;
+
 /// A part of a local mark's range, and the mark that counted there before.
 #[derive(Clone, Debug)]
 pub(super) struct Displaced {
     by: Id,
     mark: Mark,
-    before: Option<(Id, Arc<Style>)>,
+    before: Rival,
 }
 
 impl RichText {
@@ -47,7 +50,7 @@ impl RichText {
     }
 
     /// A mark in parts, each with the one that now counts for its key there.
-    fn rivals(&self, mark: &Mark) -> Vec<(Mark, Option<(Id, Arc<Style>)>)> {
+    fn rivals(&self, mark: &Mark) -> Vec<(Mark, Rival)> {
         let rival = |winners: &[u32]| {
             let marks = winners.iter().map(|index| &self.text.history.marks[*index as usize]);
             let mut rivals = marks.filter(|(_, other)| other.style.key() == mark.style.key());
@@ -128,7 +131,7 @@ impl RichText {
             return;
         }
         let is_own = |id: Id| [author, self.peer()].contains(&id.peer);
-        let stands = |(_, now): &(Mark, Option<(Id, Arc<Style>)>)| match now {
+        let stands = |(_, now): &(Mark, Rival)| match now {
             Some((id, style)) => is_own(*id) && *style == mark.style,
             None => mark.style.is_removal(),
         };

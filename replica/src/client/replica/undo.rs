@@ -2,12 +2,14 @@
 
 use std::mem;
 
-use syncline_crdt::rebase::{Alias, Aliases};
+use syncline_crdt::rebase::Aliases;
 use syncline_crdt::{Side, Unit};
 use syncline_wire::{Key, RoomName};
 
 use super::{Editing, Replica};
-use crate::client::room::undo::{Group, Reversal, Selected, Stacks, UndoId, UndoOptions, Way};
+use crate::client::room::undo::{
+    Copies, Group, Reversal, Selected, Stacks, UndoId, UndoOptions, Way,
+};
 use crate::{EditError, Room, Terms, Ticket};
 
 /// A range of a text, in Unicode scalars. A caret has both ends at one position.
@@ -138,7 +140,7 @@ impl Replica {
         id: UndoId,
         way: Way,
         group: &Group,
-    ) -> Result<Option<(Ticket, Vec<(Key, Vec<Alias>)>)>, EditError> {
+    ) -> Result<Option<(Ticket, Copies)>, EditError> {
         // They count only if the save is made.
         let mut copies = self.stacks(name, id)?.copies.clone();
         let open = self.begin_save(name, Terms::default())?;

@@ -98,12 +98,15 @@ pub(crate) struct Group {
     pub(crate) selected: Option<Selected>,
 }
 
+/// What one undo has brought back under new ids, by cell.
+pub(crate) type Copies = Vec<(Key, Vec<Alias>)>;
+
 /// An undo or a redo that awaits its outcome: what it has taken from a stack, and the copies that it has made.
 #[derive(Debug)]
 pub(crate) struct Reversal {
     pub(crate) way: Way,
     pub(crate) group: Group,
-    pub(crate) copies: Vec<(Key, Vec<Alias>)>,
+    pub(crate) copies: Copies,
 }
 
 #[derive(Debug)]
