@@ -6,10 +6,14 @@ use syncline_conformance::simulation::{Plant, Promise, Tally, simulate, trace};
 #[test]
 fn the_promise_holds_and_the_runs_exercise_everything() {
     let mut tally = Tally::default();
-    for seed in 0..200 {
+    // The rarest events take a few hundred seeds.
+    for seed in 0..1000 {
         tally += simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));
+        if seed >= 199 && tally.counts().all(|(count, _)| count > 0) {
+            return;
+        }
     }
-    assert!(tally.counts().all(|(count, _)| count > 0), "{tally}");
+    panic!("something never happened: {tally}");
 }
 
 #[test]
