@@ -94,7 +94,8 @@ impl Simulation {
         for (key, origin, is_patch) in &read {
             self.referee.tally.patches += u64::from(*is_patch);
             self.referee.tally.rollbacks += u64::from(*origin == Origin::Rollback);
-            if (*origin == Origin::Local) != has_edited {
+            // An edit that comes to nothing may finish a rebase.
+            if (*origin == Origin::Local) != has_edited && *origin != Origin::Rollback {
                 return Err(wrong(format!("{key:?} changes as {origin:?}")));
             }
             if let Some(CellValue::Blob(blob)) =

@@ -59,7 +59,7 @@ impl Simulation {
     }
 
     /// A restored hub may take a lost save from a copy of the replica that has it as a draft.
-    fn has_twins_across_a_restore(&self) -> bool {
+    pub(super) fn has_twins_across_a_restore(&self) -> bool {
         self.referee.tally.copies > 0 && self.referee.tally.restores > 0
     }
 

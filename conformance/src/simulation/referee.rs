@@ -369,7 +369,8 @@ impl Simulation {
             (shown.keys("calm/").count() as i64, number(shown.get("tally")).unwrap_or(0));
         // After a restore or a revocation, an addition whose base is gone is not shown while it waits to come back.
         let is_repeating = shown.is_catching_up_on_itself()
-            && self.referee.tally.copies + self.referee.tally.crashes > 0;
+            && self.referee.tally.copies + self.referee.tally.crashes > 0
+            || self.has_twins_across_a_restore() && shown.pending() > 0;
         // Nor is one that a copy of the replica has had to do without, and has gone on counting after.
         let is_overtaken = self.referee.tally.copies > 0 && shown.pending() > 0;
         let may_lack = is_restored || is_overtaken;

@@ -246,7 +246,7 @@ impl Room {
             _ => return Err(LinkError::WrongDirection),
         }
         self.content.end_satisfied(self.reach());
-        self.content.advance();
+        self.content.advance(self.follower.has_caught_up() || self.follower.is_barred());
         if let Err(error) = applied.and_then(|()| self.content.refresh()) {
             self.halt(&error);
             return Ok(None);

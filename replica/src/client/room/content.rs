@@ -179,10 +179,11 @@ impl Content {
     }
 
     /// Whether what came from the hub has to wait. After a crash, a save that was stored both in the confirmed cells and
-    /// in the queue would show twice. But a draft that the app has dealt with must not come back.
+    /// in the queue would show twice. But a draft that the app has dealt with before it was stored must not come back.
     pub(crate) fn is_between_states(&self) -> bool {
+        let is_discarded = |answer: &Answer| self.local.discarded.contains(&answer.ticket);
         self.queue.has_accepted()
-            && self.local.discarded.is_empty()
+            && !self.answers.iter().any(is_discarded)
             && self.local.unarchived.is_empty()
     }
 

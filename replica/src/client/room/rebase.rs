@@ -149,7 +149,14 @@ impl Rebase {
         self.withdraw_lost(self.round.next..ticket, room);
         self.round.next = ticket.next();
         if is_open || entry.is_accepted() {
-            match self.remake(&queued, queue, room) {
+            let remade = match self.remake(&queued, queue, room) {
+                // A copy of the replica, which knew less, has got it into the log.
+                Err(_) if !is_open => {
+                    Ok(Save { id: self.renamed(queued.save.id, ticket), ..queued.save.clone() })
+                }
+                remade => remade,
+            };
+            match remade {
                 Ok(save) => {
                     self.round.last_in.extend(
                         save.changes
@@ -161,8 +168,7 @@ impl Rebase {
                     queue.get(ticket)?.remade = Some(Box::new(save));
                     return Some(ticket);
                 }
-                Err(base) if is_open => queue.end(ticket, dependency(base)),
-                Err(_) => return Some(ticket),
+                Err(base) => queue.end(ticket, dependency(base)),
             }
         }
         self.withdraw_if_ended(ticket, queue, room);

@@ -43,7 +43,8 @@ pub(crate) struct View {
     pub(crate) changes: Changes,
     /// The clocks of CRDTs that were rolled back or deleted, so that no operation id is used again.
     clock_floors: HashMap<Key, u64>,
-    /// Whether a cell with queued edits may have moved. They will follow it, with ids that its new key knows nothing of.
+    /// Whether this writer has queued edits that its next ones would know nothing of: they do not apply until they are
+    /// rebased, or their cell may have moved, and they will follow it.
     has_stray_edits: bool,
 }
 
@@ -387,6 +388,8 @@ impl View {
         };
         let new = self.pending.rebuild(&key, self.peer, confirmed, queue);
         let old = self.set(&key, new.map_err(|error| StorageError::damaged_cell(&key, error))?);
+        self.has_stray_edits |=
+            self.pending.misfit(&key).is_some_and(|by| by.get() == self.peer.get());
         self.stale.pop_first();
         self.encode_idle(confirmed);
         Ok(Some((key, origin, old)))

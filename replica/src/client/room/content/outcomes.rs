@@ -276,9 +276,9 @@ impl Content {
         self.rebasing.under_way.is_some()
     }
 
-    /// Draws the conclusions from a batch of answers.
-    pub(crate) fn advance(&mut self) {
-        while self.pass_ended() {}
+    /// Draws the conclusions from a batch of answers. `is_level` says that the hub has told of all that it has accepted.
+    pub(crate) fn advance(&mut self, is_level: bool) {
+        while self.pass_ended(is_level) {}
         let is_done = self.queue.first_from(self.rebasing.frontier).is_none();
         if is_done
             || self.queue.len() <= SHORT_QUEUE
@@ -292,7 +292,7 @@ impl Content {
     }
 
     /// Moves the frontier over one save, or begins a round there. Returns whether there may be more to do.
-    fn pass_ended(&mut self) -> bool {
+    fn pass_ended(&mut self, is_level: bool) -> bool {
         let Self { queue, confirmed, drafts, rebasing, .. } = self;
         let Some(ticket) = queue.first_from(rebasing.frontier) else { return false };
         rebasing.frontier = ticket;
@@ -305,10 +305,12 @@ impl Content {
         let start = rebasing.under_way.as_ref().map_or(Ticket::default(), Rebase::start);
         let rounds = match entry.ending() {
             Some(Ending::Unapplied(_)) if queue.has_in_flight() => return false,
+            // Nothing has held back the saves behind one whose base a restore has lost.
+            Some(Ending::Unapplied(_)) if !is_level && !rebasing.lost.is_empty() => return false,
             Some(Ending::Unapplied(reason)) => {
                 let has_cause =
                     !rebasing.lost.is_empty() || queue.between(start, ticket).any(is_withdrawn);
-                // A later save is in the log only if the first release has sent it. This one must not overwrite that.
+                // A later save is in the log only after a restore, or if the first release has sent it. This one must not overwrite that.
                 if !has_cause || self.accepted.last() > Some(ticket) {
                     let links = || entry.save().builds_on.iter().copied();
                     let base = queue

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use syncline_crdt::PeerId;
 use syncline_wire::Key;
-use syncline_wire::native::{Change, Op, Run, Target};
+use syncline_wire::native::{Change, Op, Run, Target, WriterId};
 
 use crate::Ticket;
 use crate::cell::{Confirmed, CrdtError, Held, Live, Visible};
@@ -20,8 +20,8 @@ struct InCell {
     tickets: Tickets,
     /// Those among them that make whatever came before irrelevant.
     overwrites: Tickets,
-    /// Whether one of them did not apply, and so is not shown after all.
-    has_misfit: bool,
+    /// The writer of the last of them that did not apply, and so is not shown after all.
+    misfit: Option<WriterId>,
 }
 
 fn overwrites(change: &Change) -> bool {
@@ -35,6 +35,10 @@ impl Pending {
 
     pub(super) fn last(&self, key: &Key) -> Option<Ticket> {
         self.0.get(key)?.tickets.last()
+    }
+
+    pub(super) fn misfit(&self, key: &Key) -> Option<WriterId> {
+        self.0.get(key)?.misfit
     }
 
     pub(super) fn is_overwritten(&self, key: &Key) -> bool {
@@ -65,7 +69,7 @@ impl Pending {
         let cell = self.0.get_mut(key)?;
         cell.tickets.remove(ticket).then_some(())?;
         cell.overwrites.remove(ticket);
-        let was_shown = !cell.has_misfit;
+        let was_shown = cell.misfit.is_none();
         if cell.tickets.last().is_none() {
             self.0.remove(key);
         }
@@ -97,7 +101,7 @@ impl Pending {
             .filter(|(_, overwrite, _)| overwrite.is_none())
             .and_then(|(key, ..)| confirmed.get(key.as_str()));
         let cell = confirmed.map(|cell| Visible::decode(&cell.content(), peer)).transpose()?;
-        let (mut replay, mut has_misfit) = (Replay { cell, confirmed, peer }, false);
+        let (mut replay, mut misfit) = (Replay { cell, confirmed, peer }, None);
         for (key, overwrite, end) in stays.into_iter().rev() {
             let tickets = self
                 .0
@@ -105,15 +109,16 @@ impl Pending {
                 .into_iter()
                 .flat_map(|cell| cell.tickets.between(overwrite.unwrap_or_default(), end));
             for stretch in tickets.flat_map(|tickets| queue.unconfirmed(tickets)) {
-                has_misfit |= !match stretch {
+                let fits = match stretch {
                     Stretch::Run(queued) => replay.run(&queued.run),
                     Stretch::Save(queued) => queued.change(key).is_none_or(|change| {
                         replay.change(change, queued.moved_from(key).is_some())
                     }),
                 };
+                misfit = if fits { misfit } else { Some(stretch.id().writer) };
             }
         }
-        self.0.get_mut(key).into_iter().for_each(|cell| cell.has_misfit = has_misfit);
+        self.0.get_mut(key).into_iter().for_each(|cell| cell.misfit = misfit);
         Ok(replay.cell)
     }
 }
