@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use syncline_replica::State;
+use syncline_wire::native::SaveId;
 
 use super::Simulation;
+use super::model::History;
 use super::referee::{Broken, Entry, Promise};
 
 /// Longer than any backoff, so that nothing is still waiting to be tried.
@@ -59,7 +61,7 @@ impl Simulation {
     }
 
     /// A restored hub may take a lost save from a copy of the replica that has it as a draft.
-    pub(super) fn has_twins_across_a_restore(&self) -> bool {
+    fn has_twins_across_a_restore(&self) -> bool {
         self.referee.tally.copies > 0 && self.referee.tally.restores > 0
     }
 
@@ -72,7 +74,11 @@ impl Simulation {
             let has_ended = is_logged || came_back || self.referee.attempts[room][id].is_satisfied;
             Promise::NothingLost
                 .require(has_ended, format_args!("{id} of device{device} has vanished"))?;
-            let is_both = is_logged && came_back && !self.has_twins_across_a_restore();
+            // So may any hub, in a later round, from a copy that has never heard of the refusal.
+            let is_twin = self.has_twins_across_a_restore()
+                || self.referee.tally.copies > 0
+                    && self.referee.histories[room].rebased.contains(id);
+            let is_both = is_logged && came_back && !is_twin;
             Promise::ExactlyOnce
                 .require(!is_both, format_args!("{id} is in the log, and came back too"))?;
         }
@@ -80,9 +86,12 @@ impl Simulation {
     }
 
     fn check_order(&self, room: usize) -> Result<(), Broken> {
-        let epochs = &self.referee.histories[room].epochs;
+        let History { epochs, rebased, .. } = &self.referee.histories[room];
         for (id, epoch) in epochs.iter().filter(|_| !self.has_twins_across_a_restore()) {
-            let mut earlier = self.referee.attempts[room][id].behind.iter();
+            // A save whose base a restore has lost holds back only those that share a cell with it.
+            let is_held =
+                |earlier: &&SaveId| self.referee.tally.restores == 0 || !rebased.contains(earlier);
+            let mut earlier = self.referee.attempts[room][id].behind.iter().filter(is_held);
             if let Some(overtaken) = earlier.find(|earlier| epochs.get(earlier) > Some(epoch)) {
                 return Err(Promise::InOrder.broken(format_args!("{id} has overtaken {overtaken}")));
             }

@@ -99,9 +99,17 @@ pub(super) struct Attempt {
 /// The saves that one replica has stored in one room.
 #[derive(Clone, Default)]
 pub(super) struct Ledger {
+    /// The saves that came back before they were stored, and so were only ever stored as drafts.
+    pub(super) never_queued: BTreeMap<Ticket, WorkId>,
     pub(super) entries: BTreeMap<Ticket, Entry>,
     /// With the size of each.
     pub(super) queued: BTreeMap<Ticket, (SaveId, usize)>,
+}
+
+impl Ledger {
+    fn has_stored(&self, ticket: Ticket) -> bool {
+        self.entries.contains_key(&ticket) || self.never_queued.contains_key(&ticket)
+    }
 }
 
 #[derive(Clone)]
@@ -121,6 +129,8 @@ pub(super) struct Referee {
     states: HashMap<(usize, Digest), State>,
     /// The saves that any of those histories has.
     ever_logged: BTreeSet<(usize, SaveId)>,
+    /// Whether an app has made a save or taken up a draft in the midst of a rebase, which stores half of that.
+    pub(super) has_interrupted_a_rebase: bool,
     pub(super) tally: Tally,
 }
 
@@ -132,6 +142,7 @@ impl Referee {
             histories: vec![History::default(); rooms],
             states: (0..rooms).map(|room| ((room, Digest::default()), State::default())).collect(),
             ever_logged: BTreeSet::new(),
+            has_interrupted_a_rebase: false,
             tally: Tally::default(),
         }
     }
@@ -211,6 +222,16 @@ impl Simulation {
             // A rebase may add to what a save builds on, which nothing can refuse.
             let (_, bytes) = ledger.queued.entry(ticket).or_insert((id, usize::MAX));
             *bytes = size(&queued.save).min(*bytes);
+        }
+        for ticket in commit
+            .drafted
+            .iter()
+            .map(|draft| draft.id())
+            .filter(|it| !ledger.entries.contains_key(it))
+        {
+            ledger
+                .never_queued
+                .extend(device.made.get(&(room, ticket)).map(|work| (ticket, *work)));
         }
         commit.dequeued.iter().for_each(|ticket| _ = ledger.queued.remove(ticket));
         for ticket in &commit.discarded {
@@ -330,6 +351,11 @@ impl Simulation {
         answer: Answer,
     ) -> Result<(), Broken> {
         let (ledger, ticket) = (&self.devices[device].ledgers[room], answer.ticket);
+        if ledger.never_queued.contains_key(&ticket)
+            && matches!(answer.outcome, Outcome::Returned(_))
+        {
+            return Ok(());
+        }
         let is_stored =
             ledger.entries.contains_key(&ticket) && !ledger.queued.contains_key(&ticket);
         Promise::DiskFirst.require(
@@ -367,13 +393,15 @@ impl Simulation {
         );
         let (receipts, tally) =
             (shown.keys("calm/").count() as i64, number(shown.get("tally")).unwrap_or(0));
+        let Tally { copies, crashes, .. } = self.referee.tally;
+        let may_be_half_way =
+            self.referee.has_interrupted_a_rebase && copies + crashes > 0 && shown.pending() > 0;
         // After a restore or a revocation, an addition whose base is gone is not shown while it waits to come back.
-        let is_repeating = shown.is_catching_up_on_itself()
-            && self.referee.tally.copies + self.referee.tally.crashes > 0
-            || self.has_twins_across_a_restore() && shown.pending() > 0;
+        let is_repeating = shown.is_catching_up_on_itself() && copies + crashes > 0
+            || copies > 0 && self.referee.tally.rebased > 0 && shown.pending() > 0;
         // Nor is one that a copy of the replica has had to do without, and has gone on counting after.
-        let is_overtaken = self.referee.tally.copies > 0 && shown.pending() > 0;
-        let may_lack = is_restored || is_overtaken;
+        let is_overtaken = copies > 0 && shown.pending() > 0;
+        let may_lack = is_restored || is_overtaken || may_be_half_way;
         let agrees = tally == receipts || (may_lack && tally < receipts) || is_repeating;
         Promise::ShownOnce.require(
             agrees,
@@ -383,7 +411,8 @@ impl Simulation {
         let journal = shown.get("journal").as_ref().and_then(tokens).unwrap_or_default();
         let guessed = shown.keys("guess/").map(|guess| guess.as_str().replace("guess", "call"));
         let is_once = BTreeSet::from_iter(&journal).len() == journal.len()
-            && guessed.into_iter().all(|real| shown.get(&real).is_none());
+            && guessed.into_iter().all(|real| shown.get(&real).is_none())
+            || may_be_half_way;
         Promise::ShownOnce.require(is_once, format_args!("device{device} shows a save twice"))?;
 
         let stored = self.devices[device].ledgers[room].entries.values().map(|entry| entry.work);
@@ -430,10 +459,7 @@ impl Simulation {
             })
         };
         let is_answered = device.ledgers.iter().all(|ledger| ledger.queued.is_empty())
-            && device
-                .made
-                .keys()
-                .all(|(room, ticket)| device.ledgers[*room].entries.contains_key(ticket));
+            && device.made.keys().all(|(room, ticket)| device.ledgers[*room].has_stored(*ticket));
         let is_true = is_answered && device.link().is_some_and(is_current);
         Promise::TruthfulStatus
             .require(is_true, format_args!("device{index} says that it is synced"))

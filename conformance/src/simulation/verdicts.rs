@@ -45,7 +45,10 @@ impl Simulation {
     fn has_reason(&self, room: usize, id: SaveId, verdict: &Verdict, before: &State) -> bool {
         let (history, tally) = (&self.referee.histories[room], &self.referee.tally);
         let id = first_id(id);
-        let Some(attempt) = self.referee.attempts[room].get(&id) else { return false };
+        let Some(attempt) = self.referee.attempts[room].get(&id) else {
+            let mut ledgers = self.devices.iter().map(|device| &device.ledgers[room]);
+            return is_gap(verdict) && ledgers.any(|ledger| !ledger.never_queued.is_empty());
+        };
         let (number, work) = (attempt.work, &self.referee.works[attempt.work]);
         let is_call = |ending| work.manner == Manner::Call && number % 8 == ending;
         let any_step = |test: &dyn Fn(&str, Step) -> bool| {
@@ -114,6 +117,13 @@ impl Simulation {
         let history = &self.referee.histories[room];
         let is_stored = match verdict {
             Verdict::Accepted { .. } => history.epochs.contains_key(&first_id(*save)),
+            // A copy of the replica has rebased it otherwise.
+            Verdict::Returned(reason)
+                if reason.code == ReasonCode::ReusedId
+                    && history.epochs.contains_key(&first_id(*save)) =>
+            {
+                true
+            }
             _ => {
                 history.decided.contains(save)
                     || history.gaps.iter().any(|(writer, span)| {

@@ -358,6 +358,8 @@ impl Simulation {
         let made = made.map(|save| save.ticket());
         self.agenda
             .note(format_args!("device{device} does work {id} in {name}: {steps:?}: {made:?}"));
+        let is_rebasing = self.shown(device, room).is_catching_up_on_itself();
+        self.referee.has_interrupted_a_rebase |= is_rebasing;
         match made {
             Ok(ticket) => _ = self.devices[device].made.insert((room, ticket), id),
             Err(CallError::Edit(EditError::QueueFull { .. })) => {
@@ -381,7 +383,11 @@ impl Simulation {
         });
         let Some((ticket, code)) = self.random.choice(drafts) else { return Ok(()) };
         // A rewind can return a save that is not stored yet.
-        let made = device.made.get(&(room, ticket)).copied();
+        let made = device
+            .made
+            .get(&(room, ticket))
+            .or(device.ledgers[room].never_queued.get(&ticket))
+            .copied();
         let work = made.unwrap_or_else(|| device.ledgers[room].entries[&ticket].work);
         let is_retried = self.referee.tally.copies == 0
             && match self.referee.works[work].manner {
@@ -392,6 +398,8 @@ impl Simulation {
         self.agenda.note(format_args!(
             "device{index} takes up draft {ticket} of {name}; retried: {is_retried}"
         ));
+        self.referee.has_interrupted_a_rebase |=
+            handle.read(|room| room.is_catching_up_on_itself());
         if !is_retried {
             handle.discard_draft(ticket).expect("it is there");
         } else if let Ok(retry) = handle.retry_draft(ticket, wall) {

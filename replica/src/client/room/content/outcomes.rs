@@ -368,9 +368,11 @@ impl Content {
             }
         }
         self.next_save = rebase.renamed(self.next_save, Ticket::END);
-        for (ticket, is_free) in ended {
+        for &(ticket, is_free) in &ended {
             if is_free { self.leave(ticket) } else { self.release(ticket) }
         }
+        // What kept one of them may have left since.
+        ended.into_iter().for_each(|(ticket, _)| self.release(ticket));
         self.rebasing.due_at = self.queue.answers() + (self.queue.len() / SHARE_ANSWERED) as u64;
     }
 }
