@@ -16,11 +16,11 @@ fn the_promise_holds_and_the_runs_exercise_everything() {
     panic!("something never happened: {tally}");
 }
 
-/// In turn: typing while an edit of a prediction is hidden; discarding a draft in the midst of a rebase; and a
-/// prediction that a copy has had accepted, whose dependents come back.
+/// In turn: typing while an edit of a prediction is hidden; discarding a draft in the midst of a rebase; a counter
+/// that two copies rebase differently; and a prediction that a copy has had accepted, whose dependents come back.
 #[test]
 fn rare_runs_keep_the_promise() {
-    for seed in [1478, 1661, 10315] {
+    for seed in [1478, 1661, 7866, 10315] {
         simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));
     }
 }

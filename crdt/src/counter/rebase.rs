@@ -15,6 +15,15 @@ impl Update {
     }
 }
 
+impl Counter {
+    /// Has a rebase go on from this replica's totals, whatever the deltas that made them once said.
+    #[doc(hidden)]
+    pub fn ground(&self, withdrawn: &mut Withdrawn) {
+        let total = |(peer, share): (&_, &Share)| (Id::new(share.last(), *peer), share.total());
+        withdrawn.totals.extend(self.shares.iter().map(total));
+    }
+}
+
 impl Rebase for Counter {
     fn withdraw(delta: &CounterDelta, added: i128, cause: Cause, withdrawn: &mut Withdrawn) {
         for update in &delta.updates {

@@ -6,7 +6,7 @@ use syncline_crdt::rebase::{Cause, Withdrawn};
 use syncline_wire::native::{Change, Condition, CrdtKind, Op, ReasonCode, Save, SaveId, Target};
 use syncline_wire::{Epoch, Key};
 
-use crate::cell::{Confirmed, LiveDelta};
+use crate::cell::{Confirmed, Live, LiveDelta, Visible};
 use crate::queued::{QueuedSave, Rounds};
 use crate::{CellKind, Ticket};
 
@@ -40,6 +40,7 @@ impl Cells {
         code: Option<ReasonCode>,
         confirmed: &Confirmed,
     ) {
+        queued.save.changes.iter().for_each(|change| self.ground(change, confirmed));
         self.withdraw_prediction(queued, &[]);
         let guarded = HashSet::<&Key>::from_iter(queued.save.conditions.iter().map(Condition::key));
         let is_contested = |key| match code {
@@ -71,6 +72,18 @@ impl Cells {
                 },
             };
             self.changes.insert((queued.save.id.original(), key.clone()), (queued.ticket, remains));
+        }
+    }
+
+    /// A copy of the replica may have had an addition accepted with another total than this one gave it.
+    fn ground(&mut self, Change { key, op, .. }: &Change, confirmed: &Confirmed) {
+        if let Op::Edit { kind: CrdtKind::Counter, .. } = op
+            && let Some(cell) =
+                confirmed.get(key.as_str()).filter(|it| it.crdt_kind() == Some(CrdtKind::Counter))
+            && let Ok(Visible::Crdt(Live::Counter(counter))) =
+                Visible::decode(&cell.content(), Live::READER)
+        {
+            counter.ground(self.operations.entry(key.clone()).or_default());
         }
     }
 
