@@ -1,0 +1,264 @@
+import { openSession } from "#platform";
+import type { Core } from "../wasm/core.js";
+import { Admissions } from "./admissions.js";
+import { checkText, type ErrorCode, messageOf, SynclineError } from "./errors.js";
+import {
+  abortable,
+  deferred,
+  Listeners,
+  type Stop,
+  tell,
+  until,
+  type WaitOptions,
+} from "./listeners.js";
+import { type ClientOptions, settingsOf } from "./options.js";
+import type { Draft, HubInfo, RoomChange, Status, Transfer } from "./records.js";
+import { Room } from "./room.js";
+import { RoomState } from "./room-state.js";
+import type { Session } from "./session.js";
+import { Watches } from "./watches.js";
+
+/** One step of `adoptRooms`. */
+export type Adopted =
+  | { type: "ready"; room: Room }
+  | { type: "released"; name: string }
+  | { type: "failed"; name: string; error: SynclineError }
+  /** Rooms are waiting their turn, or are left out, because of a limit. */
+  | { type: "throttled" | "full" };
+
+type AdoptedItem =
+  | { type: "ready" | "released"; name: string }
+  | { type: "failed"; name: string; error: { code: ErrorCode; message: string } }
+  | { type: "throttled" | "full" };
+
+/** The status as the replica has it, and why its own store is failing. */
+type ReplicaStatus = Omit<Status, "storage"> & { localFailure?: string };
+
+/** An open replica. It works offline, and syncs whenever its hub can be reached. */
+export class Client {
+  admissions!: Admissions;
+  #session!: Session;
+  #core!: Core;
+  readonly #watches = new Watches(() => this.#core);
+  readonly #rooms = new Map<string, { state: RoomState; room: Promise<Room> }>();
+  readonly #releases = new Map<string, Promise<void>>();
+  readonly #onStatus = new Listeners<Status>();
+  readonly #onReturned = new Listeners<[string, Draft]>();
+  readonly #life = new AbortController();
+  #replicaStatus!: ReplicaStatus;
+  #status: Status | undefined;
+  #closing: Promise<void> | undefined;
+
+  private constructor() {}
+
+  /** Opens the store, without waiting for the hub. */
+  static async open(options: ClientOptions): Promise<Client> {
+    const client = new Client();
+    const first = deferred<void>();
+    [client.#session, client.#core] = await openSession(settingsOf(options), {
+      changed: () => client.#watches.deliver(),
+      statusChanged: () => client.#refreshStatus(),
+      returned: (room, draft) => client.#onReturned.tell([room, draft]),
+      failed: (error) => client.#fail(error),
+    });
+    client.admissions = new Admissions(client.#session);
+    client.#session.subscribe<ReplicaStatus>({ method: "status" }, (status) => {
+      client.#takeStatus(status);
+      first.resolve();
+    });
+    await abortable(first.promise, client.#life.signal);
+    return client;
+  }
+
+  /** Opens a room from this disk, without waiting for the hub. From now on it syncs. */
+  async room(name: string): Promise<Room> {
+    await this.#releases.get(checkText("name", name));
+    this.#life.signal.throwIfAborted();
+    const open = this.#rooms.get(name);
+    if (open) return open.room;
+    const state = new RoomState(this.#session);
+    const room = abortable(this.#session.open(name, state), this.#life.signal).then(
+      (core) => new Room(name, core, state, this.#session, this.#watches),
+    );
+    this.#rooms.set(name, { state, room });
+    room.catch(() => this.#rooms.delete(name));
+    return room;
+  }
+
+  /** Stops syncing a room, and waits until its work is on this disk and it has left memory. */
+  async release(name: string): Promise<void> {
+    const open = this.#rooms.get(name);
+    if (!open) return this.#releases.get(name);
+    this.#rooms.delete(name);
+    const released = (async () => {
+      await open.room;
+      await open.state.ledger.allTaken();
+      await this.#session.release(name);
+    })().finally(() => {
+      open.state.dismiss(new SynclineError("closed", `the room "${name}" has been released`));
+      this.#releases.delete(name);
+    });
+    this.#releases.set(name, released);
+    return released;
+  }
+
+  /** The rooms on this disk, sorted. */
+  heldRooms(): Promise<string[]> {
+    return this.#session.call({ method: "heldRooms" });
+  }
+
+  /** The hub's rooms under a prefix that this client may read, sorted. */
+  rooms(prefix = "", { signal }: WaitOptions = {}): Promise<string[]> {
+    return this.#session.call({ method: "rooms", prefix }, signal);
+  }
+
+  /** Tells of those rooms, and then of each change to the list. */
+  watchRooms(prefix: string, listener: (change: RoomChange) => void, options?: WaitOptions): Stop {
+    const request = { method: "watchRooms", prefix: checkText("prefix", prefix) };
+    return until(options?.signal, this.#session.subscribe(request, listener));
+  }
+
+  /** Opens each of those rooms, now and as they appear, and releases those that go. */
+  adoptRooms(prefix: string, listener: (adopted: Adopted) => void, options?: WaitOptions): Stop {
+    const [told, ready] = [new Listeners<Adopted>(), new Set<string>()];
+    const stopTelling = told.add(listener);
+    const take = async (item: AdoptedItem): Promise<Adopted | undefined> => {
+      if (item.type === "failed") {
+        return { ...item, error: new SynclineError(item.error.code, item.error.message) };
+      }
+      if (!("name" in item)) return item;
+      if (item.type === "released") {
+        ready.delete(item.name);
+        return this.release(item.name).then(() => ({ type: "released", name: item.name }));
+      }
+      if (ready.has(item.name)) return undefined;
+      ready.add(item.name);
+      const room = await this.room(item.name);
+      return room.ready().then(() => ({ type: "ready", room }));
+    };
+    let last = Promise.resolve();
+    const request = { method: "adoptRooms", prefix: checkText("prefix", prefix) };
+    const stop = this.#session.subscribe<AdoptedItem>(request, (item) => {
+      last = last
+        .then(() => take(item))
+        .catch((error) => ({ type: "failed", name: "name" in item ? item.name : "", error }) as const)
+        .then((adopted) => adopted && !this.#life.signal.aborted ? told.tell(adopted) : undefined);
+    });
+    return until(options?.signal, () => {
+      stopTelling();
+      stop();
+    });
+  }
+
+  /** Where the replica stands. It is the same object until that changes. */
+  status(): Status {
+    const { localFailure: _, ...replica } = this.#replicaStatus;
+    const pending = replica.pending + this.#session.unreported();
+    const storage = this.#session.storage();
+    const status: Status = {
+      ...replica,
+      state: pending > 0 ? "pending" : replica.state,
+      pending,
+      needsAttention: replica.needsAttention || storage.problem !== undefined,
+      storage,
+    };
+    if (JSON.stringify(status) !== JSON.stringify(this.#status)) this.#status = status;
+    return this.#status ?? status;
+  }
+
+  onStatus(listener: (status: Status) => void, options?: WaitOptions): Stop {
+    let last = this.status();
+    return this.#onStatus.add((status) => {
+      if (status === last) return;
+      last = status;
+      listener(status);
+    }, options);
+  }
+
+  /** Waits until the status is as wanted, and gives it. */
+  async waitFor(isWanted: (status: Status) => boolean, options: WaitOptions = {}): Promise<Status> {
+    while (!isWanted(this.status())) {
+      const changed = deferred<unknown>();
+      const stop = this.onStatus(changed.resolve);
+      await abortable(abortable(changed.promise, this.#life.signal), options.signal).finally(stop);
+    }
+    return this.status();
+  }
+
+  /** Tells of the saves that the hub hands back from now on, in any room and from any opening. */
+  onReturned(listener: (room: string, draft: Draft) => void, options?: WaitOptions): Stop {
+    return this.#onReturned.add(([room, draft]) => listener(room, draft), options);
+  }
+
+  /** Tells of the blobs that are on their way, as they progress. */
+  onTransfers(listener: (transfers: Transfer[]) => void, options?: WaitOptions): Stop {
+    const stop = this.#session.subscribe({ method: "transfers" }, (all: Transfer[]) =>
+      tell(listener, all),
+    );
+    return until(options?.signal, stop);
+  }
+
+  /** Whom the replica belongs to, the time of the last sync, and the hub's limits. */
+  hubInfo(): Promise<HubInfo> {
+    return this.#session.call({ method: "hubInfo" });
+  }
+
+  /** Resumes a paused sync: with this token, or else by asking the provider afresh. */
+  reauthorize(token?: string): Promise<void> {
+    return this.#session.call({ method: "reauthorize", token });
+  }
+
+  /** Gives the replica, with its queue and drafts, to another principal. */
+  handOver(principal: string): Promise<void> {
+    return this.#session.call({ method: "handOver", principal });
+  }
+
+  /** Dials at once if there is no link, and tests one that there is. A browser does so by itself. */
+  reconnect(): Promise<void> {
+    return this.#session.call({ method: "reconnect" });
+  }
+
+  /** Removes the blobs that nothing names and that have long been unused, as happens each hour. */
+  collectBlobs(): Promise<number> {
+    return this.#session.call({ method: "collectBlobs" });
+  }
+
+  /** Waits until all is on this disk, and lets go of it. Unanswered saves go with the next opening. */
+  close(): Promise<void> {
+    const closed = new SynclineError("closed", "the client is closed");
+    this.#life.abort(closed);
+    this.#closing ??= this.#session.close().finally(() => this.#dismiss(closed));
+    return this.#closing;
+  }
+
+  #takeStatus(status: ReplicaStatus): void {
+    const failure = status.localFailure;
+    if (failure !== this.#replicaStatus?.localFailure && !this.#life.signal.aborted) {
+      const error = failure === undefined ? undefined : new SynclineError("storage", failure);
+      for (const { state } of this.#rooms.values()) state.ledger.setFailure(error);
+    }
+    this.#replicaStatus = status;
+    this.#refreshStatus();
+  }
+
+  #refreshStatus(): void {
+    if (this.#onStatus.size > 0) this.#onStatus.tell(this.status());
+  }
+
+  #fail(error: Error): void {
+    this.#life.abort(error);
+    this.#closing ??= Promise.resolve();
+    this.#dismiss(error);
+    this.#takeStatus({
+      ...this.#replicaStatus,
+      state: this.#replicaStatus?.pending ? "pending" : "syncing",
+      connected: false,
+      needsAttention: true,
+      storageFailure: messageOf(error),
+    });
+  }
+
+  #dismiss(error: Error): void {
+    for (const { state } of this.#rooms.values()) state.dismiss(error);
+  }
+}

@@ -1,0 +1,328 @@
+import type { RoomCore } from "../wasm/core.js";
+import { RoomBlobs } from "./blobs.js";
+import {
+  type CellKind,
+  type CellValue,
+  type Cursor,
+  keyAndPath,
+  type Span,
+  type TextAddress,
+} from "./cells.js";
+import { checkIndex, checkOptions, checkText, invalid, SynclineError } from "./errors.js";
+import { type Json, stringify } from "./json.js";
+import { abortable, type Stop, until, type WaitOptions } from "./listeners.js";
+import { RoomPresence } from "./presence.js";
+import type { Archive, Draft, Edit, LogPage, QueuedSaves } from "./records.js";
+import type { RoomState } from "./room-state.js";
+import type { Save } from "./save.js";
+import type { Session } from "./session.js";
+import { Transaction } from "./transaction.js";
+import { UndoManager, type UndoOptions } from "./undo.js";
+import type { Watches, WatchListener, WatchOptions } from "./watches.js";
+
+/** What a save is, besides its edits. */
+export interface SaveOptions {
+  /** A later save with this key, from any replica of the same principal, gets this one's outcome. */
+  idempotencyKey?: string;
+  /** The hub returns the save if it first gets to it after this many milliseconds. */
+  expiresIn?: number;
+  /** Earlier saves of the room. If one comes back, so does this. */
+  after?: readonly Save[];
+  /** Given to the watches with this save's updates, so that an editor can tell its own. */
+  source?: unknown;
+}
+
+/** Makes a save's edits. It cannot be async. */
+export type EditFunction = (tx: Transaction) => void;
+
+/** An open room. It shows the confirmed cells with the queued saves on top. */
+export class Room {
+  readonly name: string;
+  readonly presence: RoomPresence;
+  readonly blobs: RoomBlobs;
+  readonly #core: RoomCore;
+  readonly #state: RoomState;
+  readonly #session: Session;
+  readonly #watches: Watches;
+
+  /** @internal */
+  constructor(name: string, core: RoomCore, state: RoomState, session: Session, watches: Watches) {
+    this.name = name;
+    this.#core = core;
+    this.#state = state;
+    this.#session = session;
+    this.#watches = watches;
+    this.blobs = new RoomBlobs(session, name, core.blobLimit());
+    this.presence = new RoomPresence(
+      (shown) => {
+        const json = shown && core.checkPresence(stringify(shown));
+        // Nobody is there to see it without a hub, or once the room is closed.
+        this.#call("setPresence", { state: json }).catch(() => {});
+      },
+      (listener) => this.#subscribe("presence", listener),
+    );
+  }
+
+  /** What a cell shows, or `undefined` if there is none. The type is the caller's word. */
+  get<T = CellValue>(key: string): T | undefined {
+    return this.#core.get(checkText("key", key));
+  }
+
+  has(key: string): boolean {
+    return this.kind(key) !== undefined;
+  }
+
+  kind(key: string): CellKind | undefined {
+    return this.#core.kind(checkText("key", key)) as CellKind | undefined;
+  }
+
+  /** The keys that start with `prefix`, in order. */
+  keys(prefix = ""): string[] {
+    return this.#core.keys(checkText("prefix", prefix));
+  }
+
+  /** Those cells. With `after` and `limit`, a page of them. */
+  entries<T = CellValue>(
+    prefix = "",
+    page: { after?: string; limit?: number } = {},
+  ): [key: string, value: T][] {
+    checkOptions(page, ["after", "limit"]);
+    const limit = page.limit === undefined ? undefined : checkIndex("limit", page.limit);
+    return this.#core.entries(checkText("prefix", prefix), page.after, limit);
+  }
+
+  /** The epoch of a cell's last confirmed change. */
+  revision(key: string): number | undefined {
+    return this.#core.revision(checkText("key", key));
+  }
+
+  /** A sequence's items, with ids that mean the same on every replica. */
+  items<T = Json>(key: string): { id: string; value: T }[] | undefined {
+    return this.#core.items(checkText("key", key));
+  }
+
+  /** A part of a document. */
+  node<T = Json>(key: string, path: string): T | undefined {
+    return this.#core.node(checkText("key", key), checkText("path", path));
+  }
+
+  /** The id of a document's node, with which a path may start. */
+  nodeId(key: string, path: string): string | undefined {
+    return this.#core.nodeId(checkText("key", key), checkText("path", path));
+  }
+
+  /** Where the node that a path or an id names is now, as patches name it. */
+  nodePath(key: string, path: string): string | undefined {
+    return this.#core.nodePath(checkText("key", key), checkText("path", path));
+  }
+
+  /** A rich text's characters, embeds and block markers. */
+  spans(text: TextAddress): Span[] | undefined {
+    return this.#core.spans(...keyAndPath(text));
+  }
+
+  /** A rich text as escaped HTML. */
+  html(text: TextAddress): string | undefined {
+    return this.#core.html(...keyAndPath(text));
+  }
+
+  markdown(text: TextAddress): string | undefined {
+    return this.#core.markdown(...keyAndPath(text));
+  }
+
+  /** A place that stays with the character on its `side`, if the text has that position. */
+  cursor(text: TextAddress, pos: number, side: "left" | "right" = "left"): Cursor | undefined {
+    return this.#core.cursor(...keyAndPath(text), checkIndex("pos", pos), side === "right");
+  }
+
+  /** Where a cursor is now, unless it is none, or the text there has not arrived. */
+  position(text: TextAddress, cursor: Cursor): number | undefined {
+    return this.#core.position(...keyAndPath(text), String(cursor));
+  }
+
+  /** Calls `listener` after each change under a prefix, with all that one save or frame has done. */
+  watch(prefix: string, listener: WatchListener, options: WatchOptions = {}): Stop {
+    const stop = this.#watches.add(this.#core, [prefix, false], listener, options);
+    return until(this.#state.signal, stop);
+  }
+
+  /** The same for one cell. */
+  watchCell(key: string, listener: WatchListener, options: WatchOptions = {}): Stop {
+    const stop = this.#watches.add(this.#core, [key, true], listener, options);
+    return until(this.#state.signal, stop);
+  }
+
+  /** Waits until `read` gives something other than `undefined`. It runs now, and after each change. */
+  waitUntil<T>(read: (room: Room) => T | undefined, { signal }: WaitOptions = {}): Promise<T> {
+    let stop: Stop | undefined;
+    const found = new Promise<T>((resolve, reject) => {
+      const look = () => {
+        try {
+          const value = read(this);
+          if (value !== undefined) resolve(value);
+        } catch (error) {
+          reject(error);
+        }
+      };
+      stop = this.watch("", look, { initial: false, patches: true });
+      look();
+    });
+    return abortable(abortable(found, this.#state.signal), signal).finally(stop);
+  }
+
+  /** Makes one atomic save, which is visible on return. If `edit` throws, nothing has happened. */
+  edit(edit: EditFunction, options?: SaveOptions): Save {
+    const local = this.#transact(edit, options && this.#terms(options), false);
+    return this.#made(local, options?.source);
+  }
+
+  /** Has the hub run a mutator. The edits of `predict` are shown until its outcome. */
+  call(mutator: string, args: unknown, predict?: EditFunction, options: SaveOptions = {}): Save {
+    const terms = this.#terms(options, { mutator, arguments: stringify(args) });
+    return this.#made(this.#transact(predict ?? (() => {}), terms, false), options.source);
+  }
+
+  /** Stores edits as a draft, neither shown nor sent. */
+  async keep(edit: EditFunction): Promise<Draft> {
+    const save = this.#made(this.#transact(edit, undefined, true));
+    await save.stored();
+    const draft = this.drafts().find((draft) => draft.id === save.id);
+    if (!draft) throw new SynclineError("not_found", "the draft has been discarded already");
+    return draft;
+  }
+
+  undoManager(options: UndoOptions): UndoManager {
+    const core = this.#core.undoManager(stringify(options));
+    return new UndoManager(core, (local) => this.#made(local));
+  }
+
+  /** The stored drafts, oldest first. It is the same array until they change. */
+  drafts(): readonly Draft[] {
+    return this.#state.drafts;
+  }
+
+  onDrafts(listener: (drafts: readonly Draft[]) => void, options?: WaitOptions): Stop {
+    return this.#state.onDrafts.add(listener, options);
+  }
+
+  /** Makes a draft's edits again, on the same characters and items, as a stored save that replaces it. */
+  async retryDraft(draft: Draft | number): Promise<Save> {
+    await this.#state.ledger.allTaken();
+    let save: Save | undefined;
+    const request = { method: "retryDraft", room: this.name, id: idOf(draft) };
+    await this.#session.call(request, this.#state.signal, (ticket: number) => {
+      save = this.#state.ledger.follow(this.#session.isGuest ? 0 : ticket, ticket);
+    });
+    await save?.stored();
+    return save as Save;
+  }
+
+  /** Removes a draft for good. */
+  async discardDraft(draft: Draft | number): Promise<void> {
+    await this.#call("discardDraft", { id: idOf(draft) });
+    await this.#state.until(() => this.drafts().every(({ id }) => id !== idOf(draft)));
+  }
+
+  /** What the replica has set aside to follow a restored hub, oldest first. */
+  archives(): Promise<Archive[]> {
+    return this.#call("archives");
+  }
+
+  discardArchive(id: number): Promise<void> {
+    return this.#call("discardArchive", { id });
+  }
+
+  /** Calls `listener` with the saves that wait for their outcome: soon, and after each change. */
+  onQueue(listener: (queue: QueuedSaves[]) => void, { signal }: WaitOptions = {}): Stop {
+    return until(signal, this.#subscribe("queue", listener));
+  }
+
+  /** What a queued save does. */
+  async queuedEdits(id: number): Promise<Edit[] | undefined> {
+    return (await this.#call<Edit[] | null>("queuedEdits", { id })) ?? undefined;
+  }
+
+  /** How many of the hub's saves are on this disk. */
+  get epoch(): number {
+    return this.#state.epoch;
+  }
+
+  /** Whether a hub has ever said what the room holds. Until then, an absent cell may well exist. */
+  get isReady(): boolean {
+    return this.#state.isReady;
+  }
+
+  /** Waits until it has. */
+  async ready({ signal }: WaitOptions = {}): Promise<void> {
+    await this.#call("ready", {}, signal);
+    await abortable(
+      this.#state.until(() => this.isReady),
+      signal,
+    );
+  }
+
+  /** Waits until every save made so far has its outcome, and all that the hub has accepted is here. */
+  async sync({ signal }: WaitOptions = {}): Promise<void> {
+    await abortable(this.#state.ledger.allTaken(), signal);
+    await this.#call("sync", {}, signal);
+  }
+
+  /** A page of the hub's log, from the first entry after an epoch that it still has. */
+  log(after = 0, { signal }: WaitOptions = {}): Promise<LogPage> {
+    return this.#call("log", { after }, signal);
+  }
+
+  #terms(options: SaveOptions, call?: object): string | undefined {
+    checkOptions(options, ["idempotencyKey", "expiresIn", "after", "source"]);
+    const { idempotencyKey, expiresIn, after } = options;
+    if (after?.some((save) => !save.belongsTo(this.#state.ledger))) {
+      throw invalid("a save can only come after saves of its own room");
+    }
+    if ((call ?? idempotencyKey ?? expiresIn ?? after) === undefined) return undefined;
+    const ties = after?.map(({ local, ticket }) => (local > 0 ? { local } : { ticket }));
+    return stringify({ call, idempotencyKey, expiresIn, after: ties });
+  }
+
+  #transact(edit: EditFunction, terms: string | undefined, isKept: boolean): number {
+    this.#state.signal.throwIfAborted();
+    const core = this.#core;
+    let isOpen = true;
+    const tx = new Transaction(() => {
+      if (isOpen) return core;
+      throw new SynclineError("transaction", "the transaction has ended");
+    });
+    core.begin(terms, isKept);
+    try {
+      if ((edit(tx) as unknown) instanceof Promise) {
+        throw new SynclineError("transaction", "an edit cannot be async; await first, then edit");
+      }
+    } catch (error) {
+      core.abandon();
+      throw error;
+    } finally {
+      isOpen = false;
+    }
+    return core.finish();
+  }
+
+  #made(local: number, source?: unknown): Save {
+    const save = this.#state.ledger.made(local);
+    this.#session.edited(this.name);
+    this.#watches.deliver(source);
+    return save;
+  }
+
+  #call<T>(method: string, fields: object = {}, signal?: AbortSignal): Promise<T> {
+    const call = this.#session.call<T>({ method, room: this.name, ...fields }, signal);
+    return abortable(call, this.#state.signal);
+  }
+
+  #subscribe<T>(method: string, listener: (item: T) => void): Stop {
+    const stop = this.#session.subscribe({ method, room: this.name }, listener);
+    return until(this.#state.signal, stop);
+  }
+}
+
+function idOf(draft: Draft | number): number {
+  return typeof draft === "number" ? draft : draft.id;
+}

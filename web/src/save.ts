@@ -1,0 +1,163 @@
+import { SynclineError } from "./errors.js";
+import { abortable, type Deferred, deferred, type WaitOptions } from "./listeners.js";
+import type { Outcome } from "./records.js";
+import type { Report } from "./session.js";
+
+/** A save on its way. Dropping the handle does not stop it. */
+export class Save {
+  /** @internal */
+  readonly local: number;
+  /** @internal */
+  ticket: number | undefined;
+  readonly #ledger: Ledger;
+  #outcome: Outcome | Error | undefined;
+  #ended: Deferred<Outcome> | undefined;
+
+  /** @internal */
+  constructor(ledger: Ledger, local: number) {
+    this.#ledger = ledger;
+    this.local = local;
+  }
+
+  /** Its number in the room's queue, and the id of its draft if it comes back. It has one once it is stored. */
+  get id(): number | undefined {
+    return this.ticket;
+  }
+
+  /** Waits until it is on this disk. */
+  stored({ signal }: WaitOptions = {}): Promise<void> {
+    return abortable(this.#ledger.stored(this), signal);
+  }
+
+  /** Waits until it is on the hub's disk or handed back, for as long as that takes. */
+  async outcome({ signal }: WaitOptions = {}): Promise<Outcome> {
+    if (!this.#ledger.hasHub) {
+      throw new SynclineError("no_hub", "there is no hub; saves stay queued until there is one");
+    }
+    if (this.#outcome instanceof Error) throw this.#outcome;
+    if (this.#outcome) return this.#outcome;
+    this.#ended ??= deferred();
+    return abortable(this.#ended.promise, signal);
+  }
+
+  /** @internal */
+  end(outcome: Outcome | Error): void {
+    this.#outcome = outcome;
+    if (outcome instanceof Error) this.#ended?.reject(outcome);
+    else this.#ended?.resolve(outcome);
+  }
+
+  /** @internal */
+  belongsTo(ledger: Ledger): boolean {
+    return this.#ledger === ledger;
+  }
+}
+
+/** Tells one room's saves what has become of them. */
+export class Ledger {
+  readonly hasHub: boolean;
+  readonly #isGuest: boolean;
+  readonly #untaken = new Map<number, Save>();
+  /** By ticket. Saves with one idempotency key may share one. */
+  readonly #unanswered = new Map<number, Save | Save[]>();
+  #storedBefore = 0;
+  #progress: Deferred<void> | undefined;
+  /** Why no save can be stored now. */
+  #failure: Error | undefined;
+
+  constructor(hasHub: boolean, isGuest: boolean) {
+    this.hasHub = hasHub;
+    this.#isGuest = isGuest;
+  }
+
+  get untaken(): number {
+    return this.#untaken.size;
+  }
+
+  /** A save that this tab has made. */
+  made(local: number): Save {
+    if (!this.#isGuest) return this.follow(local, local);
+    const save = this.#untaken.get(local) ?? new Save(this, local);
+    this.#untaken.set(local, save);
+    return save;
+  }
+
+  /** A save that the replica has. */
+  follow(local: number, ticket: number): Save {
+    return this.#track(new Save(this, local), ticket);
+  }
+
+  taken(local: number, ticket: number): void {
+    const save = this.#untaken.get(local);
+    this.#untaken.delete(local);
+    if (save) this.#track(save, ticket);
+    this.#wake();
+  }
+
+  #track(save: Save, ticket: number): Save {
+    save.ticket = ticket;
+    if (this.hasHub) {
+      const twins = this.#unanswered.get(ticket);
+      this.#unanswered.set(ticket, twins ? [twins, save].flat() : save);
+    }
+    return save;
+  }
+
+  unanswered(): number[] {
+    return [...this.#unanswered.keys()];
+  }
+
+  report({ stored, drafted, accepted, unknown = [] }: Report): void {
+    this.#storedBefore = stored;
+    for (const draft of drafted) this.#end(draft.id, { status: "returned", draft });
+    for (const [ticket, epoch, result] of accepted) {
+      this.#end(ticket, { status: "accepted", epoch, ...(result === undefined ? {} : { result }) });
+    }
+    for (const ticket of unknown) {
+      const message = `save ${ticket} has ended while this tab was asleep`;
+      this.#end(ticket, new SynclineError("outcome_unknown", message));
+    }
+    this.#wake();
+  }
+
+  #end(ticket: number, outcome: Outcome | Error): void {
+    const saves = this.#unanswered.get(ticket);
+    this.#unanswered.delete(ticket);
+    if (Array.isArray(saves)) for (const save of saves) save.end(outcome);
+    else saves?.end(outcome);
+  }
+
+  async stored(save: Save): Promise<void> {
+    while (save.ticket === undefined || save.ticket >= this.#storedBefore) await this.#next();
+  }
+
+  /** Waits until the replica has every save that was made before now. */
+  async allTaken(): Promise<void> {
+    const last = [...this.#untaken.values()].at(-1);
+    if (last) await this.stored(last);
+  }
+
+  #next(): Promise<void> {
+    if (this.#failure) throw this.#failure;
+    this.#progress ??= deferred();
+    return this.#progress.promise;
+  }
+
+  #wake(): void {
+    this.#progress?.resolve();
+    this.#progress = undefined;
+  }
+
+  /** The store has failed, or with `undefined` works again. */
+  setFailure(failure: Error | undefined): void {
+    this.#failure = failure;
+    this.#wake();
+  }
+
+  /** No more will be heard of any save. */
+  dismiss(error: Error): void {
+    this.setFailure(error);
+    for (const save of this.#untaken.values()) save.end(error);
+    for (const ticket of this.unanswered()) this.#end(ticket, error);
+  }
+}

@@ -1,0 +1,65 @@
+import type { Core, RoomCore } from "../wasm/core.js";
+import type { Update } from "./cells.js";
+import { checkOptions, checkText } from "./errors.js";
+import { type Stop, tell, until, type WaitOptions } from "./listeners.js";
+
+export interface WatchOptions extends WaitOptions {
+  /** Whether the listener is first called, at once, with the cells as they are. Default: `true`. */
+  initial?: boolean;
+  /** Whether a CRDT's edits come as patches, which cost as much as the edit and not the cell. */
+  patches?: boolean;
+}
+
+export type WatchListener = (updates: Update[]) => void;
+
+/**
+ * A client's watches. Each is told of a change before any other code of the app runs, so an editor
+ * never holds positions that the cells have left behind.
+ */
+export class Watches {
+  readonly #core: () => Core;
+  readonly #listeners = new Map<number, WatchListener>();
+  readonly #due: [id: number, updates: Update[]][] = [];
+  #isTelling = false;
+
+  constructor(core: () => Core) {
+    this.#core = core;
+  }
+
+  add(
+    room: RoomCore,
+    [prefix, isExact]: [string, boolean],
+    listener: WatchListener,
+    options: WatchOptions,
+  ): Stop {
+    checkOptions(options, ["initial", "patches", "signal"]);
+    const { initial = true, patches = false, signal } = options;
+    const id = room.watch(checkText("prefix", prefix), isExact, patches, initial);
+    this.#listeners.set(id, listener);
+    const stop = until(signal, () => {
+      if (this.#listeners.delete(id)) this.#core().unwatch(id);
+    });
+    this.deliver();
+    return stop;
+  }
+
+  /** `source` is what the app has given for the edit that it has just made. */
+  deliver(source?: unknown): void {
+    if (this.#listeners.size === 0) return;
+    for (const due of this.#core().updates() as [number, Update[]][]) {
+      if (source !== undefined) {
+        for (const update of due[1]) if (update.origin === "local") update.source = source;
+      }
+      this.#due.push(due);
+    }
+    // A listener that edits must not have its change overtake the one that it was told of.
+    if (this.#isTelling) return;
+    this.#isTelling = true;
+    for (const [id, updates] of this.#due) {
+      const listener = this.#listeners.get(id);
+      if (listener) tell(listener, updates);
+    }
+    this.#due.length = 0;
+    this.#isTelling = false;
+  }
+}
