@@ -45,9 +45,9 @@ export class Carets {
       this.hide();
       return;
     }
+    const selection: Shown = { key, anchor: from, head: to };
     // An id still names the text after it has moved in its document.
-    const node = path === undefined ? {} : { path: this.#room.nodeId(key, path) ?? path };
-    const selection = { key, ...node, anchor: from, head: to };
+    if (path !== undefined) selection.path = this.#room.nodeId(key, path) ?? path;
     if (this.#isShowing() && JSON.stringify(selection) === JSON.stringify(this.#own)) return;
     this.#room.presence.update({ selection });
     this.#own = selection;
