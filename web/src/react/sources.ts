@@ -1,0 +1,113 @@
+// What the hooks read. Making a source subscribes to nothing, so React may throw one away.
+
+import type { Update } from "../cells.js";
+import type { Stop } from "../listeners.js";
+import type { Room } from "../room.js";
+import { sameList, share } from "./sharing.js";
+
+/** `read` gives the same value until it has changed. */
+export interface Source<T> {
+  subscribe(changed: () => void): Stop;
+  read(): T;
+}
+
+export type Entry<T> = readonly [key: string, value: T];
+
+/** Patches are asked for only since they are cheap: a cell is read when React wants it. */
+const CHANGES_ONLY = { initial: false, patches: true };
+
+/** `compute` gets the last value and the keys that have changed since, unless any may have. */
+function watched<T>(
+  watch: (listener: (updates: Update[]) => void) => Stop,
+  empty: T,
+  compute: (last: T, changed: ReadonlySet<string> | undefined) => T,
+): Source<T> {
+  let value = empty;
+  let watches = 0;
+  let changed: Set<string> | undefined;
+  return {
+    subscribe(notify) {
+      const stop = watch((updates) => {
+        for (const { key } of updates) changed?.add(key);
+        notify();
+      });
+      watches++;
+      return () => {
+        stop();
+        if (--watches === 0) changed = undefined;
+      };
+    },
+    read() {
+      if (changed?.size !== 0) value = compute(value, changed);
+      changed = watches > 0 ? new Set() : undefined;
+      return value;
+    },
+  };
+}
+
+export function cellSource<T>(room: Room, key: string): Source<T | undefined> {
+  return watched<T | undefined>(
+    (listener) => room.watchCell(key, listener, CHANGES_ONLY),
+    undefined,
+    (last) => share(last, room.get<T>(key)),
+  );
+}
+
+export function keysSource(room: Room, prefix: string, empty: readonly string[]) {
+  let known = new Set<string>();
+  return watched(
+    (listener) => room.watch(prefix, listener, CHANGES_ONLY),
+    empty,
+    (last, changed) => {
+      if (changed && [...changed].every((key) => known.has(key) === room.has(key))) return last;
+      const keys = room.keys(prefix);
+      known = new Set(keys);
+      return sameList(last, keys);
+    },
+  );
+}
+
+export function entriesSource<T>(room: Room, prefix: string, empty: readonly Entry<T>[]) {
+  let known = new Map<string, Entry<T>>();
+  const entryOf = (key: string, value: T): Entry<T> => {
+    const last = known.get(key);
+    const shared = share(last?.[1], value);
+    return last && Object.is(last[1], shared) ? last : [key, shared];
+  };
+  const readAll = () => {
+    known = new Map(room.entries<T>(prefix).map(([key, value]) => [key, entryOf(key, value)]));
+  };
+  const readChanged = (changed: ReadonlySet<string>) => {
+    let hasGrown = false;
+    for (const key of changed) {
+      const value = room.get<T>(key);
+      hasGrown ||= value !== undefined && !known.has(key);
+      if (value === undefined) known.delete(key);
+      else known.set(key, entryOf(key, value));
+    }
+    if (!hasGrown) return;
+    // The order is the room's, which is not that of JavaScript's strings.
+    const keys = room.keys(prefix);
+    known = new Map(keys.map((key) => [key, known.get(key) ?? [key, room.get<T>(key) as T]]));
+  };
+  return watched(
+    (listener) => room.watch(prefix, listener, CHANGES_ONLY),
+    empty,
+    (last, changed) => {
+      if (changed) readChanged(changed);
+      else readAll();
+      return sameList(last, [...known.values()]);
+    },
+  );
+}
+
+/** Remembers a selector's last result, so that an equal one is the same one. */
+export function selection<T, Selected>(): (value: T, select: (value: T) => Selected) => Selected {
+  let last: { value: T; select: unknown; selected: Selected } | undefined;
+  return (value, select) => {
+    if (!last || last.value !== value || last.select !== select) {
+      last = { value, select, selected: share(last?.selected, select(value)) };
+    }
+    return last.selected;
+  };
+}
