@@ -11,8 +11,9 @@ mod mesh;
 mod queue_state;
 mod remote;
 mod replica;
-mod room;
+pub(crate) mod room;
 mod rooms;
+mod sharing;
 mod status;
 mod writers;
 
@@ -28,4 +29,5 @@ pub use self::room::undo::UndoOptions;
 pub(crate) use self::room::undo::{UndoId, Way};
 pub use self::room::{Room, RoomError, Terms, Upload};
 pub(crate) use self::rooms::Wakeups;
+pub use self::sharing::{Taken, Work};
 pub use self::status::{Barrier, State, Status};

@@ -35,13 +35,14 @@ pub(crate) struct MadeDelta {
 
 impl MadeDelta {
     /// `None` where the edits say as much.
-    pub(crate) fn of(Change { key, op, .. }: &Change) -> Option<Self> {
+    pub(crate) fn of(change: &Change) -> Option<Self> {
+        let has_parts = matches!(change.op, Op::Edit { kind, .. } if Live::has_parts(kind));
+        has_parts.then(|| Self::of_any(change))?
+    }
+
+    pub(crate) fn of_any(Change { key, op, .. }: &Change) -> Option<Self> {
         let Op::Edit { kind, delta } = op else { return None };
-        Live::has_parts(*kind).then(|| Self {
-            key: key.clone(),
-            kind: *kind,
-            base64: STANDARD.encode(delta),
-        })
+        Some(Self { key: key.clone(), kind: *kind, base64: STANDARD.encode(delta) })
     }
 
     pub(crate) fn decode(&self) -> Option<LiveDelta> {
@@ -94,6 +95,11 @@ impl Draft {
     pub(crate) fn kept(unsent: &QueuedSave) -> Self {
         let reason = Reason::new(ReasonCode::Kept, "it has not been submitted");
         Self { save: None, ..Self::returned(unsent, reason, None) }
+    }
+
+    /// The same work under another ticket, since it could not become a save.
+    pub(crate) fn unmade(&self, id: Ticket, reason: Reason) -> Self {
+        Self { id, save: None, reason, depends_on: None, ..self.clone() }
     }
 
     pub(crate) fn deltas(&self) -> &[MadeDelta] {

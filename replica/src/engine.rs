@@ -57,6 +57,11 @@ mod driver;
 mod app;
 
 pub use self::app::{Adopted, Adoption, Cells, Engine, Room, Save, UndoManager, Updates, View};
+#[doc(hidden)]
+pub use {
+    self::app::OpenEdit,
+    crate::client::{Taken, Work},
+};
 pub use self::driver::{Effects, Inputs, Link};
 pub use self::effect::{BlobEffect, Dial, Effect, Responder};
 pub use self::error::CallError;

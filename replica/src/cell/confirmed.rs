@@ -126,6 +126,11 @@ impl Confirmed {
         self.cells.get(key)
     }
 
+    /// A guest's cell has none while the save that creates it is in its host's queue.
+    pub(crate) fn revision(&self, key: &str) -> Option<Epoch> {
+        self.get(key).map(|cell| cell.revision).filter(|revision| *revision > Epoch::ZERO)
+    }
+
     /// Records a change that the hub has accepted at `epoch`. It does not look inside deltas.
     pub(crate) fn apply(&mut self, change: &Change, epoch: Epoch) {
         let key = &change.key;

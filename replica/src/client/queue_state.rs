@@ -72,6 +72,11 @@ impl QueueState {
         })
     }
 
+    /// The same with neighbours of one state together.
+    pub fn ranges(&self) -> impl Iterator<Item = (RangeInclusive<Ticket>, SaveState)> {
+        self.0.iter().cloned()
+    }
+
     /// The state of one, unless it has left the queue.
     pub fn state(&self, ticket: Ticket) -> Option<SaveState> {
         let (range, state) =

@@ -1,5 +1,6 @@
 //! The public face of a replica. Each method passes its input to the part that it concerns.
 
+mod sharing;
 mod undo;
 
 use std::collections::VecDeque;
@@ -430,6 +431,14 @@ impl Replica {
         self.with_hub(|hub, local| hub.connected(local, now));
     }
 
+    /// The network may have changed. This ends any wait before the next dial, and has a link that is open pinged.
+    pub fn reconnect(&mut self, now: Instant) {
+        self.with_hub(|HubLink { connection, .. }, _| {
+            connection.redial_now(now);
+            connection.ping_now();
+        });
+    }
+
     /// The link, or the attempt to open one, has failed. Call this after any [`LinkError`] too.
     pub fn disconnected(&mut self, cause: String, now: Instant) {
         self.rooms.wakeups.is_everywhere = true;
@@ -463,14 +472,15 @@ impl Replica {
 
     /// Shows a room's other peers this, or nothing, whenever the replica is linked. It watches too.
     pub fn set_presence(&mut self, name: &RoomName, state: Option<Json>) -> Result<(), EditError> {
-        let (bytes, limit) = (
-            state.as_ref().map_or(0, |json| json.as_str().len()),
-            self.config.limits.presence_bytes,
-        );
-        if bytes > limit {
-            return Err(EditError::PresenceTooLarge { bytes, limit });
-        }
+        state.iter().try_for_each(|state| self.check_presence(state))?;
         self.ask_of_room(name, |room| room.presence.show(state))
+    }
+
+    /// Fails if a presence is over the limit.
+    #[doc(hidden)]
+    pub fn check_presence(&self, state: &Json) -> Result<(), EditError> {
+        let (bytes, limit) = (state.as_str().len(), self.config.limits.presence_bytes);
+        if bytes > limit { Err(EditError::PresenceTooLarge { bytes, limit }) } else { Ok(()) }
     }
 
     /// Has the hub tell of a room's other peers.

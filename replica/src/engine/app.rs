@@ -5,12 +5,14 @@ mod engine;
 mod holding;
 mod room;
 mod save;
+mod sharing;
 mod undo;
 mod updates;
 mod view;
 
 pub use self::adoption::{Adopted, Adoption};
 pub use self::engine::Engine;
+pub use self::holding::OpenEdit;
 pub use self::room::Room;
 pub use self::save::Save;
 pub use self::undo::UndoManager;

@@ -148,13 +148,14 @@ impl Replica {
         let content = &mut replica.rooms.get_mut(name)?.content;
         // Without what it takes back, it would double or subtract.
         let ties = &mut open.terms.after;
-        ties.extend(group.saves.iter().map(|save| save.0).filter(|it| content.queue.contains(*it)));
+        ties.extend(group.saves.iter().map(|save| save.0).filter(|it| content.awaits_outcome(*it)));
         for step in group.saves.iter().flat_map(|(_, steps)| steps).rev() {
             // The condition that an earlier undo of the cell has then guards this one too.
             let pending = content.view.last_pending(&step.key);
             ties.extend(pending.filter(|last| step.is_whole() && !ties.contains(last)));
             let copies = copies.entry(step.key.clone()).or_insert_with(Aliases::for_copies);
-            open.staging.revert(&mut content.workspace(), step, pending.is_some(), copies)?;
+            let is_pending = pending.is_some() || content.is_pending_at_host(&step.key);
+            open.staging.revert(&mut content.workspace(), step, is_pending, copies)?;
         }
         if open.staging.edits.is_empty() {
             return Ok(None);

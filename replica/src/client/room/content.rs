@@ -2,6 +2,8 @@
 
 mod authoring;
 mod fork;
+mod guest;
+mod host;
 mod outcomes;
 mod retry;
 
@@ -14,6 +16,7 @@ use syncline_wire::native::{Json, SaveId, WriterId};
 
 pub(crate) use self::authoring::OpenSave;
 pub use self::authoring::Terms;
+pub(crate) use self::guest::Guest;
 use self::outcomes::Rebasing;
 use super::accepted::AcceptedSaves;
 use super::drafts::Drafts;
@@ -43,6 +46,7 @@ pub(crate) struct Content {
     pub(crate) next_save: SaveId,
     pub(crate) shadowed: Shadowed,
     pub(crate) undo: Undo,
+    pub(crate) guest: Option<Box<Guest>>,
     local: LocalWrites,
     answers: Vec<Answer>,
     archived: Vec<Archive>,
@@ -75,6 +79,7 @@ impl Content {
             next_save: SaveId { writer, sequence: 1 },
             shadowed: Shadowed::default(),
             undo: Undo::default(),
+            guest: None,
             local: LocalWrites::default(),
             answers: Vec::new(),
             archived: Vec::new(),
@@ -103,10 +108,12 @@ impl Content {
     }
 
     pub(crate) fn enqueue(&mut self, queued: Arc<QueuedSave>) {
+        self.guest.iter_mut().for_each(|guest| guest.add_save(&queued));
         self.queue.push(Stretch::Save(queued));
     }
 
     pub(crate) fn add_kept_draft(&mut self, draft: Draft) {
+        self.guest.iter_mut().for_each(|guest| guest.add_draft(draft.clone()));
         self.drafts.insert(draft.clone());
         self.local.drafted.push(draft);
     }
@@ -131,8 +138,10 @@ impl Content {
     /// The first unanswered save of each writer that has, or may come to have, saves in the queue.
     pub(crate) fn unanswered(&self) -> Vec<SaveId> {
         let mut firsts: Vec<SaveId> = self.queue.firsts();
-        if firsts.iter().all(|first| first.writer != self.next_save.writer) {
-            firsts.push(self.next_save);
+        for next in self.view.feed.next_saves().chain([self.next_save]) {
+            if firsts.iter().all(|first| first.writer != next.writer) {
+                firsts.push(next);
+            }
         }
         firsts
     }
@@ -146,6 +155,7 @@ impl Content {
 
     /// Has another writer make the saves from now on. One that has made none has used no operation id.
     pub(crate) fn change_writer(&mut self, successor: impl FnOnce() -> WriterId) {
+        self.view.feed.retire_writers();
         if self.next_save.sequence == 1 {
             self.view.forget_floors();
         } else {
@@ -212,7 +222,7 @@ impl Content {
         commit.archived = mem::take(&mut self.archived);
         self.accepted.take_unstored(commit, limits.kept_bytes);
         self.queue.take_writes(commit);
-        self.drafts.take_renames(commit, self.queue.len() > 0);
+        self.drafts.take_renames(commit, self.queue.len() > 0 || self.view.feed.needs_aliases);
         for Answer { outcome, .. } in &self.answers {
             if let Outcome::Returned(draft) = outcome {
                 commit.drafted.push(draft.clone());

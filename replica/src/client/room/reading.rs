@@ -1,7 +1,7 @@
 //! What an app reads of an open room.
 
 use serde::de::DeserializeOwned;
-use syncline_crdt::{Document, ItemId, Side, TextCursor, Unit};
+use syncline_crdt::{Document, ItemId, RichText, Side, TextCursor, Unit};
 use syncline_wire::native::{Blob, CrdtKind, Json, JsonError, Presence};
 use syncline_wire::{Epoch, Key};
 
@@ -11,7 +11,8 @@ use crate::cell::{Live, Visible, attachments};
 use crate::client::writers::Writers;
 use crate::derived::{Observers, Sealed, Touch};
 use crate::queued::Stretch;
-use crate::{Archive, CellValue, Draft, Edit, Lineage, QueueState, Reader, Source, Ticket};
+use crate::store::RoomHead;
+use crate::{Archive, CellKind, CellValue, Draft, Edit, Lineage, QueueState, Reader, Source, Ticket};
 
 impl Room {
     /// A cell's visible content.
@@ -61,7 +62,7 @@ impl Room {
 
     /// The epoch of a cell's last confirmed change.
     pub fn revision(&self, key: &str) -> Option<Epoch> {
-        self.content.confirmed.get(key).map(|cell| cell.revision)
+        self.content.confirmed.revision(key)
     }
 
     /// How many of the hub's saves are confirmed here.
@@ -73,6 +74,12 @@ impl Room {
     pub fn stored_epoch(&self) -> Option<Epoch> {
         let head = &self.stored.head;
         (head.lineage == self.lineage || self.epoch() == Epoch::ZERO).then_some(head.cursor.epoch)
+    }
+
+    /// Where it stands on the local disk.
+    #[doc(hidden)]
+    pub fn stored_head(&self) -> &RoomHead {
+        &self.stored.head
     }
 
     /// Changes when the confirmed cells stop following from those that were here before.
@@ -162,7 +169,8 @@ impl Room {
     }
 
     /// `path` is for a text in a document.
-    pub(crate) fn text_cursor(
+    #[doc(hidden)]
+    pub fn text_cursor(
         &self,
         key: &str,
         path: Option<&str>,
@@ -176,7 +184,8 @@ impl Room {
         }
     }
 
-    pub(crate) fn text_position(
+    #[doc(hidden)]
+    pub fn text_position(
         &self,
         key: &str,
         path: Option<&str>,
@@ -187,6 +196,41 @@ impl Room {
             Live::Text(text) if path.is_none() => text.position_of(unit, cursor),
             other => other.rich_text(path)?.position_of(unit, cursor),
         }
+    }
+
+    /// An offset in a text of either kind, in other units. `None` if there is no such text.
+    #[doc(hidden)]
+    pub fn convert(
+        &self,
+        (key, path): (&str, Option<&str>),
+        offset: usize,
+        [from, to]: [Unit; 2],
+    ) -> Option<Result<usize, syncline_crdt::EditError>> {
+        Some(match self.live(key)? {
+            Live::Text(text) if path.is_none() => text.convert(offset, from, to),
+            other => other.rich_text(path)?.convert(offset, from, to),
+        })
+    }
+
+    /// The units of a text of either kind, or the items of a sequence.
+    #[doc(hidden)]
+    pub fn length(&self, key: &str, path: Option<&str>, unit: Unit) -> Option<usize> {
+        Some(match self.live(key)? {
+            Live::Text(text) if path.is_none() => text.len_in(unit),
+            sequence @ Live::Sequence(_) if path.is_none() => sequence.len(),
+            other => other.rich_text(path)?.len_in(unit),
+        })
+    }
+
+    /// A rich text cell; or with a path, a text of either kind in a document.
+    #[doc(hidden)]
+    pub fn rich_text(&self, key: &str, path: Option<&str>) -> Option<&RichText> {
+        self.live(key)?.rich_text(path)
+    }
+
+    /// Which edits a cell takes.
+    pub fn kind(&self, key: &str) -> Option<CellKind> {
+        self.content.view.get(key).map(Visible::kind)
     }
 
     /// A document cell, for its parts, its ids and its texts' cursors.

@@ -3,6 +3,7 @@
 //! There is at most one decoded copy of each cell. Changes that commute with the queue go straight into it.
 //! Any other marks the cell stale, and it is rebuilt from its confirmed form and the queue.
 
+mod feed;
 mod pending;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -11,9 +12,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use syncline_crdt::PeerId;
-use syncline_wire::Key;
 use syncline_wire::native::{Change, Op, Target, WriterId};
+use syncline_wire::{Epoch, Key};
 
+use self::feed::Feed;
+pub(crate) use self::feed::Untold;
 use self::pending::Pending;
 use super::changes::Changes;
 use super::queue::Queue;
@@ -41,6 +44,7 @@ pub(crate) struct View {
     decoded: VecDeque<Key>,
     stale: BTreeMap<Key, Origin>,
     pub(crate) changes: Changes,
+    pub(crate) feed: Feed,
     /// The clocks of CRDTs that were rolled back or deleted, so that no operation id is used again.
     clock_floors: HashMap<Key, u64>,
     /// Whether this writer has queued edits that its next ones would know nothing of: they do not apply until they are
@@ -73,6 +77,7 @@ impl View {
             pending,
             decoded: VecDeque::new(),
             changes: Changes::default(),
+            feed: Feed::default(),
             clock_floors: HashMap::new(),
             has_stray_edits: false,
         }
@@ -99,6 +104,7 @@ impl View {
 
     pub(crate) fn note(&mut self, key: &Key, patches: Patches, origin: Origin) {
         self.shown.observers.touch(Touch::Key(key.as_str()));
+        self.feed.note(key, |cell| cell.is_rollback |= origin == Origin::Rollback);
         self.changes.note(key, patches, origin);
     }
 
@@ -172,6 +178,7 @@ impl View {
     pub(crate) fn set(&mut self, key: &Key, cell: Option<Visible>) -> Option<Visible> {
         let is_crdt = cell.as_ref().is_some_and(|cell| cell.clock().is_some());
         let is_decoded = matches!(cell, Some(Visible::Crdt(_)));
+        self.feed.note(key, |cell| cell.is_replaced = true);
         let old = match cell {
             Some(cell) => self.cells().insert(key.clone(), cell),
             None => self.cells().remove(key),
@@ -225,7 +232,8 @@ impl View {
 
     /// How to name the visible cell's generation to the hub.
     pub(crate) fn target(&self, key: &Key, confirmed: &Confirmed, queue: &Queue) -> Target {
-        match confirmed.get(key.as_str()) {
+        // A guest's cell has no generation while the save that creates it is in its host's queue.
+        match confirmed.get(key.as_str()).filter(|cell| cell.generation > Epoch::ZERO) {
             Some(cell) if !self.pending.is_overwritten(key) => Target::Generation(cell.generation),
             _ => self
                 .last_pending(key)
@@ -248,6 +256,9 @@ impl View {
         for change in &queued.save.changes {
             self.note(&change.key, staging.take_patches(&change.key), Origin::Local);
             self.pending.add(change, queued.ticket);
+            if let Op::Edit { delta, .. } = &change.op {
+                self.feed.edited(&change.key, delta);
+            }
         }
         self.encode_idle(confirmed);
     }
@@ -263,6 +274,7 @@ impl View {
     /// Notes that a save has moved from the queue to a confirmed cell, which changes nothing
     /// visible if it was shown.
     pub(crate) fn confirm(&mut self, key: &Key, ticket: Ticket) {
+        self.feed.note(key, |_| {});
         if self.pending.remove(key, ticket) != Some(true) {
             self.mark_stale(key);
         }
@@ -296,7 +308,13 @@ impl View {
         };
         // A copy of this replica may have gone on without a save that is still shown here. If the delta is
         // really bad, the rebuild says so.
-        if applied { self.note(key, patches, Origin::Remote) } else { self.mark_stale(key) }
+        match &change.op {
+            Op::Edit { delta, .. } if applied => {
+                self.feed.edited(key, delta);
+                self.note(key, patches, Origin::Remote)
+            }
+            _ => self.mark_stale(key),
+        }
     }
 
     /// Applies a mesh peer's delta to a cell of its kind, and returns whether any of it was news.
@@ -317,6 +335,7 @@ impl View {
         if !(self.shown.cells.is_empty() && self.pending.keys().next().is_none())
             || changed.is_empty()
             || !self.stale.is_empty()
+            || self.feed.is_on
         {
             return changed.iter().for_each(|key| self.mark_stale(key));
         }
@@ -388,8 +407,10 @@ impl View {
         };
         let new = self.pending.rebuild(&key, self.peer, confirmed, queue);
         let old = self.set(&key, new.map_err(|error| StorageError::damaged_cell(&key, error))?);
-        self.has_stray_edits |=
-            self.pending.misfit(&key).is_some_and(|by| by.get() == self.peer.get());
+        if let Some(writer) = self.pending.misfit(&key) {
+            self.has_stray_edits |= writer.get() == self.peer.get();
+            self.feed.retire_writers();
+        }
         self.stale.pop_first();
         self.encode_idle(confirmed);
         Ok(Some((key, origin, old)))

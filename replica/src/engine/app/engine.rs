@@ -21,7 +21,7 @@ use crate::{Answer, Principal, Replica, Status};
 /// A replica as an app uses it. Clones share it. It stays open until [`close`](Self::close), or until the last
 /// clone, [`Room`] and [`Save`](super::Save) are dropped.
 #[derive(Clone, Debug)]
-pub struct Engine(Arc<Handle>);
+pub struct Engine(pub(super) Arc<Handle>);
 
 /// The engine's life, and its status.
 impl Engine {
@@ -147,6 +147,11 @@ impl Engine {
     /// See [`Replica::reauthorize`].
     pub fn reauthorize(&self, token: Option<Token>) {
         self.0.update(|state| state.replica.reauthorize(token, state.timers.now()));
+    }
+
+    /// See [`Replica::reconnect`].
+    pub fn reconnect(&self) {
+        self.0.update(|state| state.replica.reconnect(state.timers.now()));
     }
 
     /// See [`Replica::hand_over`]. This waits until that is on the local disk.

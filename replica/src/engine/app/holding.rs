@@ -1,5 +1,8 @@
 //! Running the app's closures in a room, outside the lock.
 
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::thread::{self, ThreadId};
 
@@ -12,7 +15,7 @@ use crate::client::OpenSave;
 use crate::engine::error::CallError;
 use crate::engine::shared::Shared;
 use crate::engine::state::{Access, Clearance, State};
-use crate::{EditError, Replica, Room, Transaction};
+use crate::{EditError, Replica, Room, Terms, Ticket, Transaction};
 
 thread_local!(static THREAD: ThreadId = thread::current().id());
 
@@ -115,14 +118,47 @@ pub(super) fn edit<T>(
     edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), EditError>,
     make: impl FnOnce(&mut State, &mut OpenSave) -> Result<T, EditError>,
 ) -> Result<T, CallError> {
-    let mut state = lock_to_edit(shared, name, wall)?;
-    let open = begin(&mut state.replica)?;
-    state.holds.take(this_thread(), name, Access::Edit);
-    drop(state);
-
-    let mut editing = Editing { shared, open, has_ended: false };
+    let mut editing = Editing::begin(shared, name, wall, begin)?;
     edit(&mut Transaction::lent(&Cells(shared, name), &mut editing.open.staging))?;
     editing.end(make)
+}
+
+/// A transaction that outlives a call, for a driver whose app is in another language. Dropping it abandons it.
+pub struct OpenEdit {
+    editing: Editing<Arc<Shared>>,
+    is_kept: bool,
+}
+
+impl OpenEdit {
+    pub(super) fn begin(
+        (shared, name, wall): (Arc<Shared>, &RoomName, SystemTime),
+        terms: Terms,
+        is_kept: bool,
+    ) -> Result<Self, CallError> {
+        let begin = if is_kept { Replica::begin_draft } else { Replica::begin_save };
+        let editing = Editing::begin(shared, name, wall, |replica| begin(replica, name, terms))?;
+        Ok(Self { editing, is_kept })
+    }
+
+    /// Makes more of its edits.
+    pub fn edit<T>(&mut self, edit: impl FnOnce(&mut Transaction<'_>) -> T) -> T {
+        let Editing { shared, open: OpenSave { room, staging, .. }, .. } = &mut self.editing;
+        edit(&mut Transaction::lent(&Cells(shared, room), staging))
+    }
+
+    /// Makes the save, or the draft.
+    pub fn finish(mut self) -> Result<Ticket, CallError> {
+        self.editing.end(|state, open| match self.is_kept {
+            true => state.replica.make_draft(open).map(|draft| draft.id()),
+            false => state.replica.make_save(open),
+        })
+    }
+}
+
+impl fmt::Debug for OpenEdit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("OpenEdit").finish_non_exhaustive()
+    }
 }
 
 /// Stops the engine if its own code panics on the app's thread, since a room may then be left half changed.
@@ -148,19 +184,32 @@ impl Drop for PanicGuard<'_> {
     }
 }
 
-struct Editing<'a> {
-    shared: &'a Shared,
+struct Editing<S: Deref<Target = Shared>> {
+    shared: S,
     open: OpenSave,
     has_ended: bool,
 }
 
-impl Editing<'_> {
+impl<S: Deref<Target = Shared>> Editing<S> {
+    fn begin(
+        shared: S,
+        name: &RoomName,
+        wall: SystemTime,
+        begin: impl FnOnce(&mut Replica) -> Result<OpenSave, EditError>,
+    ) -> Result<Self, CallError> {
+        let mut state = lock_to_edit(&shared, name, wall)?;
+        let open = begin(&mut state.replica)?;
+        state.holds.take(this_thread(), name, Access::Edit);
+        drop(state);
+        Ok(Self { shared, open, has_ended: false })
+    }
+
     fn end<T>(
         &mut self,
         make: impl FnOnce(&mut State, &mut OpenSave) -> Result<T, EditError>,
     ) -> Result<T, CallError> {
         self.has_ended = true;
-        let _guard = PanicGuard::new(self.shared);
+        let _guard = PanicGuard::new(&self.shared);
         let (state, open) = (&mut *self.shared.lock(), &mut self.open);
         let hold = state.holds.release(this_thread());
         let made = state.life.require_open().and_then(|()| match hold.is_doomed {
@@ -183,7 +232,7 @@ impl Editing<'_> {
     }
 }
 
-impl Drop for Editing<'_> {
+impl<S: Deref<Target = Shared>> Drop for Editing<S> {
     fn drop(&mut self) {
         if !self.has_ended {
             _ = self.end::<()>(|_, _| Err(EditError::Abandoned(String::new())));

@@ -10,7 +10,7 @@ use syncline_wire::native::{Blob, Json, LogPage, Presence};
 use syncline_wire::{Epoch, Key, RoomName};
 use web_time::{Instant, SystemTime};
 
-use super::holding;
+use super::holding::{self, OpenEdit};
 use super::save::{self, Save};
 use super::undo::UndoManager;
 use super::updates::Updates;
@@ -33,8 +33,8 @@ static RELEASED: LazyLock<crate::Room> = LazyLock::new(Default::default);
 /// the engine's lock. They may call the engine, and hold up only their own room.
 #[derive(Clone, Debug)]
 pub struct Room {
-    handle: Arc<Handle>,
-    name: RoomName,
+    pub(super) handle: Arc<Handle>,
+    pub(super) name: RoomName,
 }
 
 /// Reading.
@@ -140,6 +140,12 @@ impl Room {
                 .make_save(open)
                 .map(|ticket| Save::new(&self.handle, &self.name, ticket, state))
         })
+    }
+
+    /// Begins a save, or with `is_kept` a draft, whose edits come in later calls.
+    #[doc(hidden)]
+    pub fn begin(&self, terms: Terms, wall: SystemTime, is_kept: bool) -> Result<OpenEdit, CallError> {
+        OpenEdit::begin((Arc::clone(&self.handle.0), &self.name, wall), terms, is_kept)
     }
 
     /// Keeps the work as a draft, neither shown nor sent, and waits until that is on the local disk.

@@ -189,7 +189,7 @@ impl Workspace for Shown<'_> {
     }
 
     fn revision(&self, key: &str) -> Option<Epoch> {
-        self.confirmed.get(key).map(|cell| cell.revision)
+        self.confirmed.revision(key)
     }
 
     fn target(&self, key: &Key) -> Target {

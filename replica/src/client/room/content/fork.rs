@@ -58,6 +58,7 @@ impl Content {
             self.add_returned(Draft::returned(queued, Reason::new(ReasonCode::Lost, detail), None));
         }
         self.rebasing.lost.extend(lost);
+        self.view.feed.retire_writers();
 
         let is_lost = |ours: &Cell| {
             snapshot.get(ours.key.as_str()).is_none_or(|theirs| !is_same(ours, &theirs.shared()))

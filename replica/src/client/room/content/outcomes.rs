@@ -72,6 +72,7 @@ impl Content {
             if is_as_shown != Some(true) && !predicted.contains(&change.key) {
                 self.view.merge(change);
             }
+            self.view.feed.note(&change.key, |_| {});
             self.confirmed.apply(change, epoch);
         }
     }
@@ -220,6 +221,11 @@ impl Content {
     pub(super) fn leave(&mut self, ticket: Ticket) {
         let Some((mut queued, Some(ending))) = self.queue.remove(ticket) else { return };
         let keys = queued.save.changes.iter().map(|change| &change.key);
+        if !matches!(ending, Ending::Accepted { logged: None, .. })
+            && queued.save.changes.iter().any(|change| matches!(change.op, Op::Edit { .. }))
+        {
+            self.view.feed.retire_writers();
+        }
         match &ending {
             Ending::Accepted { logged: None, .. } => {
                 keys.for_each(|key| self.view.confirm(key, ticket))
@@ -368,6 +374,7 @@ impl Content {
             }
         }
         self.next_save = rebase.renamed(self.next_save, Ticket::END);
+        self.view.feed.retire_writers();
         for &(ticket, is_free) in &ended {
             if is_free { self.leave(ticket) } else { self.release(ticket) }
         }

@@ -17,19 +17,31 @@ impl Content {
         draft: &Draft,
         staging: &mut Staging,
     ) -> Result<Renames, EditError> {
-        let edits = draft.edits();
-        let (mut renames, mut is_reissued) = (Renames::new(), HashMap::new());
+        let (mut renames, may_be_done) = (Renames::new(), staging.may_be_done);
+        self.stage_deltas(draft.edits(), staging, |content, keys, kind| {
+            content.reissue(draft, keys, kind, may_be_done, &mut renames)
+        })?;
+        Ok(renames)
+    }
+
+    /// Makes edits, those of each CRDT as the one delta that `delta_of` gives for its first and last keys, if it does.
+    pub(super) fn stage_deltas(
+        &mut self,
+        edits: &[Edit],
+        staging: &mut Staging,
+        mut delta_of: impl FnMut(&mut Self, [&Key; 2], CrdtKind) -> Result<Option<LiveDelta>, EditError>,
+    ) -> Result<(), EditError> {
+        let mut has_delta = HashMap::new();
         for (edit, last_key) in edits.iter().zip(last_keys(edits)) {
             let key = edit.key();
             let is_made = match (edit.weigh(), last_key) {
                 (None, _) => false,
                 // Its cell is deleted afterwards, so it need not fit.
                 (Some(_), None) => true,
-                (Some(_), Some(last)) if is_reissued.contains_key(last) => is_reissued[last],
+                (Some(_), Some(last)) if has_delta.contains_key(last) => has_delta[last],
                 (Some((kind, _)), Some(last)) => {
-                    let delta =
-                        self.reissue(draft, [key, last], kind, staging.may_be_done, &mut renames)?;
-                    is_reissued.insert(last, delta.is_some());
+                    let delta = delta_of(self, [key, last], kind)?;
+                    has_delta.insert(last, delta.is_some());
                     delta
                         .map(|delta| staging.apply_delta(&mut self.workspace(), key, delta))
                         .transpose()?
@@ -41,7 +53,7 @@ impl Content {
                 false => staging.apply(&mut self.workspace(), edit.clone())?,
             }
         }
-        Ok(renames)
+        Ok(())
     }
 
     /// A draft's edits of one cell as new operations, or `None` to make them by their positions. The draft has

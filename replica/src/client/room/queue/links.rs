@@ -1,7 +1,7 @@
 //! What a save builds on, so that the hub applies it only where it means what its author saw, and in its turn.
 
 use syncline_wire::Key;
-use syncline_wire::native::{Change, Condition, CrdtKind, Op, Save, SaveId, Target};
+use syncline_wire::native::{Change, Condition, Op, Save, SaveId, Target};
 
 use super::Queue;
 use crate::Ticket;
@@ -40,10 +40,6 @@ pub(crate) fn links(
         let needs_last = match (&change.op, change.target) {
             (_, Target::SameAs(_)) => true,
             _ if change.recreate => false,
-            // Each writer's additions form a chain of their own.
-            (Op::Edit { kind: CrdtKind::Counter, .. }, Target::Generation(_)) => {
-                last.id.writer == save.id.writer
-            }
             (op, _) => matches!(op, Op::Edit { .. }),
         };
         needs_last.then(|| last.link_from(save))

@@ -1,0 +1,68 @@
+//! A room as its guests' host: what they are told, and how their saves are staged.
+
+use std::mem;
+
+use bytes::Bytes;
+use syncline_wire::native::{self, Cell, Target};
+use syncline_wire::{Epoch, Key};
+
+use super::Content;
+use crate::cell::{Staging, Visible};
+use crate::client::room::view::Untold;
+use crate::client::sharing::{CellNews, News, Shown, Work};
+use crate::draft::MadeDelta;
+
+impl Content {
+    /// Every cell. The [news](Self::take_news) follow on from this, so take them first.
+    pub(crate) fn snapshot(&mut self) -> News {
+        self.view.feed.is_on = true;
+        let whole = || Untold { is_replaced: true, ..Untold::default() };
+        let cells = self.view.scan("", None).map(|(key, _)| self.news_of(key, whole())).collect();
+        News { is_whole: true, retires_writers: true, cells }
+    }
+
+    pub(crate) fn take_news(&mut self) -> Option<News> {
+        let feed = &mut self.view.feed;
+        let (cells, retires_writers) =
+            (mem::take(&mut feed.cells), mem::take(&mut feed.retires_writers));
+        (retires_writers || !cells.is_empty()).then(|| {
+            let cells = cells.into_iter().map(|(key, untold)| self.news_of(&key, untold)).collect();
+            News { is_whole: false, retires_writers, cells }
+        })
+    }
+
+    fn news_of(&self, key: &Key, Untold { is_replaced, is_rollback, deltas }: Untold) -> CellNews {
+        let (held, is_pending) =
+            (self.confirmed.get(key.as_str()), self.view.last_pending(key).is_some());
+        let generation = match self.view.target(key, &self.confirmed, &self.queue) {
+            Target::Generation(generation) => generation,
+            _ => Epoch::ZERO,
+        };
+        let revision = held.map_or(Epoch::ZERO, |held| held.revision);
+        let cell = |content| Cell { key: key.clone(), generation, revision, content };
+        let content = match (self.view.get(key.as_str()), held.filter(|_| !is_pending)) {
+            (Some(Visible::Value(value)), _) => Shown::Whole(cell(native::Content::Value(value.clone()))),
+            (Some(shown), _) if let (false, crate::CellKind::Crdt(kind)) = (is_replaced, shown.kind()) => {
+                Shown::Edited(cell(native::Content::Crdt { kind, state: Bytes::new(), deltas }))
+            }
+            (Some(_), Some(held)) => Shown::Whole(held.to_cell()),
+            (Some(shown), None) if let Some(live) = shown.crdt() => {
+                let (kind, state) = (live.kind(), live.encode().into());
+                Shown::Whole(cell(native::Content::Crdt { kind, state, deltas: Vec::new() }))
+            }
+            _ => Shown::Gone(key.clone()),
+        };
+        CellNews { content, is_pending, is_rollback }
+    }
+
+    /// Makes a guest's edits with the very operations that it has shown. Returns whether that has worked.
+    pub(crate) fn stage_verbatim(&mut self, work: &Work, staging: &mut Staging) -> bool {
+        let staged = self.stage_deltas(work.draft.edits(), staging, |_, [_, last], _| {
+            Ok(work.deltas.iter().find(|made| made.key == *last).and_then(MadeDelta::decode))
+        });
+        staged.is_ok() && {
+            let changes = staging.changes(&self.workspace());
+            Vec::from_iter(changes.iter().filter_map(MadeDelta::of_any)) == work.deltas
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What passes between the **host** of a room, which has its store and its link, and its **guests**.
+//!
+//! A guest is a replica in memory, such as a browser's tab. Its confirmed cells are what the host shows, and its queue
+//! has the saves that the host has not taken yet. The host takes each into its own queue under the guest's writer id,
+//! so its operations keep their ids. One that no longer fits is made again by identity, as a draft would be.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use syncline_crdt::packing::{Reader, Writer};
+use syncline_wire::native::{Cell, SaveId};
+use syncline_wire::{Key, Protobuf};
+
+use crate::draft::MadeDelta;
+use crate::storage_error::StorageError;
+use crate::{Draft, Ticket};
+
+/// A guest's save, or a draft that it keeps.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Work {
+    /// It has the guest's ticket.
+    pub(crate) draft: Draft,
+    /// `None` if it is only kept.
+    pub(crate) save: Option<SaveId>,
+    pub(crate) deltas: Vec<MadeDelta>,
+    pub(crate) deadline: Option<u64>,
+    pub(crate) ties: Vec<Tie>,
+}
+
+/// An earlier save, by its ticket at the host if it has one.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Tie {
+    Taken(Ticket),
+    Untaken(Ticket),
+}
+
+/// What the host has made of one [`Work`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Taken {
+    /// Its ticket at the guest.
+    pub local: Ticket,
+    /// Its ticket at the host, as a save or as a draft.
+    pub ticket: Ticket,
+    pub(crate) verbatim: bool,
+}
+
+/// How the host's cells have changed, or all of them.
+#[derive(Debug, Default)]
+pub(crate) struct News {
+    pub(crate) is_whole: bool,
+    /// Whether the host takes no more saves of the writers that it has seen.
+    pub(crate) retires_writers: bool,
+    pub(crate) cells: Vec<CellNews>,
+}
+
+#[derive(Debug)]
+pub(crate) struct CellNews {
+    pub(crate) content: Shown,
+    /// Whether a save in the host's queue changes it.
+    pub(crate) is_pending: bool,
+    pub(crate) is_rollback: bool,
+}
+
+/// A generation or a revision of zero says that the hub has not given one yet.
+#[derive(Debug)]
+pub(crate) enum Shown {
+    Gone(Key),
+    Whole(Cell),
+    /// A CRDT with only its further deltas.
+    Edited(Cell),
+}
+
+impl Shown {
+    pub(crate) fn key(&self) -> &Key {
+        match self {
+            Self::Gone(key) | Self::Whole(Cell { key, .. }) | Self::Edited(Cell { key, .. }) => key,
+        }
+    }
+}
+
+impl News {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut bytes = Writer::default();
+        bytes.byte(u8::from(self.is_whole) | u8::from(self.retires_writers) << 1);
+        for CellNews { content, is_pending, is_rollback } in &self.cells {
+            let (form, body) = match content {
+                Shown::Gone(key) => (0, key.as_str().into()),
+                Shown::Whole(cell) => (1, cell.to_protobuf()),
+                Shown::Edited(cell) => (2, cell.to_protobuf()),
+            };
+            bytes.byte(u8::from(*is_pending) | u8::from(*is_rollback) << 1 | form << 2);
+            bytes.bytes(&body);
+        }
+        bytes.into_vec()
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, StorageError> {
+        Self::read(&mut Reader::new(bytes))
+            .map_err(|cause| StorageError::Damaged(format!("the host's news: {cause}")))
+    }
+
+    fn read(bytes: &mut Reader<'_>) -> Result<Self, Box<dyn std::error::Error>> {
+        let (flags, mut cells) = (bytes.byte()?, Vec::new());
+        while !bytes.is_empty() {
+            let (flags, body) = (bytes.byte()?, bytes.bytes()?);
+            let cell = || Cell::from_own_protobuf(Bytes::copy_from_slice(body));
+            let content = match flags >> 2 {
+                0 => Shown::Gone(str::from_utf8(body)?.parse()?),
+                1 => Shown::Whole(cell()?),
+                _ => Shown::Edited(cell()?),
+            };
+            cells.push(CellNews { content, is_pending: flags & 1 > 0, is_rollback: flags & 2 > 0 });
+        }
+        Ok(Self { is_whole: flags & 1 > 0, retires_writers: flags & 2 > 0, cells })
+    }
+}

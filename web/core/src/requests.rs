@@ -1,0 +1,164 @@
+//! The calls that wait, and the streams. Each is JSON, so that any tab can make it of the one with the store.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Poll, Waker};
+
+use futures_util::{Stream, StreamExt};
+use serde::{Deserialize, Serialize};
+use syncline_replica::engine::{Engine, Inputs, Room, Transfer};
+use syncline_replica::{EditError, Principal, Ticket};
+use syncline_wire::native::{Blob, Json, Operation};
+use syncline_wire::{Epoch, RoomName};
+use web_time::{Instant, SystemTime};
+
+use crate::error::Fault;
+use crate::js::{from_json, to_json};
+
+mod shown;
+
+/// Every field of every request.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    method: String,
+    room: Option<RoomName>,
+    #[serde(default)]
+    prefix: String,
+    #[serde(default)]
+    principal: String,
+    #[serde(default)]
+    request_id: String,
+    #[serde(default)]
+    id: Ticket,
+    #[serde(default)]
+    after: Epoch,
+    token: Option<String>,
+    blob: Option<Blob>,
+    /// JSON in a string.
+    state: Option<String>,
+    operation: Option<Operation>,
+}
+
+/// The latest transfers, and who waits for them to change.
+#[derive(Default)]
+struct Transfers {
+    running: Vec<Transfer>,
+    waiting: Vec<Waker>,
+}
+
+pub struct Responder {
+    pub engine: Engine,
+    rooms: RefCell<BTreeMap<RoomName, Room>>,
+    transfers: Arc<Mutex<Transfers>>,
+}
+
+type Tell<'a> = &'a dyn Fn(String);
+
+fn needed<T>(field: Option<T>) -> Result<T, Fault> {
+    field.ok_or_else(|| Fault::invalid("the request lacks a field"))
+}
+
+fn answer(value: impl Serialize) -> Result<String, Fault> {
+    Ok(to_json(&value))
+}
+
+async fn tell_all(mut items: impl Stream<Item = String> + Unpin, tell: Tell<'_>) {
+    while let Some(item) = items.next().await {
+        tell(item);
+    }
+}
+
+impl Responder {
+    pub fn new(engine: Engine, inputs: &Inputs) -> Self {
+        let transfers = Arc::<Mutex<Transfers>>::default();
+        let latest = Arc::clone(&transfers);
+        inputs.report_transfers(move |running| {
+            let mut all = latest.lock().unwrap_or_else(PoisonError::into_inner);
+            all.running = running.to_vec();
+            all.waiting.drain(..).for_each(Waker::wake);
+        });
+        Self { engine, rooms: RefCell::default(), transfers }
+    }
+
+    pub fn room(&self, name: &RoomName) -> Result<Room, Fault> {
+        Ok(self.rooms.borrow().get(name).cloned().ok_or_else(|| EditError::NotOpen(name.clone()))?)
+    }
+
+    pub async fn answer(&self, mut request: Request, tell: Tell<'_>) -> Result<String, Fault> {
+        let engine = &self.engine;
+        match (&*request.method, request.room.take()) {
+            ("open", Some(name)) => {
+                let room = engine.room(name.clone()).await?;
+                self.rooms.borrow_mut().insert(name, room);
+            }
+            ("release", Some(name)) => {
+                self.rooms.borrow_mut().remove(&name);
+                engine.release(&name).await?
+            }
+            (_, Some(name)) => return answer_in(&self.room(&name)?, request, tell).await,
+            ("resume", _) => engine.resume().await?,
+            ("close", _) => engine.close().await?,
+            ("reconnect", _) => engine.reconnect(),
+            ("reauthorize", _) => {
+                engine.reauthorize(request.token.map(|it| it.parse()).transpose().map_err(Fault::invalid)?)
+            }
+            ("handOver", _) => engine.hand_over(Principal::new(request.principal)).await?,
+            ("heldRooms", _) => {
+                let mut names = Vec::from_iter(engine.replica().room_names().cloned());
+                names.sort_unstable();
+                return answer(names);
+            }
+            ("rooms", _) => return answer(engine.rooms(&request.prefix).await?),
+            ("hubInfo", _) => return answer(shown::hub_info(&engine.replica().hub_info())),
+            ("collectBlobs", _) => return answer(engine.collect_blobs().await?),
+            ("admissions", _) => return answer(engine.admissions().await?.admissions),
+            ("operate", _) => {
+                return answer(engine.operate(&request.request_id, needed(request.operation)?).await?);
+            }
+            ("statuses", _) => tell_all(engine.statuses().map(|_| "null".into()), tell).await,
+            ("watchRooms", _) => tell_all(engine.watch_rooms(&request.prefix).map(shown::room_change), tell).await,
+            ("adoptRooms", _) => tell_all(engine.adopt_rooms(&request.prefix).map(shown::adopted), tell).await,
+            ("transfers", _) => self.tell_transfers(tell).await,
+            (other, _) => return Err(Fault::invalid(format_args!("unknown request {other:?}"))),
+        }
+        answer(())
+    }
+
+    async fn tell_transfers(&self, tell: Tell<'_>) {
+        poll_fn(|context| {
+            let mut all = self.transfers.lock().unwrap_or_else(PoisonError::into_inner);
+            all.waiting.push(context.waker().clone());
+            let shown = shown::transfers(&all.running);
+            drop(all);
+            tell(shown);
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+async fn answer_in(room: &Room, request: Request, tell: Tell<'_>) -> Result<String, Fault> {
+    let Request { method, id, after, blob, state, .. } = request;
+    match &*method {
+        "ready" => room.ready().await?,
+        "sync" => room.sync().await?,
+        "log" => return Ok(shown::log(&room.log(after).await?)),
+        "retryDraft" => return answer(room.retry_draft(id, SystemTime::now())?.ticket()),
+        "discardDraft" => _ = room.discard_draft(id)?,
+        "archives" => return Ok(room.inspect(|_, room| shown::archives(room))),
+        "discardArchive" => _ = room.discard_archive(id)?,
+        "queuedEdits" => return answer(room.inspect(|_, room| room.queued_edits(id))),
+        "queue" => tell_all(room.queue().map(shown::queue), tell).await,
+        "setPresence" => room.set_presence(state.as_deref().map(from_json::<Json>).transpose()?)?,
+        "presence" => tell_all(room.presence().map(shown::presence), tell).await,
+        "blobAdded" => room.blob_added(needed(blob)?, Instant::now()),
+        "blobsSettled" => room.blobs_settled().await,
+        "uploadBlob" => room.upload_blob(needed(blob)?).await?,
+        "downloadBlob" => room.download_blob(needed(blob)?).await?,
+        other => return Err(Fault::invalid(format_args!("unknown request {other:?}"))),
+    }
+    answer(())
+}
