@@ -38,8 +38,14 @@ export class Admissions {
   }
 
   /** Those that this client has requested or may decide, oldest first. */
-  list({ signal }: WaitOptions = {}): Promise<Admission[]> {
-    return this.#session.call({ method: "admissions" }, signal);
+  async list({ signal }: WaitOptions = {}): Promise<Admission[]> {
+    type Listed = Admission & { requested_at: number; decided_by?: string };
+    const all = await this.#session.call<Listed[]>({ method: "admissions" }, signal);
+    return all.map(({ requested_at, decided_by, ...admission }) => ({
+      ...admission,
+      requestedAt: Math.floor(requested_at / 1000),
+      decidedBy: decided_by,
+    }));
   }
 
   /** Becomes the owner of a room that the token may write. */
@@ -65,8 +71,10 @@ export class Admissions {
     return this.#operate({ revoke: { id, revision } }, options);
   }
 
-  #operate(operation: object, options: OperationOptions = {}): Promise<Decided> {
+  async #operate(operation: object, options: OperationOptions = {}): Promise<Decided> {
     const { requestId = crypto.randomUUID(), signal } = options;
-    return this.#session.call({ method: "operate", requestId, operation }, signal);
+    const request = { method: "operate", requestId, operation };
+    const [id, revision] = await this.#session.call<[string, number]>(request, signal);
+    return { id, revision };
   }
 }

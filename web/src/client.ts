@@ -1,13 +1,11 @@
 import { openSession } from "#platform";
-import type { Core } from "../wasm/core.js";
 import { Admissions } from "./admissions.js";
-import { checkText, type ErrorCode, messageOf, SynclineError } from "./errors.js";
+import { checkText, type ErrorCode, SynclineError } from "./errors.js";
 import {
   abortable,
   deferred,
   Listeners,
   type Stop,
-  tell,
   until,
   type WaitOptions,
 } from "./listeners.js";
@@ -15,7 +13,7 @@ import { type ClientOptions, settingsOf } from "./options.js";
 import type { Draft, HubInfo, RoomChange, Status, Transfer } from "./records.js";
 import { Room } from "./room.js";
 import { RoomState } from "./room-state.js";
-import type { Session } from "./session.js";
+import type { ReplicaStatus, Session } from "./session.js";
 import { Watches } from "./watches.js";
 
 /** One step of `adoptRooms`. */
@@ -31,21 +29,18 @@ type AdoptedItem =
   | { type: "failed"; name: string; error: { code: ErrorCode; message: string } }
   | { type: "throttled" | "full" };
 
-/** The status as the replica has it, and why its own store is failing. */
-type ReplicaStatus = Omit<Status, "storage"> & { localFailure?: string };
-
 /** An open replica. It works offline, and syncs whenever its hub can be reached. */
 export class Client {
-  admissions!: Admissions;
   #session!: Session;
-  #core!: Core;
-  readonly #watches = new Watches(() => this.#core);
+  readonly #watches = new Watches(() => this.#session.core);
   readonly #rooms = new Map<string, { state: RoomState; room: Promise<Room> }>();
   readonly #releases = new Map<string, Promise<void>>();
   readonly #onStatus = new Listeners<Status>();
   readonly #onReturned = new Listeners<[string, Draft]>();
   readonly #life = new AbortController();
-  #replicaStatus!: ReplicaStatus;
+  readonly #onTransfers = new Listeners<Transfer[]>();
+  #stopTransfers: Stop | undefined;
+  #failure: Error | undefined;
   #status: Status | undefined;
   #closing: Promise<void> | undefined;
 
@@ -54,20 +49,22 @@ export class Client {
   /** Opens the store, without waiting for the hub. */
   static async open(options: ClientOptions): Promise<Client> {
     const client = new Client();
-    const first = deferred<void>();
-    [client.#session, client.#core] = await openSession(settingsOf(options), {
+    client.#session = await openSession(settingsOf(options), {
       changed: () => client.#watches.deliver(),
-      statusChanged: () => client.#refreshStatus(),
-      returned: (room, draft) => client.#onReturned.tell([room, draft]),
+      statusChanged: () => client.#takeStatus(),
+      drafted: (room, drafts) => {
+        const returned = drafts.filter(({ reason }) => reason.refusal !== "kept");
+        for (const draft of returned) client.#onReturned.tell([room, draft]);
+      },
+      ending: (error) => client.#end(error),
       failed: (error) => client.#fail(error),
     });
-    client.admissions = new Admissions(client.#session);
-    client.#session.subscribe<ReplicaStatus>({ method: "status" }, (status) => {
-      client.#takeStatus(status);
-      first.resolve();
-    });
-    await abortable(first.promise, client.#life.signal);
     return client;
+  }
+
+  /** Requests for access, and their decisions. */
+  get admissions(): Admissions {
+    return new Admissions(this.#session);
   }
 
   /** Opens a room from this disk, without waiting for the hub. From now on it syncs. */
@@ -152,16 +149,10 @@ export class Client {
 
   /** Where the replica stands. It is the same object until that changes. */
   status(): Status {
-    const { localFailure: _, ...replica } = this.#replicaStatus;
-    const pending = replica.pending + this.#session.unreported();
+    const { localFailure: _, ...replica } = this.#replicaStatus();
     const storage = this.#session.storage();
-    const status: Status = {
-      ...replica,
-      state: pending > 0 ? "pending" : replica.state,
-      pending,
-      needsAttention: replica.needsAttention || storage.problem !== undefined,
-      storage,
-    };
+    const needsAttention = replica.needsAttention || storage.problem !== undefined;
+    const status = { ...replica, needsAttention, storage };
     if (JSON.stringify(status) !== JSON.stringify(this.#status)) this.#status = status;
     return this.#status ?? status;
   }
@@ -192,15 +183,16 @@ export class Client {
 
   /** Tells of the blobs that are on their way, as they progress. */
   onTransfers(listener: (transfers: Transfer[]) => void, options?: WaitOptions): Stop {
-    const stop = this.#session.subscribe({ method: "transfers" }, (all: Transfer[]) =>
-      tell(listener, all),
+    this.#stopTransfers ??= this.#session.subscribe({ method: "transfers" }, (all: Transfer[]) =>
+      this.#onTransfers.tell(all),
     );
-    return until(options?.signal, stop);
+    return this.#onTransfers.add(listener, options);
   }
 
   /** Whom the replica belongs to, the time of the last sync, and the hub's limits. */
-  hubInfo(): Promise<HubInfo> {
-    return this.#session.call({ method: "hubInfo" });
+  async hubInfo(): Promise<HubInfo> {
+    const info = await this.#session.call<object>({ method: "hubInfo" });
+    return Object.fromEntries(Object.entries(info).filter(([, value]) => value !== null));
   }
 
   /** Resumes a paused sync: with this token, or else by asking the provider afresh. */
@@ -225,40 +217,51 @@ export class Client {
 
   /** Waits until all is on this disk, and lets go of it. Unanswered saves go with the next opening. */
   close(): Promise<void> {
-    const closed = new SynclineError("closed", "the client is closed");
-    this.#life.abort(closed);
-    this.#closing ??= this.#session.close().finally(() => this.#dismiss(closed));
+    this.#closing ??= this.#close();
     return this.#closing;
   }
 
-  #takeStatus(status: ReplicaStatus): void {
-    const failure = status.localFailure;
-    if (failure !== this.#replicaStatus?.localFailure && !this.#life.signal.aborted) {
-      const error = failure === undefined ? undefined : new SynclineError("storage", failure);
-      for (const { state } of this.#rooms.values()) state.ledger.setFailure(error);
+  async #close(): Promise<void> {
+    const closed = new SynclineError("closed", "the client is closed");
+    this.#end(closed);
+    const states = [...this.#rooms.values()].map(({ state }) => state);
+    try {
+      await Promise.all([...this.#releases.values(), ...states.map(({ ledger }) => ledger.allTaken())]);
+    } finally {
+      await this.#session.close().finally(() => {
+        for (const state of states) state.dismiss(closed);
+      });
     }
-    this.#replicaStatus = status;
-    this.#refreshStatus();
   }
 
-  #refreshStatus(): void {
-    if (this.#onStatus.size > 0) this.#onStatus.tell(this.status());
+  #replicaStatus(): ReplicaStatus {
+    if (!this.#failure) return this.#session.status();
+    const { pending = 0, drafts = 0, archives = 0 } = this.#status ?? {};
+    return {
+      ...{ state: pending > 0 ? "pending" : "syncing", pending, drafts, archives },
+      ...{ connected: false, needsAttention: true, storageFailure: this.#failure.message },
+    };
+  }
+
+  #takeStatus(): void {
+    // A session may speak while it opens.
+    if (!this.#session) return;
+    const failure = this.#replicaStatus().localFailure;
+    const error = failure === undefined ? undefined : new SynclineError("storage", failure);
+    for (const { state } of this.#rooms.values()) state.ledger.setFailure(error);
+    this.#onStatus.tell(this.status());
+  }
+
+  #end(error: Error): void {
+    this.#life.abort(error);
+    for (const { state } of this.#rooms.values()) state.end(error);
   }
 
   #fail(error: Error): void {
-    this.#life.abort(error);
+    this.#failure = error;
     this.#closing ??= Promise.resolve();
-    this.#dismiss(error);
-    this.#takeStatus({
-      ...this.#replicaStatus,
-      state: this.#replicaStatus?.pending ? "pending" : "syncing",
-      connected: false,
-      needsAttention: true,
-      storageFailure: messageOf(error),
-    });
-  }
-
-  #dismiss(error: Error): void {
     for (const { state } of this.#rooms.values()) state.dismiss(error);
+    this.#takeStatus();
+    this.#end(error);
   }
 }

@@ -6,8 +6,7 @@ import type { Json } from "./json.js";
 export interface Reason {
   code: string;
   detail: string;
-  /** Absent for work that the app has kept, or that a restored hub has lost. */
-  refusal?: "conflicted" | "rejected" | "expired";
+  refusal: "conflicted" | "rejected" | "expired" | "kept";
 }
 
 /** One step of a save, as a line of `syncline apply`. Its positions count Unicode scalars. */
@@ -91,6 +90,7 @@ export interface HubInfo {
   principal?: string;
   /** In milliseconds since 1970. */
   lastSynced?: number;
+  /** By their names in the manual, such as `save_bytes`. */
   limits?: Record<string, number | bigint>;
 }
 

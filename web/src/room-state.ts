@@ -30,6 +30,10 @@ export class RoomState implements RoomListener {
     return this.ledger.unanswered();
   }
 
+  untaken(): number {
+    return this.ledger.untaken;
+  }
+
   report(report: Report): void {
     const { isWhole, drafted, discarded } = report;
     this.isReady = report.isReady;
@@ -56,8 +60,13 @@ export class RoomState implements RoomListener {
     }
   }
 
-  dismiss(error: Error): void {
+  /** It takes no more edits or calls. */
+  end(error: Error): void {
     this.#life.abort(error);
+  }
+
+  dismiss(error: Error): void {
+    this.end(error);
     this.ledger.dismiss(error);
   }
 }

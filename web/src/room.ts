@@ -55,7 +55,7 @@ export class Room {
     this.blobs = new RoomBlobs(session, name, core.blobLimit());
     this.presence = new RoomPresence(
       (shown) => {
-        const json = shown && core.checkPresence(stringify(shown));
+        const json = shown === undefined ? undefined : core.checkPresence(stringify(shown));
         // Nobody is there to see it without a hub, or once the room is closed.
         this.#call("setPresence", { state: json }).catch(() => {});
       },
@@ -88,7 +88,9 @@ export class Room {
   ): [key: string, value: T][] {
     checkOptions(page, ["after", "limit"]);
     const limit = page.limit === undefined ? undefined : checkIndex("limit", page.limit);
-    return this.#core.entries(checkText("prefix", prefix), page.after, limit);
+    const [cells, bytes] = this.#core.entries(checkText("prefix", prefix), page.after, limit);
+    for (const index of bytes) cells[index][1] = Uint8Array.from(cells[index][1]);
+    return cells;
   }
 
   /** The epoch of a cell's last confirmed change. */
@@ -178,7 +180,7 @@ export class Room {
 
   /** Has the hub run a mutator. The edits of `predict` are shown until its outcome. */
   call(mutator: string, args: unknown, predict?: EditFunction, options: SaveOptions = {}): Save {
-    const terms = this.#terms(options, { mutator, arguments: stringify(args) });
+    const terms = this.#terms(options, [mutator, args]);
     return this.#made(this.#transact(predict ?? (() => {}), terms, false), options.source);
   }
 
@@ -208,13 +210,10 @@ export class Room {
   /** Makes a draft's edits again, on the same characters and items, as a stored save that replaces it. */
   async retryDraft(draft: Draft | number): Promise<Save> {
     await this.#state.ledger.allTaken();
-    let save: Save | undefined;
-    const request = { method: "retryDraft", room: this.name, id: idOf(draft) };
-    await this.#session.call(request, this.#state.signal, (ticket: number) => {
-      save = this.#state.ledger.follow(this.#session.isGuest ? 0 : ticket, ticket);
-    });
-    await save?.stored();
-    return save as Save;
+    const ticket = await this.#call<number>("retryDraft", { id: idOf(draft) });
+    const save = this.#state.ledger.follow(this.#session.isGuest ? undefined : ticket, ticket);
+    await save.stored();
+    return save;
   }
 
   /** Removes a draft for good. */
@@ -279,8 +278,11 @@ export class Room {
       throw invalid("a save can only come after saves of its own room");
     }
     if ((call ?? idempotencyKey ?? expiresIn ?? after) === undefined) return undefined;
-    const ties = after?.map(({ local, ticket }) => (local > 0 ? { local } : { ticket }));
-    return stringify({ call, idempotencyKey, expiresIn, after: ties });
+    return stringify({
+      ...{ call, idempotencyKey, expiresIn },
+      after: after?.flatMap(({ local }) => local ?? []),
+      afterAtHost: after?.flatMap(({ local, ticket }) => (local === undefined ? [ticket] : [])),
+    });
   }
 
   #transact(edit: EditFunction, terms: string | undefined, isKept: boolean): number {
@@ -313,6 +315,7 @@ export class Room {
   }
 
   #call<T>(method: string, fields: object = {}, signal?: AbortSignal): Promise<T> {
+    if (this.#state.signal.aborted) return Promise.reject(this.#state.signal.reason);
     const call = this.#session.call<T>({ method, room: this.name, ...fields }, signal);
     return abortable(call, this.#state.signal);
   }

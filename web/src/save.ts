@@ -5,8 +5,8 @@ import type { Report } from "./session.js";
 
 /** A save on its way. Dropping the handle does not stop it. */
 export class Save {
-  /** @internal */
-  readonly local: number;
+  /** @internal Its ticket in this tab, unless the host has made it. */
+  readonly local: number | undefined;
   /** @internal */
   ticket: number | undefined;
   readonly #ledger: Ledger;
@@ -14,7 +14,7 @@ export class Save {
   #ended: Deferred<Outcome> | undefined;
 
   /** @internal */
-  constructor(ledger: Ledger, local: number) {
+  constructor(ledger: Ledger, local: number | undefined) {
     this.#ledger = ledger;
     this.local = local;
   }
@@ -64,6 +64,7 @@ export class Ledger {
   #progress: Deferred<void> | undefined;
   /** Why no save can be stored now. */
   #failure: Error | undefined;
+  #isDismissed = false;
 
   constructor(hasHub: boolean, isGuest: boolean) {
     this.hasHub = hasHub;
@@ -83,7 +84,7 @@ export class Ledger {
   }
 
   /** A save that the replica has. */
-  follow(local: number, ticket: number): Save {
+  follow(local: number | undefined, ticket: number): Save {
     return this.#track(new Save(this, local), ticket);
   }
 
@@ -107,10 +108,12 @@ export class Ledger {
     return [...this.#unanswered.keys()];
   }
 
-  report({ stored, drafted, accepted, unknown = [] }: Report): void {
+  report({ stored, drafted, accepted, results, unknown }: Report): void {
     this.#storedBefore = stored;
     for (const draft of drafted) this.#end(draft.id, { status: "returned", draft });
-    for (const [ticket, epoch, result] of accepted) {
+    const resultOf = new Map(results);
+    for (const [ticket, epoch] of accepted) {
+      const result = resultOf.get(ticket);
       this.#end(ticket, { status: "accepted", epoch, ...(result === undefined ? {} : { result }) });
     }
     for (const ticket of unknown) {
@@ -150,6 +153,7 @@ export class Ledger {
 
   /** The store has failed, or with `undefined` works again. */
   setFailure(failure: Error | undefined): void {
+    if (this.#isDismissed || failure?.message === this.#failure?.message) return;
     this.#failure = failure;
     this.#wake();
   }
@@ -157,6 +161,7 @@ export class Ledger {
   /** No more will be heard of any save. */
   dismiss(error: Error): void {
     this.setFailure(error);
+    this.#isDismissed = true;
     for (const save of this.#untaken.values()) save.end(error);
     for (const ticket of this.unanswered()) this.#end(ticket, error);
   }

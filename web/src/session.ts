@@ -1,9 +1,10 @@
 // The seam between an app's handles and the replica, which may be in this process or in another tab.
 
-import type { RoomCore } from "../wasm/core.js";
+import type { Core, RoomCore } from "../wasm/core.js";
 import type { Json } from "./json.js";
 import type { Stop } from "./listeners.js";
-import type { Draft, StorageStatus } from "./records.js";
+import type { Settings } from "./options.js";
+import type { Draft, Status, StorageStatus } from "./records.js";
 import type { BlobStore } from "./store/store.js";
 
 /** A question for the replica, as `web/core/src/requests.rs` reads it. */
@@ -21,12 +22,14 @@ export interface Report {
   /** The saves before this one are on disk. */
   stored: number;
   /** Whether `drafted` is all of the drafts. */
-  isWhole?: boolean;
+  isWhole: boolean;
   drafted: Draft[];
   discarded: number[];
-  accepted: [ticket: number, epoch: number, result?: Json][];
+  accepted: [ticket: number, epoch: number][];
+  /** What their mutators have returned. */
+  results: [ticket: number, result: Json][];
   /** Saves that have ended in a way that the store no longer tells. */
-  unknown?: number[];
+  unknown: number[];
 }
 
 /** Hears of one open room. */
@@ -36,9 +39,16 @@ export interface RoomListener {
   report(report: Report): void;
   /** The replica's tickets of the saves whose outcomes have yet to come. */
   unanswered(): number[];
+  /** How many of its saves the replica has yet to store. */
+  untaken(): number;
 }
 
+/** The status as the replica has it, and why its own store is failing. */
+export type ReplicaStatus = Omit<Status, "storage"> & { localFailure?: string };
+
 export interface Session {
+  /** The engine that has this client's cells. */
+  readonly core: Core;
   /** Whether a save gets its ticket only once the replica has taken it. */
   readonly isGuest: boolean;
   readonly hasHub: boolean;
@@ -50,8 +60,9 @@ export interface Session {
   /** The app has made a save, or kept a draft. */
   edited(room: string): void;
   release(room: string): Promise<void>;
+  status(): ReplicaStatus;
   storage(): StorageStatus;
-  /** Waits until everything is stored. */
+  /** Waits until all that the replica has is stored. */
   close(): Promise<void>;
 }
 
@@ -59,8 +70,14 @@ export interface Session {
 export interface SessionListener {
   /** Cells may have changed. */
   changed(): void;
-  storageChanged(): void;
-  returned(room: string, draft: Draft): void;
-  /** It cannot go on. */
-  failed(error: unknown): void;
+  /** So may the status. */
+  statusChanged(): void;
+  drafted(room: string, drafts: Draft[]): void;
+  /** It takes no more edits, and is about to fail. */
+  ending(error: Error): void;
+  /** It cannot go on, and has let go of the store. */
+  failed(error: Error): void;
 }
+
+/** What differs between a browser and Node. */
+export type OpenSession = (settings: Settings, listener: SessionListener) => Promise<Session>;

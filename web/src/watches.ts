@@ -46,9 +46,14 @@ export class Watches {
   /** `source` is what the app has given for the edit that it has just made. */
   deliver(source?: unknown): void {
     if (this.#listeners.size === 0) return;
-    for (const due of this.#core().updates() as [number, Update[]][]) {
-      if (source !== undefined) {
-        for (const update of due[1]) if (update.origin === "local") update.source = source;
+    const all: [number, (Update & { bytes?: true })[]][] = this.#core().updates() ?? [];
+    for (const due of all) {
+      for (const update of due[1]) {
+        if (source !== undefined && update.origin === "local") update.source = source;
+        if (update.type === "set" && update.bytes) {
+          update.value = Uint8Array.from(update.value as number[]);
+          delete update.bytes;
+        }
       }
       this.#due.push(due);
     }

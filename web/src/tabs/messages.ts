@@ -1,0 +1,50 @@
+// What the tabs of one store say to each other. Records that may hold exact numbers travel as JSON.
+
+import type { ErrorCode } from "../errors.js";
+import type { StorageStatus } from "../records.js";
+import { FORMAT } from "../store/indexeddb.js";
+
+export interface Failure {
+  code: ErrorCode;
+  message: string;
+}
+
+/** From a guest to the host. A guest says all of it again to each new host. */
+export type Ask =
+  | { type: "hello"; hubs: string[] }
+  | { type: "ping" }
+  | { type: "request"; id: number; request: string }
+  | { type: "cancel"; id: number }
+  /** `visit` names this opening of the room, and `unanswered` are its saves without an outcome. */
+  | { type: "join"; room: string; visit: number; unanswered: number[] }
+  | { type: "works"; room: string; works: string }
+  | { type: "leave"; room: string };
+
+/** From the host to a guest. */
+export type Tell =
+  | { type: "status"; status: string; problem: StorageStatus["problem"] }
+  | { type: "pong" }
+  | { type: "refusal"; failure: Failure }
+  | { type: "item"; id: number; item: string }
+  | { type: "answer"; id: number; answer?: string; failure?: Failure }
+  | { type: "joined"; room: string; visit: number; cells: Uint8Array; taken: string; report: string }
+  | { type: "unjoined"; room: string; visit: number; failure: Failure }
+  | { type: "news"; room: string; news?: Uint8Array; taken: string }
+  | { type: "report"; report: string };
+
+/** Each host has a term, and a later one's is higher. */
+export type ToHost = Ask & { term: number; tab: string };
+export type ToGuest = (Tell | { type: "hosting" }) & { term: number };
+
+/** The locks and channels of one store. Code for another format has others. */
+export function namesOf(store: string) {
+  const base = `syncline/${FORMAT}/${JSON.stringify(store)}`;
+  return {
+    /** The lock that the host holds, and the channel that it listens on. */
+    host: `${base}/host`,
+    /** The channel on which a host announces itself. */
+    all: `${base}/all`,
+    /** The lock that a tab holds while it lives, and the channel that it listens on. */
+    tab: (id: string) => `${base}/tab/${id}`,
+  };
+}

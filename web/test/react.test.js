@@ -1,0 +1,202 @@
+import assert from "node:assert/strict";
+import { after, before, test } from "node:test";
+import { createElement } from "react";
+import { renderToString } from "react-dom/server";
+import { ExactNumber } from "syncline";
+import { share } from "../dist/react/sharing.js";
+import { App } from "./pages/react-app.js";
+import { launch, openProfile, serve } from "./support/browser.js";
+import { openClient, startHub } from "./support/hub.js";
+
+let browser;
+let site;
+before(async () => {
+  [browser, site] = await Promise.all([launch(), serve("react.js")]);
+});
+after(async () => {
+  await browser?.close();
+  site?.close();
+});
+
+/** A page with an open room, and another client of that room in Node. */
+async function scene(t) {
+  const hub = await startHub(t);
+  const client = await openClient(t, { hub: hub.url });
+  const room = await client.room("notes");
+  room.edit((tx) => {
+    tx.put("title", "Plan");
+    tx.put("todos/a", { done: false });
+    tx.put("todos/c", { done: false });
+  });
+  await room.sync();
+  const page = await (await openProfile(t, browser, site)).openTab();
+  await page.evaluate((hub) => connect({ hub }), hub.url);
+  const shows = (id, text) =>
+    page.waitForFunction(
+      ([id, text]) => document.getElementById(id)?.textContent === text,
+      [id, text],
+    );
+  /** What has rendered since the last call. */
+  const rendered = () => page.evaluate(() => renders.splice(0).sort());
+  const renderedBy = async (edit) => {
+    await rendered();
+    await room.edit(edit).outcome();
+    await page.evaluate(() => room.sync());
+    return rendered();
+  };
+  return { hub, client, room, page, shows, rendered, renderedBy };
+}
+
+test("a change renders only the components that show it", async (t) => {
+  const { page, shows, renderedBy } = await scene(t);
+  await page.evaluate(() => render({ client, room }));
+
+  assert.deepEqual(await renderedBy((tx) => tx.put("title", "Done")), ["cell"]);
+  assert.deepEqual(await renderedBy((tx) => tx.put("titles", "another key")), []);
+  assert.deepEqual(await renderedBy((tx) => tx.put("todos/a", { done: false })), []);
+  assert.deepEqual(await renderedBy((tx) => tx.put("todos/a", { done: true })), [
+    "list",
+    "todos/a",
+  ]);
+  assert.deepEqual(await renderedBy((tx) => tx.put("todos/b", null)), ["keys", "list", "todos/b"]);
+  assert.deepEqual(await renderedBy((tx) => tx.delete("todos/c")), ["keys", "list"]);
+  await shows("cell", '"Done"');
+  await shows("keys", '["todos/a","todos/b"]');
+  await shows("list", 'todos/a={"done":true};todos/b=null;');
+});
+
+test("the parts of a cell that have not changed keep their identity", async (t) => {
+  const { page, renderedBy } = await scene(t);
+  await page.evaluate(() => render({ room, cell: "board" }));
+  await renderedBy((tx) => tx.document("board").set("", { cards: [{ id: 1 }], tags: ["x"] }));
+  const last = await page.evaluateHandle(() => values.cell);
+  await renderedBy((tx) => tx.document("board").insert("/cards/0", { id: 2 }));
+  const kept = await last.evaluate(({ cards, tags }) => [
+    values.cell.cards === cards,
+    values.cell.cards[1] === cards[0],
+    values.cell.tags === tags,
+  ]);
+  assert.deepEqual(kept, [false, true, true]);
+});
+
+test("values are the same only if all of their content is", () => {
+  const make = () => ({
+    bytes: new Uint8Array([1, 2]),
+    exact: new ExactNumber("0.10000000000000000001"),
+    twins: [1, 2].map((rank) => ({ id: 7, rank })),
+    ...JSON.parse('{"__proto__":{"a":null}}'),
+  });
+  const last = make();
+  assert.equal(share(last, make()), last);
+  const changes = [{ bytes: new Uint8Array([1, 3]) }, { exact: new ExactNumber("0.1") }];
+  for (const change of [...changes, { twins: [] }, { twins: {} }, { more: undefined }]) {
+    assert.deepEqual(share(last, { ...make(), ...change }), { ...make(), ...change });
+  }
+});
+
+test("status and presence render when what is selected of them changes", async (t) => {
+  const { hub, room, page, shows, rendered } = await scene(t);
+  await page.evaluate(() => render({ client, room, isBusy: true }));
+  room.presence.set({ name: "Olga", at: 1 });
+  await shows("names", '["Olga"]');
+  await rendered();
+  room.presence.update({ at: 2 });
+  await page.waitForFunction(() => values.others[0].state.at === 2);
+  assert.deepEqual(await rendered(), ["others"]);
+
+  await hub.stop();
+  await shows("connected", '{"connected":false}');
+  await shows("names", "[]");
+  await rendered();
+  await page.evaluate(() => room.edit((tx) => tx.add("likes", 1)).stored());
+  await page.waitForFunction(() => values.status.pending === 1);
+  assert.deepEqual([...new Set(await rendered())], ["status"]);
+});
+
+test("a refused save is shown, rolled back and listed as a draft", async (t) => {
+  const { page, shows } = await scene(t);
+  const predicted = await page.evaluate(async () => {
+    render({ room });
+    room.edit((tx) => {
+      tx.expect("lock", { ifPresent: true });
+      tx.put("title", "Mine");
+    });
+    await Promise.resolve();
+    return values.cell;
+  });
+  assert.equal(predicted, "Mine");
+  await shows("drafts", '["condition_failed"]');
+  await shows("cell", '"Plan"');
+  await page.evaluate(() => room.discardDraft(room.drafts()[0]));
+  await shows("drafts", "[]");
+});
+
+test("in strict mode the hooks follow their arguments, and leave no watch open", async (t) => {
+  const { page, shows, renderedBy } = await scene(t);
+  const watches = await page.evaluateHandle(() => countWatches());
+  await page.evaluate(() => render({ isStrict: true, name: "notes" }));
+  await shows("cell", "nothing");
+  await page.evaluate(() => render({ isStrict: true, client, name: "notes" }));
+  await shows("cell", '"Plan"');
+  await renderedBy((tx) => tx.text("body").insert(0, "Hello"));
+  await page.evaluate(() => render({ isStrict: true, client, name: "notes", cell: "body" }));
+  await renderedBy((tx) => tx.text("body").push("!"));
+  await shows("cell", '"Hello!"');
+  assert.equal(await watches.evaluate((open) => open.size), 3);
+
+  const atOnce = await page.evaluate(() => {
+    render({ isStrict: true, client, name: "other" });
+    return document.getElementById("room").textContent;
+  });
+  assert.equal(atOnce, "other: undefined");
+  await shows("room", "other: other");
+  await shows("list", "");
+  assert.equal(await watches.evaluate((open) => open.size), 0);
+});
+
+test("a change between a render and its subscription is not missed", async (t) => {
+  const { page, shows } = await scene(t);
+  await page.evaluate(() => {
+    const meanwhile = () =>
+      room.edit((tx) => {
+        tx.put("title", "Late");
+        tx.deletePrefix("todos/");
+      });
+    render({ room, meanwhile });
+  });
+  await shows("cell", '"Late"');
+  await shows("keys", "[]");
+  await shows("list", "");
+});
+
+test("a room that cannot be opened goes to the error boundary", async (t) => {
+  const { page, shows } = await scene(t);
+  await page.evaluate(() => render({ client, name: "" }));
+  await shows("error", "invalid_argument");
+});
+
+test("components render and unmount after their client has closed", async (t) => {
+  const { page, shows } = await scene(t);
+  await page.evaluate(() => render({ client, room, isBusy: true }));
+  await page.evaluate(() => client.close());
+  await page.evaluate(() => render({ client, room, isBusy: true, name: undefined }));
+  await shows("cell", '"Plan"');
+  await page.evaluate(() => render(null));
+  assert.equal(await page.textContent("main"), "");
+});
+
+test("a server renders the empty values, which hydrate whatever the page has open", async (t) => {
+  const { client, room, page, shows } = await scene(t);
+  const html = renderToString(createElement(App, { client, room, isBusy: true }));
+  const empty = renderToString(createElement(App, { isBusy: true }));
+  assert.equal(html.replace("undefined: notes", "undefined: undefined"), empty);
+  assert.match(html, /<p id="cell">nothing<\/p><p id="keys">\[\]<\/p>/);
+
+  await page.evaluate(
+    (html) => hydrate(html, { isStrict: true, client, room, isBusy: true }),
+    html,
+  );
+  await shows("cell", '"Plan"');
+  await shows("connected", '{"connected":true}');
+  assert.ok(await page.evaluate(() => fromServer.isConnected), "the server's elements were kept");
+});
