@@ -57,14 +57,14 @@ mod driver;
 mod app;
 
 pub use self::app::{Adopted, Adoption, Cells, Engine, Room, Save, UndoManager, Updates, View};
-#[doc(hidden)]
-pub use {
-    self::app::OpenEdit,
-    crate::client::{Taken, Work},
-};
 pub use self::driver::{Effects, Inputs, Link};
 pub use self::effect::{BlobEffect, Dial, Effect, Responder};
 pub use self::error::CallError;
 pub use self::flows::{AdmissionList, RoomChange};
 pub use self::shared::Platform;
 pub use self::state::{Detail, Transfer, Update};
+#[doc(hidden)]
+pub use {
+    self::app::OpenEdit,
+    crate::client::{Taken, Work},
+};

@@ -85,7 +85,10 @@ export class RoomBlobs {
         }
         if (hasher.finish() === name) return controller.close();
         await store.remove(this.#room, name, 0);
-        throw new SynclineError("storage", `the blob ${name} was damaged; read it again to fetch it`);
+        throw new SynclineError(
+          "storage",
+          `the blob ${name} was damaged; read it again to fetch it`,
+        );
       },
     });
   }

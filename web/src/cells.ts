@@ -36,9 +36,7 @@ export interface Block {
 
 /** A part of a rich text. An embed takes one position, and so does the marker that ends a block. */
 export type Span =
-  | { text: string; marks?: Attributes }
-  | { embed: Json; marks?: Attributes }
-  | { block: Block };
+  { text: string; marks?: Attributes } | { embed: Json; marks?: Attributes } | { block: Block };
 
 /** A mark's name, and how it behaves. By default only `link` and `comment` do not grow. */
 export interface MarkType {
@@ -49,8 +47,7 @@ export interface MarkType {
 
 /** A node of a syntax tree. */
 export type TreeSeed =
-  | { element: string }
-  | { leaf: "token" | "trivia" | "raw" | "error"; text: string };
+  { element: string } | { leaf: "token" | "trivia" | "raw" | "error"; text: string };
 
 /** Where a text is: a cell's key, or a key and a path in that document. */
 export type TextAddress = string | { key: string; path: string };

@@ -1,14 +1,7 @@
 import { openSession } from "#platform";
 import { Admissions } from "./admissions.js";
 import { checkText, type ErrorCode, SynclineError } from "./errors.js";
-import {
-  abortable,
-  deferred,
-  Listeners,
-  type Stop,
-  until,
-  type WaitOptions,
-} from "./listeners.js";
+import { abortable, deferred, Listeners, type Stop, until, type WaitOptions } from "./listeners.js";
 import { type ClientOptions, settingsOf } from "./options.js";
 import type { Draft, HubInfo, RoomChange, Status, Transfer } from "./records.js";
 import { Room } from "./room.js";
@@ -138,8 +131,12 @@ export class Client {
     const stop = this.#session.subscribe<AdoptedItem>(request, (item) => {
       last = last
         .then(() => take(item))
-        .catch((error) => ({ type: "failed", name: "name" in item ? item.name : "", error }) as const)
-        .then((adopted) => adopted && !this.#life.signal.aborted ? told.tell(adopted) : undefined);
+        .catch(
+          (error) => ({ type: "failed", name: "name" in item ? item.name : "", error }) as const,
+        )
+        .then((adopted) =>
+          adopted && !this.#life.signal.aborted ? told.tell(adopted) : undefined,
+        );
     });
     return until(options?.signal, () => {
       stopTelling();
@@ -226,7 +223,10 @@ export class Client {
     this.#end(closed);
     const states = [...this.#rooms.values()].map(({ state }) => state);
     try {
-      await Promise.all([...this.#releases.values(), ...states.map(({ ledger }) => ledger.allTaken())]);
+      await Promise.all([
+        ...this.#releases.values(),
+        ...states.map(({ ledger }) => ledger.allTaken()),
+      ]);
     } finally {
       await this.#session.close().finally(() => {
         for (const state of states) state.dismiss(closed);

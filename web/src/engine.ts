@@ -77,7 +77,10 @@ export class Engine {
       wakeIn: (milliseconds: number | undefined) => {
         clearTimeout(timer);
         if (milliseconds === undefined) return;
-        timer = setTimeout(() => this.core.wake(), Math.min(Math.ceil(milliseconds), LONGEST_TIMER));
+        timer = setTimeout(
+          () => this.core.wake(),
+          Math.min(Math.ceil(milliseconds), LONGEST_TIMER),
+        );
       },
     };
     const options = coreOptions(settings);

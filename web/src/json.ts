@@ -4,14 +4,7 @@ import { invalid, messageOf, SynclineError } from "./errors.js";
 
 /** A JSON value. An integer beyond 2^53 is a `bigint`. */
 export type Json =
-  | null
-  | boolean
-  | number
-  | bigint
-  | ExactNumber
-  | string
-  | Json[]
-  | { [name: string]: Json };
+  null | boolean | number | bigint | ExactNumber | string | Json[] | { [name: string]: Json };
 
 /** A number that is no integer, and that a `number` would round. It is written back as it came. */
 export class ExactNumber {

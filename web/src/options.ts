@@ -29,13 +29,7 @@ type Limit =
   | "adoptedRooms";
 
 type Deadline =
-  | "heartbeat"
-  | "silence"
-  | "request"
-  | "firstRetry"
-  | "longestRetry"
-  | "renewal"
-  | "blobGrace";
+  "heartbeat" | "silence" | "request" | "firstRetry" | "longestRetry" | "renewal" | "blobGrace";
 
 /** The options, checked. */
 export interface Settings extends Pick<ClientOptions, "store" | "limits" | "timing"> {

@@ -49,7 +49,10 @@ export class RoomPresence {
   }
 
   /** Listens for changes to the others. */
-  onChange<T = Json>(listener: (others: readonly Presence<T>[]) => void, options?: WaitOptions): Stop {
+  onChange<T = Json>(
+    listener: (others: readonly Presence<T>[]) => void,
+    options?: WaitOptions,
+  ): Stop {
     this.#start();
     return this.#listeners.add(() => listener(this.others<T>()), options);
   }

@@ -29,8 +29,7 @@ export interface Draft {
 
 /** How a save has ended. `result` is what its mutator returned. */
 export type Outcome =
-  | { status: "accepted"; epoch: number; result?: Json }
-  | { status: "returned"; draft: Draft };
+  { status: "accepted"; epoch: number; result?: Json } | { status: "returned"; draft: Draft };
 
 /** Consecutive saves that wait for their outcome, and how far they have got. */
 export interface QueuedSaves {

@@ -26,7 +26,10 @@ test("options that cannot take effect are refused, and leave the store free", as
 
 test("the status follows the link and the queue", async (t) => {
   const hub = await startHub(t);
-  const client = await openClient(t, { hub: hub.url, timing: { firstRetry: 600_000, longestRetry: 600_000 } });
+  const client = await openClient(t, {
+    hub: hub.url,
+    timing: { firstRetry: 600_000, longestRetry: 600_000 },
+  });
   const room = await client.room("r");
   await room.ready();
   await client.waitFor(({ state }) => state === "synced");
@@ -57,7 +60,9 @@ test("a signal ends a wait, and closing ends the rest", async (t) => {
     client.waitFor(() => false, options),
   ];
   const stop = new AbortController();
-  const aborted = waits({ signal: stop.signal }).map((wait) => assert.rejects(wait, { name: "AbortError" }));
+  const aborted = waits({ signal: stop.signal }).map((wait) =>
+    assert.rejects(wait, { name: "AbortError" }),
+  );
   const closed = waits().map((wait) => assert.rejects(wait, { code: "closed" }));
   stop.abort();
   await Promise.all([...aborted, client.close(), ...closed]);
@@ -102,8 +107,12 @@ test("access is requested and approved", async (t) => {
 
 test("rooms are listed, followed, adopted and released", async (t) => {
   const hub = await startHub(t);
-  const [writer, client] = [await openClient(t, { hub: hub.url }), await openClient(t, { hub: hub.url })];
-  const create = async (name) => (await writer.room(name)).edit((tx) => tx.put("k", name)).outcome();
+  const [writer, client] = [
+    await openClient(t, { hub: hub.url }),
+    await openClient(t, { hub: hub.url }),
+  ];
+  const create = async (name) =>
+    (await writer.room(name)).edit((tx) => tx.put("k", name)).outcome();
   await Promise.all([create("team/a"), create("other")]);
   assert.deepEqual(await client.rooms("team/"), ["team/a"]);
   const take = (count, start) =>

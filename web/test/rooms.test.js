@@ -77,7 +77,10 @@ test("positions count UTF-16 units, and never split a character", async (t) => {
   const room = await openRoom(t);
   const patches = [];
   room.edit((tx) => tx.text("t").insert(0, "a😀b"));
-  room.watchCell("t", (updates) => patches.push(...updates[0].patches), { initial: false, patches: true });
+  room.watchCell("t", (updates) => patches.push(...updates[0].patches), {
+    initial: false,
+    patches: true,
+  });
   const cursor = room.cursor("t", 4);
   room.edit((tx) => tx.text("t").splice(1, 2, "é😀😀"));
   assert.deepEqual([room.get("t"), room.position("t", cursor)], ["aé😀😀b", 7]);
@@ -149,11 +152,20 @@ test("a refused save is rolled back, and its draft is retried or discarded", asy
   });
   const tied = room.edit((tx) => tx.put("receipt", 1), { after: [save] });
   const [{ status, draft }, second] = await Promise.all([save.outcome(), tied.outcome()]);
-  assert.deepEqual([status, draft.reason.code, draft.reason.refusal], ["returned", "condition_failed", "conflicted"]);
+  assert.deepEqual(
+    [status, draft.reason.code, draft.reason.refusal],
+    ["returned", "condition_failed", "conflicted"],
+  );
   assert.deepEqual(draft.edits[1], { op: "add", key: "n", amount: 1 });
   assert.deepEqual([second.draft.dependsOn, room.drafts()], [save.id, [draft, second.draft]]);
-  assert.deepEqual(seen, [["local", 1], ["rollback", undefined]]);
-  assert.deepEqual(returned, [["r", save.id], ["r", tied.id]]);
+  assert.deepEqual(seen, [
+    ["local", 1],
+    ["rollback", undefined],
+  ]);
+  assert.deepEqual(returned, [
+    ["r", save.id],
+    ["r", tied.id],
+  ]);
   assert.ok(client.status().needsAttention);
 
   await other.edit((tx) => tx.delete("seat")).outcome();
@@ -178,18 +190,29 @@ test("a save has terms, and work can be kept", async (t) => {
   await hub.start();
   assert.equal((await late.outcome()).draft.reason.refusal, "expired");
   assert.deepEqual([kept.reason.refusal, room.get("n")], ["kept", 1]);
-  assert.deepEqual((await room.log()).entries.map(({ epoch, keys }) => [epoch, keys]), [[1, ["n"]]]);
+  assert.deepEqual(
+    (await room.log()).entries.map(({ epoch, keys }) => [epoch, keys]),
+    [[1, ["n"]]],
+  );
 });
 
 test("a watch gets each save whole, in order, even if a listener edits", async (t) => {
   const room = await openRoom(t);
   const heard = [];
   room.watch("a", () => room.has("b") || room.edit((tx) => tx.put("b", 2)), { initial: false });
-  const stop = room.watch("", (updates) => heard.push(updates.map(({ key, source }) => [key, source])));
+  const stop = room.watch("", (updates) =>
+    heard.push(updates.map(({ key, source }) => [key, source])),
+  );
   room.edit((tx) => (tx.put("a1", 1), tx.put("a2", 1)), { source: "me" });
   stop();
   room.edit((tx) => tx.put("c", 3));
-  assert.deepEqual(heard, [[["a1", "me"], ["a2", "me"]], [["b", undefined]]]);
+  assert.deepEqual(heard, [
+    [
+      ["a1", "me"],
+      ["a2", "me"],
+    ],
+    [["b", undefined]],
+  ]);
 });
 
 test("undo takes back one's own edits, and gives the selection", async (t) => {

@@ -205,13 +205,16 @@ impl Edit {
     /// If it is a keystroke or the like: the cell, and the path of the text in that.
     pub(crate) fn typed_in(&self) -> Option<(&Key, &str)> {
         match self {
-            Self::Splice { key, .. } | Self::Rich { key, edit: RichEdit::Splice { .. } | RichEdit::Replace { .. } } => {
+            Self::Splice { key, .. }
+            | Self::Rich { key, edit: RichEdit::Splice { .. } | RichEdit::Replace { .. } } => {
                 Some((key, ""))
             }
             Self::Document {
                 key,
                 path,
-                edit: DocumentEdit::Splice { .. } | DocumentEdit::Rich(RichEdit::Splice { .. } | RichEdit::Replace { .. }),
+                edit:
+                    DocumentEdit::Splice { .. }
+                    | DocumentEdit::Rich(RichEdit::Splice { .. } | RichEdit::Replace { .. }),
             } => Some((key, path)),
             _ => None,
         }

@@ -70,7 +70,8 @@ pub async fn carry_out(store: &Blobs, effect: BlobEffect) {
     match effect {
         BlobEffect::Put { room, blob, offset, chunk, quota, responder, .. } => {
             let chunk = Uint8Array::from(&*chunk);
-            let put = store.put(room.as_str(), &blob.to_string(), offset as f64, chunk, quota as f64);
+            let put =
+                store.put(room.as_str(), &blob.to_string(), offset as f64, chunk, quota as f64);
             responder.send(done(put, held).await)
         }
         BlobEffect::Get { room, blob, offset, length, responder, .. } => {
@@ -78,7 +79,9 @@ pub async fn carry_out(store: &Blobs, effect: BlobEffect) {
             let chunk = |chunk: JsValue| Some(chunk.dyn_ref::<Uint8Array>()?.to_vec().into());
             responder.send(done(get, chunk).await)
         }
-        BlobEffect::List(room, responder) => responder.send(done(store.list(room.as_str()), names).await),
+        BlobEffect::List(room, responder) => {
+            responder.send(done(store.list(room.as_str()), names).await)
+        }
         BlobEffect::Unused(time, responder) => {
             responder.send(done(store.unused(time.as_millis() as f64), by_room).await)
         }

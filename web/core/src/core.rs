@@ -48,10 +48,13 @@ impl Core {
         names: Vec<String>,
         heads: Vec<Uint8Array>,
     ) -> Result<Self, Fault> {
-        let held = |(name, head): (&String, &Uint8Array)| Ok(HeldRoom::new(name.parse()?, &head.to_vec())?);
+        let held = |(name, head): (&String, &Uint8Array)| {
+            Ok(HeldRoom::new(name.parse()?, &head.to_vec())?)
+        };
         let held = names.iter().zip(&heads).map(held).collect::<Result<_, Fault>>()?;
         let (core, effects) = Self::new(from_json(options)?, random, held, true)?;
-        let answers = core.responder.engine.answers(|it| matches!(it.outcome, Outcome::Accepted { .. }));
+        let answers =
+            core.responder.engine.answers(|it| matches!(it.outcome, Outcome::Accepted { .. }));
         spawn_local(driver::run(driver, effects, answers, Rc::clone(&core.alarm)));
         Ok(core)
     }
@@ -65,12 +68,18 @@ impl Core {
         Ok(core)
     }
 
-    fn new(options: Options, random: u64, held: Vec<HeldRoom>, has_blobs: bool) -> Result<(Self, Effects), Fault> {
+    fn new(
+        options: Options,
+        random: u64,
+        held: Vec<HeldRoom>,
+        has_blobs: bool,
+    ) -> Result<(Self, Effects), Fault> {
         let mut platform = Platform::default();
         (platform.hubs, platform.has_blobs) = (options.hubs, has_blobs);
         let config = options.config()?;
         let blob_limit = config.limits.blob_bytes;
-        let (engine, effects) = Engine::new(Replica::new(config, random, held), platform, Instant::now());
+        let (engine, effects) =
+            Engine::new(Replica::new(config, random, held), platform, Instant::now());
         let (responder, (watches, alarm, running)) =
             (Rc::new(Responder::new(engine, &effects.inputs())), Default::default());
         Ok((Self { responder, watches, alarm, running, blob_limit }, effects))
@@ -108,12 +117,15 @@ impl Core {
         request: &str,
         #[wasm_bindgen(unchecked_param_type = "(item: string) => void")] listener: Function,
     ) -> Promise {
-        let (request, (handle, registration)) = (from_json::<Request>(request), AbortHandle::new_pair());
+        let (request, (handle, registration)) =
+            (from_json::<Request>(request), AbortHandle::new_pair());
         let (responder, running) = (Rc::clone(&self.responder), Rc::clone(&self.running));
         running.borrow_mut().insert(id, handle);
         let tell = move |item: String| _ = listener.call1(&JsValue::NULL, &item.into());
         future_to_promise(async move {
-            let answer = Abortable::new(async { responder.answer(request?, &tell).await }, registration).await;
+            let answer =
+                Abortable::new(async { responder.answer(request?, &tell).await }, registration)
+                    .await;
             running.borrow_mut().remove(&id);
             Ok(answer.unwrap_or_else(|_| Ok("null".into()))?.into())
         })

@@ -43,7 +43,8 @@ pub async fn run(
             if let Some(Poll::Ready(stored)) = ended {
                 commit = None;
                 if let Some(commits) = stored {
-                    let answers = Vec::from_iter(std::iter::from_fn(|| answers.next().now_or_never()?));
+                    let answers =
+                        Vec::from_iter(std::iter::from_fn(|| answers.next().now_or_never()?));
                     driver.report(to_json(&reports::of_commits(&commits, &answers)));
                 }
             }
@@ -55,7 +56,9 @@ pub async fn run(
                 Poll::Ready(Some(effect @ (Effect::Load(..) | Effect::Blob(_)))) => {
                     storing.push(carry_out(driver.clone(), inputs.clone(), effect).boxed_local())
                 }
-                Poll::Ready(Some(effect)) => spawn_local(carry_out(driver.clone(), inputs.clone(), effect)),
+                Poll::Ready(Some(effect)) => {
+                    spawn_local(carry_out(driver.clone(), inputs.clone(), effect))
+                }
                 Poll::Pending => {
                     let deadline = effects.deadline();
                     if alarm.replace((deadline, Some(context.waker().clone()))).0 != deadline {
@@ -80,7 +83,8 @@ async fn store(
 ) -> Option<Arc<[ReplicaCommit]>> {
     let write = |commit: &ReplicaCommit| {
         let rows = commit.rows();
-        let [head, record] = [&rows.head, &records::encode(&rows)].map(|bytes| Uint8Array::from(&**bytes));
+        let [head, record] =
+            [&rows.head, &records::encode(&rows)].map(|bytes| Uint8Array::from(&**bytes));
         let next_ticket = JsValue::from(commit.head.next_ticket.get() as f64);
         Array::of4(&commit.room.as_str().into(), &head, &record, &next_ticket)
     };

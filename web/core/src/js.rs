@@ -47,7 +47,14 @@ extern "C" {
     pub type Blobs;
 
     #[wasm_bindgen(method)]
-    pub fn put(this: &Blobs, room: &str, blob: &str, offset: f64, chunk: Uint8Array, quota: f64) -> Promise;
+    pub fn put(
+        this: &Blobs,
+        room: &str,
+        blob: &str,
+        offset: f64,
+        chunk: Uint8Array,
+        quota: f64,
+    ) -> Promise;
     #[wasm_bindgen(method)]
     pub fn get(this: &Blobs, room: &str, blob: &str, offset: f64, length: usize) -> Promise;
     #[wasm_bindgen(method)]

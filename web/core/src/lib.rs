@@ -3,6 +3,9 @@
 //! Nothing here decides anything about sync. It carries the [`Engine`](syncline_replica::engine::Engine)'s
 //! calls and effects over the boundary, where positions in texts count UTF-16 units.
 
+// Only JavaScript holds its types.
+#![allow(missing_debug_implementations)]
+
 mod blobs;
 mod core;
 mod driver;

@@ -33,7 +33,8 @@ pub async fn dial(driver: &Driver, inputs: &Inputs, mut dial: Dial) {
 
 /// Returns why it has ended.
 async fn converse(driver: &Driver, link: &Link, socket: &Socket) -> String {
-    let ended = link.ended().map(|error| error.map_or("the client is closed".into(), |it| it.to_string()));
+    let ended =
+        link.ended().map(|error| error.map_or("the client is closed".into(), |it| it.to_string()));
     let (reading, writing) = (pin!(read(driver, link, socket)), pin!(write(link, socket)));
     let failed = select(reading, writing).map(|either| {
         let Err(cause) = either.factor_first().0;

@@ -29,7 +29,8 @@ impl Growing {
     /// The system's allocator keeps what it has been given back.
     #[cold]
     fn reserve(&self) {
-        let spare = (memory_size::<0>() / 2 * PAGE_BYTES).clamp(LEAST_SPARE_BYTES, MOST_SPARE_BYTES);
+        let spare =
+            (memory_size::<0>() / 2 * PAGE_BYTES).clamp(LEAST_SPARE_BYTES, MOST_SPARE_BYTES);
         if let Ok(layout) = Layout::array::<u8>(spare) {
             // SAFETY: the layout is not empty, and only a block that was allocated with it is freed.
             unsafe {

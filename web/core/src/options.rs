@@ -80,7 +80,8 @@ pub struct SaveOptions {
 impl SaveOptions {
     pub fn terms(self, room: &Room) -> Result<Terms, Fault> {
         let mut terms = Terms::default();
-        (terms.call, terms.idempotency_key, terms.after) = (self.call, self.idempotency_key, self.after);
+        (terms.call, terms.idempotency_key, terms.after) =
+            (self.call, self.idempotency_key, self.after);
         terms.expires_in = self.expires_in.map(|time| duration("expiresIn", time)).transpose()?;
         for ticket in self.after_at_host {
             terms.after.push(room.name_at_host(ticket)?);

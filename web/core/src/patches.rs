@@ -46,7 +46,9 @@ fn holding(r#type: &'static str, value: Json) -> ShownPatch {
 /// `None` for a tree's, whose watchers get the whole cell.
 pub fn shown(patch: Patch) -> Option<ShownPatch> {
     Some(match patch {
-        Patch::Splice { text, utf16, .. } => ShownPatch { text: Some(text), ..splice("splice", &utf16) },
+        Patch::Splice { text, utf16, .. } => {
+            ShownPatch { text: Some(text), ..splice("splice", &utf16) }
+        }
         Patch::Add(amount) => ShownPatch { amount: Some(amount), ..of("add") },
         Patch::SetAdd(value) => holding("set_add", value),
         Patch::SetRemove(value) => holding("set_remove", value),
@@ -71,7 +73,9 @@ fn in_sequence(edit: SequenceEdit) -> Option<ShownPatch> {
 fn in_rich_text(patch: &RichPatch) -> Option<ShownPatch> {
     let shown = match patch {
         RichPatch::Splice { utf16, .. } => splice("rich_splice", utf16),
-        RichPatch::Format { utf16, .. } => ShownPatch { pos: Some(utf16.start), ..of("rich_format") },
+        RichPatch::Format { utf16, .. } => {
+            ShownPatch { pos: Some(utf16.start), ..of("rich_format") }
+        }
         _ => return None,
     };
     Some(ShownPatch { spans: Some(spans::shown(patch.content())), ..shown })
@@ -83,7 +87,9 @@ fn in_document(patch: DocumentPatch) -> Option<ShownPatch> {
         DocumentPatch::Set { path, value } => (path, node("doc_set", value)?),
         DocumentPatch::Insert { path, value } => (path, node("doc_insert", value)?),
         DocumentPatch::Remove { path } => (path, of("doc_remove")),
-        DocumentPatch::Move { from, path } => (path, ShownPatch { from: Some(from), ..of("doc_move") }),
+        DocumentPatch::Move { from, path } => {
+            (path, ShownPatch { from: Some(from), ..of("doc_move") })
+        }
         DocumentPatch::Add { path, amount } => (path, shown(Patch::Add(amount.into()))?),
         DocumentPatch::Splice { path, text, utf16, .. } => {
             (path, ShownPatch { text: Some(text), ..splice("splice", &utf16) })

@@ -76,7 +76,8 @@ pub fn room(parts: &[Vec<u8>]) -> Result<ReplicaRoom, StorageError> {
 /// One record that stands for all of a room's.
 #[wasm_bindgen]
 pub fn fold(records: Vec<Uint8Array>) -> Result<Vec<u8>, Fault> {
-    let (records, mut folded) = (Vec::from_iter(records.iter().map(Uint8Array::to_vec)), Writer::default());
+    let (records, mut folded) =
+        (Vec::from_iter(records.iter().map(Uint8Array::to_vec)), Writer::default());
     folded.count(0);
     for (address, body) in rows_of(&records)? {
         write_address(&mut folded, address);

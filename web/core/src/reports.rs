@@ -60,9 +60,13 @@ fn shown(draft: &Draft) -> ShownDraft<'_> {
     }
 }
 
-pub fn of_commits<'a>(commits: &'a [ReplicaCommit], answers: &'a [(RoomName, Answer)]) -> Vec<Report<'a>> {
+pub fn of_commits<'a>(
+    commits: &'a [ReplicaCommit],
+    answers: &'a [(RoomName, Answer)],
+) -> Vec<Report<'a>> {
     let report = |commit: &'a ReplicaCommit| {
-        let answers = answers.iter().filter(|(room, _)| *room == commit.room).map(|(_, answer)| answer);
+        let answers =
+            answers.iter().filter(|(room, _)| *room == commit.room).map(|(_, answer)| answer);
         let accepted = |answer: &Answer| match answer.outcome {
             Outcome::Accepted { epoch } => Some((answer.ticket, epoch)),
             Outcome::Returned(_) => None,
@@ -85,7 +89,8 @@ pub fn of_commits<'a>(commits: &'a [ReplicaCommit], answers: &'a [(RoomName, Ans
 
 /// All of it, for a client that comes now and still waits for some outcomes.
 pub fn whole<'a>(name: &'a RoomName, room: &'a Room, unanswered: Vec<Ticket>) -> Report<'a> {
-    let ended = unanswered.into_iter().filter(|it| !room.is_queued(*it) && room.draft(*it).is_none());
+    let ended =
+        unanswered.into_iter().filter(|it| !room.is_queued(*it) && room.draft(*it).is_none());
     let (accepted, unknown): (Vec<_>, _) = ended.partition(|ticket| room.was_accepted(*ticket));
     Report {
         room: name,

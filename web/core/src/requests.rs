@@ -84,7 +84,12 @@ impl Responder {
     }
 
     pub fn room(&self, name: &RoomName) -> Result<Room, Fault> {
-        Ok(self.rooms.borrow().get(name).cloned().ok_or_else(|| EditError::NotOpen(name.clone()))?)
+        Ok(self
+            .rooms
+            .borrow()
+            .get(name)
+            .cloned()
+            .ok_or_else(|| EditError::NotOpen(name.clone()))?)
     }
 
     pub async fn answer(&self, mut request: Request, tell: Tell<'_>) -> Result<String, Fault> {
@@ -102,9 +107,9 @@ impl Responder {
             ("resume", _) => engine.resume().await?,
             ("close", _) => engine.close().await?,
             ("reconnect", _) => engine.reconnect(),
-            ("reauthorize", _) => {
-                engine.reauthorize(request.token.map(|it| it.parse()).transpose().map_err(Fault::invalid)?)
-            }
+            ("reauthorize", _) => engine.reauthorize(
+                request.token.map(|it| it.parse()).transpose().map_err(Fault::invalid)?,
+            ),
             ("handOver", _) => engine.hand_over(Principal::new(request.principal)).await?,
             ("heldRooms", _) => {
                 let mut names = Vec::from_iter(engine.replica().room_names().cloned());
@@ -116,11 +121,17 @@ impl Responder {
             ("collectBlobs", _) => return answer(engine.collect_blobs().await?),
             ("admissions", _) => return answer(engine.admissions().await?.admissions),
             ("operate", _) => {
-                return answer(engine.operate(&request.request_id, needed(request.operation)?).await?);
+                return answer(
+                    engine.operate(&request.request_id, needed(request.operation)?).await?,
+                );
             }
             ("statuses", _) => tell_all(engine.statuses().map(|_| "null".into()), tell).await,
-            ("watchRooms", _) => tell_all(engine.watch_rooms(&request.prefix).map(shown::room_change), tell).await,
-            ("adoptRooms", _) => tell_all(engine.adopt_rooms(&request.prefix).map(shown::adopted), tell).await,
+            ("watchRooms", _) => {
+                tell_all(engine.watch_rooms(&request.prefix).map(shown::room_change), tell).await
+            }
+            ("adoptRooms", _) => {
+                tell_all(engine.adopt_rooms(&request.prefix).map(shown::adopted), tell).await
+            }
             ("transfers", _) => self.tell_transfers(tell).await,
             (other, _) => return Err(Fault::invalid(format_args!("unknown request {other:?}"))),
         }

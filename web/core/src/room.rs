@@ -49,7 +49,10 @@ impl RoomCore {
         Self { room, open: RefCell::default(), watches: Rc::clone(watches), blob_limit }
     }
 
-    fn edit(&self, edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), EditError>) -> Result<(), Fault> {
+    fn edit(
+        &self,
+        edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), EditError>,
+    ) -> Result<(), Fault> {
         Ok(self.open.borrow_mut().as_mut().ok_or_else(no_transaction)?.edit(edit)?)
     }
 }
@@ -91,15 +94,28 @@ impl RoomCore {
         let (key, delete) = (key.parse()?, if count > 0 { scalars(end)? - pos } else { 0 });
         let edit = match path {
             path if is_rich => rich(key, path, RichEdit::Splice { pos, delete, text }),
-            Some(path) => Edit::Document { key, path, edit: DocumentEdit::Splice { pos, delete, text } },
+            Some(path) => {
+                Edit::Document { key, path, edit: DocumentEdit::Splice { pos, delete, text } }
+            }
             None => Edit::Splice { key, pos, delete, text },
         };
         self.edit(|tx| tx.apply(edit))
     }
 
     /// Replaces a range of a rich text, in Unicode scalars, with spans.
-    pub fn replace(&self, key: &str, path: Option<String>, pos: usize, delete: usize, spans: &str) -> Result<(), Fault> {
-        let edit = rich(key.parse()?, path, RichEdit::Replace { pos, delete, content: spans::read(spans)? });
+    pub fn replace(
+        &self,
+        key: &str,
+        path: Option<String>,
+        pos: usize,
+        delete: usize,
+        spans: &str,
+    ) -> Result<(), Fault> {
+        let edit = rich(
+            key.parse()?,
+            path,
+            RichEdit::Replace { pos, delete, content: spans::read(spans)? },
+        );
         self.edit(|tx| tx.apply(edit))
     }
 
@@ -124,7 +140,13 @@ impl RoomCore {
     }
 
     /// Starts a watch, and gives its number.
-    pub fn watch(&self, prefix: String, is_exact: bool, has_patches: bool, has_initial: bool) -> u32 {
+    pub fn watch(
+        &self,
+        prefix: String,
+        is_exact: bool,
+        has_patches: bool,
+        has_initial: bool,
+    ) -> u32 {
         let detail = if has_patches { Detail::Patches } else { Detail::Whole };
         self.watches.add(&self.room, prefix, is_exact, detail, has_initial)
     }
@@ -138,7 +160,9 @@ impl RoomCore {
     /// Gives a presence back, unless it cannot be shown.
     #[wasm_bindgen(js_name = checkPresence)]
     pub fn check_presence(&self, state: String) -> Result<String, Fault> {
-        self.room.inspect(|replica, _| replica.check_presence(&from_json(&state)?).map_err(Fault::from))?;
+        self.room.inspect(|replica, _| {
+            replica.check_presence(&from_json(&state)?).map_err(Fault::from)
+        })?;
         Ok(state)
     }
 

@@ -33,9 +33,10 @@ pub fn shown(content: &RichContent) -> Vec<Span> {
     let span = |span: RichSpan| match span {
         RichSpan::Text(text, marks) => Span { text: Some(text), marks, ..Span::default() },
         RichSpan::Embed(embed, marks) => Span { embed: Some(embed), marks, ..Span::default() },
-        RichSpan::Marker(Block { kind, path, attributes, .. }) => {
-            Span { block: Some(ShownBlock { r#type: kind, within: path, attributes }), ..Span::default() }
-        }
+        RichSpan::Marker(Block { kind, path, attributes, .. }) => Span {
+            block: Some(ShownBlock { r#type: kind, within: path, attributes }),
+            ..Span::default()
+        },
     };
     content.spans().iter().cloned().map(span).collect()
 }
@@ -49,7 +50,9 @@ pub fn read(json: &str) -> Result<RichContent, Fault> {
             block.attributes = shown.attributes;
             Ok(RichSpan::Marker(block))
         }
-        _ => Err(Fault::invalid("a span has a text, an embed or a block, and a block has no marks")),
+        _ => {
+            Err(Fault::invalid("a span has a text, an embed or a block, and a block has no marks"))
+        }
     };
     from_json::<Vec<Span>>(json)?.into_iter().map(span).collect()
 }

@@ -52,13 +52,22 @@ impl UndoCore {
         let mut options = keys.iter().fold(UndoOptions::default(), |options, key| options.key(key));
         options = prefixes.iter().fold(options, |options, prefix| options.prefix(prefix));
         options = limit.into_iter().fold(options, UndoOptions::limit);
-        options = pause.map(|pause| duration("pause", pause)).transpose()?.into_iter().fold(options, UndoOptions::pause);
+        options = pause
+            .map(|pause| duration("pause", pause))
+            .transpose()?
+            .into_iter()
+            .fold(options, UndoOptions::pause);
         Ok(Self { room: room.clone(), manager: RefCell::new(Some(room.undo_manager(options)?)) })
     }
 
-    fn shown(&self, Selection { key, path, anchor, head, .. }: Selection) -> Option<ShownSelection> {
+    fn shown(
+        &self,
+        Selection { key, path, anchor, head, .. }: Selection,
+    ) -> Option<ShownSelection> {
         let [anchor, head] = [anchor, head].map(|pos| {
-            self.room.read(|room| room.convert((key.as_str(), path.as_deref()), pos, [Unit::Scalar, Unit::Utf16]))
+            self.room.read(|room| {
+                room.convert((key.as_str(), path.as_deref()), pos, [Unit::Scalar, Unit::Utf16])
+            })
         });
         Some(ShownSelection { key, path, anchor: anchor?.ok()?, head: head?.ok()? })
     }
@@ -69,22 +78,41 @@ impl UndoCore {
     /// Undoes or redoes. It gives the new save's ticket and the selection, if there was anything to do.
     pub fn go(&self, is_redo: bool) -> Result<JsValue, Fault> {
         let go = if is_redo { UndoManager::redo } else { UndoManager::undo };
-        let made = self.manager.borrow().as_ref().map_or(Ok(None), |it| go(it, SystemTime::now()))?;
+        let made =
+            self.manager.borrow().as_ref().map_or(Ok(None), |it| go(it, SystemTime::now()))?;
         Ok(made.map_or(JsValue::UNDEFINED, |(save, selection)| {
-            to_js(&Undone { ticket: save.ticket(), selection: selection.and_then(|it| self.shown(it)) })
+            to_js(&Undone {
+                ticket: save.ticket(),
+                selection: selection.and_then(|it| self.shown(it)),
+            })
         }))
     }
 
     /// Whether there is anything to undo, or to redo.
     pub fn can(&self, is_redo: bool) -> bool {
-        self.manager.borrow().as_ref().is_some_and(if is_redo { UndoManager::can_redo } else { UndoManager::can_undo })
+        self.manager.borrow().as_ref().is_some_and(if is_redo {
+            UndoManager::can_redo
+        } else {
+            UndoManager::can_undo
+        })
     }
 
     /// Notes what the user has selected.
-    pub fn select(&self, key: &str, path: Option<String>, anchor: usize, head: usize) -> Result<(), Fault> {
+    pub fn select(
+        &self,
+        key: &str,
+        path: Option<String>,
+        anchor: usize,
+        head: usize,
+    ) -> Result<(), Fault> {
         let path = path.as_deref();
-        let (anchor, head) = (scalars(&self.room, key, path, anchor)?, scalars(&self.room, key, path, head)?);
-        Ok(self.manager.borrow().as_ref().map_or(Ok(()), |it| it.select(key, path, anchor, head))?)
+        let (anchor, head) =
+            (scalars(&self.room, key, path, anchor)?, scalars(&self.room, key, path, head)?);
+        Ok(self
+            .manager
+            .borrow()
+            .as_ref()
+            .map_or(Ok(()), |it| it.select(key, path, anchor, head))?)
     }
 
     /// Has the next save begin a group.

@@ -55,7 +55,14 @@ struct ShownUpdate {
 
 impl Watches {
     /// With `is_exact`, the prefix is a whole key.
-    pub fn add(&self, room: &Room, prefix: String, is_exact: bool, detail: Detail, has_initial: bool) -> u32 {
+    pub fn add(
+        &self,
+        room: &Room,
+        prefix: String,
+        is_exact: bool,
+        detail: Detail,
+        has_initial: bool,
+    ) -> u32 {
         let id = self.last.get() + 1;
         self.last.set(id);
         let waker = Waker::from(Arc::new(Alarm(id, Arc::clone(&self.due))));
@@ -79,7 +86,8 @@ impl Watches {
         let mut all = self.all.borrow_mut();
         let updates = due.into_iter().filter_map(|id| {
             let Watch { room, updates, waker, only } = all.get_mut(&id)?;
-            let shown = drain(updates, waker).filter_map(|update| shown(update, room, only.as_deref()));
+            let shown =
+                drain(updates, waker).filter_map(|update| shown(update, room, only.as_deref()));
             Some((id, Vec::from_iter(shown))).filter(|(_, updates)| !updates.is_empty())
         });
         let updates = Vec::from_iter(updates);
@@ -100,7 +108,8 @@ fn shown(update: Update, room: &Room, only: Option<&str>) -> Option<ShownUpdate>
         Update::Deleted { key, origin, .. } => (key, origin, None, None),
         Update::Patched { key, patches, origin, .. } => {
             let patches: Option<_> = patches.into_iter().map(patches::shown).collect();
-            let value = patches.is_none().then(|| room.read(|room| room.get(key.as_str()))).flatten();
+            let value =
+                patches.is_none().then(|| room.read(|room| room.get(key.as_str()))).flatten();
             (key, origin, value, patches)
         }
         _ => return None,
@@ -117,6 +126,12 @@ fn shown(update: Update, room: &Room, only: Option<&str>) -> Option<ShownUpdate>
         _ => "remote",
     };
     let bytes = matches!(value, Some(CellValue::Bytes(_)));
-    only.is_none_or(|only| only == key.as_str())
-        .then_some(ShownUpdate { r#type, key, origin, value, bytes, patches })
+    only.is_none_or(|only| only == key.as_str()).then_some(ShownUpdate {
+        r#type,
+        key,
+        origin,
+        value,
+        bytes,
+        patches,
+    })
 }

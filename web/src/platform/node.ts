@@ -17,7 +17,9 @@ function connect(url: string): WebSocket {
 }
 
 export const openSession: OpenSession = async (settings, listener) => {
-  loading ??= init({ module_or_path: readFile(new URL("../../wasm/core_bg.wasm", import.meta.url)) });
+  loading ??= init({
+    module_or_path: readFile(new URL("../../wasm/core_bg.wasm", import.meta.url)),
+  });
   await loading;
   return DirectSession.open(settings, await openFolder(settings.store, codec), listener, connect);
 };

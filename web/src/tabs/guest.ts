@@ -113,7 +113,9 @@ export class GuestSession implements Session {
       failure ? answered.reject(errorOf(failure)) : answered.resolve(answer ?? "null");
     const stop = this.#start({ request, json: stringify(request), end });
     if (request.method === "setPresence") this.#standing.set(`presence ${request.room}`, request);
-    const answer = await abortable(abortable(answered.promise, this.#life.signal), signal).finally(stop);
+    const answer = await abortable(abortable(answered.promise, this.#life.signal), signal).finally(
+      stop,
+    );
     if (request.method === "reauthorize" && request.token) this.#standing.set("token", request);
     return parse<T>(answer);
   }
@@ -127,7 +129,8 @@ export class GuestSession implements Session {
     const id = ++this.#lastId;
     this.#requests.set(id, open);
     const { room } = open.request;
-    if (room === undefined || this.#visits.get(room)?.isJoined !== false) this.#sendRequest(id, open.json);
+    if (room === undefined || this.#visits.get(room)?.isJoined !== false)
+      this.#sendRequest(id, open.json);
     return () => {
       if (this.#requests.delete(id)) this.#line.send({ type: "cancel", id });
     };
@@ -231,7 +234,9 @@ export class GuestSession implements Session {
   status(): ReplicaStatus {
     const status = this.#status as ReplicaStatus;
     const untaken = [...this.#visits.values()].reduce((sum, visit) => sum + visit.untaken, 0);
-    return untaken > 0 ? { ...status, state: "pending", pending: status.pending + untaken } : status;
+    return untaken > 0
+      ? { ...status, state: "pending", pending: status.pending + untaken }
+      : status;
   }
 
   storage(): StorageStatus {

@@ -26,7 +26,10 @@ export interface OwnGuest {
 }
 
 export function failureOf(error: unknown): Failure {
-  return { code: error instanceof SynclineError ? error.code : "internal", message: messageOf(error) };
+  return {
+    code: error instanceof SynclineError ? error.code : "internal",
+    message: messageOf(error),
+  };
 }
 
 /** The one tab's engine that writes the store and has the link. Every tab is its guest, its own too. */
@@ -205,7 +208,9 @@ export class Host {
     const next = new Map(writes.map(({ room, nextTicket }) => [room, nextTicket]));
     const notes = [...due].filter(([, { room, after }]) => after <= (next.get(room) ?? 0));
     const forgotten = [...this.#forgotten];
-    const changes = new Map<string, string | undefined>(notes.map(([key, { taken }]) => [key, taken]));
+    const changes = new Map<string, string | undefined>(
+      notes.map(([key, { taken }]) => [key, taken]),
+    );
     for (const key of forgotten) changes.set(key, undefined);
     for (const { room } of writes) this.#rooms.get(room)?.cut();
     await this.#store.commit(writes, changes).catch((error) => {
@@ -238,7 +243,11 @@ export class Host {
   #tell(id: string, message?: Tell): void {
     const tab = this.#tabs.get(id);
     if (!tab || this.#isStopped) return;
-    const [status, { problem }, term] = [this.#engine.core.status(), this.#store.status(), this.#term];
+    const [status, { problem }, term] = [
+      this.#engine.core.status(),
+      this.#store.status(),
+      this.#term,
+    ];
     if (tab.status !== status + problem) tab.post({ type: "status", status, problem, term });
     tab.status = status + problem;
     if (message) tab.post({ ...message, term });

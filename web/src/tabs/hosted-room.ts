@@ -32,7 +32,12 @@ export class HostedRoom {
   readonly #held: { after: number; send(): void }[] = [];
   #stored: number;
 
-  constructor(name: string, core: RoomCore, notes: Notes, tell: (tab: string, message: Tell) => void) {
+  constructor(
+    name: string,
+    core: RoomCore,
+    notes: Notes,
+    tell: (tab: string, message: Tell) => void,
+  ) {
     this.#name = name;
     this.#core = core;
     this.#notes = notes;

@@ -104,7 +104,11 @@ export class Line {
   async #serve(signal: AbortSignal): Promise<void> {
     let host: Host | undefined;
     try {
-      const own = { id: this.#id, hear: (message: ToGuest) => this.#hear(message), deposed: () => this.#election.yield() };
+      const own = {
+        id: this.#id,
+        hear: (message: ToGuest) => this.#hear(message),
+        deposed: () => this.#election.yield(),
+      };
       host = await Host.start(this.#settings, this.#store, own);
       if (signal.aborted) {
         this.#patience *= 2;

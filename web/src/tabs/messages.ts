@@ -27,7 +27,14 @@ export type Tell =
   | { type: "refusal"; failure: Failure }
   | { type: "item"; id: number; item: string }
   | { type: "answer"; id: number; answer?: string; failure?: Failure }
-  | { type: "joined"; room: string; visit: number; cells: Uint8Array; taken: string; report: string }
+  | {
+      type: "joined";
+      room: string;
+      visit: number;
+      cells: Uint8Array;
+      taken: string;
+      report: string;
+    }
   | { type: "unjoined"; room: string; visit: number; failure: Failure }
   | { type: "news"; room: string; news?: Uint8Array; taken: string }
   | { type: "report"; report: string };

@@ -38,7 +38,11 @@ export class Visit {
     this.#send({ type: "join", room: this.#name, visit: this.number, unanswered });
   }
 
-  joined(core: Core, { cells, taken, report }: Tell & { type: "joined" }, changed: () => void): void {
+  joined(
+    core: Core,
+    { cells, taken, report }: Tell & { type: "joined" },
+    changed: () => void,
+  ): void {
     this.#isJoined = true;
     this.#isSending = false;
     if (this.#cells) this.follow(cells, taken, changed);

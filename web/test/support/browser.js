@@ -36,9 +36,15 @@ export async function serve(module) {
     write: false,
   });
   const files = {
-    "/": ["text/html", '<!doctype html><meta charset="utf-8"><script type="module" src="page.js"></script>'],
+    "/": [
+      "text/html",
+      '<!doctype html><meta charset="utf-8"><script type="module" src="page.js"></script>',
+    ],
     "/page.js": ["text/javascript", outputFiles[0].contents],
-    "/core_bg.wasm": ["application/wasm", readFileSync(new URL("../../wasm/core_bg.wasm", import.meta.url))],
+    "/core_bg.wasm": [
+      "application/wasm",
+      readFileSync(new URL("../../wasm/core_bg.wasm", import.meta.url)),
+    ],
   };
   const server = createServer((request, response) => {
     const [type, body] = files[request.url] ?? [];

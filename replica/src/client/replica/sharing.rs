@@ -36,7 +36,9 @@ impl Replica {
             };
             let (ticket, verbatim) = match work.save {
                 None => (self.keep_work(name, work, work.draft.reason().clone())?, false),
-                Some(id) if let Some(ticket) = self.take_verbatim(name, work, id, &terms) => (ticket, true),
+                Some(id) if let Some(ticket) = self.take_verbatim(name, work, id, &terms) => {
+                    (ticket, true)
+                }
                 Some(_) => match self.make_again(name, work, terms) {
                     Ok(ticket) => (ticket, false),
                     Err(error) => (self.keep_work(name, work, reason_for(&error))?, false),
@@ -44,7 +46,8 @@ impl Replica {
             };
             taken.push(Taken { local: work.draft.id(), ticket, verbatim });
         }
-        self.rooms.get_mut(name)?.content.view.feed.needs_aliases = taken.iter().any(|it| !it.verbatim);
+        self.rooms.get_mut(name)?.content.view.feed.needs_aliases =
+            taken.iter().any(|it| !it.verbatim);
         Ok(taken)
     }
 
@@ -58,7 +61,8 @@ impl Replica {
         let open = self.begin_save(name, terms.clone()).ok()?;
         let Editing(replica, open) = &mut Editing(self, open);
         let content = &mut replica.rooms.get_mut(name).ok()?.content;
-        (content.view.feed.is_next(id) && content.stage_verbatim(work, &mut open.staging)).then_some(())?;
+        (content.view.feed.is_next(id) && content.stage_verbatim(work, &mut open.staging))
+            .then_some(())?;
         let own = mem::replace(&mut content.next_save, id);
         let made = replica.make_save(open);
         let room = replica.rooms.get_mut(name).ok()?;
@@ -73,16 +77,27 @@ impl Replica {
         made.ok()
     }
 
-    fn make_again(&mut self, name: &RoomName, work: &Work, terms: Terms) -> Result<Ticket, EditError> {
+    fn make_again(
+        &mut self,
+        name: &RoomName,
+        work: &Work,
+        terms: Terms,
+    ) -> Result<Ticket, EditError> {
         let open = self.begin_save(name, terms)?;
         let Editing(replica, open) = &mut Editing(self, open);
-        let renames = replica.rooms.get_mut(name)?.content.stage_retry(&work.draft, &mut open.staging)?;
+        let renames =
+            replica.rooms.get_mut(name)?.content.stage_retry(&work.draft, &mut open.staging)?;
         let ticket = replica.make_save(open)?;
         replica.rooms.get_mut(name)?.content.drafts.retried(ticket, renames);
         Ok(ticket)
     }
 
-    fn keep_work(&mut self, name: &RoomName, work: &Work, reason: Reason) -> Result<Ticket, EditError> {
+    fn keep_work(
+        &mut self,
+        name: &RoomName,
+        work: &Work,
+        reason: Reason,
+    ) -> Result<Ticket, EditError> {
         let content = &mut self.rooms.get_mut(name)?.content;
         let ticket = content.take_ticket();
         content.add_kept_draft(work.draft.unmade(ticket, reason));
@@ -104,7 +119,11 @@ fn reason_for(error: &EditError) -> Reason {
 
 /// As a guest.
 impl Replica {
-    pub(crate) fn open_as_guest(&mut self, name: &RoomName, snapshot: &[u8]) -> Result<(), StorageError> {
+    pub(crate) fn open_as_guest(
+        &mut self,
+        name: &RoomName,
+        snapshot: &[u8],
+    ) -> Result<(), StorageError> {
         let (guest, cells) = Guest::from_snapshot(News::decode(snapshot)?.cells);
         let mut room = self.prepare_room(name, ReplicaRoom { cells, ..ReplicaRoom::default() })?()?;
         room.content.guest = Some(Box::new(guest));

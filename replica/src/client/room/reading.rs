@@ -12,7 +12,9 @@ use crate::client::writers::Writers;
 use crate::derived::{Observers, Sealed, Touch};
 use crate::queued::Stretch;
 use crate::store::RoomHead;
-use crate::{Archive, CellKind, CellValue, Draft, Edit, Lineage, QueueState, Reader, Source, Ticket};
+use crate::{
+    Archive, CellKind, CellValue, Draft, Edit, Lineage, QueueState, Reader, Source, Ticket,
+};
 
 impl Room {
     /// A cell's visible content.

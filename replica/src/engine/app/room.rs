@@ -144,7 +144,12 @@ impl Room {
 
     /// Begins a save, or with `is_kept` a draft, whose edits come in later calls.
     #[doc(hidden)]
-    pub fn begin(&self, terms: Terms, wall: SystemTime, is_kept: bool) -> Result<OpenEdit, CallError> {
+    pub fn begin(
+        &self,
+        terms: Terms,
+        wall: SystemTime,
+        is_kept: bool,
+    ) -> Result<OpenEdit, CallError> {
         OpenEdit::begin((Arc::clone(&self.handle.0), &self.name, wall), terms, is_kept)
     }
 

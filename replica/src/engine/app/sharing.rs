@@ -11,10 +11,10 @@ use web_time::SystemTime;
 use super::engine::Engine;
 use super::holding;
 use super::room::Room;
+use crate::Ticket;
 use crate::client::room::content::Content;
 use crate::client::{Taken, Work};
 use crate::engine::error::CallError;
-use crate::Ticket;
 
 /// How much work is in one batch, at most.
 const BATCH: usize = 1024;
@@ -60,7 +60,9 @@ impl Room {
 impl Room {
     /// The oldest work that the host has not taken.
     pub fn batch(&self) -> Result<Vec<Work>, CallError> {
-        self.with_content(|content| content.guest.iter().flat_map(|guest| guest.batch(BATCH)).collect())
+        self.with_content(|content| {
+            content.guest.iter().flat_map(|guest| guest.batch(BATCH)).collect()
+        })
     }
 
     /// Takes the host's news or a snapshot, and what the host has taken by then.

@@ -52,7 +52,8 @@ pub fn adopted(adopted: Adopted) -> String {
 }
 
 pub fn hub_info(info: &HubInfo) -> impl Serialize + use<> {
-    let since_1970 = info.last_synced().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+    let since_1970 =
+        info.last_synced().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
     object! {
         principal: Option<String> = info.principal().map(ToString::to_string),
         last_synced: Option<u64> = since_1970.map(|time| time.as_millis() as u64),

@@ -53,11 +53,19 @@ impl RoomCore {
     }
 
     /// The cells, and the indexes of those that are bytes.
-    pub fn entries(&self, prefix: &str, after: Option<String>, limit: Option<usize>) -> Result<JsValue, Fault> {
+    pub fn entries(
+        &self,
+        prefix: &str,
+        after: Option<String>,
+        limit: Option<usize>,
+    ) -> Result<JsValue, Fault> {
         let after = after.map(|key| key.parse::<Key>()).transpose()?;
         Ok(self.room.read(|room| {
-            let cells = Vec::from_iter(room.scan_after(prefix, after.as_ref()).take(limit.unwrap_or(usize::MAX)));
-            let bytes = (0..cells.len()).filter(|index| matches!(cells[*index].1, CellValue::Bytes(_)));
+            let cells = Vec::from_iter(
+                room.scan_after(prefix, after.as_ref()).take(limit.unwrap_or(usize::MAX)),
+            );
+            let bytes =
+                (0..cells.len()).filter(|index| matches!(cells[*index].1, CellValue::Bytes(_)));
             to_js(&(&cells, Vec::from_iter(bytes)))
         }))
     }
@@ -72,7 +80,11 @@ impl RoomCore {
 
     pub fn items(&self, key: &str) -> JsValue {
         let items = self.room.read(|room| room.items(key));
-        or_undefined(items.map(|items| Vec::from_iter(items.into_iter().map(|(id, value)| Item { id, value }))))
+        or_undefined(
+            items.map(|items| {
+                Vec::from_iter(items.into_iter().map(|(id, value)| Item { id, value }))
+            }),
+        )
     }
 
     pub fn node(&self, key: &str, path: &str) -> JsValue {
@@ -101,9 +113,19 @@ impl RoomCore {
         Some(self.content(key, path)?.to_markdown())
     }
 
-    pub fn cursor(&self, key: &str, path: Option<String>, pos: usize, is_right: bool) -> Option<String> {
+    pub fn cursor(
+        &self,
+        key: &str,
+        path: Option<String>,
+        pos: usize,
+        is_right: bool,
+    ) -> Option<String> {
         let side = if is_right { Side::Right } else { Side::Left };
-        Some(to_json(&self.room.read(|room| room.text_cursor(key, path.as_deref(), Unit::Utf16, pos, side))?))
+        Some(to_json(
+            &self
+                .room
+                .read(|room| room.text_cursor(key, path.as_deref(), Unit::Utf16, pos, side))?,
+        ))
     }
 
     pub fn position(&self, key: &str, path: Option<String>, cursor: &str) -> Option<usize> {

@@ -148,7 +148,8 @@ impl Content {
             self.confirmed.apply(&change, revision);
         }
         let held = self.confirmed.get(key.as_str());
-        if let Some(held) = held.filter(|it| (it.generation, it.revision) != (generation, revision)) {
+        if let Some(held) = held.filter(|it| (it.generation, it.revision) != (generation, revision))
+        {
             self.confirmed.set(Cell { generation, revision, ..held.to_cell() });
         }
     }
@@ -164,7 +165,8 @@ impl Content {
 
     /// The host has a draft, which may be of one of this guest's saves.
     pub(crate) fn returned_at_host(&mut self, ticket: Ticket, is_dependent: bool) {
-        if let Some(local) = self.guest.as_mut().and_then(|guest| guest.unanswered.remove(&ticket)) {
+        if let Some(local) = self.guest.as_mut().and_then(|guest| guest.unanswered.remove(&ticket))
+        {
             self.undo.withdraw(local, is_dependent);
         }
     }

@@ -41,8 +41,12 @@ impl Content {
         let revision = held.map_or(Epoch::ZERO, |held| held.revision);
         let cell = |content| Cell { key: key.clone(), generation, revision, content };
         let content = match (self.view.get(key.as_str()), held.filter(|_| !is_pending)) {
-            (Some(Visible::Value(value)), _) => Shown::Whole(cell(native::Content::Value(value.clone()))),
-            (Some(shown), _) if let (false, crate::CellKind::Crdt(kind)) = (is_replaced, shown.kind()) => {
+            (Some(Visible::Value(value)), _) => {
+                Shown::Whole(cell(native::Content::Value(value.clone())))
+            }
+            (Some(shown), _)
+                if let (false, crate::CellKind::Crdt(kind)) = (is_replaced, shown.kind()) =>
+            {
                 Shown::Edited(cell(native::Content::Crdt { kind, state: Bytes::new(), deltas }))
             }
             (Some(_), Some(held)) => Shown::Whole(held.to_cell()),
