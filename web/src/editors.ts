@@ -5,9 +5,10 @@ import type { Block, MarkType, Span, TreeSeed } from "./cells.js";
 import { checkIndex, checkText } from "./errors.js";
 import { type Json, stringify } from "./json.js";
 
-/** Gives the room's cells, or throws once the transaction has ended. */
+/** @internal Gives the room's cells, or throws once the transaction has ended. */
 export type Open = () => RoomCore;
 
+/** @internal */
 export function apply(open: Open, edit: object): void {
   open().apply(stringify(edit));
 }

@@ -53,7 +53,7 @@ export class Save {
   }
 }
 
-/** Tells one room's saves what has become of them. */
+/** @internal Tells one room's saves what has become of them. */
 export class Ledger {
   readonly hasHub: boolean;
   readonly #isGuest: boolean;

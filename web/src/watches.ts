@@ -15,6 +15,7 @@ export type WatchListener = (updates: Update[]) => void;
 /**
  * A client's watches. Each is told of a change before any other code of the app runs, so an editor
  * never holds positions that the cells have left behind.
+ * @internal
  */
 export class Watches {
   readonly #core: () => Core;
