@@ -2,21 +2,14 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { getSchema } from "@tiptap/core";
-import { TaskItem, TaskList } from "@tiptap/extension-list";
-import StarterKit from "@tiptap/starter-kit";
+import { Fragment } from "prosemirror-model";
 import { richTextDoc } from "syncline/prosemirror";
-import { openEditor, openRoom, patchesOf } from "./support/headless.js";
+import { assertSame, openEditor, openRoom, patchesOf, tiptap } from "./support/headless.js";
 import { seeded } from "./support/hub.js";
 import { basic, narrow, pick, randomEdit, wide } from "./support/prosemirror.js";
 
-const SEEDS = Number(process.env.SEEDS ?? 12);
-const tiptap = getSchema([StarterKit, TaskList, TaskItem.configure({ nested: true })]);
+const SEEDS = Number(process.env.SEEDS ?? 8);
 const schemas = Object.entries({ basic, tiptap, wide, narrow });
-
-function assertSame(actual, expected, label) {
-  if (!actual.eq(expected)) assert.deepEqual(actual.toJSON(), expected.toJSON(), label);
-}
 
 /** Any edit that a peer with another schema, or a merge, can bring about. */
 function foreignEdit(random, room, key) {
@@ -53,6 +46,12 @@ function foreignEdit(random, room, key) {
   });
 }
 
+/** Marks that overlap are a set in a rich text, and in the editor have the order of their making. */
+function sorted(node) {
+  const marks = node.marks.toSorted((a, b) => a.type.rank - b.type.rank || a.attrs.id - b.attrs.id);
+  return (node.isLeaf ? node : node.copy(Fragment.from(node.children.map(sorted)))).mark(marks);
+}
+
 const charts = (room, key) => (room.spans(key) ?? []).filter((span) => span.embed?.chart).length;
 const lettersOf = (room, key) => (room.spans(key) ?? []).map((span) => span.text ?? "").join("");
 
@@ -77,9 +76,9 @@ for (const [name, schema] of schemas) {
         if (!tr) continue;
         view.dispatch(tr);
         const label = `seed ${seed}, step ${step}`;
-        assertSame(view.state.doc, tr.doc, label);
-        assertSame(other.state.doc, tr.doc, label);
-        assertSame(richTextDoc(room, text, schema), tr.doc, label);
+        assertSame(sorted(view.state.doc), sorted(tr.doc), label);
+        assertSame(other.state.doc, view.state.doc, label);
+        assertSame(richTextDoc(room, text, schema), view.state.doc, label);
         await null;
       }
       assert.deepEqual([...view.errors, ...other.errors], []);

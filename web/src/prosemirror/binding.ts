@@ -1,20 +1,19 @@
 import type { Node } from "prosemirror-model";
 import { EditorState, PluginKey, type Selection, type Transaction } from "prosemirror-state";
 import { Mapping } from "prosemirror-transform";
-import type { DecorationSet, EditorView } from "prosemirror-view";
+import { DecorationSet, type EditorView } from "prosemirror-view";
 import { Carets } from "../carets.js";
-import { keyAndPath, type TextAddress } from "../cells.js";
 import { type History, historyOf } from "../codemirror/history.js";
 import { SynclineError } from "../errors.js";
 import { type Stop, tell } from "../listeners.js";
-import type { Room } from "../room.js";
 import { editsOf } from "./edits.js";
 import { Layout } from "./layout.js";
 import { Mirror } from "./mirror.js";
 import type { SharedRichTextOptions } from "./options.js";
 import { decorate } from "./remote-carets.js";
-import { type Ends, isInText, isSameSpot, placesOf, selectionAt } from "./selection.js";
+import { type Ends, isInText, placesOf, selectionAt } from "./selection.js";
 import { stepTo } from "./steps.js";
+import type { Target } from "./target.js";
 import { endTrail, type Trail, trailTo } from "./trail.js";
 
 /** The plugin's state is the others' carets. A transaction from the room has them as its meta. */
@@ -29,7 +28,7 @@ const COMPOSITION_POLL_MS = 30;
  */
 export class Binding {
   readonly #view: EditorView;
-  readonly #address: TextAddress;
+  readonly #target: Target;
   readonly #mirror: Mirror;
   readonly #carets: Carets;
   readonly #history: History;
@@ -39,22 +38,23 @@ export class Binding {
   /** The editor's copy of the layout's document, once it has one, and the selection in that. */
   #shown: { doc: Node; selection: Selection } | undefined;
   #phase: "idle" | "saving" | "showing" | "destroyed" = "idle";
+  /** The state that the room's transaction is being applied to. */
+  #behind: EditorState | undefined;
   #areCaretsStale = true;
-  #hasCarets = false;
   #isHolding = false;
   #poll: ReturnType<typeof setTimeout> | undefined;
 
-  constructor(view: EditorView, room: Room, address: TextAddress, options: SharedRichTextOptions) {
-    const { undoManager: manager, onError = console.error, user } = options;
+  constructor(view: EditorView, target: Target, options: SharedRichTextOptions) {
+    const { undoManager: manager, onError = console.error } = options;
+    const { room, key } = target;
     const { doc, selection, schema } = view.state;
     this.#view = view;
-    this.#address = address;
+    this.#target = target;
     this.#onError = onError;
     this.#layout = Layout.of(schema, []);
-    if (user) room.presence.update({ user: { ...user } });
-    this.#history = manager ? { manager, release() {} } : historyOf(room, keyAndPath(address)[0]);
+    this.#history = manager ? { manager, release() {} } : historyOf(room, key);
     this.#carets = new Carets(room);
-    this.#mirror = new Mirror(room, address, () => this.#roomChanged());
+    this.#mirror = new Mirror(target, () => this.#roomChanged());
     this.#stopPresence = room.presence.onChange(() => this.#roomChanged());
     this.#layout = this.#layout.with(this.#mirror.lines);
     if (doc.content.eq(this.#layout.doc.content)) this.#shown = { doc, selection };
@@ -69,6 +69,8 @@ export class Binding {
   }
 
   update(): void {
+    // A view updates its plugins even when one of them has filtered the transaction out.
+    if (this.#view.state === this.#behind) return;
     if (this.#phase === "showing") this.#phase = "idle";
     if (this.#shown) this.settle();
   }
@@ -103,7 +105,7 @@ export class Binding {
       this.#noteSelection(this.#view.state.selection);
       return this.#history.manager[way]()?.selection;
     });
-    if (!selection || !this.#mirror.isAt(selection.key, selection.path)) return;
+    if (!selection || !this.#target.isAt(selection.key, selection.path)) return;
     const { tr } = this.#view.state;
     const restored = selectionAt(tr.doc, this.#layout, [selection.anchor, selection.head]);
     this.#view.dispatch(tr.setSelection(restored).scrollIntoView());
@@ -126,13 +128,13 @@ export class Binding {
     if (this.#shown) this.settle();
   }
 
-  /** A browser drops its composition when the text node changes, and one may be a whole block. */
+  /** A browser drops its composition when the text node changes, or any element around it is remade. */
   #wouldDisturb(): boolean {
-    if (this.#mirror.lines === this.#layout.lines) return false;
-    const { selection } = this.#view.state;
-    const next = this.#layout.with(this.#mirror.lines);
-    const head = this.#mirror.drift.map(...placesOf(this.#layout, selection)[1]);
-    return !isSameSpot(selection.$head, next.doc.resolve(next.docPos(head)));
+    const { selection, tr } = this.#view.state;
+    const { $head } = selection;
+    if (this.#mirror.lines === this.#layout.lines || $head.depth === 0) return false;
+    stepTo(tr, this.#layout.with(this.#mirror.lines).doc);
+    return tr.doc.nodeAt(tr.mapping.map($head.before(1))) !== $head.node(1);
   }
 
   /** Where a selection in the layout is in the rich text now. */
@@ -149,7 +151,7 @@ export class Binding {
 
   #noteSelection(selection: Selection): void {
     if (this.#mirror.lines.length === 0) return;
-    this.#history.manager.select(this.#address, ...this.#drifted(selection));
+    this.#history.manager.select(this.#target.address, ...this.#drifted(selection));
   }
 
   /** Gives the selection in the rich text, if the editor's document may not be what that has become. */
@@ -206,22 +208,24 @@ export class Binding {
     this.#mirror.mark(
       anchor[0] === head[0] ? [head] : [anchor, head].sort(([one], [other]) => one - other),
     );
-    if (this.#view.hasFocus()) this.#carets.show(this.#address, anchor[0], head[0]);
+    if (this.#view.hasFocus()) this.#carets.show(this.#target.address, anchor[0], head[0]);
     // A caret that is drawn into a composition's text node would split it.
     if (!this.#areCaretsStale || this.#view.composing) return undefined;
     this.#areCaretsStale = false;
-    const others = this.#carets.others(this.#address);
-    if (others.length === 0 && !this.#hasCarets) return undefined;
-    this.#hasCarets = others.length > 0;
+    const others = this.#carets.others(this.#target.address);
+    const drawn = pluginKey.getState(this.#view.state);
+    if (others.length === 0 && drawn === DecorationSet.empty) return undefined;
     return decorate(doc, this.#layout, others);
   }
 
   #dispatch(tr: Transaction, carets: DecorationSet | undefined): void {
     const { state } = this.#view;
     this.#phase = "showing";
+    this.#behind = state;
     try {
       this.#view.dispatch(tr.setMeta(pluginKey, carets).setMeta("addToHistory", false));
     } finally {
+      this.#behind = undefined;
       if (this.#phase === "showing") this.#phase = "idle";
     }
     if (this.#view.state !== state || !tr.docChanged) return;

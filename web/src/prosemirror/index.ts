@@ -9,8 +9,9 @@ import { invalid } from "../errors.js";
 import type { Room } from "../room.js";
 import { Binding, pluginKey } from "./binding.js";
 import { Layout } from "./layout.js";
-import { readLines } from "./mirror.js";
-import { checkSharing, checkTarget, type SharedRichTextOptions } from "./options.js";
+import { linesOf } from "./lines.js";
+import { checkSharing, type SharedRichTextOptions } from "./options.js";
+import { Target } from "./target.js";
 import { extendTrail } from "./trail.js";
 
 export type { SharedRichTextOptions };
@@ -57,9 +58,8 @@ function beforeinput(view: EditorView, event: InputEvent): boolean {
 
 /** What an editor with this schema shows of a rich text. It needs no DOM. */
 export function richTextDoc(room: Room, text: TextAddress, schema: Schema): Node {
-  checkTarget(room, text);
   if (!schema?.topNodeType) throw invalid("schema must be a ProseMirror schema");
-  return Layout.of(schema, readLines(room, text)).doc;
+  return Layout.of(schema, linesOf(new Target(room, text).read())).doc;
 }
 
 /** Whether a transaction shows what is in the room, and is not the user's. */
@@ -76,9 +76,8 @@ export function sharedRichText(
   text: TextAddress,
   options: SharedRichTextOptions = {},
 ): Plugin {
-  checkTarget(room, text);
+  const target = new Target(room, text);
   checkSharing(options);
-  readLines(room, text);
   const plugin: Plugin<DecorationSet> = new Plugin({
     key: pluginKey,
     state: {
@@ -93,7 +92,7 @@ export function sharedRichText(
       !bindings.get(plugin)?.isEcho(tr, state),
     view(view) {
       if (bindings.has(plugin)) throw invalid("each editor needs its own sharedRichText plugin");
-      const binding = new Binding(view, room, text, options);
+      const binding = new Binding(view, target, options);
       bindings.set(plugin, binding);
       return {
         update: () => binding.update(),

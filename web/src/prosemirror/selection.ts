@@ -1,6 +1,6 @@
 // A selection in the editor, and in the rich text.
 
-import type { Node, ResolvedPos } from "prosemirror-model";
+import type { Node } from "prosemirror-model";
 import { type Selection, TextSelection } from "prosemirror-state";
 import type { Layout } from "./layout.js";
 import type { Place } from "./mirror.js";
@@ -31,13 +31,4 @@ export function selectionAt(doc: Node, layout: Layout, [anchor, head]: Ends): Se
     doc.resolve(layout.docPos(anchor)),
     doc.resolve(layout.docPos(head)),
   );
-}
-
-/** Whether two positions are in equal textblocks, inside containers of the same kinds. */
-export function isSameSpot(one: ResolvedPos, other: ResolvedPos): boolean {
-  if (one.depth !== other.depth || !one.parent.eq(other.parent)) return false;
-  for (let depth = 1; depth < one.depth; depth += 1) {
-    if (!one.node(depth).sameMarkup(other.node(depth))) return false;
-  }
-  return true;
 }

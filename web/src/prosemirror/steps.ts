@@ -41,16 +41,29 @@ function stepChildren(
     oldEnd -= 1;
     newEnd -= 1;
   }
-  const places = new Map(now.slice(to, newEnd).map((node, index) => [node, to + index]));
+  const placeOf = finderIn(now, to, newEnd);
   for (let index = from; index <= oldEnd; index += 1) {
-    const node = old[index] as Node;
-    const place =
-      index === oldEnd ? newEnd : (places.get(node) ?? places.get(twins.get(node) ?? node));
+    const place = index === oldEnd ? newEnd : placeOf(old[index] as Node);
     if (place === undefined || place < to) continue;
     stepRun(tr, pos, old.slice(from, index), now.slice(to, place));
     for (; to <= place; to += 1) pos += now[to]?.nodeSize ?? 0;
     from = index + 1;
   }
+}
+
+/** Finds a node in a range of others: itself, its twin, or the only one that equals it. */
+function finderIn(nodes: readonly Node[], from: number, to: number) {
+  const places = new Map<Node | string, number | undefined>();
+  const outline = (node: Node) => `${node.type.name} ${node.textContent}`;
+  nodes.slice(from, to).forEach((node, offset) => {
+    const key = outline(node);
+    places.set(node, from + offset).set(key, places.has(key) ? undefined : from + offset);
+  });
+  return (node: Node): number | undefined => {
+    const place =
+      places.get(node) ?? places.get(twins.get(node) ?? node) ?? places.get(outline(node));
+    return place !== undefined && isSame(node, nodes[place]) ? place : undefined;
+  };
 }
 
 function stepRun(tr: Transform, start: number, old: readonly Node[], now: readonly Node[]): void {
@@ -60,11 +73,38 @@ function stepRun(tr: Transform, start: number, old: readonly Node[], now: readon
   }
   let pos = start;
   now.forEach((wanted, index) => {
-    const shown = old[index] as Node;
-    if (!shown.sameMarkup(wanted)) replace(tr, pos, Fragment.from(shown), Fragment.from(wanted));
-    else if (shown.inlineContent) replace(tr, pos + 1, shown.content, wanted.content);
-    else if (!isSame(shown, wanted)) stepChildren(tr, pos + 1, shown.children, wanted.children);
+    stepNode(tr, pos, old[index] as Node, wanted);
     pos += wanted.nodeSize;
+  });
+}
+
+function stepNode(tr: Transform, pos: number, shown: Node, wanted: Node): void {
+  if (isSame(shown, wanted)) return;
+  if (!shown.sameMarkup(wanted)) {
+    if (shown.childCount === 0 || !wanted.type.validContent(shown.content)) {
+      replace(tr, pos, Fragment.from(shown), Fragment.from(wanted));
+      return;
+    }
+    tr.setNodeMarkup(pos, wanted.type, wanted.attrs, wanted.marks);
+  }
+  if (!shown.inlineContent) {
+    stepChildren(tr, pos + 1, shown.children, wanted.children);
+    return;
+  }
+  if (shown.nodeSize === wanted.nodeSize && shown.textContent === wanted.textContent) {
+    stepMarks(tr, pos + 1, shown.content, wanted.content);
+  }
+  replace(tr, pos + 1, (tr.doc.nodeAt(pos) as Node).content, wanted.content);
+}
+
+/** Marks that overlap keep the order in which they are added, so all are added afresh. */
+function stepMarks(tr: Transform, pos: number, old: Fragment, now: Fragment): void {
+  const [start, end] = [old.findDiffStart(now), old.findDiffEnd(now)?.b];
+  if (start === null || end === undefined) return;
+  tr.removeMark(pos + start, pos + end);
+  now.cut(start, end).forEach((node, offset) => {
+    const from = pos + start + offset;
+    for (const mark of node.marks) tr.addMark(from, from + node.nodeSize, mark);
   });
 }
 

@@ -1,9 +1,25 @@
 // A ProseMirror editor without a DOM, bound to a room.
 
+import assert from "node:assert/strict";
+import { getSchema } from "@tiptap/core";
+import { TaskItem, TaskList } from "@tiptap/extension-list";
+import { TableKit } from "@tiptap/extension-table";
+import StarterKit from "@tiptap/starter-kit";
 import { EditorState, TextSelection } from "prosemirror-state";
 import { richTextDoc, sharedRichText } from "syncline/prosemirror";
 import { defer, openClient } from "./hub.js";
-import { basic } from "./prosemirror.js";
+import { after, basic } from "./prosemirror.js";
+
+export const tiptap = getSchema([
+  StarterKit,
+  TableKit,
+  TaskList,
+  TaskItem.configure({ nested: true }),
+]);
+
+export function assertSame(actual, expected, label) {
+  if (!actual.eq(expected)) assert.deepEqual(actual.toJSON(), expected.toJSON(), label);
+}
 
 export async function openRoom(t, options) {
   return (await openClient(t, options)).room("notes");
@@ -39,14 +55,7 @@ export function openEditor(t, room, settings = {}) {
     select(anchor, head = anchor) {
       view.dispatch(view.state.tr.setSelection(TextSelection.create(view.state.doc, anchor, head)));
     },
-    /** The position just after some text. */
-    after(text) {
-      let found;
-      view.state.doc.descendants((node, pos) => {
-        if (node.text?.includes(text)) found ??= pos + node.text.indexOf(text) + text.length;
-      });
-      return found;
-    },
+    after: (text) => after(view.state.doc, text),
     type: (text) => view.dispatch(view.state.tr.insertText(text)),
     run: (command) => command(view.state, view.dispatch),
     shown: () => view.state.doc.content.content.join(" "),

@@ -12,11 +12,18 @@ export const basic = new Schema({
   marks: plain.spec.marks,
 });
 
+const tableNodes = tables.tableNodes({ tableGroup: "block", cellContent: "block+" });
+
+export const tabular = new Schema({
+  nodes: basic.spec.nodes.append(tableNodes),
+  marks: plain.spec.marks,
+});
+
 /** With tables, looser lists, and nodes and marks that a rich text has no names for. */
 export const wide = new Schema({
   nodes: lists
     .addListNodes(plain.spec.nodes, "block+", "block")
-    .append(tables.tableNodes({ tableGroup: "block", cellContent: "block+", cellAttributes: {} }))
+    .append(tableNodes)
     .append({
       callout: { group: "block", content: "block+", attrs: { tone: { default: "note" } } },
       list: { group: "block", content: "block*" },
@@ -44,6 +51,15 @@ export const narrow = new Schema({
 });
 
 export const pick = (random, list) => list[random(list.length)];
+
+/** The position just after some text. */
+export function after(doc, text) {
+  let found;
+  doc.descendants((node, pos) => {
+    if (node.text?.includes(text)) found ??= pos + node.text.indexOf(text) + text.length;
+  });
+  return found;
+}
 
 function attrsFor(random, type) {
   const values = {
