@@ -11,7 +11,7 @@ mod mesh;
 mod queue_state;
 mod remote;
 mod replica;
-pub(crate) mod room;
+mod room;
 mod rooms;
 mod sharing;
 mod status;

@@ -56,6 +56,8 @@ mod driver;
 
 mod app;
 
+#[doc(hidden)]
+pub use self::app::OpenEdit;
 pub use self::app::{Adopted, Adoption, Cells, Engine, Room, Save, UndoManager, Updates, View};
 pub use self::driver::{Effects, Inputs, Link};
 pub use self::effect::{BlobEffect, Dial, Effect, Responder};
@@ -63,8 +65,3 @@ pub use self::error::CallError;
 pub use self::flows::{AdmissionList, RoomChange};
 pub use self::shared::Platform;
 pub use self::state::{Detail, Transfer, Update};
-#[doc(hidden)]
-pub use {
-    self::app::OpenEdit,
-    crate::client::{Taken, Work},
-};

@@ -115,6 +115,8 @@ pub use client::{
     Replica, ReplicaConfig, Room, RoomError, SaveState, Selection, State, Status, Terms, TokenNeed,
     Unauthorized, UndoOptions, Upload,
 };
+#[doc(hidden)]
+pub use client::{Taken, Work};
 pub use derived::{Derived, Observer, Reader, Source};
 pub use draft::Draft;
 pub use ids::{AskId, Lineage, Principal, Ticket};

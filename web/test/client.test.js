@@ -65,7 +65,8 @@ test("a signal ends a wait, and closing ends the rest", async (t) => {
   );
   const closed = waits().map((wait) => assert.rejects(wait, { code: "closed" }));
   stop.abort();
-  await Promise.all([...aborted, client.close(), ...closed]);
+  await Promise.all(aborted);
+  await Promise.all([client.close(), ...closed]);
   assert.throws(() => room.edit(() => {}), { code: "closed" });
   await assert.rejects(client.room("other"), { code: "closed" });
   assert.equal(room.get("n"), 1);
@@ -74,7 +75,10 @@ test("a signal ends a wait, and closing ends the rest", async (t) => {
 test("a provider gives tokens, and another principal's sends nothing", async (t) => {
   const hub = await startHub(t, { keys: true });
   const needs = [];
-  const token = async (need) => (needs.push(need), hub.token("ada", "--write", "*"));
+  const token = async (need) => {
+    needs.push(need);
+    return hub.token("ada", "--write", "*");
+  };
   const client = await openClient(t, { hub: hub.url, token });
   const room = await client.room("r");
   await room.edit((tx) => tx.add("n", 1)).outcome();

@@ -132,7 +132,7 @@ test("a transaction that throws, awaits or is kept for later changes nothing", a
   assert.throws(() => room.edit(async (tx) => tx.put("k", 1)), { code: "transaction" });
   assert.throws(() => room.edit(() => room.edit(() => {})), { code: "transaction" });
   assert.throws(() => room.edit((tx) => tx.put("k", 1, { ifAbsnet: true })), /ifAbsnet/);
-  assert.throws(() => room.edit((tx) => (tx.put("k", 1), tx.add("k", 1))), { code: "wrong_kind" });
+  assert.throws(() => room.edit((tx) => [tx.put("k", 1), tx.add("k", 1)]), { code: "wrong_kind" });
   assert.deepEqual(room.keys(), []);
 });
 
@@ -203,7 +203,7 @@ test("a watch gets each save whole, in order, even if a listener edits", async (
   const stop = room.watch("", (updates) =>
     heard.push(updates.map(({ key, source }) => [key, source])),
   );
-  room.edit((tx) => (tx.put("a1", 1), tx.put("a2", 1)), { source: "me" });
+  room.edit((tx) => [tx.put("a1", 1), tx.put("a2", 1)], { source: "me" });
   stop();
   room.edit((tx) => tx.put("c", 3));
   assert.deepEqual(heard, [

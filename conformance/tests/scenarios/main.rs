@@ -11,4 +11,5 @@ mod rebase;
 mod renewals;
 mod runs;
 mod script;
+mod tabs;
 mod terms;

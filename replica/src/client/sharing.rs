@@ -12,6 +12,7 @@ use syncline_wire::{Key, Protobuf};
 
 use crate::draft::MadeDelta;
 use crate::storage_error::StorageError;
+use crate::store::Renames;
 use crate::{Draft, Ticket};
 
 /// A guest's save, or a draft that it keeps.
@@ -24,6 +25,8 @@ pub struct Work {
     pub(crate) deltas: Vec<MadeDelta>,
     pub(crate) deadline: Option<u64>,
     pub(crate) ties: Vec<Tie>,
+    /// What the host has made in place of earlier work, which this and the rest of its batch may still name.
+    pub(crate) renames: Renames,
 }
 
 /// An earlier save, by its ticket at the host if it has one.
@@ -34,14 +37,16 @@ pub(crate) enum Tie {
 }
 
 /// What the host has made of one [`Work`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Taken {
     /// Its ticket at the guest.
     pub local: Ticket,
     /// Its ticket at the host, as a save or as a draft.
     pub ticket: Ticket,
-    pub(crate) verbatim: bool,
+    /// `None` if it is a save with the very operations that the guest has made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) renames: Option<Renames>,
 }
 
 /// How the host's cells have changed, or all of them.

@@ -84,7 +84,7 @@ impl SaveOptions {
             (self.call, self.idempotency_key, self.after);
         terms.expires_in = self.expires_in.map(|time| duration("expiresIn", time)).transpose()?;
         for ticket in self.after_at_host {
-            terms.after.push(room.name_at_host(ticket)?);
+            terms.after.push(room.share(|replica, name| replica.name_at_host(name, ticket))?);
         }
         Ok(terms)
     }

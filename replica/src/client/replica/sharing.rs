@@ -1,26 +1,45 @@
 //! A replica as the host of guests, or as one of them.
+//!
+//! A driver carries the news from the host to each guest, in order and only once the saves in them are stored. It
+//! carries one batch of a guest's work at a time the other way, and stores what was taken in the same commit.
 
 use std::mem;
 use std::time::Duration;
 
-use syncline_wire::RoomName;
 use syncline_wire::native::{Reason, ReasonCode, SaveId};
+use syncline_wire::{Epoch, RoomName};
 
 use super::{Editing, Replica};
 use crate::client::room::content::Guest;
 use crate::client::sharing::{News, Taken, Tie, Work};
 use crate::storage_error::StorageError;
-use crate::store::ReplicaRoom;
+use crate::store::{Renames, ReplicaRoom};
 use crate::{EditError, Terms, Ticket};
 
+/// How much work is in one batch, at most.
+const BATCH: usize = 1024;
+
 /// As a host.
+#[doc(hidden)]
 impl Replica {
-    /// Makes each of a guest's works a save, or else a draft that says why not.
-    pub(crate) fn take_works(
-        &mut self,
-        name: &RoomName,
-        works: &[Work],
-    ) -> Result<Vec<Taken>, EditError> {
+    /// All that a room shows. Take the news first, since those that follow go on from here.
+    pub fn snapshot(&mut self, name: &RoomName) -> Result<Vec<u8>, EditError> {
+        Ok(self.rooms.get_mut(name)?.content.snapshot().encode())
+    }
+
+    /// What has changed since the last time.
+    pub fn take_news(&mut self, name: &RoomName) -> Result<Option<Vec<u8>>, EditError> {
+        Ok(self.rooms.get_mut(name)?.content.take_news().map(|news| news.encode()))
+    }
+
+    /// The ticket that the next save gets. News may go once the saves before it are stored.
+    pub fn next_ticket(&mut self, name: &RoomName) -> Result<Ticket, EditError> {
+        Ok(self.rooms.get_mut(name)?.content.next_ticket)
+    }
+
+    /// Makes each work of a guest's [batch](Self::batch) a save, or else a draft that says why not. Tell the guest
+    /// with the next news.
+    pub fn take_works(&mut self, name: &RoomName, works: &[Work]) -> Result<Vec<Taken>, EditError> {
         let mut taken = Vec::<Taken>::with_capacity(works.len());
         for work in works {
             let ticket_of = |tie: &Tie| match *tie {
@@ -34,20 +53,23 @@ impl Replica {
                 after: work.ties.iter().filter_map(ticket_of).collect(),
                 ..Terms::of_retry(&work.draft)
             };
-            let (ticket, verbatim) = match work.save {
-                None => (self.keep_work(name, work, work.draft.reason().clone())?, false),
-                Some(id) if let Some(ticket) = self.take_verbatim(name, work, id, &terms) => {
-                    (ticket, true)
+            self.rooms.get_mut(name)?.content.drafts.rename(&work.renames);
+            let verbatim = work.save.and_then(|id| self.take_verbatim(name, work, id, &terms));
+            let (ticket, renames) = match verbatim {
+                Some(ticket) => (ticket, None),
+                None => {
+                    let made = match work.save {
+                        Some(_) => self.make_again(name, work, terms).map_err(|it| reason_for(&it)),
+                        None => Err(work.draft.reason().clone()),
+                    };
+                    match made {
+                        Ok((ticket, renames)) => (ticket, Some(renames)),
+                        Err(reason) => (self.keep_work(name, work, reason)?, Some(Renames::new())),
+                    }
                 }
-                Some(_) => match self.make_again(name, work, terms) {
-                    Ok(ticket) => (ticket, false),
-                    Err(error) => (self.keep_work(name, work, reason_for(&error))?, false),
-                },
             };
-            taken.push(Taken { local: work.draft.id(), ticket, verbatim });
+            taken.push(Taken { local: work.draft.id(), ticket, renames });
         }
-        self.rooms.get_mut(name)?.content.view.feed.needs_aliases =
-            taken.iter().any(|it| !it.verbatim);
         Ok(taken)
     }
 
@@ -82,14 +104,14 @@ impl Replica {
         name: &RoomName,
         work: &Work,
         terms: Terms,
-    ) -> Result<Ticket, EditError> {
+    ) -> Result<(Ticket, Renames), EditError> {
         let open = self.begin_save(name, terms)?;
         let Editing(replica, open) = &mut Editing(self, open);
         let renames =
             replica.rooms.get_mut(name)?.content.stage_retry(&work.draft, &mut open.staging)?;
         let ticket = replica.make_save(open)?;
-        replica.rooms.get_mut(name)?.content.drafts.retried(ticket, renames);
-        Ok(ticket)
+        replica.rooms.get_mut(name)?.content.drafts.retried(ticket, renames.clone());
+        Ok((ticket, renames))
     }
 
     fn keep_work(
@@ -118,12 +140,10 @@ fn reason_for(error: &EditError) -> Reason {
 }
 
 /// As a guest.
+#[doc(hidden)]
 impl Replica {
-    pub(crate) fn open_as_guest(
-        &mut self,
-        name: &RoomName,
-        snapshot: &[u8],
-    ) -> Result<(), StorageError> {
+    /// Opens a room from its host's [snapshot](Self::snapshot).
+    pub fn open_as_guest(&mut self, name: &RoomName, snapshot: &[u8]) -> Result<(), StorageError> {
         let (guest, cells) = Guest::from_snapshot(News::decode(snapshot)?.cells);
         let mut room = self.prepare_room(name, ReplicaRoom { cells, ..ReplicaRoom::default() })?()?;
         room.content.guest = Some(Box::new(guest));
@@ -131,7 +151,39 @@ impl Replica {
         Ok(())
     }
 
-    pub(crate) fn follow_host(
+    /// The oldest work that the host has not taken. Ask again only once it has taken that.
+    pub fn batch(&mut self, name: &RoomName) -> Result<Vec<Work>, EditError> {
+        let guest = &self.rooms.get_mut(name)?.content.guest;
+        Ok(guest.as_ref().map_or(Vec::new(), |guest| guest.batch(BATCH)))
+    }
+
+    /// The hub has accepted one of the host's saves.
+    pub fn accepted_at_host(
+        &mut self,
+        name: &RoomName,
+        ticket: Ticket,
+        epoch: Epoch,
+    ) -> Result<(), EditError> {
+        self.rooms.get_mut(name).map(|room| room.content.accepted_at_host(ticket, epoch))
+    }
+
+    /// The host has a new draft, perhaps because of another.
+    pub fn returned_at_host(
+        &mut self,
+        name: &RoomName,
+        ticket: Ticket,
+        is_dependent: bool,
+    ) -> Result<(), EditError> {
+        self.rooms.get_mut(name).map(|room| room.content.returned_at_host(ticket, is_dependent))
+    }
+
+    /// What to name in [`Terms::after`] for a save of the host's.
+    pub fn name_at_host(&mut self, name: &RoomName, ticket: Ticket) -> Result<Ticket, EditError> {
+        self.rooms.get_mut(name).map(|room| room.content.name_at_host(ticket))
+    }
+
+    /// Takes the host's news or a snapshot, and what the host has taken by then.
+    pub fn follow_host(
         &mut self,
         name: &RoomName,
         news: Option<&[u8]>,

@@ -222,7 +222,7 @@ impl Content {
         commit.archived = mem::take(&mut self.archived);
         self.accepted.take_unstored(commit, limits.kept_bytes);
         self.queue.take_writes(commit);
-        self.drafts.take_renames(commit, self.queue.len() > 0 || self.view.feed.needs_aliases);
+        self.drafts.take_renames(commit, self.queue.len() > 0);
         for Answer { outcome, .. } in &self.answers {
             if let Outcome::Returned(draft) = outcome {
                 commit.drafted.push(draft.clone());

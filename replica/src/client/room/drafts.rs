@@ -60,7 +60,7 @@ impl Drafts {
         Some(draft)
     }
 
-    fn rename(&mut self, renames: &Renames) {
+    pub(crate) fn rename(&mut self, renames: &Renames) {
         for (key, aliases) in renames {
             self.aliases.entry(key.clone()).or_default().extend(aliases.iter().copied());
         }

@@ -11,6 +11,7 @@ use crate::cell::CellMap;
 use crate::client::sharing::{CellNews, News, Shown, Taken, Tie, Work};
 use crate::draft::MadeDelta;
 use crate::queued::QueuedSave;
+use crate::store::Renames;
 use crate::{Draft, Origin, Ticket};
 
 #[derive(Debug, Default)]
@@ -21,6 +22,8 @@ pub(crate) struct Guest {
     unanswered: BTreeMap<Ticket, Ticket>,
     /// The cells that saves in the host's queue change.
     pending: HashSet<Key>,
+    /// What the host has made again under other ids, with the first work that cannot name the old ones.
+    renames: VecDeque<(Ticket, Renames)>,
 }
 
 impl Guest {
@@ -44,21 +47,24 @@ impl Guest {
             deltas: queued.save.changes.iter().filter_map(MadeDelta::of_any).collect(),
             deadline: queued.save.deadline,
             ties: ties.map(|tie| Tie::Untaken(*tie)).collect(),
+            renames: Renames::new(),
         });
     }
 
     pub(crate) fn add_draft(&mut self, draft: Draft) {
-        let (deltas, ties) = Default::default();
-        self.untaken.push_back(Work { draft, save: None, deltas, deadline: None, ties });
+        let (deltas, ties, renames) = Default::default();
+        self.untaken.push_back(Work { draft, save: None, deltas, deadline: None, ties, renames });
     }
 
-    /// The oldest work that the host has not taken. Ask again only once it has taken that.
     pub(crate) fn batch(&self, most: usize) -> Vec<Work> {
         let mut batch = Vec::from_iter(self.untaken.iter().take(most).cloned());
         for tie in batch.iter_mut().flat_map(|work| &mut work.ties) {
             if let Tie::Untaken(local) = *tie {
                 *tie = self.at_host.get(&local).map_or(*tie, |ticket| Tie::Taken(*ticket));
             }
+        }
+        if let Some(first) = batch.first_mut() {
+            first.renames = self.renames.iter().flat_map(|(_, renames)| renames).cloned().collect();
         }
         batch
     }
@@ -86,10 +92,12 @@ impl Content {
     pub(crate) fn follow_host(&mut self, news: News, taken: &[Taken]) -> bool {
         let Some(mut guest) = self.guest.take() else { return false };
         let (mut shown, mut is_retired) = (HashSet::new(), news.retires_writers);
-        for &Taken { local, ticket, verbatim } in taken {
+        for &Taken { local, ticket, ref renames } in taken {
             if guest.untaken.pop_front_if(|work| work.draft.id() == local).is_none() {
                 continue;
             }
+            let verbatim = renames.is_none();
+            guest.renames.extend(renames.clone().map(|renames| (self.next_ticket, renames)));
             self.drafts.remove(local);
             if self.queue.get(local).is_some()
                 && let Some((queued, _)) = self.queue.remove(local)
@@ -108,6 +116,8 @@ impl Content {
                 }
             }
         }
+        let oldest = guest.untaken.front().map_or(Ticket::END, |work| work.draft.id());
+        guest.renames.retain(|(end, _)| oldest < *end);
         if news.is_whole {
             let (fresh, cells) = Guest::from_snapshot(news.cells);
             guest.pending = fresh.pending;

@@ -17,8 +17,6 @@ pub(crate) struct Feed {
     /// The sequence number that each guest's writer goes on with.
     writers: BTreeMap<WriterId, u64>,
     pub(crate) retires_writers: bool,
-    /// Whether a guest may still name operations that were made again under other ids.
-    pub(crate) needs_aliases: bool,
 }
 
 #[derive(Debug, Default)]

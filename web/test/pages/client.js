@@ -1,0 +1,23 @@
+// A page that opens a client and a room when a test says so.
+
+import { Client } from "syncline";
+
+globalThis.start = async (options) => {
+  globalThis.client = await Client.open({ store: "notes", ...options });
+  globalThis.room = await client.room("r");
+};
+
+/** Waits until a cell shows a value. */
+globalThis.shows = (key, value) =>
+  room.waitUntil(() =>
+    JSON.stringify(room.get(key)) === JSON.stringify(value) ? true : undefined,
+  );
+
+/** The code of the error with which something fails. */
+globalThis.failureOf = async (work) => {
+  try {
+    await work();
+  } catch (error) {
+    return error.code ?? error.message;
+  }
+};
