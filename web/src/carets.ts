@@ -9,6 +9,7 @@ import type { Room } from "./room.js";
 /** Another peer's selection, in the positions of the room's text. */
 export interface Caret {
   peer: string;
+  /** Empty if the peer shows none and has no principal, as on a hub without keys. */
   name: string;
   /** A CSS colour, which is safe inside a `style` attribute. */
   color: string;
@@ -110,12 +111,12 @@ function selectionOf(state: unknown): Shown | undefined {
   return path === undefined || typeof path === "string" ? { key, path, anchor, head } : undefined;
 }
 
-function userOf({ principal, state }: Presence<unknown>): Pick<Caret, "name" | "color"> {
+function userOf({ peer, principal, state }: Presence<unknown>): Pick<Caret, "name" | "color"> {
   const { name, color } = fieldsOf(fieldsOf(state).user);
   const given = typeof name === "string" ? name.trim() : "";
   const label = [...(given || principal)].slice(0, MAX_NAME_SCALARS).join("");
   const isColor = typeof color === "string" && COLOR.test(color);
-  return { name: label, color: isColor ? color : colorFor(label) };
+  return { name: label, color: isColor ? color : colorFor(label || peer) };
 }
 
 function colorFor(name: string): string {
@@ -142,6 +143,7 @@ export function caretElement(
   caret.setAttribute("aria-hidden", "true");
   caret.style.cssText = `position: relative; margin: 0 -1px; border-left: 2px solid ${color};
     pointer-events: none; user-select: none; -webkit-user-select: none`;
+  if (name === "") return caret;
   const label = caret.appendChild(owner.createElement("span"));
   label.className = "syncline-caret-name";
   label.textContent = name;

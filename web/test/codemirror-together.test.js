@@ -40,6 +40,11 @@ test("another's selection has their name, follows edits, and goes with their edi
     await label.evaluate((it) => getComputedStyle(it).backgroundColor),
     "rgb(0, 128, 0)",
   );
+  const [name, editor] = [
+    await label.boundingBox(),
+    await ann.page.locator(".cm-scroller").boundingBox(),
+  ];
+  assert.ok(name.y >= editor.y, "a name above the first line is not cut off");
 
   await bob.run(() => view.destroy());
   await ann.seesCarets([]);
@@ -133,18 +138,82 @@ test("a composition survives remote edits, in its own line too", needsCdp, async
     tx.text("body").splice(8, 4, "LEFT");
     tx.text("body").push("!");
   });
-  const [anchor, head] = [room.cursor("body", 9), room.cursor("body", 15)];
+  const [anchor, head] = [room.cursor("body", 9), room.cursor("body", 13)];
   room.presence.set({ selection: { key: "body", anchor, head } });
   await ann.sync();
-  await ann.page.waitForSelector(".syncline-caret", { state: "attached" });
+  await ann.page.waitForFunction(() => room.presence.others().length > 0);
   assert.equal(await ann.text(), "new\ntop\nleft にほright\nend!");
 
   await ime.compose("にほん");
   assert.equal(await ann.run(() => view.composing), true);
   await ime.commit("日本");
-  await ann.page.waitForFunction(() => view.state.doc.toString() === room.get("body"));
+  await ann.catchesUp();
   await ann.keys.type("語");
   await ann.shows("new\ntop\nLEFT <日本語>right\nend!");
+  await ann.seesCarets([["", 13]]);
+});
+
+test("a composition survives the deletion of its line, and of its cell", needsCdp, async (t) => {
+  const { edit, join } = await scene(t, "top\nleft right\nend");
+  const ann = await join();
+  const ime = await inputMethodOf(ann);
+  await ann.select(9);
+  await ime.compose("に");
+  await ann.sync();
+  await edit((tx) => tx.text("body").delete(3, 13));
+  await ann.sync();
+  await ime.compose("にほ");
+  await ime.commit("日本");
+  await ann.catchesUp();
+  await ann.shows("top日本end");
+
+  await ime.compose("ご");
+  await ann.sync();
+  await edit((tx) => tx.delete("body"));
+  await ann.sync();
+  await ime.commit("語");
+  await ann.catchesUp();
+  await ann.shows("語");
+});
+
+test("a composition survives at each place of a text with CRs", needsCdp, async (t) => {
+  const { join } = await scene(t, "ab\r\n\r\nc\rd");
+  const ann = await join();
+  const ime = await inputMethodOf(ann);
+  for (const pos of [9, 8, 7, 6, 4, 2, 1, 0]) {
+    await ann.select(pos);
+    for (const text of ["k", "ka"]) await ime.compose(text);
+    await ime.commit("か");
+  }
+  await ann.shows("かaかbか\r\nか\r\nかcか\rかdか");
+});
+
+test("tabs of one profile type together offline, and outlive the first", async (t) => {
+  const { hub, room, join } = await scene(t, "one two");
+  const first = await join();
+  const second = await join({ beside: first });
+  await hub.stop();
+  await first.select(0);
+  await first.keys.type("zero ");
+  await second.reaches("zero one two");
+  await second.select(12);
+  await second.keys.type(" three");
+  await first.reaches("zero one two three");
+  await second.select(5, 8);
+
+  await first.page.close();
+  await second.run(() => room.edit((tx) => tx.add("visits", 1)).stored());
+  assert.deepEqual(await second.selection(), [5, 8]);
+  await second.keys.type("1");
+  await second.reaches("zero 1 two three");
+  for (let step = 0; step < 10; step++) await second.keys.press("Control+z");
+  await second.reaches("zero one two");
+
+  await hub.start();
+  await second.run(() => client.reconnect());
+  await second.shows("zero one two");
+  await room.sync();
+  assert.equal(room.get("body"), "zero one two");
 });
 
 test("a composition that is refused leaves nothing behind", needsCdp, async (t) => {
@@ -158,7 +227,7 @@ test("a composition that is refused leaves nothing behind", needsCdp, async (t) 
     assert.equal(await reader.text(), `a${text}b`);
   }
   await ime.commit("日本");
-  await reader.page.waitForFunction(() => view.state.doc.toString() === "ab");
+  await reader.reaches("ab");
   await reader.shows("ab");
 });
 
@@ -182,7 +251,9 @@ async function write(person, random, keys, fresh) {
   return entered;
 }
 
-for (const seed of [1, 2]) {
+const SEEDS = Number(process.env.SEEDS ?? 2);
+
+for (let seed = 1; seed <= SEEDS; seed++) {
   test(`two people's typing converges, offline and back: seed ${seed}`, async (t) => {
     const { hub, room, join } = await scene(t, "1\r\n2\n3");
     const people = [await join(), await join()];
@@ -198,10 +269,7 @@ for (const seed of [1, 2]) {
       for (const person of people) await person.sync();
       await room.sync();
       for (const person of people) {
-        await person.page.waitForFunction(
-          (text) => view.state.doc.toString() === text,
-          room.get("body"),
-        );
+        await person.reaches(room.get("body"));
         await person.shows(room.get("body"));
         assert.deepEqual(await person.run(() => [errors, room.drafts()]), [[], []]);
       }

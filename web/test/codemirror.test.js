@@ -108,6 +108,18 @@ test("keys treat a CRLF as one line break", async (t) => {
   await ann.shows("ab1\r\n2cd3ef");
 });
 
+test("a click, and special characters' marks, treat a CRLF as one line break", async (t) => {
+  const { join } = await scene(t, "ab\r\n\r\nc\rd");
+  const ann = await join({ text: null });
+  await ann.run(() => mount("body", { extensions: highlightSpecialChars() }));
+  for (const line of [0, 1]) {
+    await ann.page.locator(".cm-line").nth(line).click();
+    await ann.keys.type("!");
+  }
+  await ann.shows("ab!\r\n!\r\nc\rd");
+  assert.equal(await ann.page.locator(".cm-specialChar").count(), 1);
+});
+
 test("two editors on one text show each other's edits, and share one history", async (t) => {
   const { join } = await scene(t, "one two");
   const ann = await join();

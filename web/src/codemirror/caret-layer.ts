@@ -25,6 +25,9 @@ class CaretWidget extends WidgetType {
   }
 }
 
+/** The editor would cut off a name above its first line. */
+const spaceForNames = EditorView.baseTheme({ ".cm-content": { paddingTop: "14px" } });
+
 const redraw = StateEffect.define<DecorationSet>();
 
 export const caretLayer = StateField.define<DecorationSet>({
@@ -32,7 +35,7 @@ export const caretLayer = StateField.define<DecorationSet>({
   update: (drawn, transaction) =>
     transaction.effects.findLast((effect) => effect.is(redraw))?.value ??
     drawn.map(transaction.changes),
-  provide: (field) => EditorView.decorations.from(field),
+  provide: (field) => [EditorView.decorations.from(field), spaceForNames],
 });
 
 /** The effects that bring `drawn` up to date, if any. `toEditor` maps the room's positions. */

@@ -26,6 +26,19 @@ const atomicBreaks = EditorView.atomicRanges.of(({ state: { doc, selection } }) 
   );
 });
 
+const hidden = Decoration.replace({});
+
+/** Keeps CRs out of the page: CodeMirror does not preserve a composition in a node that has one. */
+function hideCrs(kind: "ofBreaks" | "lone"): Extension {
+  return EditorView.decorations.of(({ state: { doc }, visibleRanges }) => {
+    const places = visibleRanges.flatMap(({ from, to }) =>
+      [...doc.sliceString(from, to).matchAll(/\r/g)].map(({ index }) => from + index),
+    );
+    const wanted = places.filter((pos) => isInsideBreak(doc, pos + 1) === (kind === "ofBreaks"));
+    return Decoration.set(wanted.map((pos) => hidden.range(pos, pos + 1)));
+  });
+}
+
 function selectOutsideBreaks({ newDoc, newSelection }: Transaction): TransactionSpec[] {
   const outside = (pos: number) => pos - Number(isInsideBreak(newDoc, pos));
   const ranges = newSelection.ranges.map((range) => {
@@ -58,6 +71,9 @@ export const lineEndings: Extension = [
   // The clipboard has its system's line endings, whatever the text's are.
   EditorView.clipboardInputFilter.of((text) => text.replaceAll("\r\n", "\n")),
   atomicBreaks,
+  // So `highlightSpecialChars` marks only the lone ones.
+  Prec.highest(hideCrs("ofBreaks")),
+  Prec.lowest(hideCrs("lone")),
   EditorState.transactionFilter.of((transaction) => {
     const isInput = transaction.isUserEvent("input");
     if (!isInput && !transaction.isUserEvent("select")) return transaction;

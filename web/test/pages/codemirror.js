@@ -2,11 +2,11 @@
 
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { Compartment, EditorState, Transaction } from "@codemirror/state";
-import { EditorView, keymap } from "@codemirror/view";
+import { EditorView, highlightSpecialChars, keymap } from "@codemirror/view";
 import { Client } from "syncline";
 import { redo, sharedText, undo } from "syncline/codemirror";
 
-Object.assign(window, { EditorState, EditorView, redo, sharedText, undo });
+Object.assign(window, { EditorState, EditorView, highlightSpecialChars, redo, sharedText, undo });
 window.views = [];
 window.errors = [];
 /** Each change that the binding has made to an editor, as `[from, to, inserted]`. */

@@ -27,11 +27,13 @@ export function withEditors() {
       assert.equal((await room.edit(make).outcome()).status, "accepted");
     };
     if (body) await edit((tx) => tx.text("body").insert(0, body));
-    const join = async ({ text = "body", ...options } = {}) => {
-      const page = await (await openProfile(t, browser, site)).openTab();
+    /** With `beside`, in another tab of that person's profile. */
+    const join = async ({ text = "body", beside, ...options } = {}) => {
+      const profile = beside?.profile ?? (await openProfile(t, browser, site));
+      const page = await profile.openTab();
       await page.evaluate((options) => connect(options), { hub: hub.url, ...options });
       if (text) await page.evaluate((text) => mount(text), text);
-      return personAt(page);
+      return { profile, ...personAt(page) };
     };
     return { hub, room, edit, join };
   };
@@ -60,6 +62,9 @@ function personAt(page) {
       const read = () => [view.state.doc.toString(), room.get("body") ?? ""];
       assert.deepEqual(await page.evaluate(read), [expected, expected]);
     },
+    reaches: (text) => page.waitForFunction((text) => view.state.doc.toString() === text, text),
+    /** Waits until the editor shows what a composition has held back. */
+    catchesUp: () => page.waitForFunction(() => view.state.doc.toString() === room.get("body")),
     seesCarets: (expected) =>
       page.waitForFunction((json) => JSON.stringify(carets()) === json, JSON.stringify(expected)),
   };
