@@ -24,25 +24,18 @@ function run(cwd, program, ...args) {
   });
 }
 
-const quickStart = (hub, token) => `
-import { Client } from "syncline";
-
-const token = ${JSON.stringify(token)};
-const client = await Client.open({ store: "notes", hub: ${JSON.stringify(hub)}, token });
-const room = await client.room("team/notes");
-
-const save = room.edit((tx) => {
-  tx.text("body").insert(0, "Hello");
-  tx.put("title", "Plan", { ifAbsent: true });
-  tx.add("likes", 1);
-});
-await save.stored();
-const outcome = await save.outcome();
-
-await room.sync();
-const result = JSON.stringify({ outcome, body: room.get("body"), drafts: room.drafts() });
-await client.close();
+/** The README's first script, which leaves what it has seen in `result`. */
+function quickStart(hub, token) {
+  const [, script] = /```js\n(.*?)```/s.exec(readFileSync(join(web, "README.md"), "utf8"));
+  const named = script
+    .replace("ws://127.0.0.1:7420", hub)
+    .replace(/^room\.get/m, "const body = $&")
+    .replace(/^room\.drafts/m, "const drafts = $&");
+  assert.ok(named.includes(hub), "the script must use the test's hub");
+  return `const token = ${JSON.stringify(token)};
+${named}const result = JSON.stringify({ outcome, body, drafts });
 `;
+}
 
 /** Gives the quick start to `execute` with a new hub, and checks its result and the hub's room. */
 async function checkQuickStart(t, execute) {
@@ -86,7 +79,8 @@ test("in a new Node project", async (t) => {
 
   await t.test("every export is there, and no peer has come along", () => {
     const files = Object.values(exports).flatMap((to) => (to.types ? Object.values(to) : [to]));
-    for (const file of files) assert.ok(existsSync(join(installed, file)), file);
+    for (const file of [...files, "README.md", "LICENSE"])
+      assert.ok(existsSync(join(installed, file)), file);
     for (const peer of Object.keys(peerDependencies)) {
       assert.ok(!existsSync(join(project, "node_modules", peer)), peer);
     }
@@ -109,8 +103,24 @@ test("in a new Node project", async (t) => {
   });
 });
 
+const PEERS = ["react", "react-dom", "@codemirror/state", "@codemirror/view"];
+
+const BINDINGS = `
+import { EditorView } from "@codemirror/view";
+import { createElement } from "react";
+import { createRoot } from "react-dom/client";
+import { Client } from "syncline";
+import { sharedText } from "syncline/codemirror";
+import { useCell } from "syncline/react";
+
+const room = await (await Client.open({ store: "notes" })).room("notes");
+new EditorView({ parent: document.body, extensions: sharedText(room, "body") });
+const Body = () => createElement("output", null, useCell(room, "body"));
+createRoot(document.body.appendChild(document.createElement("main"))).render(createElement(Body));
+`;
+
 test("in a new Vite project", async (t) => {
-  const project = await newProject(t, "vite");
+  const project = await newProject(t, "vite", ...PEERS);
   const vite = join(project, "node_modules/vite/bin/vite.js");
   const page = '<!doctype html><script type="module" src="/main.js"></script>';
   writeFileSync(join(project, "index.html"), page);
@@ -121,11 +131,12 @@ test("in a new Vite project", async (t) => {
     const show = 'document.body.appendChild(document.createElement("output")).append(result);';
     writeFileSync(join(project, "main.js"), script + show);
   };
-  const visit = async (t, command) => {
+  const open = async (t, command) => {
     const listen = ["--host", "127.0.0.1", "--port", String(await freePort())];
     const site = await startSite(t, [vite, command, ...listen], { cwd: project });
-    return (await (await openProfile(t, browser, site)).openTab()).textContent("output");
+    return (await openProfile(t, browser, site)).openTab();
   };
+  const visit = async (t, command) => (await open(t, command)).textContent("output");
 
   await t.test("the quick start runs from the development server", (t) =>
     checkQuickStart(t, (script) => {
@@ -141,4 +152,11 @@ test("in a new Vite project", async (t) => {
       return visit(t, "preview");
     }),
   );
+
+  await t.test("what is typed in CodeMirror shows in React", async (t) => {
+    writeFileSync(join(project, "main.js"), BINDINGS);
+    const page = await open(t, "dev");
+    await page.getByRole("textbox").pressSequentially("Hello");
+    await page.locator("output", { hasText: "Hello" }).waitFor();
+  });
 });
