@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { isFirefox, launch, openProfile, serve } from "./support/browser.js";
+import { openDiskProfile } from "./support/disk-profile.js";
+import { scratch } from "./support/hub.js";
 import { storeSuite } from "./support/store-suite.js";
 
 const needsDevTools = { skip: isFirefox };
@@ -29,7 +31,9 @@ async function devTools(page) {
 }
 
 test("the suite of every store", async (t) => {
-  const [page] = await openTabs(t, 1);
+  // Only on a disk does Chromium keep large values in files, and read them apart.
+  const profile = isFirefox ? openProfile(t, browser, site) : openDiskProfile(t, scratch(t), site);
+  const page = await (await profile).openTab();
   for (const name of Object.keys(storeSuite)) {
     await t.test(name, () => page.evaluate((name) => kit.runCase(name), name));
   }

@@ -49,6 +49,7 @@ class Database implements SharedStore {
   readonly blobs: DatabaseBlobs;
   onStatus?: () => void;
   onOutdated?: () => void;
+  onEvicted?: (error: SynclineError) => void;
   readonly #connection: Connection;
   readonly #rooms: Rooms;
 
@@ -59,7 +60,7 @@ class Database implements SharedStore {
     connection.health.onChange = () => this.onStatus?.();
     database.onclose = () => this.#evicted();
     database.onversionchange = ({ newVersion }) =>
-      newVersion === null ? this.#evicted() : this.#outdated();
+      newVersion === null ? this.#evicted() : this.#outdated(newVersion);
   }
 
   claim(): Promise<number> {
@@ -94,12 +95,14 @@ class Database implements SharedStore {
 
   #evicted(): void {
     const message = `the store "${this.#connection.name}" has been deleted; reload the page`;
-    this.#connection.end(new SynclineError("storage", message));
+    const error = new SynclineError("storage", message);
+    this.#connection.end(error);
     this.#connection.health.note({ end: "evicted" });
+    this.onEvicted?.(error);
   }
 
-  #outdated(): void {
-    if (!this.onOutdated) this.#connection.end(outdated(this.#connection.name));
+  #outdated(format: number): void {
+    if (!this.onOutdated) this.#connection.end(outdated(this.#connection.name, format));
     this.#connection.health.note({ end: "outdated" });
     this.onOutdated?.();
   }

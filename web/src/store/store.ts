@@ -1,5 +1,6 @@
 // What a replica needs of a disk. A store keeps bytes, and knows nothing of what they hold.
 
+import type { SynclineError } from "../errors.js";
 import type { StorageStatus } from "../records.js";
 
 /** One room's part of a commit. */
@@ -45,6 +46,8 @@ export interface SharedStore extends Store {
   commit(writes: RoomWrite[], notes?: Map<string, string | undefined>): Promise<void>;
   /** Newer code waits to upgrade the store until this one is closed. */
   onOutdated?: () => void;
+  /** It has been deleted. The terms of a new store of its name start over. */
+  onEvicted?: (error: SynclineError) => void;
 }
 
 /** Hashes a blob, and gives its name: `HASH-SIZE`. */

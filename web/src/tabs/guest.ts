@@ -99,6 +99,7 @@ export class GuestSession implements Session {
       this.#line.ownHost?.tellStatus();
       this.#listener.statusChanged();
     };
+    this.#store.onEvicted = (error) => this.#fail(error);
     this.#store.onOutdated = () => {
       const error = new SynclineError("outdated", "newer code has upgraded the store; reload");
       this.#listener.ending(error);

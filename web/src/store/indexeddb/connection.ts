@@ -48,8 +48,12 @@ export class Connection {
     try {
       const transaction = this.#database.transaction(tables, "readonly");
       const requests = issue((table) => transaction.objectStore(table));
-      await commit(transaction);
-      return requests.map((request) => request.result) as Results<T>;
+      // Chromium keeps a large value in a file, and may still be reading it when the transaction ends.
+      const [results] = await Promise.all([
+        Promise.all(requests.map(resultOf)),
+        commit(transaction),
+      ]);
+      return results as Results<T>;
     } catch (error) {
       throw this.#failed("read", error);
     }
@@ -105,6 +109,13 @@ export class Connection {
       throw error;
     }
   }
+}
+
+function resultOf(request: IDBRequest): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    request.onsuccess = () => resolve(request.result);
+    request.onerror = () => reject(request.error);
+  });
 }
 
 function commit(transaction: IDBTransaction): Promise<void> {

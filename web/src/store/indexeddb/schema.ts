@@ -17,8 +17,8 @@ function create(database: IDBDatabase): void {
   blobs.createIndex("name", ["room", "blob"], { unique: true });
 }
 
-export function outdated(name: string): SynclineError {
-  const message = `newer code has upgraded the store "${name}" past format ${FORMAT}; reload the page`;
+export function outdated(name: string, format: number): SynclineError {
+  const message = `the store "${name}" has format ${format}, and this version of Syncline reads format ${FORMAT}; reload the page`;
   return new SynclineError("outdated", message);
 }
 
@@ -40,7 +40,7 @@ export async function openSchema(name: string): Promise<{ database: IDBDatabase;
   if (version === FORMAT && tables.contains(TERMS)) return { database, isNew };
   const isNewer = version > FORMAT && (tables.contains(TERMS) || tables.length === 0);
   database.close();
-  if (isNewer) throw outdated(name);
+  if (isNewer) throw outdated(name, version);
   throw invalid(`the IndexedDB database "${name}" is not Syncline's; give the store another name`);
 }
 

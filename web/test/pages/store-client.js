@@ -1,0 +1,29 @@
+import { Client } from "syncline";
+import { failure, noise, same } from "../support/store-model.js";
+
+const settled = (request) =>
+  new Promise((resolve, reject) => {
+    request.onsuccess = () => resolve(request.result);
+    request.onerror = () => reject(request.error);
+  });
+
+Object.assign(globalThis, {
+  noise,
+  same,
+
+  async start(options) {
+    globalThis.client = await Client.open({ store: "notes", ...options });
+    globalThis.room = await client.room("r");
+  },
+
+  failure: (promise) => failure(promise).then(({ code, message }) => ({ code, message })),
+
+  /** The version and all rows of the database, once it has been raised to `version`. */
+  async dump(version) {
+    const database = await settled(indexedDB.open("notes", version));
+    const rowsOf = (table) => settled(database.transaction(table).objectStore(table).getAll());
+    const rows = await Promise.all([...database.objectStoreNames].map(rowsOf));
+    database.close();
+    return JSON.stringify([database.version, rows]);
+  },
+});
