@@ -52,7 +52,7 @@ export class Room {
     this.#state = state;
     this.#session = session;
     this.#watches = watches;
-    this.blobs = new RoomBlobs(session, name, core.blobLimit());
+    this.blobs = new RoomBlobs(session, name, core.blobLimit(), state.signal);
     this.presence = new RoomPresence(
       (shown) => {
         const json = shown === undefined ? undefined : core.checkPresence(stringify(shown));

@@ -57,7 +57,7 @@ export class Transaction {
     apply(this.#open, { op: "put", key, ...content, ...fieldsOf(condition) });
   }
 
-  /** Sets a cell to a blob from `room.addBlob`. */
+  /** Sets a cell to a blob from `room.blobs.add`. */
   putBlob(key: string, blob: BlobRef, condition: Condition = {}): void {
     apply(this.#open, { op: "put", key, blob, ...fieldsOf(condition) });
   }

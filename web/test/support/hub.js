@@ -36,7 +36,7 @@ export function syncline(...args) {
 }
 
 /** With `keys`, it checks tokens. `stop` kills it, and `start` brings it back on the same port. */
-export async function startHub(t, { keys = false } = {}) {
+export async function startHub(t, { keys = false, flags = [] } = {}) {
   const folder = scratch(t);
   const keyFile = join(folder, "keys.json");
   if (keys) syncline("keygen", keyFile);
@@ -46,7 +46,7 @@ export async function startHub(t, { keys = false } = {}) {
     store: join(folder, "hub"),
     async start() {
       const listen = hub.url ? new URL(hub.url).host : "127.0.0.1:0";
-      const args = ["serve", "--listen", listen, "--store", hub.store];
+      const args = ["serve", "--listen", listen, "--store", hub.store, ...flags];
       child = spawn(binary, keys ? [...args, "--keys", keyFile] : args, {
         stdio: ["ignore", "pipe", "ignore"],
       });
