@@ -8,11 +8,30 @@ export interface WaitOptions {
 /** Ends a subscription. */
 export type Stop = () => void;
 
+/** Each signal gets one listener, since Node warns of more than ten. */
+const stopsOf = new WeakMap<AbortSignal, Set<Stop>>();
+
+/** Calls `stop` once `signal` aborts, unless the function that it returns is called first. */
+function onAbort(signal: AbortSignal, stop: Stop): () => void {
+  if (signal.aborted) {
+    stop();
+    return () => {};
+  }
+  const stops = stopsOf.get(signal) ?? new Set();
+  if (!stopsOf.has(signal)) {
+    stopsOf.set(signal, stops);
+    signal.addEventListener("abort", () => {
+      for (const each of stops) each();
+    });
+  }
+  stops.add(stop);
+  return () => stops.delete(stop);
+}
+
 export function until(signal: AbortSignal | undefined, stop: Stop): Stop {
-  if (signal?.aborted) stop();
-  signal?.addEventListener("abort", stop, { once: true });
+  const forget = signal && onAbort(signal, stop);
   return () => {
-    signal?.removeEventListener("abort", stop);
+    forget?.();
     stop();
   };
 }
@@ -20,9 +39,7 @@ export function until(signal: AbortSignal | undefined, stop: Stop): Stop {
 export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   if (!signal) return promise;
   return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    until(signal, abort);
-    promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+    promise.then(resolve, reject).finally(onAbort(signal, () => reject(signal.reason)));
   });
 }
 

@@ -230,3 +230,24 @@ test("undo takes back one's own edits, and gives the selection", async (t) => {
   assert.equal((await undo.redo().save.outcome()).status, "accepted");
   assert.equal(room.get("t"), ">😀 two");
 });
+
+test("a mutator's prediction gives way to its result, and a validator returns a save", async (t) => {
+  const room = await openRoom(t, { hub: (await startHub(t, { rules: true })).url });
+  const save = room.call("open_order", "tea", (tx) => tx.put("orders/new", "tea"));
+  assert.deepEqual(room.keys(), ["orders/new"]);
+  assert.deepEqual(await save.outcome(), { status: "accepted", epoch: 1, result: 1 });
+  assert.deepEqual(room.entries("orders/"), [["orders/1", "tea"]]);
+  const { draft } = await room.edit((tx) => tx.put("price", -1)).outcome();
+  assert.deepEqual([draft.reason.refusal, room.has("price")], ["rejected", false]);
+  assert.match(draft.reason.detail, /negative/);
+  const unknown = await room.call("close_order", [1]).outcome();
+  assert.deepEqual(unknown.draft.call, { mutator: "close_order", arguments: [1] });
+});
+
+test("a room takes any number of watches without a warning", async (t) => {
+  const [room, warn] = [await openRoom(t), t.mock.method(process, "emitWarning")];
+  let calls = 0;
+  for (let count = 0; count < 20; count++) room.watchCell("k", () => calls++, { initial: false });
+  room.edit((tx) => tx.put("k", 1));
+  assert.deepEqual([calls, warn.mock.callCount()], [20, 0]);
+});

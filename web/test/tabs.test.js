@@ -136,6 +136,20 @@ test("a refused save comes back in its tab, and every tab has the draft", async 
   assert.deepEqual(await second.evaluate(() => room.drafts()), []);
 });
 
+test("a call from any tab gets its result, and kept work is a draft in all", async (t) => {
+  const user = await openUser(t, { hub: (await startHub(t, { rules: true })).url });
+  const [first, second] = [await user.tab(), await user.tab()];
+  const [{ result }, orders] = await second.evaluate(async () => {
+    await room.keep((tx) => tx.put("later", 1));
+    const save = room.call("open_order", "tea", (tx) => tx.put("orders/new", "tea"));
+    return [await save.outcome(), room.entries("orders/")];
+  });
+  assert.deepEqual([result, orders], [1, [["orders/1", "tea"]]]);
+  await shows(first, "orders/1", "tea");
+  const kept = await first.evaluate(() => [room.drafts()[0].reason.refusal, room.has("later")]);
+  assert.deepEqual(kept, ["kept", false]);
+});
+
 test("a tab undoes its own edits, and not another tab's", async (t) => {
   const user = await openUser(t, { hub: (await startHub(t)).url });
   const [first, second] = [await user.tab(), await user.tab()];

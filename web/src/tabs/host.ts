@@ -102,6 +102,8 @@ export class Host {
   #serve(id: string, message: ToHost): void {
     switch (message.type) {
       case "ping":
+        // A browser holds back the timers of a hidden tab, but not its messages.
+        this.#engine.core.wake();
         this.#tell(id, { type: "pong" });
         break;
       case "request":

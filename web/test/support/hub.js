@@ -35,8 +35,11 @@ export function syncline(...args) {
   return execFileSync(binary, args, { encoding: "utf8", stdio: "pipe" }).trim();
 }
 
-/** With `keys`, it checks tokens. `stop` kills it, and `start` brings it back on the same port. */
-export async function startHub(t, { keys = false, flags = [] } = {}) {
+/**
+ * With `keys`, it checks tokens. `stop` kills it, and `start` brings it back on the same port.
+ * With `rules`, it is the example `rules_hub`.
+ */
+export async function startHub(t, { keys = false, rules = false, flags = [] } = {}) {
   const folder = scratch(t);
   const keyFile = join(folder, "keys.json");
   if (keys) syncline("keygen", keyFile);
@@ -47,9 +50,10 @@ export async function startHub(t, { keys = false, flags = [] } = {}) {
     async start() {
       const listen = hub.url ? new URL(hub.url).host : "127.0.0.1:0";
       const args = ["serve", "--listen", listen, "--store", hub.store, ...flags];
-      child = spawn(binary, keys ? [...args, "--keys", keyFile] : args, {
-        stdio: ["ignore", "pipe", "ignore"],
-      });
+      const command = rules
+        ? [built("examples/rules_hub"), [hub.store]]
+        : [binary, keys ? [...args, "--keys", keyFile] : args];
+      child = spawn(...command, { stdio: ["ignore", "pipe", "ignore"] });
       for await (const line of createInterface(child.stdout)) {
         hub.url = line.replace("listening on ", "");
         return;
