@@ -16,13 +16,17 @@ export async function withHub<T>(folder: string, work: (url: string) => Promise<
     throw new Error(`cannot start ${BINARY}; ${advice}`, { cause });
   });
   const exited = once(hub, "exit");
+  // A program that fails outside of `work` must not leave it running.
+  const kill = () => hub.kill("SIGKILL");
+  process.once("exit", kill);
   try {
     for await (const line of createInterface(hub.stdout)) {
       return await work(line.replace("listening on ", ""));
     }
     throw new Error("the hub did not start");
   } finally {
-    hub.kill("SIGKILL");
+    process.off("exit", kill);
+    kill();
     await exited;
   }
 }

@@ -4,8 +4,12 @@ import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { WebSocket, WebSocketServer } from "ws";
 
-/** The hub's frames, by how many the client had sent before them. */
-export type Recording = Buffer[][];
+export interface Recording {
+  /** The hub's frames, by how many the client had sent before them. */
+  answers: Buffer[][];
+  /** Until the client has its room. Its later frames are heartbeats, which a replay must not await. */
+  isOpening: boolean;
+}
 
 async function listen(onLink: (client: WebSocket) => void): Promise<string> {
   const server = new WebSocketServer({ host: "127.0.0.1", port: 0 }).on("connection", onLink);
@@ -16,17 +20,19 @@ async function listen(onLink: (client: WebSocket) => void): Promise<string> {
 /** Gives the URL of a relay to a hub, for one link, which fills `recording`. */
 export function record(url: string, recording: Recording): Promise<string> {
   return listen((client) => {
-    if (recording.length > 0) throw new Error("the link broke while it was being recorded");
-    recording.push([]);
+    const { answers } = recording;
+    if (answers.length > 0) throw new Error("the link broke while it was being recorded");
+    answers.push([]);
     const hub = new WebSocket(url);
     const opened = once(hub, "open");
     client.on("message", (frame: Buffer) => {
-      recording.push([]);
+      if (recording.isOpening) answers.push([]);
       opened.then(() => hub.send(frame));
     });
     client.on("close", () => hub.close());
+    hub.on("close", () => client.close());
     hub.on("message", (frame: Buffer) => {
-      recording.at(-1)?.push(frame);
+      answers.at(-1)?.push(frame);
       client.send(frame);
     });
   });
@@ -37,7 +43,7 @@ export function replay(recording: Recording): Promise<string> {
   return listen((client) => {
     let heard = 0;
     const answer = () => {
-      for (const frame of recording[heard++] ?? []) client.send(frame);
+      for (const frame of recording.answers[heard++] ?? []) client.send(frame);
     };
     client.on("message", answer);
     answer();

@@ -18,9 +18,9 @@ const task: Task = JSON.parse(process.argv[2] ?? "");
 const { ways }: { ways: Ways } = await import(`./engines/${task.engine}.js`);
 const [trace, prepare] = [readTrace(task.trace), ways[task.family][task.way]];
 if (!trace || !prepare) throw new Error(`there is no such task: ${process.argv[2]}`);
+process.on("disconnect", () => process.exit());
 const job = await prepare(trace, task.folder);
 
-process.on("disconnect", () => process.exit());
 process.on("message", async () => {
   const folder = mkdtempSync(join(task.folder, "round-"));
   const start = performance.now();

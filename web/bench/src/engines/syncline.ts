@@ -5,10 +5,6 @@ import type { Done, Prepare, Ways } from "../job.js";
 import { type Recording, record, replay } from "../recording.js";
 import type { Trace } from "../trace.js";
 
-const HOUR = 3_600_000;
-/** A heartbeat would put a recorded link out of step. */
-const timing = { heartbeat: HOUR, silence: 2 * HOUR };
-
 function type(room: Room, trace: Trace): void {
   for (const patches of trace.transactions) {
     room.edit((tx) => {
@@ -33,7 +29,7 @@ async function publish(store: string, hub: string, trace: Trace): Promise<void> 
 
 /** Reads the text once the cell `end` has come. `meanwhile` runs when the empty room is there. */
 async function follow(store: string, hub: string, meanwhile?: () => Promise<void>): Promise<Done> {
-  const client = await Client.open({ store, hub, timing });
+  const client = await Client.open({ store, hub });
   const room = await client.room("room");
   const ended = new Promise((resolve) => room.watchCell("end", resolve, { initial: false }));
   if (meanwhile) await room.ready().then(meanwhile);
@@ -54,13 +50,14 @@ const typing: Prepare = (trace) => async (store) => {
 
 // A reader that came later would get a snapshot, so the recorded one is there from the start.
 const remote: Prepare = async (trace, folder) => {
-  const recording: Recording = [];
+  const recording: Recording = { answers: [], isOpening: true };
   await withHub(join(folder, "hub"), async (hub) =>
-    follow(join(folder, "reader"), await record(hub, recording), () =>
-      publish(join(folder, "writer"), hub, trace),
-    ),
+    follow(join(folder, "reader"), await record(hub, recording), () => {
+      recording.isOpening = false;
+      return publish(join(folder, "writer"), hub, trace);
+    }),
   );
-  const frames = recording.flat();
+  const frames = recording.answers.flat();
   const bytes = frames.reduce((sum, frame) => sum + frame.length, 0);
   console.error(
     `${trace.transactions.length} saves came in ${frames.length} frames, ${bytes} bytes`,
