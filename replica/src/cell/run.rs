@@ -1,9 +1,10 @@
 //! Turning saves into runs and back, for the queue and for links.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use syncline_wire::native::{Change, Op, Run, Save, SaveId, Target};
+use syncline_wire::native::{Change, Op, Run, Save, SaveId, Target, WriterId};
 
 use super::{CrdtError, LiveDelta, attachments};
 use crate::limits::{OVERHEAD_BYTES, save_size};
@@ -66,26 +67,37 @@ pub(crate) fn pack<'a>(saves: impl ExactSizeIterator<Item = &'a Save> + Clone) -
     Some(run)
 }
 
+/// The sequence numbers of a run's saves.
+fn sequences(Run { first, count, .. }: &Run) -> Result<Range<u64>, CrdtError> {
+    let end = first.sequence.checked_add((*count).into());
+    let end = end.filter(|_| first.sequence > 0 && *count as usize <= MOST_IN_RUNS);
+    Ok(first.sequence..end.ok_or(CrdtError::LongRun)?)
+}
+
+fn save_in(run: &Run, sequence: u64, delta: Bytes) -> Save {
+    let before = SaveId { sequence: sequence - 1, ..run.first };
+    let target = run.generation.map_or(Target::SameAs(before), Target::Generation);
+    let op = Op::Edit { kind: run.kind, delta };
+    let change = Change { key: run.key.clone(), target, recreate: false, op };
+    Save { builds_on: vec![before], ..Save::new(SaveId { sequence, ..run.first }, vec![change]) }
+}
+
 /// The saves of a run.
 pub(crate) fn unpack(run: &Run) -> Result<Vec<Save>, CrdtError> {
-    let (Run { first, key, kind, .. }, count) = (run, run.count as usize);
-    let end = first.sequence.checked_add(run.count.into());
-    let end =
-        end.filter(|_| first.sequence > 0 && count <= MOST_IN_RUNS).ok_or(CrdtError::LongRun)?;
-    let (mut bytes, mut ranges) = (Vec::new(), Vec::<Range<usize>>::new());
-    LiveDelta::unpack(*kind, &run.deltas, count, &mut |delta| {
+    let (sequences, mut bytes, mut ranges) = (sequences(run)?, Vec::new(), Vec::new());
+    LiveDelta::unpack(run.kind, &run.deltas, run.count as usize, &mut |delta| {
         ranges.push(bytes.len()..bytes.len() + delta.len());
         bytes.extend_from_slice(delta);
     })?;
     let bytes = Bytes::from(bytes);
-    let save = |(sequence, range)| {
-        let before = SaveId { sequence: sequence - 1, ..*first };
-        let target = run.generation.map_or(Target::SameAs(before), Target::Generation);
-        let op = Op::Edit { kind: *kind, delta: bytes.slice(range) };
-        let change = Change { key: key.clone(), target, recreate: false, op };
-        Save { builds_on: vec![before], ..Save::new(SaveId { sequence, ..*first }, vec![change]) }
-    };
-    Ok((first.sequence..end).zip(ranges).map(save).collect())
+    let save = |(sequence, range)| save_in(run, sequence, bytes.slice(range));
+    Ok(sequences.zip(ranges).map(save).collect())
+}
+
+/// A run's last save, with the edits of all of them, if its kind can join them.
+fn join(run: &Run) -> Option<Save> {
+    let delta = LiveDelta::joined(run.kind, &run.deltas)?.encode().into();
+    Some(save_in(run, sequences(run).ok()?.next_back()?, delta))
 }
 
 /// Takes the runs out of a frame's saves. Those that the receiver `has` go without their deltas.
@@ -114,28 +126,52 @@ pub(crate) fn fold(saves: &mut Vec<Save>, has: impl Fn(SaveId) -> bool) -> Vec<R
     runs
 }
 
-/// Puts runs back among a frame's saves, unless they take more than `max_bytes`. `own` gives the saves that came
-/// without their deltas.
+/// What the receiver of a frame has to do with its runs.
+pub(crate) trait Receiver {
+    /// A save that came without its delta.
+    fn own(&self, _id: SaveId) -> Option<Save> {
+        None
+    }
+
+    /// Whether only the result of a writer's saves matters, and not each of them.
+    fn only_reads(&self, _writer: WriterId) -> bool {
+        false
+    }
+}
+
+/// The hub, which judges each save.
+impl Receiver for () {}
+
+/// Puts runs back among a frame's saves, unless they take more than `max_bytes`. Returns the indexes of the saves that
+/// stand for a whole run, each with its length.
 pub(crate) fn unfold(
     saves: &mut Vec<Save>,
     runs: &[Run],
     mut max_bytes: usize,
-    own: impl Fn(SaveId) -> Option<Save>,
-) -> Result<(), CrdtError> {
+    receiver: &impl Receiver,
+) -> Result<BTreeMap<usize, u32>, CrdtError> {
     let count: u64 = runs.iter().map(|run| u64::from(run.count)).sum();
     if count > MOST_IN_RUNS.min(max_bytes / OVERHEAD_BYTES) as u64 {
         return Err(CrdtError::LongRun);
     }
-    let (mut others, mut placed) = (std::mem::take(saves).into_iter(), 0);
+    let (mut others, mut placed, mut joined) =
+        (std::mem::take(saves).into_iter(), 0, BTreeMap::new());
     for run in runs {
         saves.extend(others.by_ref().take(run.place.saturating_sub(placed) as usize));
         placed = placed.max(run.place);
         let id = |offset| SaveId { sequence: run.first.sequence.wrapping_add(offset), ..run.first };
         let unfolded = match run.deltas.is_empty() {
             true => (0..run.count.into())
-                .map(|offset| own(id(offset)))
+                .map(|offset| receiver.own(id(offset)))
                 .collect::<Option<_>>()
                 .ok_or(CrdtError::NotAtHand)?,
+            false
+                if receiver.only_reads(run.first.writer)
+                    && let Some(all) = join(run) =>
+            {
+                joined.insert(saves.len(), run.count);
+                vec![all]
+            }
             false => unpack(run)?,
         };
         max_bytes = max_bytes
@@ -144,15 +180,16 @@ pub(crate) fn unfold(
         saves.extend(unfolded);
     }
     saves.extend(others);
-    Ok(())
+    Ok(joined)
 }
 
 #[cfg(test)]
 mod tests {
     use syncline_crdt::{Crdt, Delta, PeerId, Text};
-    use syncline_wire::native::{CrdtKind, WriterId};
+    use syncline_wire::native::CrdtKind;
 
     use super::*;
+    use crate::cell::Live;
 
     /// Keystrokes, with a long paste among them.
     fn typing() -> Vec<Save> {
@@ -174,8 +211,27 @@ mod tests {
         let runs = fold(&mut saves, |_| false);
         assert_eq!((saves.len(), runs.len()), (0, 1));
         assert!(runs[0].deltas.len() < 1000);
-        unfold(&mut saves, &runs, 1 << 20, |_| None).unwrap();
+        unfold(&mut saves, &runs, 1 << 20, &()).unwrap();
         assert_eq!(saves, typing());
+    }
+
+    #[test]
+    fn a_reader_gets_a_run_as_one_save_with_the_same_effect() {
+        struct Reader;
+        impl Receiver for Reader {
+            fn only_reads(&self, _: WriterId) -> bool {
+                true
+            }
+        }
+        let text_after = |saves: &[Save]| {
+            let deltas = saves.iter().map(|save| member(save).unwrap().1.clone());
+            let live = Live::restore(CrdtKind::Text, Live::READER, &[], &Vec::from_iter(deltas));
+            live.unwrap().encode()
+        };
+        let mut saves = typing();
+        let runs = fold(&mut saves, |_| false);
+        assert_eq!(unfold(&mut saves, &runs, 1 << 20, &Reader).unwrap(), [(0, 38)].into());
+        assert_eq!((saves.len(), text_after(&saves)), (1, text_after(&typing())));
     }
 
     #[test]
@@ -193,8 +249,8 @@ mod tests {
                 _ => bytes[random.usize(..run.deltas.len())] = random.u8(..),
             }
             damaged.deltas = bytes.into();
-            match unfold(&mut saves, &[damaged], 1 << 16, |_| None) {
-                Ok(()) => assert!(saves.iter().map(save_size).sum::<usize>() <= 1 << 16),
+            match unfold(&mut saves, &[damaged], 1 << 16, &()) {
+                Ok(_) => assert!(saves.iter().map(save_size).sum::<usize>() <= 1 << 16),
                 Err(_) => refused += 1,
             }
         }

@@ -354,24 +354,26 @@ impl Room {
             return Err(StorageError::Damaged("a delta's epochs do not count its saves".into()));
         }
         let was_behind = self.follower.is_behind();
-        let queue = &self.content.queue;
-        let own = |id| {
-            Some(queue.alone(queue.ticket_of(id)?)?.save()).filter(|save| save.id == id).cloned()
-        };
-        match run::unfold(&mut delta.saves, runs, limits.frame_bytes, own) {
-            Ok(()) if self.follower.admit(&delta) => {}
-            Ok(()) => return Ok(()),
-            Err(CrdtError::NotAtHand) if delta.cursor.epoch <= self.epoch() => return Ok(()),
-            // The next subscription gets it whole.
-            Err(CrdtError::NotAtHand) => {
-                self.follower.subscribe_again();
-                return Ok(());
-            }
-            Err(error) => return Err(StorageError::Damaged(format!("a run of saves: {error}"))),
-        }
+        let joined =
+            match run::unfold(&mut delta.saves, runs, limits.frame_bytes, &self.content.queue) {
+                Ok(joined) if self.follower.admit(&delta) => joined,
+                Ok(_) => return Ok(()),
+                Err(CrdtError::NotAtHand) if delta.cursor.epoch <= self.epoch() => return Ok(()),
+                // The next subscription gets it whole.
+                Err(CrdtError::NotAtHand) => {
+                    self.follower.subscribe_again();
+                    return Ok(());
+                }
+                Err(error) => {
+                    return Err(StorageError::Damaged(format!("a run of saves: {error}")));
+                }
+            };
         self.progress += u64::from(was_behind);
-        let epochs = (delta.base_epoch.get()..).map(|before| Epoch::new(before + 1));
-        delta.saves.iter().zip(epochs).for_each(|(save, epoch)| self.content.confirm(save, epoch));
+        let mut epoch = delta.base_epoch.get();
+        for (index, save) in delta.saves.iter().enumerate() {
+            epoch += u64::from(*joined.get(&index).unwrap_or(&1));
+            self.content.confirm(save, Epoch::new(epoch));
+        }
         Ok(())
     }
 

@@ -53,7 +53,7 @@ impl Decoder {
                     &mut submit.saves,
                     &mem::take(runs),
                     self.session.max_frame_bytes(),
-                    |_| None,
+                    &(),
                 ),
                 key,
             ) {

@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use syncline_wire::Epoch;
-use syncline_wire::native::{Change, Json, Once, Reason, Save, SaveId};
+use syncline_wire::native::{Change, Json, Once, Reason, Save, SaveId, WriterId};
 
 use self::ids::Ids;
 pub(crate) use self::links::{Base, guard_after, links};
@@ -21,6 +21,7 @@ use self::sending::{Misfit, Window};
 use self::storing::Unstored;
 use super::uploads::Uploads;
 use crate::Ticket;
+use crate::cell::run;
 use crate::queued::{QueuedSave, Stretch};
 use crate::storage_error::StorageError;
 
@@ -320,5 +321,15 @@ impl Queue {
         self.uploads.remove(&queued);
         self.unstored.note_removed(ticket);
         Some((queued, entry.ending.map(|ending| *ending)))
+    }
+}
+
+impl run::Receiver for Queue {
+    fn own(&self, id: SaveId) -> Option<Save> {
+        Some(self.alone(self.ticket_of(id)?)?.save()).filter(|save| save.id == id).cloned()
+    }
+
+    fn only_reads(&self, writer: WriterId) -> bool {
+        !self.ids.has(writer)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use syncline_wire::native::SaveId;
+use syncline_wire::native::{SaveId, WriterId};
 
 use crate::Ticket;
 use crate::queued::Rounds;
@@ -43,6 +43,13 @@ impl Ids {
                 ..=start.plus(high - from.sequence).min(*end)
         });
         cut.filter(|range| !range.is_empty()).collect()
+    }
+
+    pub(super) fn has(&self, writer: WriterId) -> bool {
+        self.0
+            .range(SaveId { writer, sequence: 0 }..)
+            .next()
+            .is_some_and(|(id, _)| id.writer == writer)
     }
 
     /// In the order of their ids.
