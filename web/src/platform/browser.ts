@@ -9,12 +9,21 @@ import { GuestSession } from "../tabs/guest.js";
 
 let loading: Promise<unknown> | undefined;
 
+/** Before version 8, Vite's development server moves this code, and leaves the wasm where it was. */
+function load(): Promise<unknown> {
+  const home = import.meta.url.replace(/\/\.vite\/deps\/.*/, "/syncline/wasm/core_bg.wasm");
+  return init().catch((error) => {
+    if (home === import.meta.url) throw error;
+    return init({ module_or_path: home });
+  });
+}
+
 export const openSession: OpenSession = async (settings, listener) => {
   if (!globalThis.navigator?.locks) {
     const message = "tabs can share a store only on a secure page: use https or localhost";
     throw new SynclineError("storage", message);
   }
-  loading ??= init().catch((error) => {
+  loading ??= load().catch((error) => {
     loading = undefined;
     throw error;
   });
