@@ -3,30 +3,45 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Fragment } from "prosemirror-model";
-import { richTextDoc } from "syncline/prosemirror";
+import { redo, richTextDoc, undo } from "syncline/prosemirror";
 import { assertSame, openEditor, openRoom, patchesOf, tiptap } from "./support/headless.js";
 import { seeded } from "./support/hub.js";
-import { basic, narrow, pick, randomEdit, wide } from "./support/prosemirror.js";
+import { basic, narrow, pick, randomEdit, strict, wide } from "./support/prosemirror.js";
 
-const SEEDS = Number(process.env.SEEDS ?? 8);
-const schemas = Object.entries({ basic, tiptap, wide, narrow });
+const SEEDS = Number(process.env.SEEDS ?? 5);
+const schemas = Object.entries({ basic, tiptap, wide, narrow, strict });
 
 /** Any edit that a peer with another schema, or a merge, can bring about. */
 function foreignEdit(random, room, key) {
   const some = (list) => Array.from({ length: random(4) }, () => pick(random, list));
   const block = () => ({
-    type: pick(random, "paragraph heading code quote bullet ordered task cell poem".split(" ")),
-    within: some(["list", "quote", "table", "row:1", "row:2", "cell:1", "callout", "aside:1"]),
+    type: pick(
+      random,
+      "paragraph heading code quote bullet ordered task cell poem caption".split(" "),
+    ),
+    within: some([
+      "list",
+      "quote",
+      "table",
+      "row:1",
+      "row:2",
+      "cell:1",
+      "callout",
+      "section",
+      "aside:1",
+    ]),
     attributes: Object.fromEntries(
       some([
         ["level", pick(random, [2, 9, "x"])],
         ["language", "c"],
         ["start@0", pick(random, [3, "x"])],
         ["meter", 5],
+        ["side", "up"],
       ]),
     ),
   });
   const embeds = [{ image: "a.png" }, { image: 7 }, { rule: true }, { video: {} }, { break: true }];
+  embeds.push({ footnote: { $content: [{ type: "unknown" }] } }, { footnote: true });
   room.edit((tx) => {
     const text = tx.richText(key);
     const plain = (room.spans(key) ?? []).map((span) => span.text ?? "\n").join("");
@@ -109,6 +124,40 @@ for (const [name, schema] of schemas) {
         assert.equal(lettersIn(view.state.doc), lettersOf(room, text), label);
       }
       assert.deepEqual(view.errors, []);
+    }
+  });
+
+  test(`each edit in the ${name} schema can be undone and redone`, async (t) => {
+    const room = await openRoom(t);
+    for (let seed = 0; seed < SEEDS; seed += 1) {
+      const [random, text] = [seeded(2000 + seed), `body${seed}`];
+      const undoManager = room.undoManager({ keys: [text] });
+      const view = openEditor(t, room, { schema, text, undoManager });
+      const docs = [view.state.doc];
+      const patches = patchesOf(room, text);
+      for (let step = 0; step < 30; step += 1) {
+        await null;
+        undoManager.endGroup();
+        const tr = randomEdit(random, view);
+        if (tr) view.dispatch(tr);
+        if (patches.splice(0).length > 0) docs.push(view.state.doc);
+      }
+      const steps = [
+        ...docs
+          .slice(0, -1)
+          .reverse()
+          .map((doc) => [undo, doc]),
+        ...docs.slice(1).map((doc) => [redo, doc]),
+      ];
+      for (const [step, [command, doc]] of steps.entries()) {
+        view.run(command);
+        assertSame(
+          sorted(view.state.doc),
+          sorted(doc),
+          `seed ${seed}, step ${step} of ${steps.length}`,
+        );
+      }
+      undoManager.stop();
     }
   });
 

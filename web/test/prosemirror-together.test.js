@@ -2,13 +2,29 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { baseKeymap, setBlockType } from "prosemirror-commands";
-import { wrapInList } from "prosemirror-schema-list";
+import {
+  baseKeymap,
+  joinBackward,
+  lift,
+  setBlockType,
+  toggleMark,
+  wrapIn,
+} from "prosemirror-commands";
+import { sinkListItem, splitListItem, wrapInList } from "prosemirror-schema-list";
 import { addColumnAfter, addRowAfter, tableEditing } from "prosemirror-tables";
 import { redo, richTextDoc, undo } from "syncline/prosemirror";
 import { assertSame, end, openEditor, tiptap, write } from "./support/headless.js";
 import { openClient, seeded, startHub } from "./support/hub.js";
-import { basic, narrow, pick, randomEdit, wide } from "./support/prosemirror.js";
+import {
+  basic,
+  isInPair,
+  narrow,
+  pick,
+  randomEdit,
+  randomSelection,
+  strict,
+  wide,
+} from "./support/prosemirror.js";
 
 const SEEDS = Number(process.env.SEEDS ?? 3);
 
@@ -106,6 +122,57 @@ test("a refused edit is taken back, and the selection stays", async (t) => {
   assert.equal(reader.room.drafts().length, 3);
 });
 
+test("a refused character leaves the caret between whole characters", async (t) => {
+  const hub = await startHub(t, { keys: true });
+  const writer = await join(t, hub, { token: hub.token("wanda", "--write", "*") });
+  writer.type("a😁b");
+  await converge(writer);
+  const reader = await join(t, hub, { token: hub.token("rita", "--read", "*") });
+  reader.select(2);
+  reader.type("😀😀");
+  reader.select(4);
+  await converge(reader);
+  assert.deepEqual([reader.shown(), reader.state.selection.head], ['paragraph("a😁b")', 2]);
+});
+
+for (let seed = 0; seed < SEEDS; seed += 1) {
+  test(`no character is lost or doubled while blocks change: seed ${seed}`, async (t) => {
+    const random = seeded(100 + seed);
+    const views = await pairAt(t, [end()], () => ({ schema: wide }));
+    const { blockquote, bullet_list, code_block, heading, list_item } = wide.nodes;
+    const commands = [baseKeymap.Enter, baseKeymap.Enter, joinBackward, lift, wrapIn(blockquote)];
+    commands.push(wrapInList(bullet_list), splitListItem(list_item), sinkListItem(list_item));
+    commands.push(setBlockType(heading), setBlockType(code_block), toggleMark(wide.marks.em));
+    const entered = [];
+    const commit = (view) => {
+      const { head } = view.state.selection;
+      assert.equal(view.state.doc.textBetween(head - 1, head), "k");
+      entered.push(String.fromCodePoint(0x20000 + entered.length));
+      view.dispatch(view.state.tr.insertText(entered.at(-1), head - 1, head));
+      view.composing = false;
+      view.dispatch(view.state.tr);
+    };
+    for (let step = 0; step < 300; step += 1) {
+      const view = pick(random, views);
+      if (view.composing) {
+        commit(view);
+      } else if (random(2) === 0) {
+        view.select(randomSelection(random, view.state.doc).head);
+        view.composing = true;
+        view.type("k");
+      } else {
+        view.run(pick(random, commands));
+      }
+      await (random(4) === 0 ? pick(random, views).room.sync() : null);
+    }
+    views.filter((view) => view.composing).forEach(commit);
+    await converge(...views);
+    for (const { state } of views) {
+      assert.deepEqual(state.doc.textContent.match(/\S/gu).sort(), entered);
+    }
+  });
+}
+
 function act(random, view) {
   const choice = random(12);
   if (choice < 2) return view.run(choice === 0 ? undo : pick(random, [undo, redo]));
@@ -120,18 +187,19 @@ function act(random, view) {
 }
 
 for (let seed = 0; seed < SEEDS; seed += 1) {
-  test(`editors of four schemas converge under random edits: seed ${seed}`, async (t) => {
+  test(`editors of five schemas converge under random edits: seed ${seed}`, async (t) => {
     const [hub, random] = [await startHub(t, { keys: true }), seeded(seed)];
     const text = seed % 3 === 2 ? { key: "body", path: "/notes" } : "body";
     const writer = hub.token("wanda", "--write", "*");
     const views = [];
-    for (const schema of [basic, tiptap, wide, narrow]) {
+    for (const schema of [basic, tiptap, wide, narrow, strict]) {
       views.push(await join(t, hub, { token: writer, schema, text }));
     }
     // All that this one does is rolled back.
     views.push(await join(t, hub, { token: hub.token("rita", "--read", "*"), schema: wide, text }));
     const check = (view, label) => {
       view.state.doc.check();
+      assert.ok(!isInPair(view.state.doc, view.state.selection.head), label);
       if (view.composing) return;
       assertSame(view.state.doc, richTextDoc(view.room, text, view.state.schema), label);
     };

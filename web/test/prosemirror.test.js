@@ -247,6 +247,32 @@ test("undo takes typing back together, a paste alone, and restores the selection
   assert.equal(view.run(redo), false);
 });
 
+test("an undo does not wait for a composition", async (t) => {
+  const room = await openRoom(t);
+  write(room, { text: "one two" }, end());
+  const view = openEditor(t, room);
+  view.select(5, 8);
+  view.composing = true;
+  view.type("😀");
+  assert.equal(view.run(undo), true);
+  assert.equal(view.shown(), 'paragraph("one two")');
+  assert.deepEqual(view.state.selection.toJSON(), { type: "text", anchor: 5, head: 8 });
+});
+
+test("a composition that has waited is saved when its editor goes", async (t) => {
+  const room = await openRoom(t);
+  write(room, { text: "one two" }, end());
+  const view = openEditor(t, room);
+  view.select(4);
+  view.composing = true;
+  view.type("k");
+  edit(room, (text) => text.insert(0, "zero "));
+  view.dispatch(view.state.tr.insertText("か", 4, 5));
+  assert.equal(view.shown(), 'paragraph("oneか two")');
+  view.destroy();
+  assert.equal(room.html("body"), "<p>zero oneか two</p>");
+});
+
 test("the history outlives a change of plugins, and a read-only editor has none", async (t) => {
   const room = await openRoom(t);
   const view = openEditor(t, room);

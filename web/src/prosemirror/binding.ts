@@ -42,6 +42,8 @@ export class Binding {
   #behind: EditorState | undefined;
   #areCaretsStale = true;
   #isHolding = false;
+  /** An undo is shown at once, even if that ends a composition. */
+  #isReverting = false;
   #poll: ReturnType<typeof setTimeout> | undefined;
 
   constructor(view: EditorView, target: Target, options: SharedRichTextOptions) {
@@ -82,7 +84,8 @@ export class Binding {
     clearTimeout(this.#poll);
     if (composing) this.#poll = setTimeout(() => this.settle(), COMPOSITION_POLL_MS);
     const isEdited = state.doc !== this.#shown?.doc;
-    this.#isHolding = composing && (this.#isHolding || (!isEdited && this.#wouldDisturb()));
+    const mayHold = composing && !this.#isReverting;
+    this.#isHolding = mayHold && (this.#isHolding || (!isEdited && this.#wouldDisturb()));
     if (this.#isHolding) return;
     const trail = trailTo(state.doc);
     endTrail(state.doc);
@@ -93,22 +96,21 @@ export class Binding {
 
   can(way: "undo" | "redo"): boolean {
     const { manager } = this.#history;
-    return (
-      !this.#isHolding &&
-      this.#view.editable &&
-      (way === "undo" ? manager.canUndo : manager.canRedo)
-    );
+    return this.#view.editable && (way === "undo" ? manager.canUndo : manager.canRedo);
   }
 
   revert(way: "undo" | "redo"): void {
-    const selection = this.#attempt(() => {
-      this.#noteSelection(this.#view.state.selection);
-      return this.#history.manager[way]()?.selection;
-    });
-    if (!selection || !this.#target.isAt(selection.key, selection.path)) return;
-    const { tr } = this.#view.state;
-    const restored = selectionAt(tr.doc, this.#layout, [selection.anchor, selection.head]);
-    this.#view.dispatch(tr.setSelection(restored).scrollIntoView());
+    this.#isReverting = true;
+    try {
+      this.settle();
+      this.#attempt(() => {
+        this.#noteSelection(this.#view.state.selection);
+        const selection = this.#history.manager[way]()?.selection;
+        if (selection && this.#target.isAt(selection.key, selection.path)) this.#select(selection);
+      });
+    } finally {
+      this.#isReverting = false;
+    }
   }
 
   destroy(): void {
@@ -121,6 +123,12 @@ export class Binding {
     this.#carets.hide();
     // When the editor gets other plugins, the next binding takes the history over first.
     queueMicrotask(() => this.#history.release());
+  }
+
+  #select({ anchor, head }: { anchor: number; head: number }): void {
+    const { tr } = this.#view.state;
+    const selection = selectionAt(tr.doc, this.#layout, [anchor, head]);
+    this.#view.dispatch(tr.setSelection(selection).scrollIntoView());
   }
 
   #roomChanged(): void {

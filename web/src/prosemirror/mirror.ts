@@ -121,11 +121,15 @@ export class Mirror {
   }
 }
 
-/** The range in which two texts differ, as a `StepMap` takes it. */
+const isLowSurrogate = (unit = "") => unit >= "\udc00" && unit <= "\udfff";
+
+/** The range of whole characters in which two texts differ, as a `StepMap` takes it. */
 function difference(old: string, now: string, offset: number): number[] {
   const most = Math.min(old.length, now.length);
   let [start, end] = [0, 0];
   while (start < most && old[start] === now[start]) start += 1;
+  if (isLowSurrogate(old[start])) start -= 1;
   while (start + end < most && old.at(-1 - end) === now.at(-1 - end)) end += 1;
+  if (isLowSurrogate(old[old.length - end])) end -= 1;
   return old === now ? [] : [offset + start, old.length - start - end, now.length - start - end];
 }

@@ -50,6 +50,25 @@ export const narrow = new Schema({
   marks: { em: {} },
 });
 
+function isSide(side) {
+  if (side !== "left" && side !== "right") throw new RangeError(`${side} is no side`);
+}
+
+/** Nodes that need just the right children, as a merge will not leave them. */
+export const strict = new Schema({
+  nodes: {
+    doc: { content: "section+" },
+    section: { content: "heading block*" },
+    paragraph: { group: "block", content: "inline*" },
+    heading: { content: "text*", attrs: { level: { default: 1 } } },
+    blockquote: { group: "block", content: "paragraph{1,2} caption" },
+    caption: { content: "text*", attrs: { side: { default: "left", validate: isSide } } },
+    text: { group: "inline" },
+    footnote: { group: "inline", inline: true, atom: true, content: "text*", marks: "" },
+  },
+  marks: { em: {} },
+});
+
 export const pick = (random, list) => list[random(list.length)];
 
 /** The position just after some text. */
@@ -81,11 +100,13 @@ function attrsFor(random, type) {
   return Object.fromEntries(Object.entries(values).filter(([name]) => type.spec.attrs?.[name]));
 }
 
+export const isInPair = (doc, pos) =>
+  /^[\udc00-\udfff]/.test(doc.resolve(pos).nodeAfter?.text ?? "");
+
 export function randomSelection(random, doc) {
   const from = random(doc.content.size + 1);
   const to = random(3) === 0 ? Math.min(from + random(12), doc.content.size) : from;
-  const isInPair = (pos) => /^[\udc00-\udfff]/.test(doc.resolve(pos).nodeAfter?.text ?? "");
-  const [$from, $to] = [from, to].map((pos) => doc.resolve(isInPair(pos) ? pos - 1 : pos));
+  const [$from, $to] = [from, to].map((pos) => doc.resolve(isInPair(doc, pos) ? pos - 1 : pos));
   return from === to ? Selection.near($from) : TextSelection.between($from, $to);
 }
 
@@ -96,7 +117,8 @@ export function randomCommand(random, schema) {
   const item = schema.nodes.list_item ?? schema.nodes.listItem;
   const edit = (change) => (state, dispatch) => dispatch(change(state.tr, state));
   const withAttrs = (command, type) => command(type, attrsFor(random, type));
-  const type = () => edit((tr) => tr.insertText(pick(random, ["a", "word ", "é😀", "xy"])));
+  const type = () =>
+    edit((tr) => tr.insertText(pick(random, ["a", "word ", "é😀", "xy", "😁", "🈀"])));
   const makers = [
     type,
     type,

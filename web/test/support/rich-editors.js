@@ -92,6 +92,8 @@ async function type(person, random, keys, fresh) {
     const choice = random(6);
     if (choice < 3) {
       await person.keys.press(pick(random, keys));
+      // ProseMirror hears of a move after the key, and drops text that a browser puts beside a table.
+      await person.run(() => new Promise(requestAnimationFrame));
       continue;
     }
     if (choice === 3) for (const text of ["k", "ka"]) await person.compose(text);
