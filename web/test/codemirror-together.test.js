@@ -108,28 +108,30 @@ test("an app's undo manager is used, and outlives the editor", async (t) => {
   const { join } = await scene(t, "text");
   const ann = await join({ text: null });
   await ann.run(() => {
-    window.undoManager = room.undoManager({ prefixes: [""] });
+    window.undoManager = room.undoManager({ prefixes: [""], pause: 600_000 });
     mount("body", { undoManager });
   });
   await ann.select(4);
-  await ann.keys.type("s");
+  await ann.keys.type("ile");
   await ann.run(() => void room.edit((tx) => tx.add("likes", 1)));
   await ann.keys.press("Control+z");
-  assert.deepEqual(await ann.run(() => [room.get("likes"), room.get("body")]), [0, "texts"]);
+  assert.deepEqual(await ann.run(() => [room.get("likes"), room.get("body")]), [0, "textile"]);
   await ann.run(() => view.destroy());
   assert.equal(await ann.run(() => undoManager.undo() && room.get("body")), "text");
 });
 
-test("a composition survives remote edits, in its own line too", needsCdp, async (t) => {
-  const { room, edit, join } = await scene(t, "top\nleft right\nend");
-  const ann = await join();
+async function composeAmidEdits(t, isAndroid) {
+  const end = "end ".repeat(40);
+  const { room, edit, join } = await scene(t, `top\nleft right\n${end}`);
+  const ann = await join({ isAndroid });
+  assert.equal(await ann.run(() => view.contentDOM.editContext !== null), isAndroid);
   const ime = await inputMethodOf(ann);
   await ann.select(9);
   await ime.compose("に");
   await ann.sync();
 
   await edit((tx) => tx.text("body").insert(0, "new\n"));
-  await ann.shows("new\ntop\nleft にright\nend");
+  await ann.shows(`new\ntop\nleft にright\n${end}`);
   await ime.compose("にほ");
   await ann.sync();
   await edit((tx) => {
@@ -142,15 +144,37 @@ test("a composition survives remote edits, in its own line too", needsCdp, async
   room.presence.set({ selection: { key: "body", anchor, head } });
   await ann.sync();
   await ann.page.waitForFunction(() => room.presence.others().length > 0);
-  assert.equal(await ann.text(), "new\ntop\nleft にほright\nend!");
+  assert.equal(await ann.text(), `new\ntop\nleft にほright\n${end}!`);
 
   await ime.compose("にほん");
   assert.equal(await ann.run(() => view.composing), true);
   await ime.commit("日本");
   await ann.catchesUp();
   await ann.keys.type("語");
-  await ann.shows("new\ntop\nLEFT <日本語>right\nend!");
+  await ann.shows(`new\ntop\nLEFT <日本語>right\n${end}!`);
   await ann.seesCarets([["", 13]]);
+}
+
+test("a composition survives remote edits, in its own line too", needsCdp, (t) =>
+  composeAmidEdits(t, false),
+);
+
+test("a composition in an EditContext survives remote edits", needsCdp, (t) =>
+  composeAmidEdits(t, true),
+);
+
+test("a composition in an EditContext can grow at the end of the text", needsCdp, async (t) => {
+  const { edit, join } = await scene(t, "top\nend");
+  const ann = await join({ isAndroid: true });
+  const ime = await inputMethodOf(ann);
+  await ann.select(7);
+  await ime.compose("k");
+  await edit((tx) => tx.text("body").insert(0, "new "));
+  await ann.sync();
+  await ime.compose("ka");
+  await ime.commit("か");
+  await ann.catchesUp();
+  await ann.shows("new top\nendか");
 });
 
 test("a composition survives the deletion of its line, and of its cell", needsCdp, async (t) => {
@@ -256,7 +280,7 @@ const SEEDS = Number(process.env.SEEDS ?? 2);
 for (let seed = 1; seed <= SEEDS; seed++) {
   test(`two people's typing converges, offline and back: seed ${seed}`, async (t) => {
     const { hub, room, join } = await scene(t, "1\r\n2\n3");
-    const people = [await join(), await join()];
+    const people = [await join(), await join({ isAndroid: !isFirefox && seed % 2 === 0 })];
     const randoms = people.map((_, index) => seeded(seed * 10 + index));
     const scalars = [0x4e00, 0x20000];
     const round = async (keys) => {

@@ -127,7 +127,7 @@ test("two editors on one text show each other's edits, and share one history", a
   await ann.keys.press("Backspace");
   await ann.run(() => mount("body"));
   await ann.select(0);
-  await ann.keys.type("> ");
+  await ann.keys.insertText("> ");
   const texts = () => ann.run(() => views.map((view) => view.state.doc.toString()));
   assert.deepEqual(await texts(), ["> one", "> one"]);
 
@@ -172,7 +172,7 @@ test("an editor in a document stays with its text, wherever that moves", async (
   await edit((tx) => tx.document("board").text("/cards/0/notes").push("s"));
   await edit((tx) => tx.document("board").text("/cards/1/notes").insert(0, "all "));
   await ann.sync();
-  await ann.keys.type("!?");
+  await ann.keys.insertText("!?");
   await ann.keys.press("Control+z");
   await ann.keys.type(".");
   await ann.sync();

@@ -8,6 +8,7 @@ import type { Room } from "../room.js";
 import type { UndoManager } from "../undo.js";
 import { caretLayer, drawCarets } from "./caret-layer.js";
 import { inWholeScalars, splitAround } from "./changes.js";
+import { heldByComposition } from "./composition.js";
 import { type History, historyOf } from "./history.js";
 import { RoomText } from "./room-text.js";
 
@@ -152,9 +153,8 @@ export class Binding implements PluginValue {
   #show(): void {
     if (this.#unshown.empty && !this.#areCaretsStale) return;
     const { state, compositionStarted } = this.#view;
-    // A browser drops its composition when the text node changes, and one node may be a whole line.
     const [changes, rest] = compositionStarted
-      ? splitAround(this.#unshown, state.doc.lineAt(state.selection.main.head))
+      ? splitAround(this.#unshown, heldByComposition(this.#view))
       : [this.#unshown, ChangeSet.empty(this.#unshown.newLength)];
     clearTimeout(this.#poll);
     if (!rest.empty) this.#poll = setTimeout(() => this.#roomChanged(), COMPOSITION_POLL_MS);

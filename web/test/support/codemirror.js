@@ -28,8 +28,9 @@ export function withEditors() {
     };
     if (body) await edit((tx) => tx.text("body").insert(0, body));
     /** With `beside`, in another tab of that person's profile. */
-    const join = async ({ text = "body", beside, ...options } = {}) => {
+    const join = async ({ text = "body", beside, isAndroid, ...options } = {}) => {
       const profile = beside?.profile ?? (await openProfile(t, browser, site));
+      if (isAndroid) await profile.context.addInitScript(passForAndroid);
       const page = await profile.openTab();
       await page.evaluate((options) => connect(options), { hub: hub.url, ...options });
       if (text) await page.evaluate((text) => mount(text), text);
@@ -37,6 +38,12 @@ export function withEditors() {
     };
     return { hub, room, edit, join };
   };
+}
+
+/** There CodeMirror takes its input from an `EditContext`, and not from the page. */
+function passForAndroid() {
+  const value = navigator.userAgent.replace("Linux", "Linux; Android 14");
+  Object.defineProperty(navigator, "userAgent", { value });
 }
 
 function personAt(page) {
