@@ -73,7 +73,11 @@ export async function openProfile(t, browser, site) {
     context,
     async openTab() {
       const page = await context.newPage();
-      page.on("pageerror", (error) => errors.push(error));
+      // Firefox counts a socket that fails as the page's error.
+      page.on(
+        "pageerror",
+        (error) => /^Firefox can.t|was interrupted/.test(error.message) || errors.push(error),
+      );
       await page.goto(site.url);
       return page;
     },
