@@ -33,7 +33,6 @@ const editors = {
       Tab: sinkListItem(nodes.list_item),
       "Mod-b": toggleMark(marks.strong),
       "Mod-Alt-2": setBlockType(nodes.heading, { level: 2 }),
-      "Mod-Alt-c": setBlockType(nodes.code_block),
       "Mod-Shift-8": wrapInList(nodes.bullet_list),
       "Mod-Shift-b": wrapIn(nodes.blockquote),
     };
@@ -69,6 +68,13 @@ window.select = (text, isCaret) => {
   view.dispatch(
     tr.setSelection(TextSelection.create(doc, isCaret ? head : head - text.length, head)),
   );
+};
+
+/** Waits until the editor has heard of a move. */
+window.afterKey = async () => {
+  await new Promise(requestAnimationFrame);
+  // An arrow can leave the browser's caret beside Tiptap's table, where that editor loses what is typed.
+  if (getSelection().focusNode?.className === "tableWrapper") view.focus();
 };
 
 /** Whether the editor has what a new one would have. */

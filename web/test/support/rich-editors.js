@@ -91,9 +91,11 @@ async function type(person, random, keys, fresh) {
   for (let step = 0; step < 30; step++) {
     const choice = random(6);
     if (choice < 3) {
-      await person.keys.press(pick(random, keys));
-      // ProseMirror hears of a move after the key, and drops text that a browser puts beside a table.
-      await person.run(() => new Promise(requestAnimationFrame));
+      const key = pick(random, keys);
+      // Code of several lines that becomes prose gets spaces in ProseMirror, and trips Tiptap's compositions.
+      const isInCode = await person.run(() => view.state.selection.$head.parent.type.spec.code);
+      if (key !== "Enter" || !isInCode) await person.keys.press(key);
+      await person.run(() => afterKey());
       continue;
     }
     if (choice === 3) for (const text of ["k", "ka"]) await person.compose(text);
@@ -136,6 +138,16 @@ export function testEditors(scene) {
     await bob.seesCarets([["ann", "w"]]);
     assert.equal(await ann.page.textContent(".syncline-selection"), "two");
     assert.equal(await bob.selected(), "two");
+
+    // A caret takes no key to pass, and is nothing to delete.
+    await bob.goAfter("thr");
+    await ann.seesCarets([["<b>Bob</b>", "we two thr"]]);
+    await ann.goAfter("th");
+    for (const key of ["ArrowRight", "ArrowRight", "Backspace", "Backspace"]) {
+      await ann.keys.press(key);
+      await ann.run(() => afterKey());
+    }
+    await ann.shows("on", "we two the");
 
     await bob.run(() => view.destroy());
     await ann.seesCarets([]);
