@@ -21,7 +21,7 @@ use crate::storage_error::StorageError;
 use crate::{Edit, Ticket};
 
 /// A run is unpacked whole, so this bounds what looking at one of its saves costs.
-const LONGEST_RUN: usize = 4096;
+pub(crate) const LONGEST_RUN: usize = 4096;
 const LARGEST_RUN_BYTES: usize = 2 << 20;
 
 /// One save, with what the app asked for.

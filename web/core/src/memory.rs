@@ -1,63 +1,44 @@
 //! An allocator that grows the memory geometrically, since each growth can set off a garbage collection.
 #![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::arch::wasm32::memory_size;
-use std::hint::black_box;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::alloc::Layout;
+use std::arch::wasm32::{memory_grow, memory_size};
+use std::ptr::NonNull;
+
+use talc::base::Talc;
+use talc::base::binning::Binning;
+use talc::cell::TalcSyncCell;
+use talc::source::Source;
+use talc::wasm::WasmBinning;
 
 const PAGE_BYTES: usize = 64 << 10;
-const LEAST_SPARE_BYTES: usize = 4 << 20;
-const MOST_SPARE_BYTES: usize = 256 << 20;
+const LEAST_SPARE_PAGES: usize = 64;
+const MOST_SPARE_PAGES: usize = 4096;
 
+#[derive(Debug)]
 struct Growing {
-    pages: AtomicUsize,
+    heap_end: Option<NonNull<u8>>,
 }
 
 #[global_allocator]
-static ALLOCATOR: Growing = Growing { pages: AtomicUsize::new(0) };
+static ALLOCATOR: TalcSyncCell<Growing, WasmBinning> =
+    TalcSyncCell::new_wasm(Growing { heap_end: None });
 
-impl Growing {
-    #[inline]
-    fn after<T>(&self, allocated: T) -> T {
-        if memory_size::<0>() != self.pages.load(Ordering::Relaxed) {
-            self.reserve();
-        }
-        allocated
-    }
-
-    /// The system's allocator keeps what it has been given back.
-    #[cold]
-    fn reserve(&self) {
-        let spare =
-            (memory_size::<0>() / 2 * PAGE_BYTES).clamp(LEAST_SPARE_BYTES, MOST_SPARE_BYTES);
-        if let Ok(layout) = Layout::array::<u8>(spare) {
-            // SAFETY: the layout is not empty, and only a block that was allocated with it is freed.
-            unsafe {
-                let block = black_box(System.alloc(layout));
-                if !block.is_null() {
-                    System.dealloc(block, layout);
-                }
+// SAFETY: it allocates nothing itself.
+unsafe impl Source for Growing {
+    fn acquire<B: Binning>(talc: &mut Talc<Self, B>, layout: Layout) -> Result<(), ()> {
+        let needed = (layout.size() + layout.align()).div_ceil(PAGE_BYTES) + 1;
+        let spare = (memory_size::<0>() / 2).clamp(LEAST_SPARE_PAGES, MOST_SPARE_PAGES);
+        let grow = |pages| Some((memory_grow::<0>(pages), pages)).filter(|it| it.0 != usize::MAX);
+        let (first, pages) = grow(needed + spare).or_else(|| grow(needed)).ok_or(())?;
+        let (start, bytes) = (first * PAGE_BYTES, pages * PAGE_BYTES);
+        // SAFETY: the pages are new, so nothing else uses them, and a heap is extended only into those that follow it.
+        talc.source.heap_end = unsafe {
+            match talc.source.heap_end.filter(|end| end.addr().get() == start) {
+                Some(end) => Some(talc.extend(end, start.saturating_add(bytes) as *mut u8)),
+                None => talc.claim(start as *mut u8, bytes),
             }
-        }
-        self.pages.store(memory_size::<0>(), Ordering::Relaxed);
-    }
-}
-
-// SAFETY: every block comes from the system's allocator, and goes back to it.
-unsafe impl GlobalAlloc for Growing {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's contract is passed on.
-        self.after(unsafe { System.alloc(layout) })
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's contract is passed on.
-        unsafe { System.dealloc(block, layout) }
-    }
-
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller's contract is passed on.
-        self.after(unsafe { System.realloc(block, layout, size) })
+        };
+        Ok(())
     }
 }

@@ -26,7 +26,7 @@ use super::undo::Undo;
 use super::view::View;
 use crate::cell::{CellMap, Confirmed, CrdtError, Visible};
 use crate::client::event::{Answer, Outcome};
-use crate::queued::{QueuedSave, Stretch};
+use crate::queued::QueuedSave;
 use crate::storage_error::StorageError;
 use crate::store::{ReplicaCommit, ReplicaRoom};
 use crate::{Archive, Draft, EditError, Limits, Ticket};
@@ -109,7 +109,7 @@ impl Content {
 
     pub(crate) fn enqueue(&mut self, queued: Arc<QueuedSave>) {
         self.guest.iter_mut().for_each(|guest| guest.add_save(&queued));
-        self.queue.push(Stretch::Save(queued));
+        self.queue.push_new(queued);
     }
 
     pub(crate) fn add_kept_draft(&mut self, draft: Draft) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Entry, Queue};
 use crate::Ticket;
-use crate::queued::Stretch;
+use crate::queued::{LONGEST_RUN, QueuedSave, Stretch};
 use crate::store::ReplicaCommit;
 
 /// How many stored saves may wait to be packed. Packing them rewrites their rows.
@@ -18,6 +18,8 @@ pub(super) struct Unstored {
     first: Ticket,
     /// Packing has not been tried from this one on, where a row starts.
     loose: Ticket,
+    /// Where the saves begin that have not been packed as a burst.
+    burst: Ticket,
     is_rewritten: bool,
     removed: Vec<Ticket>,
 }
@@ -50,6 +52,16 @@ impl Queue {
             }
         }
         Self { unstored: Unstored { first: next, loose: next, ..Unstored::default() }, ..queue }
+    }
+
+    /// Adds a save that has just been made. A burst between two commits is packed as it goes, so it takes little memory.
+    pub(crate) fn push_new(&mut self, queued: Arc<QueuedSave>) {
+        let (first, last) = (self.unstored.first.max(self.unstored.burst), queued.ticket);
+        self.push(Stretch::Save(queued));
+        if last.next() >= first.plus(LONGEST_RUN as u64) {
+            self.pack(first..=last);
+            self.unstored.burst = last.next();
+        }
     }
 
     pub(crate) fn has_new_saves(&self) -> bool {
