@@ -45,6 +45,11 @@ impl MadeDelta {
         Some(Self { key: key.clone(), kind: *kind, base64: STANDARD.encode(delta) })
     }
 
+    /// Another delta of the same cell.
+    pub(crate) fn holding(&self, delta: &LiveDelta) -> Self {
+        Self { key: self.key.clone(), kind: self.kind, base64: STANDARD.encode(delta.encode()) }
+    }
+
     pub(crate) fn decode(&self) -> Option<LiveDelta> {
         LiveDelta::decode(self.kind, &STANDARD.decode(&self.base64).ok()?).ok()
     }
@@ -100,6 +105,10 @@ impl Draft {
     /// The same work under another ticket, since it could not become a save.
     pub(crate) fn unmade(&self, id: Ticket, reason: Reason) -> Self {
         Self { id, save: None, reason, depends_on: None, ..self.clone() }
+    }
+
+    pub(crate) fn with_deltas(&self, deltas: Vec<MadeDelta>) -> Self {
+        Self { intent: Arc::new(Intent { deltas, ..Intent::clone(&self.intent) }), ..self.clone() }
     }
 
     pub(crate) fn deltas(&self) -> &[MadeDelta] {

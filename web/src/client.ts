@@ -1,7 +1,15 @@
 import { openSession } from "#platform";
 import { Admissions } from "./admissions.js";
 import { checkText, type ErrorCode, SynclineError } from "./errors.js";
-import { abortable, deferred, Listeners, type Stop, until, type WaitOptions } from "./listeners.js";
+import {
+  abortable,
+  deferred,
+  Listeners,
+  type Stop,
+  tell,
+  until,
+  type WaitOptions,
+} from "./listeners.js";
 import { type ClientOptions, settingsOf } from "./options.js";
 import type { Draft, HubInfo, RoomChange, Status, Transfer } from "./records.js";
 import { Room } from "./room.js";
@@ -62,16 +70,19 @@ export class Client {
 
   /** Opens a room from this disk, without waiting for the hub. From now on it syncs. */
   async room(name: string): Promise<Room> {
-    await this.#releases.get(checkText("name", name));
+    checkText("name", name);
     this.#life.signal.throwIfAborted();
     const open = this.#rooms.get(name);
     if (open) return open.room;
     const state = new RoomState(this.#session);
-    const room = abortable(this.#session.open(name, state), this.#life.signal).then(
-      (core) => new Room(name, core, state, this.#session, this.#watches),
-    );
+    const room = (async () => {
+      await this.#releases.get(name)?.catch(() => {});
+      this.#life.signal.throwIfAborted();
+      const core = await abortable(this.#session.open(name, state), this.#life.signal);
+      return new Room(name, core, state, this.#session, this.#watches);
+    })();
     this.#rooms.set(name, { state, room });
-    room.catch(() => this.#rooms.delete(name));
+    room.catch(() => this.#rooms.get(name)?.room === room && this.#rooms.delete(name));
     return room;
   }
 
@@ -79,14 +90,15 @@ export class Client {
   async release(name: string): Promise<void> {
     const open = this.#rooms.get(name);
     if (!open) return this.#releases.get(name);
+    const closed = new SynclineError("closed", `the room "${name}" has been released`);
     this.#rooms.delete(name);
+    open.state.end(closed);
     const released = (async () => {
       await open.room;
-      await open.state.ledger.allTaken();
-      await this.#session.release(name);
+      await open.state.ledger.allTaken().finally(() => this.#session.release(name));
     })().finally(() => {
-      open.state.dismiss(new SynclineError("closed", `the room "${name}" has been released`));
-      this.#releases.delete(name);
+      open.state.dismiss(closed);
+      if (this.#releases.get(name) === released) this.#releases.delete(name);
     });
     this.#releases.set(name, released);
     return released;
@@ -105,7 +117,24 @@ export class Client {
   /** Tells of those rooms, and then of each change to the list. */
   watchRooms(prefix: string, listener: (change: RoomChange) => void, options?: WaitOptions): Stop {
     const request = { method: "watchRooms", prefix: checkText("prefix", prefix) };
-    return until(options?.signal, this.#session.subscribe(request, listener));
+    const [listed, unconfirmed] = [new Set<string>(), new Set<string>()];
+    let isListed = false;
+    const take = (change: RoomChange): void => {
+      if (change.type === "listed") {
+        for (const name of unconfirmed) take({ type: "removed", name });
+        if (!isListed) tell(listener, change);
+        isListed = true;
+        return;
+      }
+      unconfirmed.delete(change.name);
+      if (listed.has(change.name) === (change.type === "added")) return;
+      listed[change.type === "added" ? "add" : "delete"](change.name);
+      tell(listener, change);
+    };
+    const restarted = () => {
+      for (const name of listed) unconfirmed.add(name);
+    };
+    return until(options?.signal, this.#session.subscribe(request, take, restarted));
   }
 
   /** Opens each of those rooms, now and as they appear, and releases those that go. */

@@ -5,6 +5,7 @@ import { parse, stringify } from "./json.js";
 import { abortable, type Stop, tell } from "./listeners.js";
 import type { Settings } from "./options.js";
 import type {
+  Amendment,
   ReplicaStatus,
   Report,
   Request,
@@ -78,6 +79,10 @@ export class DirectSession implements Session {
     // Only a room that has been released meanwhile refuses a stream.
     ended.catch(() => {});
     return cancel;
+  }
+
+  async amend<T>({ method, room, id }: Amendment, made: (ticket: number) => T): Promise<T> {
+    return made(this.core.room(room).amend(method, stringify(id)));
   }
 
   async open(room: string, listener: RoomListener): Promise<RoomCore> {

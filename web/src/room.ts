@@ -15,7 +15,7 @@ import { RoomPresence } from "./presence.js";
 import type { Archive, Draft, Edit, LogPage, QueuedSaves } from "./records.js";
 import type { RoomState } from "./room-state.js";
 import type { Save } from "./save.js";
-import type { Session } from "./session.js";
+import type { Amendment, Session } from "./session.js";
 import { Transaction } from "./transaction.js";
 import { UndoManager, type UndoOptions } from "./undo.js";
 import type { Watches, WatchListener, WatchOptions } from "./watches.js";
@@ -209,17 +209,21 @@ export class Room {
 
   /** Makes a draft's edits again, on the same characters and items, as a stored save that replaces it. */
   async retryDraft(draft: Draft | number): Promise<Save> {
-    await this.#state.ledger.allTaken();
-    const ticket = await this.#call<number>("retryDraft", { id: idOf(draft) });
-    const save = this.#state.ledger.follow(this.#session.isGuest ? undefined : ticket, ticket);
+    const { ledger } = this.#state;
+    await ledger.allTaken();
+    const save = await this.#amend("retryDraft", idOf(draft), (ticket) =>
+      ledger.follow(this.#session.isGuest ? undefined : ticket, ticket),
+    );
+    this.#watches.deliver();
     await save.stored();
     return save;
   }
 
   /** Removes a draft for good. */
   async discardDraft(draft: Draft | number): Promise<void> {
-    await this.#call("discardDraft", { id: idOf(draft) });
-    await this.#state.until(() => this.drafts().every(({ id }) => id !== idOf(draft)));
+    await this.#amend("discardDraft", idOf(draft), (ticket) =>
+      this.#state.ledger.stored({ ticket }),
+    );
   }
 
   /** What the replica has set aside to follow a restored hub, oldest first. */
@@ -227,8 +231,8 @@ export class Room {
     return this.#call("archives");
   }
 
-  discardArchive(id: number): Promise<void> {
-    return this.#call("discardArchive", { id });
+  async discardArchive(id: number): Promise<void> {
+    await this.#amend("discardArchive", id, (ticket) => this.#state.ledger.stored({ ticket }));
   }
 
   /** Calls `listener` with the saves that wait for their outcome: soon, and after each change. */
@@ -318,6 +322,16 @@ export class Room {
     if (this.#state.signal.aborted) return Promise.reject(this.#state.signal.reason);
     const call = this.#session.call<T>({ method, room: this.name, ...fields }, signal);
     return abortable(call, this.#state.signal);
+  }
+
+  async #amend<T>(
+    method: Amendment["method"],
+    id: number,
+    made: (ticket: number) => T,
+  ): Promise<T> {
+    const { signal } = this.#state;
+    signal.throwIfAborted();
+    return abortable(this.#session.amend({ method, room: this.name, id }, made), signal);
   }
 
   #subscribe<T>(method: string, listener: (item: T) => void): Stop {

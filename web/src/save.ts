@@ -130,7 +130,7 @@ export class Ledger {
     else saves?.end(outcome);
   }
 
-  async stored(save: Save): Promise<void> {
+  async stored(save: Pick<Save, "ticket">): Promise<void> {
     while (save.ticket === undefined || save.ticket >= this.#storedBefore) await this.#next();
   }
 

@@ -14,6 +14,13 @@ export interface Request {
   [field: string]: unknown;
 }
 
+/** A change to what a room holds beside its cells. It is made once, whichever tab leads. */
+export interface Amendment {
+  method: "retryDraft" | "discardDraft" | "discardArchive";
+  room: string;
+  id: number;
+}
+
 /** What a commit has changed in a room, or at its opening all of that. */
 export interface Report {
   room: string;
@@ -54,7 +61,10 @@ export interface Session {
   readonly hasHub: boolean;
   readonly blobs: BlobStore;
   call<T>(request: Request, signal?: AbortSignal): Promise<T>;
-  subscribe<T>(request: Request, listener: (item: T) => void): Stop;
+  /** `restarted` is called when the stream begins anew, with another host. */
+  subscribe<T>(request: Request, listener: (item: T) => void, restarted?: () => void): Stop;
+  /** Calls `made` with a ticket that is stored with the amendment, before any report of that ticket's outcome. */
+  amend<T>(amendment: Amendment, made: (ticket: number) => T): Promise<T>;
   /** Opens a room's cells. The listener has had its first report by then. */
   open(room: string, listener: RoomListener): Promise<RoomCore>;
   /** The app has made a save, or kept a draft. */

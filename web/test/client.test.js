@@ -156,3 +156,14 @@ test("only a hub with keys takes a page from another origin", async (t) => {
   socket.terminate();
   await assert.rejects(once(dial(await startHub(t)), "open"), /403/);
 });
+
+test("opening and releasing take effect in order, and a room that is leaving takes no edit", async (t) => {
+  const client = await openClient(t);
+  const [opened] = await Promise.all([client.room("r"), client.release("r")]);
+  assert.throws(() => opened.edit(() => {}), { code: "closed" });
+  const room = await client.room("r");
+  const [save, released] = [room.edit((tx) => tx.add("n", 1)), client.release("r")];
+  assert.throws(() => room.edit(() => {}), { code: "closed" });
+  assert.equal((await client.room("r")).get("n"), 1);
+  await Promise.all([save.stored(), released]);
+});

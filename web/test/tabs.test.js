@@ -1,42 +1,10 @@
 import assert from "node:assert/strict";
-import { after, before, test } from "node:test";
-import { isFirefox, launch, openProfile, serve } from "./support/browser.js";
+import { test } from "node:test";
 import { seeded, startHub } from "./support/hub.js";
+import { chromiumOnly, kill, openUser, shows, sync, type } from "./support/tabs.js";
 
-/** These need the DevTools protocol. */
-const chromiumOnly = { skip: isFirefox };
 /** No link comes back by a retry. */
 const timing = { firstRetry: 600_000, longestRetry: 600_000 };
-
-let [browser, site] = [];
-before(async () => {
-  [browser, site] = await Promise.all([launch(), serve("client.js")]);
-});
-after(async () => {
-  await browser.close();
-  site.close();
-});
-
-/** A profile, whose `tab()` opens a page with a client. */
-async function openUser(t, options) {
-  const { context, openTab } = await openProfile(t, browser, site);
-  const start = (page, own) => page.evaluate((it) => start(it), { ...options, ...own });
-  return {
-    context,
-    openTab,
-    async tab(own) {
-      const page = await openTab();
-      await start(page, own);
-      return page;
-    },
-    reload: (page) => page.reload().then(() => start(page)),
-  };
-}
-
-const shows = (page, key, value) => page.evaluate((it) => shows(...it), [key, value]);
-const type = (page, text) =>
-  page.evaluate((text) => room.edit((tx) => tx.text("t").push(text)).stored(), text);
-const sync = (page) => page.evaluate(() => room.sync());
 
 test("two browsers edit apart and together, through reloads", async (t) => {
   const hub = await startHub(t);
@@ -189,15 +157,7 @@ test("a save's outcome and a presence outlive the leading tab", async (t) => {
 const mishaps = {
   closed: { strike: (page) => page.close() },
   reloaded: { strike: (page) => page.reload() },
-  killed: {
-    options: chromiumOnly,
-    async strike(page) {
-      const crashed = page.waitForEvent("crash");
-      const tools = await page.context().newCDPSession(page);
-      tools.send("Page.crash").catch(() => {});
-      await crashed;
-    },
-  },
+  killed: { options: chromiumOnly, strike: kill },
   frozen: {
     options: chromiumOnly,
     async strike(page) {

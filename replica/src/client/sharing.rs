@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use syncline_crdt::packing::{Reader, Writer};
 use syncline_wire::native::{Cell, SaveId};
-use syncline_wire::{Key, Protobuf};
+use syncline_wire::{Epoch, Key, Protobuf};
 
 use crate::draft::MadeDelta;
 use crate::storage_error::StorageError;
@@ -23,6 +23,8 @@ pub struct Work {
     /// `None` if it is only kept.
     pub(crate) save: Option<SaveId>,
     pub(crate) deltas: Vec<MadeDelta>,
+    /// The generations of the cells that it edits, deletes or moves, where the hub has given them one.
+    pub(crate) generations: Vec<(Key, Epoch)>,
     pub(crate) deadline: Option<u64>,
     pub(crate) ties: Vec<Tie>,
     /// What the host has made in place of earlier work, which this and the rest of its batch may still name.
@@ -55,6 +57,8 @@ pub(crate) struct News {
     pub(crate) is_whole: bool,
     /// Whether the host takes no more saves of the writers that it has seen.
     pub(crate) retires_writers: bool,
+    /// The size of its queue and drafts.
+    pub(crate) held_bytes: usize,
     pub(crate) cells: Vec<CellNews>,
 }
 
@@ -87,6 +91,7 @@ impl News {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut bytes = Writer::default();
         bytes.byte(u8::from(self.is_whole) | u8::from(self.retires_writers) << 1);
+        bytes.number(self.held_bytes as u64);
         for CellNews { content, is_pending, is_rollback } in &self.cells {
             let (form, body) = match content {
                 Shown::Gone(key) => (0, key.as_str().into()),
@@ -105,7 +110,8 @@ impl News {
     }
 
     fn read(bytes: &mut Reader<'_>) -> Result<Self, Box<dyn std::error::Error>> {
-        let (flags, mut cells) = (bytes.byte()?, Vec::new());
+        let (flags, held_bytes, mut cells) =
+            (bytes.byte()?, bytes.number()?.try_into()?, Vec::new());
         while !bytes.is_empty() {
             let (flags, body) = (bytes.byte()?, bytes.bytes()?);
             let cell = || Cell::from_own_protobuf(Bytes::copy_from_slice(body));
@@ -116,6 +122,6 @@ impl News {
             };
             cells.push(CellNews { content, is_pending: flags & 1 > 0, is_rollback: flags & 2 > 0 });
         }
-        Ok(Self { is_whole: flags & 1 > 0, retires_writers: flags & 2 > 0, cells })
+        Ok(Self { is_whole: flags & 1 > 0, retires_writers: flags & 2 > 0, held_bytes, cells })
     }
 }

@@ -12,7 +12,7 @@ use syncline_replica::engine::{Engine, Inputs, Room, Transfer};
 use syncline_replica::{EditError, Principal, Ticket};
 use syncline_wire::native::{Blob, Json, Operation};
 use syncline_wire::{Epoch, RoomName};
-use web_time::{Instant, SystemTime};
+use web_time::Instant;
 
 use crate::error::Fault;
 use crate::js::{from_json, to_json};
@@ -157,10 +157,7 @@ async fn answer_in(room: &Room, request: Request, tell: Tell<'_>) -> Result<Stri
         "ready" => room.ready().await?,
         "sync" => room.sync().await?,
         "log" => return Ok(shown::log(&room.log(after).await?)),
-        "retryDraft" => return answer(room.retry_draft(id, SystemTime::now())?.ticket()),
-        "discardDraft" => _ = room.discard_draft(id)?,
         "archives" => return Ok(room.inspect(|_, room| shown::archives(room))),
-        "discardArchive" => _ = room.discard_archive(id)?,
         "queuedEdits" => return answer(room.inspect(|_, room| room.queued_edits(id))),
         "queue" => tell_all(room.queue().map(shown::queue), tell).await,
         "setPresence" => room.set_presence(state.as_deref().map(from_json::<Json>).transpose()?)?,

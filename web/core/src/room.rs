@@ -7,7 +7,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use syncline_replica::engine::{Detail, OpenEdit, Room};
-use syncline_replica::{DocumentEdit, Edit, EditError, RichEdit, Terms, Transaction, Unit};
+use syncline_replica::{
+    DocumentEdit, Edit, EditError, Replica, RichEdit, Terms, Transaction, Unit,
+};
 use syncline_wire::Key;
 use wasm_bindgen::prelude::*;
 use web_time::SystemTime;
@@ -137,6 +139,19 @@ impl RoomCore {
     /// Takes its edits back.
     pub fn abandon(&self) {
         self.open.take();
+    }
+
+    /// Carries out an `Amendment` of `session.ts`. It gives a ticket that is stored with it: a retry's own.
+    pub fn amend(&self, amendment: &str, id: &str) -> Result<f64, Fault> {
+        let (room, id) = (&self.room, from_json(id)?);
+        match amendment {
+            "retryDraft" => {
+                return Ok(room.retry_draft(id, SystemTime::now())?.ticket().get() as f64);
+            }
+            "discardDraft" => _ = room.discard_draft(id)?,
+            _ => _ = room.discard_archive(id)?,
+        }
+        Ok(room.share(Replica::bookmark)?.get() as f64)
     }
 
     /// Starts a watch, and gives its number.

@@ -67,6 +67,10 @@ class Database implements SharedStore {
     return this.#connection.tasks.run(() => this.#rooms.claim());
   }
 
+  term(): Promise<number> {
+    return this.#connection.tasks.run(() => this.#rooms.term());
+  }
+
   heads(): Promise<[room: string, head: Uint8Array][]> {
     return this.#connection.tasks.run(() => this.#rooms.heads());
   }

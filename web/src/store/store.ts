@@ -40,6 +40,8 @@ export interface Store {
 export interface SharedStore extends Store {
   /** Makes every later commit of any earlier writer fail. It gives a number that rises each time. */
   claim(): Promise<number>;
+  /** The number that the last claim gave. */
+  term(): Promise<number>;
   /** Small records that are no part of any room. */
   notes(): Promise<Map<string, string>>;
   /** Also sets notes in the same transaction, or with `undefined` removes them. */

@@ -7,6 +7,7 @@ import { abortable, deferred, type Stop, tell } from "../listeners.js";
 import type { Settings } from "../options.js";
 import type { StorageStatus } from "../records.js";
 import type {
+  Amendment,
   ReplicaStatus,
   Report,
   Request,
@@ -16,7 +17,7 @@ import type {
 } from "../session.js";
 import type { BlobStore, SharedStore } from "../store/store.js";
 import { Line } from "./line.js";
-import type { Failure, Tell } from "./messages.js";
+import type { Ask, Failure, Tell, Token } from "./messages.js";
 import { Visit } from "./visit.js";
 
 /** How long newer code waits for this tab's last saves, and for those of the other tabs. */
@@ -24,10 +25,16 @@ const HANDOVER_MILLISECONDS = 1000;
 
 /** A request that has no answer yet. It is made again of each new host. */
 interface Open {
-  request: Request;
-  json: string;
+  room: string | undefined;
+  ask(id: number): Ask;
   item?(item: string): void;
   end?(answer: string | undefined, failure: Failure | undefined): void;
+  restarted?(): void;
+}
+
+function opening(request: Request): Pick<Open, "room" | "ask"> {
+  const json = stringify(request);
+  return { room: request.room, ask: (id) => ({ type: "request", id, request: json }) };
 }
 
 function errorOf({ code, message }: Failure): SynclineError {
@@ -45,12 +52,14 @@ export class GuestSession implements Session {
   readonly #line: Line;
   readonly #visits = new Map<string, Visit>();
   readonly #requests = new Map<number, Open>();
-  /** What a host must be told that it keeps only in memory: each room's presence, and the token. */
-  readonly #standing = new Map<string, Request>();
+  /** The presence in each room, which a host keeps only in memory. */
+  readonly #presences = new Map<string | undefined, Request>();
   readonly #life = new AbortController();
   readonly #greeted = deferred<void>();
   #status: ReplicaStatus | undefined;
   #hostProblem: StorageStatus["problem"];
+  #taking = 0;
+  #token: Token | undefined;
   #lastId = 0;
 
   private constructor(settings: Settings, store: SharedStore, listener: SessionListener) {
@@ -75,9 +84,7 @@ export class GuestSession implements Session {
       await session.#line.open();
       await session.#greeted.promise;
       // The tab that was opened last is likely to have the freshest token.
-      if (settings.token !== undefined && !session.#line.ownHost) {
-        await session.call({ method: "reauthorize", token: settings.token });
-      }
+      session.#lend(settings.token);
       return session;
     } catch (error) {
       await (session ? session.close() : store.close());
@@ -109,50 +116,65 @@ export class GuestSession implements Session {
 
   async call<T>(request: Request, signal?: AbortSignal): Promise<T> {
     signal?.throwIfAborted();
-    const answered = deferred<string>();
-    const end: Open["end"] = (answer, failure) =>
-      failure ? answered.reject(errorOf(failure)) : answered.resolve(answer ?? "null");
-    const stop = this.#start({ request, json: stringify(request), end });
-    if (request.method === "setPresence") this.#standing.set(`presence ${request.room}`, request);
-    const answer = await abortable(abortable(answered.promise, this.#life.signal), signal).finally(
-      stop,
-    );
-    if (request.method === "reauthorize" && request.token) this.#standing.set("token", request);
-    return parse<T>(answer);
+    const answer = this.#answer(opening(request), parse<T>, signal);
+    if (request.method === "setPresence") this.#presences.set(request.room, request);
+    if (request.method !== "reauthorize") return answer;
+    return answer.then((done) => {
+      this.#lend(request.token as string | undefined);
+      return done;
+    });
   }
 
-  subscribe<T>(request: Request, listener: (item: T) => void): Stop {
+  amend<T>(amendment: Amendment, made: (ticket: number) => T): Promise<T> {
+    const ask = (id: number): Ask => ({ type: "amend", id, amendment });
+    return this.#answer({ room: amendment.room, ask }, (ticket) => made(Number(ticket)));
+  }
+
+  subscribe<T>(request: Request, listener: (item: T) => void, restarted?: () => void): Stop {
     const item = (json: string) => tell(listener, parse<T>(json));
-    return this.#start({ request, json: stringify(request), item });
+    return this.#start({ ...opening(request), item, restarted });
+  }
+
+  #lend(token: string | undefined): void {
+    if (token === undefined) return;
+    this.#token = { type: "token", token, givenAt: Date.now() };
+    this.#line.send(this.#token);
+  }
+
+  /** `read` runs before the next message is heard. */
+  #answer<T>(open: Open, read: (answer: string) => T, signal?: AbortSignal): Promise<T> {
+    const answered = deferred<T>();
+    const end: Open["end"] = (answer, failure) =>
+      failure ? answered.reject(errorOf(failure)) : answered.resolve(read(answer ?? "null"));
+    const stop = this.#start({ ...open, end });
+    return abortable(abortable(answered.promise, this.#life.signal), signal).finally(stop);
   }
 
   #start(open: Open): Stop {
     const id = ++this.#lastId;
     this.#requests.set(id, open);
-    const { room } = open.request;
-    if (room === undefined || this.#visits.get(room)?.isJoined !== false)
-      this.#sendRequest(id, open.json);
+    if (open.room === undefined || this.#visits.get(open.room)?.isJoined !== false) {
+      this.#line.send(open.ask(id));
+    }
     return () => {
       if (this.#requests.delete(id)) this.#line.send({ type: "cancel", id });
     };
   }
 
-  #sendRequest(id: number, json: string): void {
-    this.#line.send({ type: "request", id, request: json });
-  }
-
   #askAgain(): void {
+    if (this.#token) this.#line.send(this.#token);
     for (const visit of this.#visits.values()) visit.join();
     this.#askAgainIn(undefined);
   }
 
   /** A room's requests wait until the host has opened it. */
   #askAgainIn(room: string | undefined): void {
-    for (const request of this.#standing.values()) {
-      if (request.room === room) this.#sendRequest(++this.#lastId, stringify(request));
-    }
-    for (const [id, { request, json }] of this.#requests) {
-      if (request.room === room) this.#sendRequest(id, json);
+    const presence = this.#presences.get(room);
+    if (presence) this.#line.send(opening(presence).ask(++this.#lastId));
+    for (const [id, open] of this.#requests) {
+      if (open.room !== room) continue;
+      open.restarted?.();
+      this.#line.send(open.ask(id));
     }
   }
 
@@ -163,8 +185,15 @@ export class GuestSession implements Session {
       case "status":
         this.#status = statusFrom(message.status);
         this.#hostProblem = message.problem;
+        this.#taking = message.taking;
         this.#greeted.resolve();
         break;
+      case "token":
+        if (message.givenAt >= (this.#token?.givenAt ?? 0)) this.#token = message;
+        return;
+      case "rejoin":
+        visit?.join();
+        return;
       case "refusal":
         this.#fail(errorOf(message.failure));
         return;
@@ -204,7 +233,11 @@ export class GuestSession implements Session {
     visit.opened.reject(error);
     visit.opened.promise.then(
       () => this.#fail(error),
-      () => this.#visits.delete(room),
+      () => {
+        if (this.#visits.get(room) !== visit) return;
+        this.#visits.delete(room);
+        this.#line.send({ type: "leave", room });
+      },
     );
   }
 
@@ -227,7 +260,7 @@ export class GuestSession implements Session {
 
   async release(room: string): Promise<void> {
     this.#visits.delete(room);
-    this.#standing.delete(`presence ${room}`);
+    this.#presences.delete(room);
     this.#line.send({ type: "leave", room });
     await this.core.request(++this.#lastId, stringify({ method: "release", room }), () => {});
   }
@@ -236,7 +269,11 @@ export class GuestSession implements Session {
     const status = this.#status as ReplicaStatus;
     const untaken = [...this.#visits.values()].reduce((sum, visit) => sum + visit.untaken, 0);
     return untaken > 0
-      ? { ...status, state: "pending", pending: status.pending + untaken }
+      ? {
+          ...status,
+          state: "pending",
+          pending: status.pending + Math.max(0, untaken - this.#taking),
+        }
       : status;
   }
 

@@ -5,13 +5,24 @@ import type { Stop } from "../listeners.js";
 import type { Settings } from "../options.js";
 import type { Report } from "../session.js";
 import type { SharedStore } from "../store/store.js";
-import { HostedRoom, type Notes, noteKey } from "./hosted-room.js";
-import { type Failure, namesOf, type Tell, type ToGuest, type ToHost } from "./messages.js";
+import { HostedRoom } from "./hosted-room.js";
+import {
+  type Ask,
+  type Failure,
+  namesOf,
+  type Tell,
+  type ToGuest,
+  type ToHost,
+  type Token,
+} from "./messages.js";
+import { Notes } from "./notes.js";
 import { Presences } from "./presences.js";
 
 interface Tab {
   post(message: ToGuest): void;
   requests: Map<number, Stop>;
+  /** The rooms that it has asked for and not left, each with its visit. */
+  visits: Map<string, number>;
   /** The status that it was last told. */
   status?: string;
   end: AbortController;
@@ -41,28 +52,37 @@ export class Host {
   readonly #tabs = new Map<string, Tab>();
   readonly #rooms = new Map<string, HostedRoom>();
   readonly #presences = new Presences((request) => this.#engine.ask(request));
-  /** The notes of tabs that have gone. */
-  readonly #forgotten = new Set<string>();
   #engine!: Engine;
   #notes!: Notes;
   #term = 0;
   #channel: BroadcastChannel | undefined;
   #isStopped = false;
+  /** Without space to claim the store, it only shows what is there. */
+  #hasClaim = true;
+  /** Why the last commit has failed. */
+  #failure: Failure | undefined;
+  #token: Omit<Token, "type">;
 
   private constructor(settings: Settings, store: SharedStore, own: OwnGuest) {
     this.#settings = settings;
     this.#store = store;
     this.#own = own;
     this.#names = namesOf(settings.store);
+    this.#token = { token: settings.token ?? "", givenAt: 0 };
   }
 
   static async start(settings: Settings, store: SharedStore, own: OwnGuest): Promise<Host> {
     const host = new Host(settings, store, own);
-    host.#term = await store.claim();
+    host.#term = await store.claim().catch(async (error) => {
+      if (store.status().problem !== "full") throw error;
+      host.#hasClaim = false;
+      // Between two terms, and later than any other such host's.
+      return (await store.term()) + Date.now() / 1e13;
+    });
     const [notes, locks] = await Promise.all([store.notes(), navigator.locks.query()]);
-    host.#notes = { stored: notes, due: new Map() };
+    host.#notes = new Notes(notes);
     const living = new Set(locks.held?.map(({ name }) => name));
-    host.#forgetNotes((tab) => !living.has(host.#names.tab(tab)));
+    host.#notes.forgetTabs((tab) => !living.has(host.#names.tab(tab)));
     host.#engine = await Engine.start(settings, store, {
       connect: (url) => new WebSocket(url),
       commit: (writes) => host.#commit(writes),
@@ -112,14 +132,46 @@ export class Host {
       case "cancel":
         this.#tabs.get(id)?.requests.get(message.id)?.();
         break;
+      case "token":
+        this.#takeToken(message);
+        break;
       case "join":
-        this.#join(id, message.room, message.visit, message.unanswered);
+        this.#join(id, message);
         break;
       case "works":
-        this.#rooms.get(message.room)?.take(id, message.works);
+        this.#inRoom(message.room, (room) => room.take(id, message.works));
+        break;
+      case "amend":
+        try {
+          this.#inRoom(message.amendment.room, (room) =>
+            room.amend(id, message.id, message.amendment),
+          );
+        } catch (error) {
+          this.#tell(id, { type: "answer", id: message.id, failure: failureOf(error) });
+        }
         break;
       case "leave":
         this.#leave(id, message.room);
+    }
+  }
+
+  #takeToken({ token, givenAt }: Token): void {
+    if (givenAt < this.#token.givenAt) return;
+    if (token !== this.#token.token)
+      this.#engine.ask({ method: "reauthorize", token }).catch(() => {});
+    this.#token = { token, givenAt };
+    for (const id of this.#tabs.keys()) this.#tell(id, { type: "token", token, givenAt });
+  }
+
+  /** An adoption may have released the room in the engine. Its guests then join it anew. */
+  #inRoom(name: string, work: (room: HostedRoom) => void): void {
+    const room = this.#rooms.get(name);
+    try {
+      if (room) work(room);
+    } catch (error) {
+      if (failureOf(error).code !== "closed") throw error;
+      this.#rooms.delete(name);
+      for (const tab of room?.visits.keys() ?? []) this.#tell(tab, { type: "rejoin", room: name });
     }
   }
 
@@ -129,7 +181,7 @@ export class Host {
     const post = (message: ToGuest) =>
       channel ? channel.postMessage(message) : queueMicrotask(() => this.#own.hear(message));
     end.signal.onabort = () => channel?.close();
-    this.#tabs.set(id, { post, requests: new Map(), end });
+    this.#tabs.set(id, { post, requests: new Map(), visits: new Map(), end });
     // The lock is free once the tab has gone, however it went.
     const gone = () => this.#dismiss(id);
     navigator.locks.request(this.#names.tab(id), { signal: end.signal }, gone).catch(() => {});
@@ -143,23 +195,22 @@ export class Host {
 
   #dismiss(id: string): void {
     const tab = this.#tabs.get(id);
-    for (const room of this.#rooms.keys()) this.#leave(id, room);
+    for (const room of tab?.visits.keys() ?? []) this.#leave(id, room);
     this.#tabs.delete(id);
     for (const cancel of tab?.requests.values() ?? []) cancel();
     tab?.end.abort();
-    this.#forgetNotes((other) => other === id);
-  }
-
-  #forgetNotes(hasGone: (tab: string) => boolean): void {
-    for (const key of [...this.#notes.stored.keys(), ...this.#notes.due.keys()]) {
-      if (hasGone(key.slice(0, key.indexOf(" ")))) this.#forgotten.add(key);
-    }
+    this.#notes.forgetTabs((other) => other === id);
   }
 
   #request(tab: string, id: number, request: string): void {
+    const pass = (item: string) => {
+      this.#tell(tab, { type: "item", id, item });
+      const step = JSON.parse(item);
+      if (step?.type === "released") this.#inRoom(step.name, (room) => room.cut());
+    };
+    this.#tabs.get(tab)?.requests.get(id)?.();
     const [answered, cancel] =
-      this.#presences.intercept(tab, request) ??
-      this.#engine.request(request, (item) => this.#tell(tab, { type: "item", id, item }));
+      this.#presences.intercept(tab, request) ?? this.#engine.request(request, pass);
     const requests = this.#tabs.get(tab)?.requests.set(id, cancel);
     answered
       .then(
@@ -167,38 +218,50 @@ export class Host {
         (error) => ({ failure: failureOf(error) }),
       )
       .then((result) => {
-        requests?.delete(id);
+        // It may have been made again since.
+        if (requests?.get(id) !== cancel) return;
+        requests.delete(id);
         this.#tell(tab, { type: "answer", id, ...result });
       });
   }
 
-  async #join(tab: string, name: string, visit: number, unanswered: number[]): Promise<void> {
+  async #join(tab: string, join: Ask & { type: "join" }): Promise<void> {
+    const { room: name, visit } = join;
+    this.#tabs.get(tab)?.visits.set(name, visit);
     try {
       await this.#engine.ask({ method: "open", room: name });
-      if (!this.#tabs.has(tab)) return;
+      this.#inRoom(name, (room) => room.cut());
       const tell = (to: string, message: Tell) => this.#tell(to, message);
       const room =
         this.#rooms.get(name) ??
         new HostedRoom(name, this.#engine.core.room(name), this.#notes, tell);
       this.#rooms.set(name, room);
-      room.join(tab, visit, unanswered);
+      if (this.#tabs.get(tab)?.visits.get(name) !== visit) return this.#dropIfUnvisited(name);
+      room.join(tab, join);
+      if (this.#failure) room.refuse(this.#failure);
     } catch (error) {
       this.#tell(tab, { type: "unjoined", room: name, visit, failure: failureOf(error) });
     }
   }
 
   #leave(tab: string, name: string): void {
-    const room = this.#rooms.get(name);
-    const visit = room?.visits.get(tab);
-    if (!room || visit === undefined) return;
-    room.leave(tab);
-    this.#forgotten.add(noteKey(tab, visit));
+    const visits = this.#tabs.get(tab)?.visits;
+    const visit = visits?.get(name);
+    if (visit === undefined) return;
+    visits?.delete(name);
+    this.#rooms.get(name)?.leave(tab);
+    this.#notes.forget(tab, visit);
     this.#presences.set(tab, name, undefined).catch(() => {});
-    if (room.visits.size > 0) return;
+    this.#dropIfUnvisited(name);
+  }
+
+  #dropIfUnvisited(name: string): void {
+    const isVisited = () => [...this.#tabs.values()].some(({ visits }) => visits.has(name));
+    if (isVisited() || !this.#rooms.has(name)) return;
     this.#rooms.delete(name);
     // The saves of a tab that has gone still go to the hub, so their room stays for as long as they do.
     const [, stop] = this.#engine.request(stringify({ method: "queue", room: name }), (queue) => {
-      const isWanted = this.#rooms.has(name);
+      const isWanted = isVisited();
       if (!isWanted && queue !== "[]" && this.#settings.hubs.length > 0) return;
       stop();
       if (!isWanted) this.#engine.ask({ method: "release", room: name }).catch(() => {});
@@ -206,30 +269,31 @@ export class Host {
   }
 
   async #commit(writes: Write[]): Promise<void> {
-    const { stored, due } = this.#notes;
-    const next = new Map(writes.map(({ room, nextTicket }) => [room, nextTicket]));
-    const notes = [...due].filter(([, { room, after }]) => after <= (next.get(room) ?? 0));
-    const forgotten = [...this.#forgotten];
-    const changes = new Map<string, string | undefined>(
-      notes.map(([key, { taken }]) => [key, taken]),
-    );
-    for (const key of forgotten) changes.set(key, undefined);
-    for (const { room } of writes) this.#rooms.get(room)?.cut();
-    await this.#store.commit(writes, changes).catch((error) => {
-      if (failureOf(error).code === "in_use" && !this.#isStopped) this.#own.deposed();
+    for (const { room } of writes) this.#inRoom(room, (room) => room.cut());
+    try {
+      if (!this.#hasClaim) await this.#claimLate();
+      await this.#notes.commit(writes, (changes) => this.#store.commit(writes, changes));
+      this.#failure = undefined;
+    } catch (error) {
+      const failure = failureOf(error);
+      if (failure.code === "in_use") {
+        if (!this.#isStopped) this.#own.deposed();
+      } else {
+        this.#failure = failure;
+        for (const room of this.#rooms.values()) room.refuse(failure);
+      }
       throw error;
-    });
-    for (const [key, note] of notes) {
-      stored.set(key, note.taken);
-      if (due.get(key) === note) due.delete(key);
-    }
-    for (const key of forgotten) {
-      for (const all of [stored, due, this.#forgotten]) all.delete(key);
     }
   }
 
+  /** Once there is space, it makes way for a host that has read the store under a claim. */
+  async #claimLate(): Promise<never> {
+    if (!this.#isStopped) await this.#store.claim();
+    throw new SynclineError("in_use", "the store is about to be written again");
+  }
+
   #report(report: Report): void {
-    this.#rooms.get(report.room)?.stored(report.stored);
+    this.#inRoom(report.room, (room) => room.stored(report.stored));
     const json = stringify(report);
     for (const id of this.#tabs.keys()) {
       const hasRoom = this.#rooms.get(report.room)?.visits.has(id);
@@ -250,8 +314,13 @@ export class Host {
       this.#store.status(),
       this.#term,
     ];
-    if (tab.status !== status + problem) tab.post({ type: "status", status, problem, term });
-    tab.status = status + problem;
+    const taking = [...tab.visits.keys()].reduce(
+      (sum, room) => sum + (this.#rooms.get(room)?.taking.get(id) ?? 0),
+      0,
+    );
+    const told = `${status} ${problem} ${taking}`;
+    if (tab.status !== told) tab.post({ type: "status", status, problem, taking, term });
+    tab.status = told;
     if (message) tab.post({ ...message, term });
   }
 
@@ -263,7 +332,10 @@ export class Host {
   async stop(): Promise<void> {
     this.#isStopped = true;
     this.#channel?.close();
-    for (const tab of this.#tabs.values()) tab.end.abort();
+    for (const { end, requests } of this.#tabs.values()) {
+      end.abort();
+      for (const cancel of requests.values()) cancel();
+    }
     await this.#engine.ask({ method: "close" });
   }
 }

@@ -1,5 +1,8 @@
 import type { RoomCore } from "../../wasm/core.js";
-import type { Tell } from "./messages.js";
+import { stringify } from "../json.js";
+import type { Amendment } from "../session.js";
+import type { Ask, Failure, Tell } from "./messages.js";
+import type { Notes } from "./notes.js";
 
 export const NOTHING_TAKEN = "[]";
 
@@ -8,16 +11,12 @@ export function takenFrom(json: string): { local: number; ticket: number }[] {
   return JSON.parse(json);
 }
 
-/** The notes that the tabs' store keeps, and those that the next commit is to set. */
-export interface Notes {
-  stored: Map<string, string>;
-  /** Each is written by the commit that has the saves before `after`. */
-  due: Map<string, { room: string; after: number; taken: string }>;
-}
-
-/** The note of a tab's last batch in a room. With it, a new host takes no work twice. */
-export function noteKey(tab: string, visit: number): string {
-  return `${tab} ${visit}`;
+/** A message that waits until the saves before `after` are on disk. */
+interface Held {
+  after: number;
+  send(): void;
+  /** Says that it will not come, if a tab cannot wait for the disk to recover. */
+  refuse?(failure: Failure): void;
 }
 
 /** One room at the host. A guest hears of a save only once it is on disk, and then in order. */
@@ -25,11 +24,13 @@ export class HostedRoom {
   /** The tabs that have asked for it, each with its visit, and those that have its cells. */
   readonly visits = new Map<string, number>();
   readonly #guests = new Set<string>();
+  /** How many of each tab's saves have been taken, without its having heard so. */
+  readonly taking = new Map<string, number>();
   readonly #name: string;
   readonly #core: RoomCore;
   readonly #notes: Notes;
   readonly #tell: (tab: string, message: Tell) => void;
-  readonly #held: { after: number; send(): void }[] = [];
+  #held: Held[] = [];
   #stored: number;
 
   constructor(
@@ -45,33 +46,51 @@ export class HostedRoom {
     this.#stored = JSON.parse(core.report(new Float64Array())).stored;
   }
 
-  join(tab: string, visit: number, unanswered: number[]): void {
+  join(tab: string, { room, visit, unanswered, isOpening }: Ask & { type: "join" }): void {
     this.leave(tab);
     this.visits.set(tab, visit);
     this.cut();
     const cells = this.#core.snapshot();
-    this.#hold(() => {
+    const send = () => {
       if (this.visits.get(tab) !== visit) return;
-      const taken = this.#notes.stored.get(noteKey(tab, visit)) ?? NOTHING_TAKEN;
+      const taken = this.#notes.get(tab, visit) ?? NOTHING_TAKEN;
       const tickets = [...unanswered, ...takenFrom(taken).map(({ ticket }) => ticket)];
       const report = this.#core.report(Float64Array.from(tickets));
       this.#guests.add(tab);
-      this.#tell(tab, { type: "joined", room: this.#name, visit, cells, taken, report });
-    });
+      this.#tell(tab, { type: "joined", room, visit, cells, taken, report });
+    };
+    const refuse = (failure: Failure) =>
+      this.#tell(tab, { type: "unjoined", room, visit, failure });
+    this.#hold(send, isOpening ? refuse : undefined);
   }
 
   leave(tab: string): void {
-    this.visits.delete(tab);
-    this.#guests.delete(tab);
+    for (const tabs of [this.visits, this.#guests, this.taking]) tabs.delete(tab);
   }
 
   take(tab: string, works: string): void {
     const visit = this.visits.get(tab);
     if (visit === undefined) return;
     const taken = this.#core.takeWorks(works);
-    const after = this.#core.nextTicket();
-    this.#notes.due.set(noteKey(tab, visit), { room: this.#name, after, taken });
+    this.#note(tab, visit, taken);
+    this.taking.set(tab, takenFrom(taken).length);
     this.cut({ tab, taken });
+  }
+
+  /** Answers with its ticket once it is stored, unless an earlier host has got that far. */
+  amend(tab: string, id: number, amendment: Amendment): void {
+    const earlier = this.#notes.get(tab, id);
+    const ticket = earlier ?? String(this.#core.amend(amendment.method, stringify(amendment.id)));
+    if (earlier === undefined) this.#note(tab, id, ticket);
+    this.cut();
+    this.#hold(() => {
+      this.#tell(tab, { type: "answer", id, answer: ticket });
+      if (earlier === undefined) return;
+      this.#tell(tab, {
+        type: "report",
+        report: this.#core.report(Float64Array.of(Number(ticket))),
+      });
+    });
   }
 
   /** Takes the news so far. They include the works of `author`. */
@@ -83,6 +102,7 @@ export class HostedRoom {
         const taken = tab === author?.tab ? author.taken : NOTHING_TAKEN;
         this.#tell(tab, { type: "news", room: this.#name, news, taken });
       }
+      if (author) this.taking.delete(author.tab);
     });
   }
 
@@ -92,8 +112,18 @@ export class HostedRoom {
     while (this.#held[0] && this.#held[0].after <= nextTicket) this.#held.shift()?.send();
   }
 
-  #hold(send: () => void): void {
-    this.#held.push({ after: this.#core.nextTicket(), send });
+  /** The disk is failing. */
+  refuse(failure: Failure): void {
+    for (const held of this.#held) held.refuse?.(failure);
+    this.#held = this.#held.filter((held) => !held.refuse);
+  }
+
+  #note(tab: string, id: number, note: string): void {
+    this.#notes.set(tab, id, { room: this.#name, after: this.#core.nextTicket(), note });
+  }
+
+  #hold(send: Held["send"], refuse?: Held["refuse"]): void {
+    this.#held.push({ after: this.#core.nextTicket(), send, refuse });
     this.stored(this.#stored);
   }
 }

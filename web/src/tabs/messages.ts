@@ -2,11 +2,19 @@
 
 import type { ErrorCode } from "../errors.js";
 import type { StorageStatus } from "../records.js";
+import type { Amendment } from "../session.js";
 import { FORMAT } from "../store/indexeddb.js";
 
 export interface Failure {
   code: ErrorCode;
   message: string;
+}
+
+/** The plain token that any tab has been given last. Each keeps it, for the next host. */
+export interface Token {
+  type: "token";
+  token: string;
+  givenAt: number;
 }
 
 /** From a guest to the host. A guest says all of it again to each new host. */
@@ -15,14 +23,20 @@ export type Ask =
   | { type: "ping" }
   | { type: "request"; id: number; request: string }
   | { type: "cancel"; id: number }
+  | { type: "amend"; id: number; amendment: Amendment }
+  | Token
   /** `visit` names this opening of the room, and `unanswered` are its saves without an outcome. */
-  | { type: "join"; room: string; visit: number; unanswered: number[] }
+  | { type: "join"; room: string; visit: number; unanswered: number[]; isOpening: boolean }
   | { type: "works"; room: string; works: string }
   | { type: "leave"; room: string };
 
 /** From the host to a guest. */
 export type Tell =
-  | { type: "status"; status: string; problem: StorageStatus["problem"] }
+  /** `taking` of this tab's saves are counted in the status, though it has not been told that they are taken. */
+  | { type: "status"; status: string; problem: StorageStatus["problem"]; taking: number }
+  | Token
+  /** The host has lost a room, which is to be joined again. */
+  | { type: "rejoin"; room: string }
   | { type: "pong" }
   | { type: "refusal"; failure: Failure }
   | { type: "item"; id: number; item: string }

@@ -35,7 +35,8 @@ export class Visit {
   join(): void {
     this.#isJoined = false;
     const unanswered = this.#listener.unanswered();
-    this.#send({ type: "join", room: this.#name, visit: this.number, unanswered });
+    const isOpening = this.#cells === undefined;
+    this.#send({ type: "join", room: this.#name, visit: this.number, unanswered, isOpening });
   }
 
   joined(

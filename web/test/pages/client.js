@@ -2,6 +2,8 @@
 
 import { Client } from "syncline";
 
+globalThis.Client = Client;
+
 globalThis.start = async (options) => {
   globalThis.client = await Client.open({ store: "notes", ...options });
   globalThis.room = await client.room("r");
@@ -21,3 +23,21 @@ globalThis.failureOf = async (work) => {
     return error.code ?? error.message;
   }
 };
+
+/** Holds up every commit to the store, until the function that it gives is called. */
+globalThis.holdStore = () =>
+  new Promise((resolve) => {
+    indexedDB.open("notes").onsuccess = ({ target }) => {
+      const heads = target.result.transaction("heads", "readwrite").objectStore("heads");
+      let isHeld = true;
+      const spin = () => {
+        heads.count().onsuccess = () => {
+          resolve(() => {
+            isHeld = false;
+          });
+          if (isHeld) spin();
+        };
+      };
+      spin();
+    };
+  });

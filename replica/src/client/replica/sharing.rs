@@ -14,7 +14,7 @@ use crate::client::room::content::Guest;
 use crate::client::sharing::{News, Taken, Tie, Work};
 use crate::storage_error::StorageError;
 use crate::store::{Renames, ReplicaRoom};
-use crate::{EditError, Terms, Ticket};
+use crate::{Draft, EditError, Terms, Ticket};
 
 /// How much work is in one batch, at most.
 const BATCH: usize = 1024;
@@ -37,6 +37,13 @@ impl Replica {
         Ok(self.rooms.get_mut(name)?.content.next_ticket)
     }
 
+    /// A ticket that no save has. It is stored no sooner than all that has been done in the room so far.
+    pub fn bookmark(&mut self, name: &RoomName) -> Result<Ticket, EditError> {
+        let ticket = self.rooms.get_mut(name)?.content.take_ticket();
+        self.rooms.touch(name);
+        Ok(ticket)
+    }
+
     /// Makes each work of a guest's [batch](Self::batch) a save, or else a draft that says why not. Tell the guest
     /// with the next news.
     pub fn take_works(&mut self, name: &RoomName, works: &[Work]) -> Result<Vec<Taken>, EditError> {
@@ -53,24 +60,36 @@ impl Replica {
                 after: work.ties.iter().filter_map(ticket_of).collect(),
                 ..Terms::of_retry(&work.draft)
             };
-            self.rooms.get_mut(name)?.content.drafts.rename(&work.renames);
-            let verbatim = work.save.and_then(|id| self.take_verbatim(name, work, id, &terms));
-            let (ticket, renames) = match verbatim {
-                Some(ticket) => (ticket, None),
-                None => {
-                    let made = match work.save {
-                        Some(_) => self.make_again(name, work, terms).map_err(|it| reason_for(&it)),
-                        None => Err(work.draft.reason().clone()),
-                    };
-                    match made {
-                        Ok((ticket, renames)) => (ticket, Some(renames)),
-                        Err(reason) => (self.keep_work(name, work, reason)?, Some(Renames::new())),
-                    }
-                }
+            let (ticket, renames) = match self.take_work(name, work, terms) {
+                Ok(made) => made,
+                Err(reason) => (self.keep_work(name, work, reason)?, Some(Renames::new())),
             };
             taken.push(Taken { local: work.draft.id(), ticket, renames });
         }
         Ok(taken)
+    }
+
+    fn take_work(
+        &mut self,
+        name: &RoomName,
+        work: &Work,
+        terms: Terms,
+    ) -> Result<(Ticket, Option<Renames>), Reason> {
+        let content = &mut self.rooms.get_mut(name).map_err(reason_for)?.content;
+        content.drafts.rename(&work.renames);
+        let id = work.save.ok_or_else(|| work.draft.reason().clone())?;
+        if let Some(key) = content.find_dead(work) {
+            let detail = format!("{key:?} has been deleted or moved");
+            return Err(Reason::new(ReasonCode::DeadGeneration, detail));
+        }
+        if let Some(ticket) = self.take_verbatim(name, work, id, &terms) {
+            return Ok((ticket, None));
+        }
+        let made = self.make_again(name, &work.draft, terms.clone()).or_else(|error| {
+            let rebased = self.rooms.get_mut(name)?.content.without_drafts(&work.draft);
+            self.make_again(name, &rebased.ok_or(error)?, terms)
+        });
+        made.map(|(ticket, renames)| (ticket, Some(renames))).map_err(reason_for)
     }
 
     fn take_verbatim(
@@ -102,13 +121,12 @@ impl Replica {
     fn make_again(
         &mut self,
         name: &RoomName,
-        work: &Work,
+        work: &Draft,
         terms: Terms,
     ) -> Result<(Ticket, Renames), EditError> {
         let open = self.begin_save(name, terms)?;
         let Editing(replica, open) = &mut Editing(self, open);
-        let renames =
-            replica.rooms.get_mut(name)?.content.stage_retry(&work.draft, &mut open.staging)?;
+        let renames = replica.rooms.get_mut(name)?.content.stage_retry(work, &mut open.staging)?;
         let ticket = replica.make_save(open)?;
         replica.rooms.get_mut(name)?.content.drafts.retried(ticket, renames.clone());
         Ok((ticket, renames))
@@ -128,7 +146,7 @@ impl Replica {
     }
 }
 
-fn reason_for(error: &EditError) -> Reason {
+fn reason_for(error: EditError) -> Reason {
     let code = match error {
         EditError::WrongKind { .. } => ReasonCode::WrongKind,
         EditError::TooLarge { .. } => ReasonCode::TooLarge,
@@ -144,7 +162,7 @@ fn reason_for(error: &EditError) -> Reason {
 impl Replica {
     /// Opens a room from its host's [snapshot](Self::snapshot).
     pub fn open_as_guest(&mut self, name: &RoomName, snapshot: &[u8]) -> Result<(), StorageError> {
-        let (guest, cells) = Guest::from_snapshot(News::decode(snapshot)?.cells);
+        let (guest, cells) = Guest::from_snapshot(News::decode(snapshot)?);
         let mut room = self.prepare_room(name, ReplicaRoom { cells, ..ReplicaRoom::default() })?()?;
         room.content.guest = Some(Box::new(guest));
         self.add_room(name, room);
@@ -189,7 +207,7 @@ impl Replica {
         news: Option<&[u8]>,
         taken: &[Taken],
     ) -> Result<(), StorageError> {
-        let news = news.map(News::decode).transpose()?.unwrap_or_default();
+        let news = news.map(News::decode).transpose()?;
         let Ok(room) = self.rooms.get_mut(name) else { return Ok(()) };
         let is_retired = room.content.follow_host(news, taken);
         // Nothing is stored, but this folds the deltas that have piled up.

@@ -136,6 +136,16 @@ impl std::fmt::Debug for Undo {
 }
 
 impl Undo {
+    /// Notes that a save has been made again under other ids.
+    pub(crate) fn rename(&mut self, renames: &Copies) {
+        for stacks in &mut self.managers {
+            for (key, aliases) in renames.iter().filter(|(key, _)| stacks.options.covers(key)) {
+                let copies = stacks.copies.entry(key.clone()).or_insert_with(Aliases::for_copies);
+                copies.extend(aliases.iter().copied());
+            }
+        }
+    }
+
     pub(crate) fn add(&mut self, options: UndoOptions) -> UndoId {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let (id, (groups, typing, selected, copies, reversals)) =

@@ -33,12 +33,17 @@ export class Rooms {
     this.#fold = fold;
   }
 
+  /** The sealed terms count up from 0, so their number is the term that is running. */
+  async term(): Promise<number> {
+    const [sealed] = await this.#connection.read([TERMS], (table) => [
+      table(TERMS).count(IDBKeyRange.bound(0, Infinity)),
+    ]);
+    return sealed;
+  }
+
   async claim(): Promise<number> {
     for (;;) {
-      // The sealed terms count up from 0, so their number is the term that is running.
-      const [running] = await this.#connection.read([TERMS], (table) => [
-        table(TERMS).count(IDBKeyRange.bound(0, Infinity)),
-      ]);
+      const running = await this.term();
       const sealing = this.#connection.write([TERMS], (table) => {
         table(TERMS).delete(WRITER);
         return table(TERMS).add({ term: running }, running);

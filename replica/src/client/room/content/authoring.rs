@@ -133,8 +133,13 @@ impl Content {
         draft
     }
 
+    /// The size of the queue and the drafts, a guest's host's included.
+    pub(super) fn held_bytes(&self) -> usize {
+        self.queue.bytes() + self.drafts.bytes() + self.guest.as_ref().map_or(0, |it| it.host_bytes)
+    }
+
     fn check_space(&self, limits: &Limits) -> Result<(), EditError> {
-        match self.queue.bytes() + self.drafts.bytes() {
+        match self.held_bytes() {
             bytes if bytes < limits.queue_bytes => Ok(()),
             _ => Err(EditError::QueueFull { limit: limits.queue_bytes }),
         }

@@ -17,6 +17,8 @@ use crate::{Draft, Origin, Ticket};
 #[derive(Debug, Default)]
 pub(crate) struct Guest {
     untaken: VecDeque<Work>,
+    /// The size of the host's queue and drafts.
+    pub(super) host_bytes: usize,
     /// The host's tickets of the saves that the hub has not accepted, and the way back for those that have no outcome.
     at_host: BTreeMap<Ticket, Ticket>,
     unanswered: BTreeMap<Ticket, Ticket>,
@@ -28,9 +30,10 @@ pub(crate) struct Guest {
 
 impl Guest {
     /// Returns the host's cells too.
-    pub(crate) fn from_snapshot(news: Vec<CellNews>) -> (Self, CellMap) {
-        let (mut guest, mut cells) = (Self::default(), CellMap::default());
-        for CellNews { content, is_pending, .. } in news {
+    pub(crate) fn from_snapshot(news: News) -> (Self, CellMap) {
+        let (mut guest, mut cells) =
+            (Self { host_bytes: news.held_bytes, ..Self::default() }, CellMap::default());
+        for CellNews { content, is_pending, .. } in news.cells {
             guest.pending.extend(is_pending.then(|| content.key().clone()));
             if let Shown::Whole(cell) = content {
                 cells.insert(cell, |_| {});
@@ -41,7 +44,14 @@ impl Guest {
 
     pub(crate) fn add_save(&mut self, queued: &QueuedSave) {
         let ties = queued.notes.iter().flat_map(|notes| &notes.ties);
+        let generation = |change: &Change| match change.target {
+            Target::Generation(epoch) if !matches!(change.op, Op::Put(_)) => {
+                Some((change.key.clone(), epoch))
+            }
+            _ => None,
+        };
         self.untaken.push_back(Work {
+            generations: queued.save.changes.iter().filter_map(generation).collect(),
             draft: Draft::kept(queued),
             save: Some(queued.save.id),
             deltas: queued.save.changes.iter().filter_map(MadeDelta::of_any).collect(),
@@ -52,8 +62,16 @@ impl Guest {
     }
 
     pub(crate) fn add_draft(&mut self, draft: Draft) {
-        let (deltas, ties, renames) = Default::default();
-        self.untaken.push_back(Work { draft, save: None, deltas, deadline: None, ties, renames });
+        let (deltas, generations, ties, renames) = Default::default();
+        self.untaken.push_back(Work {
+            draft,
+            save: None,
+            deltas,
+            generations,
+            deadline: None,
+            ties,
+            renames,
+        });
     }
 
     pub(crate) fn batch(&self, most: usize) -> Vec<Work> {
@@ -89,8 +107,10 @@ impl Content {
     }
 
     /// Takes the host's news, which include the work that it has taken. Returns whether to go on as another writer.
-    pub(crate) fn follow_host(&mut self, news: News, taken: &[Taken]) -> bool {
+    pub(crate) fn follow_host(&mut self, news: Option<News>, taken: &[Taken]) -> bool {
         let Some(mut guest) = self.guest.take() else { return false };
+        let news = news.unwrap_or(News { held_bytes: guest.host_bytes, ..News::default() });
+        guest.host_bytes = news.held_bytes;
         let (mut shown, mut is_retired) = (HashSet::new(), news.retires_writers);
         for &Taken { local, ticket, ref renames } in taken {
             if guest.untaken.pop_front_if(|work| work.draft.id() == local).is_none() {
@@ -98,6 +118,7 @@ impl Content {
             }
             let verbatim = renames.is_none();
             guest.renames.extend(renames.clone().map(|renames| (self.next_ticket, renames)));
+            renames.iter().for_each(|renames| self.undo.rename(renames));
             self.drafts.remove(local);
             if self.queue.get(local).is_some()
                 && let Some((queued, _)) = self.queue.remove(local)
@@ -119,7 +140,7 @@ impl Content {
         let oldest = guest.untaken.front().map_or(Ticket::END, |work| work.draft.id());
         guest.renames.retain(|(end, _)| oldest < *end);
         if news.is_whole {
-            let (fresh, cells) = Guest::from_snapshot(news.cells);
+            let (fresh, cells) = Guest::from_snapshot(news);
             guest.pending = fresh.pending;
             let changed = self.confirmed.install(cells);
             self.view.install(changed, &self.confirmed);

@@ -3,6 +3,7 @@
 use std::mem;
 
 use bytes::Bytes;
+use syncline_crdt::rebase::{Cause, Withdrawn};
 use syncline_wire::native::{self, Cell, Target};
 use syncline_wire::{Epoch, Key};
 
@@ -11,6 +12,10 @@ use crate::cell::{Staging, Visible};
 use crate::client::room::view::Untold;
 use crate::client::sharing::{CellNews, News, Shown, Work};
 use crate::draft::MadeDelta;
+use crate::{Draft, Edit};
+
+/// How many of the latest drafts a guest may not have heard of.
+const RECENT_DRAFTS: usize = 1024;
 
 impl Content {
     /// Every cell. The [news](Self::take_news) follow on from this, so take them first.
@@ -18,16 +23,17 @@ impl Content {
         self.view.feed.is_on = true;
         let whole = || Untold { is_replaced: true, ..Untold::default() };
         let cells = self.view.scan("", None).map(|(key, _)| self.news_of(key, whole())).collect();
-        News { is_whole: true, retires_writers: true, cells }
+        News { is_whole: true, retires_writers: true, held_bytes: self.held_bytes(), cells }
     }
 
     pub(crate) fn take_news(&mut self) -> Option<News> {
-        let feed = &mut self.view.feed;
+        let (held_bytes, feed) = (self.held_bytes(), &mut self.view.feed);
         let (cells, retires_writers) =
             (mem::take(&mut feed.cells), mem::take(&mut feed.retires_writers));
-        (retires_writers || !cells.is_empty()).then(|| {
+        let is_resized = mem::replace(&mut feed.held_bytes, held_bytes) != held_bytes;
+        (retires_writers || is_resized || !cells.is_empty()).then(|| {
             let cells = cells.into_iter().map(|(key, untold)| self.news_of(&key, untold)).collect();
-            News { is_whole: false, retires_writers, cells }
+            News { is_whole: false, retires_writers, held_bytes, cells }
         })
     }
 
@@ -57,6 +63,44 @@ impl Content {
             _ => Shown::Gone(key.clone()),
         };
         CellNews { content, is_pending, is_rollback }
+    }
+
+    /// A cell that a guest's work is for, and that has been deleted or moved since. Deleting it again does no harm.
+    pub(crate) fn find_dead<'a>(&self, work: &'a Work) -> Option<&'a Key> {
+        let is_dead = |(key, generation): &&(Key, Epoch)| match self.view.get(key.as_str()) {
+            None => work
+                .draft
+                .edits()
+                .iter()
+                .any(|it| it.key() == key && !matches!(it, Edit::Delete { .. })),
+            // A put keeps a value's generation.
+            Some(Visible::Value(_)) => {
+                self.confirmed.get(key.as_str()).is_none_or(|it| it.generation != *generation)
+            }
+            Some(_) => {
+                self.view.target(key, &self.confirmed, &self.queue)
+                    != Target::Generation(*generation)
+            }
+        };
+        work.generations.iter().find(is_dead).map(|(key, _)| key)
+    }
+
+    /// A guest's work as a rebase would leave it, if it was made on saves that have come back meanwhile.
+    pub(crate) fn without_drafts(&self, work: &Draft) -> Option<Draft> {
+        let rebased = work.deltas().iter().map(|made| {
+            let (mut delta, mut withdrawn) = (made.decode()?, Withdrawn::default());
+            for draft in
+                self.drafts.iter().skip(self.drafts.iter().len().saturating_sub(RECENT_DRAFTS))
+            {
+                let returned =
+                    draft.deltas().iter().find(|it| it.key == made.key).and_then(MadeDelta::decode);
+                returned
+                    .iter()
+                    .for_each(|it| it.withdraw(0, Cause(draft.id().get()), &mut withdrawn));
+            }
+            delta.rebase(0, &mut withdrawn).ok().map(|()| made.holding(&delta))
+        });
+        Some(work.with_deltas(rebased.collect::<Option<_>>()?))
     }
 
     /// Makes a guest's edits with the very operations that it has shown. Returns whether that has worked.

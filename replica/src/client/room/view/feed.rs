@@ -17,6 +17,8 @@ pub(crate) struct Feed {
     /// The sequence number that each guest's writer goes on with.
     writers: BTreeMap<WriterId, u64>,
     pub(crate) retires_writers: bool,
+    /// The size of the queue and the drafts, as last told.
+    pub(crate) held_bytes: usize,
 }
 
 #[derive(Debug, Default)]
