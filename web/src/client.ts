@@ -1,6 +1,6 @@
-import { openSession } from "#platform";
+import { deleteStore, openSession } from "#platform";
 import { Admissions } from "./admissions.js";
-import { checkText, type ErrorCode, SynclineError } from "./errors.js";
+import { checkText, type ErrorCode, invalid, SynclineError } from "./errors.js";
 import {
   abortable,
   deferred,
@@ -61,6 +61,12 @@ export class Client {
       failed: (error) => client.#fail(error),
     });
     return client;
+  }
+
+  /** Deletes a store, with its unsent saves and its drafts. Close its clients first. */
+  static async deleteStore(store: string): Promise<void> {
+    if (checkText("store", store) === "") throw invalid("store must not be empty");
+    await deleteStore(store);
   }
 
   /** Requests for access, and their decisions. */

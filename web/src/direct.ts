@@ -44,6 +44,7 @@ export class DirectSession implements Session {
     try {
       session.#engine = await Engine.start(settings, store, {
         connect,
+        token: async (need) => settings.provider?.(need),
         commit: (writes) => store.commit(writes),
         report: (report) => session.#report(report),
         changed: () => listener.changed(),

@@ -4,6 +4,7 @@ import { Core } from "../wasm/core.js";
 import { parse, stringify } from "./json.js";
 import type { Stop } from "./listeners.js";
 import type { Settings } from "./options.js";
+import type { TokenNeed } from "./records.js";
 import type { ReplicaStatus, Report, Request } from "./session.js";
 import { Socket } from "./socket.js";
 import type { RoomWrite, Store } from "./store/store.js";
@@ -17,6 +18,7 @@ export type Write = RoomWrite & { nextTicket: number };
 /** What an engine needs of its owner. */
 export interface Surroundings {
   connect(url: string): WebSocket;
+  token(need: TokenNeed): Promise<string | undefined>;
   commit(writes: Write[]): Promise<void>;
   /** A commit is on disk. */
   report(report: Report): void;
@@ -72,8 +74,7 @@ export class Engine {
         this.#sockets.add(socket);
         return socket;
       },
-      token: async (need: Parameters<NonNullable<Settings["provider"]>>[0]) =>
-        settings.provider?.(need),
+      token: (need: TokenNeed) => around.token(need),
       wakeIn: (milliseconds: number | undefined) => {
         clearTimeout(timer);
         if (milliseconds === undefined) return;

@@ -75,8 +75,7 @@ export function checkIndex(name: string, value: number): number {
 
 /** UTF-8 has no form for half of a surrogate pair. */
 export function checkText(name: string, text: string): string {
-  if (typeof text !== "string" || !text.isWellFormed()) {
-    throw invalid(`${name} must be a string with no lone surrogate`);
-  }
+  if (typeof text !== "string") throw invalid(`${name} must be a string, and is ${typeof text}`);
+  if (!text.isWellFormed()) throw invalid(`${name} has a lone surrogate`);
   return text;
 }

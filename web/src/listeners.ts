@@ -1,8 +1,16 @@
 // Waiting and listening, with an `AbortSignal`.
 
+import { checkOptions } from "./errors.js";
+
 export interface WaitOptions {
   /** Ends the wait or the listening. It takes back nothing that has been saved. */
   signal?: AbortSignal;
+}
+
+/** Refuses a `timeout` or the like, with which a wait would never end. */
+export function signalOf(options: WaitOptions = {}): AbortSignal | undefined {
+  checkOptions(options, ["signal"]);
+  return options.signal;
 }
 
 /** Ends a subscription. */

@@ -1,3 +1,4 @@
+import { invalid } from "./errors.js";
 import type { Json } from "./json.js";
 import { Listeners, type Stop, type WaitOptions } from "./listeners.js";
 import type { Presence } from "./records.js";
@@ -30,13 +31,16 @@ export class RoomPresence {
 
   /** Shows this whenever there is a link, or with `undefined` nothing. */
   set(state: PresenceState | undefined): void {
+    if (state !== undefined && (typeof state !== "object" || !state || Array.isArray(state))) {
+      throw invalid("a presence must be an object");
+    }
     this.#show(state);
     this.#own = state;
     this.#start();
   }
 
   /** Changes some fields and keeps the others. One that is `undefined` is removed. */
-  update(fields: { [field: string]: Json | undefined }): void {
+  update(fields: { [field: string]: unknown }): void {
     const all = Object.entries({ ...this.#own, ...fields });
     const kept = all.filter((field): field is [string, Json] => field[1] !== undefined);
     this.set(kept.length > 0 ? Object.fromEntries(kept) : undefined);

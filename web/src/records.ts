@@ -78,6 +78,7 @@ export interface Status {
   unauthorized?: { fault: string; detail: string; isPaused: boolean };
   /** Why the hub has told a queue to wait. */
   deferred?: string;
+  /** There are drafts or archives, sync is paused, the store has a problem, or a room's `sync()` would fail. */
   needsAttention: boolean;
   /** Why the local store, or the hub's, is failing. */
   storageFailure?: string;

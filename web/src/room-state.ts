@@ -50,13 +50,13 @@ export class RoomState implements RoomListener {
   }
 
   /** Waits for a report after which something is so. */
-  async until(isSo: () => boolean): Promise<void> {
+  async until(isSo: () => boolean, signal?: AbortSignal): Promise<void> {
     while (!isSo()) {
       let stop = () => {};
       const reported = new Promise<void>((resolve) => {
         stop = this.#onReport.add(resolve);
       });
-      await abortable(reported, this.signal).finally(stop);
+      await abortable(abortable(reported, this.signal), signal).finally(stop);
     }
   }
 

@@ -10,7 +10,7 @@ import {
 } from "./cells.js";
 import { checkIndex, checkOptions, checkText, invalid, SynclineError } from "./errors.js";
 import { type Json, stringify } from "./json.js";
-import { abortable, type Stop, until, type WaitOptions } from "./listeners.js";
+import { abortable, type Stop, signalOf, until, type WaitOptions } from "./listeners.js";
 import { RoomPresence } from "./presence.js";
 import type { Archive, Draft, Edit, LogPage, QueuedSaves } from "./records.js";
 import type { RoomState } from "./room-state.js";
@@ -255,17 +255,21 @@ export class Room {
     return this.#state.isReady;
   }
 
-  /** Waits until it has. */
-  async ready({ signal }: WaitOptions = {}): Promise<void> {
+  /** @internal Unlike `ready`, it outlasts the room's being unavailable. */
+  onReady(listener: () => void, { signal }: WaitOptions): void {
+    this.#state.until(() => this.isReady, signal).then(listener, () => {});
+  }
+
+  /** Waits until it has. It fails if the hub does not serve the room to this token. */
+  async ready(options?: WaitOptions): Promise<void> {
+    const signal = signalOf(options);
     await this.#call("ready", {}, signal);
-    await abortable(
-      this.#state.until(() => this.isReady),
-      signal,
-    );
+    await this.#state.until(() => this.isReady, signal);
   }
 
   /** Waits until every save made so far has its outcome, and all that the hub has accepted is here. */
-  async sync({ signal }: WaitOptions = {}): Promise<void> {
+  async sync(options?: WaitOptions): Promise<void> {
+    const signal = signalOf(options);
     await abortable(this.#state.ledger.allTaken(), signal);
     await this.#call("sync", {}, signal);
   }
@@ -299,7 +303,10 @@ export class Room {
     });
     core.begin(terms, isKept);
     try {
-      if ((edit(tx) as unknown) instanceof Promise) {
+      const result: unknown = edit(tx);
+      if (result instanceof Promise) {
+        // It would fail in turn, at its next edit.
+        result.catch(() => {});
         throw new SynclineError("transaction", "an edit cannot be async; await first, then edit");
       }
     } catch (error) {

@@ -1,5 +1,5 @@
 import { SynclineError } from "./errors.js";
-import { abortable, type Deferred, deferred, type WaitOptions } from "./listeners.js";
+import { abortable, type Deferred, deferred, signalOf, type WaitOptions } from "./listeners.js";
 import type { Outcome } from "./records.js";
 import type { Report } from "./session.js";
 
@@ -25,12 +25,14 @@ export class Save {
   }
 
   /** Waits until it is on this disk. */
-  stored({ signal }: WaitOptions = {}): Promise<void> {
+  async stored(options?: WaitOptions): Promise<void> {
+    const signal = signalOf(options);
     return abortable(this.#ledger.stored(this), signal);
   }
 
   /** Waits until it is on the hub's disk or handed back, for as long as that takes. */
-  async outcome({ signal }: WaitOptions = {}): Promise<Outcome> {
+  async outcome(options?: WaitOptions): Promise<Outcome> {
+    const signal = signalOf(options);
     if (!this.#ledger.hasHub) {
       throw new SynclineError("no_hub", "there is no hub; saves stay queued until there is one");
     }

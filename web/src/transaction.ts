@@ -16,7 +16,7 @@ import type { Edit } from "./records.js";
 export interface Condition {
   ifAbsent?: boolean;
   ifPresent?: boolean;
-  /** The epoch of its last confirmed change. */
+  /** The epoch of its last confirmed change. `undefined`, which an unconfirmed cell has, means absent. */
   ifRevision?: number;
 }
 
@@ -86,7 +86,7 @@ export class Transaction {
     this.#open().clear(checkText("key", key));
   }
 
-  /** Adds to a counter. */
+  /** Adds a whole number to a counter. */
   add(key: string, amount: number | bigint): void {
     apply(this.#open, { op: "add", key, amount });
   }

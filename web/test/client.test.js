@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { Client, SynclineError } from "syncline";
 import { WebSocket } from "ws";
@@ -166,4 +168,33 @@ test("opening and releasing take effect in order, and a room that is leaving tak
   assert.throws(() => room.edit(() => {}), { code: "closed" });
   assert.equal((await client.room("r")).get("n"), 1);
   await Promise.all([save.stored(), released]);
+});
+
+test("a provider that has failed is asked again as soon as the network is back", async (t) => {
+  const hub = await startHub(t, { keys: true });
+  const provider = t.mock.fn(() => Promise.reject(new Error("the login service is down")));
+  const client = await openClient(t, {
+    hub: hub.url,
+    token: provider,
+    timing: { renewal: 600_000 },
+  });
+  const save = (await client.room("r")).edit((tx) => tx.add("n", 1));
+  await client.waitFor((it) => it.unauthorized?.detail.includes("login") && !it.connected);
+  provider.mock.mockImplementation(() => hub.token("ada", "--write", "*"));
+  await client.reconnect();
+  await assert.rejects(save.outcome({ timeout: 5 }), { code: "invalid_argument" });
+  assert.equal((await save.outcome()).status, "accepted");
+});
+
+test("a folder's store is deleted once it is closed, and other files stay", async (t) => {
+  const store = scratch(t);
+  const client = await Client.open({ store });
+  const room = await client.room("r");
+  const blob = await room.blobs.add("photo");
+  room.edit((tx) => tx.putBlob("k", blob));
+  writeFileSync(join(store, "mine.txt"), "");
+  await assert.rejects(Client.deleteStore(store), { code: "in_use" });
+  await client.close();
+  await Client.deleteStore(store);
+  assert.deepEqual(readdirSync(store), ["mine.txt"]);
 });

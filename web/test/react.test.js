@@ -200,3 +200,20 @@ test("a server renders the empty values, which hydrate whatever the page has ope
   await shows("connected", '{"connected":true}');
   assert.ok(await page.evaluate(() => fromServer.isConnected), "the server's elements were kept");
 });
+
+test("a room is loading, ready though it is empty, or unavailable", async (t) => {
+  const hub = await startHub(t, { keys: true });
+  const page = await (await openProfile(t, browser, site)).openTab();
+  const token = hub.token("ada", "--write", "notes", "--read", "empty");
+  await page.evaluate((options) => connect(options), { hub: hub.url, token });
+  const show = (name) => page.evaluate((name) => render({ client, name, isBusy: true }), name);
+  const becomes = (state) => page.waitForFunction((state) => values.ready === state, state);
+  await hub.stop();
+  await show("empty");
+  await page.waitForFunction(() => document.getElementById("room").textContent === "empty: empty");
+  await becomes(false);
+  await hub.start();
+  await becomes(true);
+  await show("secret");
+  await becomes("room_unavailable");
+});

@@ -124,7 +124,7 @@ test("the latest token and a list of rooms outlive the leading tab", async (t) =
         client.watchRooms("", ({ type, name }) => changes.push(name ?? type) === 2 && resolve());
       }),
   );
-  await Promise.all([first.close(), second.close()]);
+  await first.close();
   await third.evaluate(async () => (await client.room("s")).edit((tx) => tx.add("n", 1)).outcome());
   await third.waitForFunction(() => changes.includes("s"));
   assert.deepEqual(await third.evaluate(() => changes), ["r", "listed", "s"]);
@@ -189,3 +189,39 @@ test(
     await shows(third, "t", "a");
   },
 );
+
+test("the link gets its token from a tab that has a provider, and another user's pauses it", async (t) => {
+  const hub = await startHub(t, { keys: true });
+  const user = await openUser(t, { hub: hub.url });
+  const openAs = async (subject) => {
+    const page = await user.openTab();
+    await page.exposeFunction("provide", () => hub.token(subject, "--write", "*"));
+    await page.evaluate((hub) => start({ hub, token: provide }), hub.url);
+    return page;
+  };
+  const leading = await user.tab();
+  await type(leading, "a");
+  await openAs("ada");
+  await leading.evaluate(() => client.waitFor(({ state }) => state === "synced"));
+
+  const stranger = await openAs("bob");
+  await leading.evaluate(() =>
+    client.waitFor((it) => it.unauthorized?.fault === "other_principal"),
+  );
+  await type(leading, "b");
+  await stranger.close();
+  await leading.evaluate(() => client.waitFor(({ state }) => state === "synced"));
+  assert.deepEqual(hub.dump("r", "--token", hub.token("ada", "--read", "*")), { t: "ab" });
+});
+
+test("a deleted store opens empty, with no word of an eviction", async (t) => {
+  const page = await (await openUser(t)).tab();
+  await type(page, "a");
+  const reopened = await page.evaluate(async () => {
+    await client.close();
+    await Client.deleteStore("notes");
+    await start();
+    return [room.keys(), client.status().needsAttention];
+  });
+  assert.deepEqual(reopened, [[], false]);
+});

@@ -431,9 +431,10 @@ impl Replica {
         self.with_hub(|hub, local| hub.connected(local, now));
     }
 
-    /// The network may have changed. This ends any wait before the next dial, and has a link that is open pinged.
+    /// The network may have changed. This ends any wait before the next dial or a failed renewal, and has a link that is open pinged.
     pub fn reconnect(&mut self, now: Instant) {
         self.with_hub(|HubLink { connection, .. }, _| {
+            connection.credentials.retry_provider();
             connection.redial_now(now);
             connection.ping_now();
         });

@@ -36,6 +36,7 @@ pub struct Request {
     #[serde(default)]
     after: Epoch,
     token: Option<String>,
+    can_renew: Option<bool>,
     blob: Option<Blob>,
     /// JSON in a string.
     state: Option<String>,
@@ -107,9 +108,12 @@ impl Responder {
             ("resume", _) => engine.resume().await?,
             ("close", _) => engine.close().await?,
             ("reconnect", _) => engine.reconnect(),
-            ("reauthorize", _) => engine.reauthorize(
-                request.token.map(|it| it.parse()).transpose().map_err(Fault::invalid)?,
-            ),
+            ("reauthorize", _) => {
+                request.can_renew.into_iter().for_each(|can_renew| engine.set_can_renew(can_renew));
+                engine.reauthorize(
+                    request.token.map(|it| it.parse()).transpose().map_err(Fault::invalid)?,
+                )
+            }
             ("handOver", _) => engine.hand_over(Principal::new(request.principal)).await?,
             ("heldRooms", _) => {
                 let mut names = Vec::from_iter(engine.replica().room_names().cloned());

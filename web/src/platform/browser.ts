@@ -2,7 +2,7 @@
 
 import init from "../../wasm/core.js";
 import { codec } from "../codec.js";
-import { SynclineError } from "../errors.js";
+import { messageOf, SynclineError } from "../errors.js";
 import type { OpenSession } from "../session.js";
 import { openDatabase } from "../store/indexeddb.js";
 import { GuestSession } from "../tabs/guest.js";
@@ -18,6 +18,8 @@ function load(): Promise<unknown> {
   });
 }
 
+export { deleteDatabase as deleteStore } from "../store/indexeddb.js";
+
 export const openSession: OpenSession = async (settings, listener) => {
   if (!globalThis.navigator?.locks) {
     const message = "tabs can share a store only on a secure page: use https or localhost";
@@ -25,7 +27,8 @@ export const openSession: OpenSession = async (settings, listener) => {
   }
   loading ??= load().catch((error) => {
     loading = undefined;
-    throw error;
+    const message = `cannot load core_bg.wasm; does the server have it? ${messageOf(error)}`;
+    throw new SynclineError("internal", message, { cause: error });
   });
   await loading;
   return GuestSession.open(settings, await openDatabase(settings.store, codec), listener);

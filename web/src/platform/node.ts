@@ -8,6 +8,8 @@ import { DirectSession } from "../direct.js";
 import type { OpenSession } from "../session.js";
 import { openFolder } from "../store/folder.js";
 
+export { deleteFolder as deleteStore } from "../store/folder.js";
+
 let loading: Promise<unknown> | undefined;
 
 function connect(url: string): WebSocket {

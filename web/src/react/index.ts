@@ -14,11 +14,13 @@ import {
   type Entry,
   entriesSource,
   keysSource,
+  type Readiness,
+  readinessSource,
   type Source,
   selection,
 } from "./sources.js";
 
-export type { Entry };
+export type { Entry, Readiness };
 
 const NONE: readonly never[] = Object.freeze([]);
 const subscribeToNothing = () => () => {};
@@ -67,6 +69,14 @@ export function useRoom(client: Client | undefined, name: string | undefined): R
   if (!opened || opened.client !== client || opened.name !== name) return undefined;
   if ("error" in opened) throw opened.error;
   return opened.room;
+}
+
+const LOADING: Readiness = Object.freeze({ isReady: false });
+
+/** Whether a hub has ever said what the room holds. Until then, an empty room may only be loading. */
+export function useReady(room: Room | undefined): Readiness {
+  const source = useMemo(() => room && readinessSource(room, LOADING), [room]);
+  return useSource(source, LOADING);
 }
 
 /** What a cell shows. The parts of it that have not changed keep their identity. */

@@ -1,6 +1,7 @@
 // What the hooks read. Making a source subscribes to nothing, so React may throw one away.
 
 import type { Update } from "../cells.js";
+import type { SynclineError } from "../errors.js";
 import type { Stop } from "../listeners.js";
 import type { Room } from "../room.js";
 import { sameList, share } from "./sharing.js";
@@ -99,6 +100,32 @@ export function entriesSource<T>(room: Room, prefix: string, empty: readonly Ent
       return sameList(last, [...known.values()]);
     },
   );
+}
+
+/** `error` says why the hub does not serve the room, as for a token that does not cover it. */
+export interface Readiness {
+  isReady: boolean;
+  error?: SynclineError;
+}
+
+const READY: Readiness = Object.freeze({ isReady: true });
+
+export function readinessSource(room: Room, loading: Readiness): Source<Readiness> {
+  let unready = loading;
+  return {
+    subscribe(notify) {
+      const stop = new AbortController();
+      const { signal } = stop;
+      room.onReady(notify, { signal });
+      room.ready({ signal }).catch((error) => {
+        if (signal.aborted) return;
+        unready = { isReady: false, error };
+        notify();
+      });
+      return () => stop.abort();
+    },
+    read: () => (room.isReady ? READY : unready),
+  };
 }
 
 /** Remembers a selector's last result, so that an equal one is the same one. */

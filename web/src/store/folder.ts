@@ -1,12 +1,12 @@
 // The store of Node: a folder with a journal of the rooms, and the blobs as files.
 
-import { readdir } from "node:fs/promises";
-import { resolve } from "node:path";
+import { readdir, rm, stat } from "node:fs/promises";
+import { join, resolve } from "node:path";
 import { invalid } from "../errors.js";
 import type { StorageStatus } from "../records.js";
 import { FileBlobs } from "./folder/blobs.js";
 import { Disk } from "./folder/disk.js";
-import { createFolder } from "./folder/files.js";
+import { createFolder, found } from "./folder/files.js";
 import { Journal } from "./folder/journal.js";
 import { lockFolder, type Unlock } from "./folder/lock.js";
 import type { Codec, RoomWrite, Store } from "./store.js";
@@ -33,6 +33,22 @@ export async function openFolder(path: string, codec: Codec): Promise<Store> {
       throw error;
     }
     return folder;
+  });
+}
+
+/** Deletes the store's own files, and leaves any others. */
+export async function deleteFolder(path: string): Promise<void> {
+  const disk = new Disk(resolve(path));
+  await disk.attempt("delete", async () => {
+    const journal = join(disk.path, "replica.journal");
+    if (!(await found(stat(journal)))) return;
+    const unlock = await lockFolder(disk.path);
+    try {
+      await rm(join(disk.path, "blobs"), { recursive: true, force: true });
+      await rm(journal);
+    } finally {
+      await unlock();
+    }
   });
 }
 

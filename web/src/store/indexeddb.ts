@@ -33,9 +33,31 @@ export async function openDatabase(name: string, codec: Codec): Promise<SharedSt
   return store;
 }
 
+/** Tabs that have it open let go of it, as after an eviction. */
+export async function deleteDatabase(name: string): Promise<void> {
+  // This refuses a database that is someone else's.
+  (await openSchema(name)).database.close();
+  const request = indexedDB.deleteDatabase(name);
+  await new Promise((resolve, reject) => {
+    request.onsuccess = resolve;
+    request.onerror = () =>
+      reject(
+        new SynclineError(
+          "storage",
+          `cannot delete the store "${name}": ${messageOf(request.error)}`,
+        ),
+      );
+  });
+  globalThis.localStorage?.removeItem(markerOf(name));
+}
+
+function markerOf(name: string): string {
+  return `syncline:store:${name}`;
+}
+
 /** Notes outside of the database that it exists, and says whether that was noted already. */
 function leaveMarker(name: string): boolean {
-  const key = `syncline:store:${name}`;
+  const key = markerOf(name);
   try {
     if (localStorage.getItem(key) !== null) return true;
     localStorage.setItem(key, "");

@@ -1,11 +1,11 @@
 import { Core, type RoomCore } from "../../wasm/core.js";
 import { onPanic } from "../boundary.js";
 import { coreOptions, randomBits, statusFrom } from "../engine.js";
-import { SynclineError } from "../errors.js";
+import { messageOf, SynclineError } from "../errors.js";
 import { parse, stringify } from "../json.js";
 import { abortable, deferred, type Stop, tell } from "../listeners.js";
 import type { Settings } from "../options.js";
-import type { StorageStatus } from "../records.js";
+import type { StorageStatus, TokenNeed } from "../records.js";
 import type {
   Amendment,
   ReplicaStatus,
@@ -17,7 +17,7 @@ import type {
 } from "../session.js";
 import type { BlobStore, SharedStore } from "../store/store.js";
 import { Line } from "./line.js";
-import type { Ask, Failure, Tell, Token } from "./messages.js";
+import type { Ask, Credential, Failure, Tell } from "./messages.js";
 import { Visit } from "./visit.js";
 
 /** How long newer code waits for this tab's last saves, and for those of the other tabs. */
@@ -59,7 +59,8 @@ export class GuestSession implements Session {
   #status: ReplicaStatus | undefined;
   #hostProblem: StorageStatus["problem"];
   #taking = 0;
-  #token: Token | undefined;
+  readonly #provider: Settings["provider"];
+  #credential: Credential | undefined;
   #lastId = 0;
 
   private constructor(settings: Settings, store: SharedStore, listener: SessionListener) {
@@ -67,6 +68,8 @@ export class GuestSession implements Session {
     this.blobs = store.blobs;
     this.core = Core.guest(coreOptions(settings), randomBits());
     this.#store = store;
+    this.#provider = settings.provider;
+    this.#setToken(settings.token);
     this.#listener = listener;
     this.#line = new Line(settings, store, {
       hostChanged: () => this.#askAgain(),
@@ -83,8 +86,6 @@ export class GuestSession implements Session {
       session.#watchSurroundings();
       await session.#line.open();
       await session.#greeted.promise;
-      // The tab that was opened last is likely to have the freshest token.
-      session.#lend(settings.token);
       return session;
     } catch (error) {
       await (session ? session.close() : store.close());
@@ -120,7 +121,8 @@ export class GuestSession implements Session {
     if (request.method === "setPresence") this.#presences.set(request.room, request);
     if (request.method !== "reauthorize") return answer;
     return answer.then((done) => {
-      this.#lend(request.token as string | undefined);
+      this.#setToken(request.token as string | undefined);
+      this.#sendCredential();
       return done;
     });
   }
@@ -135,10 +137,22 @@ export class GuestSession implements Session {
     return this.#start({ ...opening(request), item, restarted });
   }
 
-  #lend(token: string | undefined): void {
-    if (token === undefined) return;
-    this.#token = { type: "token", token, givenAt: Date.now() };
-    this.#line.send(this.#token);
+  #setToken(token: string | undefined): void {
+    const hasProvider = this.#provider !== undefined;
+    if (token !== undefined || hasProvider)
+      this.#credential = { token, hasProvider, givenAt: Date.now() };
+  }
+
+  #sendCredential(): void {
+    if (this.#credential) this.#line.send({ type: "credential", credential: this.#credential });
+  }
+
+  async #provide(id: number, need: TokenNeed): Promise<void> {
+    try {
+      this.#line.send({ type: "provided", id, token: await this.#provider?.(need) });
+    } catch (error) {
+      this.#line.send({ type: "provided", id, failure: messageOf(error) });
+    }
   }
 
   /** `read` runs before the next message is heard. */
@@ -162,7 +176,7 @@ export class GuestSession implements Session {
   }
 
   #askAgain(): void {
-    if (this.#token) this.#line.send(this.#token);
+    this.#sendCredential();
     for (const visit of this.#visits.values()) visit.join();
     this.#askAgainIn(undefined);
   }
@@ -188,8 +202,8 @@ export class GuestSession implements Session {
         this.#taking = message.taking;
         this.#greeted.resolve();
         break;
-      case "token":
-        if (message.givenAt >= (this.#token?.givenAt ?? 0)) this.#token = message;
+      case "need":
+        this.#provide(message.id, message.need);
         return;
       case "rejoin":
         visit?.join();

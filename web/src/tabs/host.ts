@@ -1,10 +1,11 @@
-import { Engine, type Write } from "../engine.js";
+import { Engine, statusFrom, type Write } from "../engine.js";
 import { messageOf, SynclineError } from "../errors.js";
 import { stringify } from "../json.js";
 import type { Stop } from "../listeners.js";
 import type { Settings } from "../options.js";
 import type { Report } from "../session.js";
 import type { SharedStore } from "../store/store.js";
+import { Credentials } from "./credentials.js";
 import { HostedRoom } from "./hosted-room.js";
 import {
   type Ask,
@@ -13,7 +14,6 @@ import {
   type Tell,
   type ToGuest,
   type ToHost,
-  type Token,
 } from "./messages.js";
 import { Notes } from "./notes.js";
 import { Presences } from "./presences.js";
@@ -51,6 +51,7 @@ export class Host {
   readonly #names: ReturnType<typeof namesOf>;
   readonly #tabs = new Map<string, Tab>();
   readonly #rooms = new Map<string, HostedRoom>();
+  readonly #credentials: Credentials;
   readonly #presences = new Presences((request) => this.#engine.ask(request));
   #engine!: Engine;
   #notes!: Notes;
@@ -61,14 +62,17 @@ export class Host {
   #hasClaim = true;
   /** Why the last commit has failed. */
   #failure: Failure | undefined;
-  #token: Omit<Token, "type">;
 
   private constructor(settings: Settings, store: SharedStore, own: OwnGuest) {
     this.#settings = settings;
     this.#store = store;
     this.#own = own;
     this.#names = namesOf(settings.store);
-    this.#token = { token: settings.token ?? "", givenAt: 0 };
+    this.#credentials = new Credentials(
+      settings.token ?? (settings.provider && own.id),
+      (request) => this.#engine.ask(request),
+      (tab, message) => this.#tell(tab, message),
+    );
   }
 
   static async start(settings: Settings, store: SharedStore, own: OwnGuest): Promise<Host> {
@@ -85,6 +89,7 @@ export class Host {
     host.#notes.forgetTabs((tab) => !living.has(host.#names.tab(tab)));
     host.#engine = await Engine.start(settings, store, {
       connect: (url) => new WebSocket(url),
+      token: (need) => host.#credentials.provide(need),
       commit: (writes) => host.#commit(writes),
       report: (report) => host.#report(report),
       changed: () => {},
@@ -132,8 +137,11 @@ export class Host {
       case "cancel":
         this.#tabs.get(id)?.requests.get(message.id)?.();
         break;
-      case "token":
-        this.#takeToken(message);
+      case "credential":
+        this.#credentials.set(id, message.credential);
+        break;
+      case "provided":
+        this.#credentials.provided(message);
         break;
       case "join":
         this.#join(id, message);
@@ -153,14 +161,6 @@ export class Host {
       case "leave":
         this.#leave(id, message.room);
     }
-  }
-
-  #takeToken({ token, givenAt }: Token): void {
-    if (givenAt < this.#token.givenAt) return;
-    if (token !== this.#token.token)
-      this.#engine.ask({ method: "reauthorize", token }).catch(() => {});
-    this.#token = { token, givenAt };
-    for (const id of this.#tabs.keys()) this.#tell(id, { type: "token", token, givenAt });
   }
 
   /** An adoption may have released the room in the engine. Its guests then join it anew. */
@@ -200,6 +200,8 @@ export class Host {
     for (const cancel of tab?.requests.values() ?? []) cancel();
     tab?.end.abort();
     this.#notes.forgetTabs((other) => other === id);
+    this.#credentials.remove(id);
+    if (statusFrom(this.#engine.core.status()).unauthorized) this.#credentials.takeLatest();
   }
 
   #request(tab: string, id: number, request: string): void {

@@ -1,7 +1,7 @@
 // What the tabs of one store say to each other. Records that may hold exact numbers travel as JSON.
 
 import type { ErrorCode } from "../errors.js";
-import type { StorageStatus } from "../records.js";
+import type { StorageStatus, TokenNeed } from "../records.js";
 import type { Amendment } from "../session.js";
 import { FORMAT } from "../store/indexeddb.js";
 
@@ -10,10 +10,10 @@ export interface Failure {
   message: string;
 }
 
-/** The plain token that any tab has been given last. Each keeps it, for the next host. */
-export interface Token {
-  type: "token";
-  token: string;
+/** What a tab has to authorize the link with. */
+export interface Credential {
+  token: string | undefined;
+  hasProvider: boolean;
   givenAt: number;
 }
 
@@ -24,7 +24,8 @@ export type Ask =
   | { type: "request"; id: number; request: string }
   | { type: "cancel"; id: number }
   | { type: "amend"; id: number; amendment: Amendment }
-  | Token
+  | { type: "credential"; credential: Credential }
+  | { type: "provided"; id: number; token?: string; failure?: string }
   /** `visit` names this opening of the room, and `unanswered` are its saves without an outcome. */
   | { type: "join"; room: string; visit: number; unanswered: number[]; isOpening: boolean }
   | { type: "works"; room: string; works: string }
@@ -34,7 +35,7 @@ export type Ask =
 export type Tell =
   /** `taking` of this tab's saves are counted in the status, though it has not been told that they are taken. */
   | { type: "status"; status: string; problem: StorageStatus["problem"]; taking: number }
-  | Token
+  | { type: "need"; id: number; need: TokenNeed }
   /** The host has lost a room, which is to be joined again. */
   | { type: "rejoin"; room: string }
   | { type: "pong" }

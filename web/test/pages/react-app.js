@@ -7,6 +7,7 @@ import {
   useEntries,
   useKeys,
   usePresence,
+  useReady,
   useRoom,
   useStatus,
 } from "syncline/react";
@@ -47,6 +48,10 @@ const PARTS = [
 const BUSY_PARTS = [
   part("status", ({ client }) => useStatus(client)),
   part("others", ({ room }) => usePresence(room)),
+  part("ready", ({ room }) => {
+    const { isReady, error } = useReady(room);
+    return error?.code ?? isReady;
+  }),
 ];
 
 function Parts({ client, name, room: given, cell = "title", isBusy }) {

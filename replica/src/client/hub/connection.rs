@@ -168,6 +168,10 @@ impl Connection {
             }
             Some(Envelope::Unauthorized { request, fault }) => {
                 self.credentials.refused(request, fault);
+                if fault == TokenFault::Expired {
+                    // The outage that has outlasted the token is over.
+                    self.redial.succeeded();
+                }
                 return Err(fault.into());
             }
             envelope => return Ok(envelope),

@@ -46,7 +46,7 @@ pub(crate) struct Credentials {
     token: Option<Token>,
     /// Counts the tokens.
     request: u64,
-    can_renew: bool,
+    pub(crate) can_renew: bool,
     interval: Duration,
     need: TokenNeed,
     is_fetching: bool,
@@ -204,6 +204,19 @@ impl Credentials {
     fn give_up(&mut self, fault: TokenFault, detail: Option<String>) {
         let detail = detail.unwrap_or_else(|| fault.to_string());
         self.trouble = Some(Unauthorized { fault, detail, is_paused: true });
+    }
+
+    /// A provider that has failed for lack of a network may work now.
+    pub(crate) fn retry_provider(&mut self) {
+        let is_final = |it: &Unauthorized| {
+            matches!(it.fault, TokenFault::Revoked | TokenFault::OtherPrincipal)
+        };
+        if self.can_renew
+            && self.token.is_none()
+            && self.trouble.as_ref().is_some_and(|it| !is_final(it))
+        {
+            self.reauthorize(None);
+        }
     }
 
     /// Starts afresh: with this token, or else with the provider's next, or else with the last.

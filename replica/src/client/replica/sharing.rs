@@ -22,6 +22,11 @@ const BATCH: usize = 1024;
 /// As a host.
 #[doc(hidden)]
 impl Replica {
+    /// Changes [`ReplicaConfig::can_renew`](crate::ReplicaConfig::can_renew), since a guest may have the provider.
+    pub fn set_can_renew(&mut self, can_renew: bool) {
+        self.with_hub(|hub, _| hub.connection.credentials.can_renew = can_renew);
+    }
+
     /// All that a room shows. Take the news first, since those that follow go on from here.
     pub fn snapshot(&mut self, name: &RoomName) -> Result<Vec<u8>, EditError> {
         Ok(self.rooms.get_mut(name)?.content.snapshot().encode())

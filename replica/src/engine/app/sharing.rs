@@ -10,6 +10,12 @@ use crate::Replica;
 use crate::engine::error::CallError;
 
 impl Engine {
+    /// See [`Replica::set_can_renew`].
+    #[doc(hidden)]
+    pub fn set_can_renew(&self, can_renew: bool) {
+        self.0.input(|state| state.replica.set_can_renew(can_renew));
+    }
+
     /// See [`Replica::open_as_guest`].
     #[doc(hidden)]
     pub fn room_as_guest(&self, name: RoomName, snapshot: &[u8]) -> Result<Room, CallError> {
