@@ -70,6 +70,7 @@ test("tabs see each other's edits offline, and share one link", async (t) => {
     await type(page, String(index));
   }
   await shows(tabs[0], "t", "012");
+  while (dialling.size === 0) await tabs[0].waitForTimeout(20);
   await hub.start();
   await sync(tabs[2]);
   assert.deepEqual([hub.dump("r"), dialling.size], [{ t: "012" }, 1]);

@@ -142,6 +142,8 @@ export function testEditors(scene) {
     // A caret takes no key to pass, and is nothing to delete.
     await bob.goAfter("thr");
     await ann.seesCarets([["<b>Bob</b>", "we two thr"]]);
+    // Firefox moves the caret only in the window that is in front.
+    await ann.page.bringToFront();
     await ann.goAfter("th");
     for (const key of ["ArrowRight", "ArrowRight", "Backspace", "Backspace"]) {
       await ann.keys.press(key);
