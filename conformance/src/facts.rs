@@ -54,6 +54,23 @@ impl Object {
         Ok(())
     }
 
+    /// The same, but an expected object need name only some of its fact's members.
+    pub fn check_within(self, mut facts: Value) -> Result<()> {
+        for (key, expected) in &self.0 {
+            if let (Some(Value::Object(fact)), Value::Object(named)) =
+                (facts.get_mut(key), expected)
+            {
+                fact.retain(|member, _| named.contains_key(member));
+            }
+        }
+        self.check(facts)
+    }
+
+    /// Moves a key, if it is there, to an object of its own.
+    pub fn split_off(&mut self, key: &str) -> Self {
+        Self(self.0.remove_entry(key).into_iter().collect())
+    }
+
     /// Checks and takes those keys for which there is a fact.
     pub fn check_some(&mut self, facts: Value) -> Result<()> {
         let (known, rest) =

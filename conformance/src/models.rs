@@ -8,6 +8,7 @@ mod handshake;
 mod native_frames;
 mod plain_frames;
 mod plane;
+mod reactive;
 mod reliable_sync;
 mod replicas;
 mod room;
@@ -16,7 +17,6 @@ mod text;
 mod tree;
 
 use anyhow::{Result, bail, ensure};
-use serde_json::Value;
 
 use crate::facts::Object;
 
@@ -32,8 +32,8 @@ pub enum Verdict {
     Failed(String),
 }
 
-pub fn replay(fixture: Value) -> Result<Verdict> {
-    let mut fixture: Object = serde_json::from_value(fixture)?;
+pub fn replay(json: &str) -> Result<Verdict> {
+    let mut fixture: Object = serde_json::from_str(json)?;
     let version = fixture.optional::<u64>("protocol_version")?.unwrap_or(1);
     ensure!(version == 1, "unknown protocol version {version}");
     let kind: String = fixture.take("kind")?;
@@ -65,6 +65,14 @@ pub fn replay(fixture: Value) -> Result<Verdict> {
         "Registers" => collections::replay_registers(&mut fixture)?,
         "SeqCrdt" => collections::replay_sequences(&mut fixture)?,
         "LosslessTreeCrdt" => tree::replay(&mut fixture)?,
+        "Context" => reactive::graph::replay(&mut fixture)?,
+        "SourceMap" => reactive::keyed::replay_map(&mut fixture)?,
+        "ComputedMap" => reactive::keyed::replay_family(&mut fixture)?,
+        "SemTree" => reactive::keyed::replay_tree(&mut fixture)?,
+        "QueueCell" => reactive::queue::replay(&mut fixture)?,
+        "StableId" => reactive::blocks::replay(&mut fixture)?,
+        "StateChart" => reactive::charts::replay(&mut fixture, json)?,
+        "StateChartMalformed" => reactive::charts::replay_malformed(&mut fixture)?,
         "Room" => room::replay(&mut fixture)?,
         _ if kind == "ReliableSync"
             && let Some(skipped) = reliable_sync::replay(&model, &mut fixture)? =>

@@ -27,10 +27,9 @@ pub fn replay_folder(folder: &Path) -> anyhow::Result<Vec<Report>> {
         if entry.file_type().is_file()
             && entry.path().extension().is_some_and(|ending| ending == "json")
         {
-            let verdict = match read(entry.path()) {
-                // A specification keeps its schemas beside its fixtures.
-                Ok(json) if json.get("$schema").is_some() && json.get("kind").is_none() => continue,
-                Ok(fixture) => replay(fixture),
+            let verdict = match fs::read_to_string(entry.path()) {
+                Ok(json) if is_schema(json.trim_start_matches(BOM)) => continue,
+                Ok(json) => replay_text(json.trim_start_matches(BOM)),
                 Err(error) => Verdict::Failed(error.to_string()),
             };
             let relative = entry.path().strip_prefix(folder).ok().filter(|_| entry.depth() > 0);
@@ -41,13 +40,21 @@ pub fn replay_folder(folder: &Path) -> anyhow::Result<Vec<Report>> {
     Ok(reports)
 }
 
-fn read(path: &Path) -> anyhow::Result<Value> {
-    Ok(serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?)
+const BOM: char = '\u{feff}';
+
+/// A specification keeps its schemas beside its fixtures.
+fn is_schema(json: &str) -> bool {
+    json.parse::<Value>()
+        .is_ok_and(|json| json.get("$schema").is_some() && json.get("kind").is_none())
 }
 
-/// Replays one fixture.
+/// Replays one fixture. A chart in it has its states in the order of their names.
 pub fn replay(fixture: Value) -> Verdict {
-    match catch_unwind(AssertUnwindSafe(|| models::replay(fixture))) {
+    replay_text(&fixture.to_string())
+}
+
+fn replay_text(json: &str) -> Verdict {
+    match catch_unwind(AssertUnwindSafe(|| models::replay(json))) {
         Ok(Ok(verdict)) => verdict,
         Ok(Err(error)) => Verdict::Failed(format!("{error:#}")),
         Err(_) => Verdict::Failed("the replay panicked".into()),

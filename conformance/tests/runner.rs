@@ -7,7 +7,19 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use syncline_conformance::{OWN_FIXTURES, Report, Verdict, replay, replay_folder};
 
-/// JSON pointers to every value that stands under an `expect` or `assertions` key.
+/// The keys under which a fixture expects something, beside those that start with `expect`.
+const EXPECTING: [&str; 8] = [
+    "assertions",
+    "returns",
+    "accepted",
+    "active",
+    "actions",
+    "matches",
+    "initial_active",
+    "initial_actions",
+];
+
+/// JSON pointers to every expected value.
 fn expectations(value: &Value, path: &str, is_expected: bool) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
         Value::Object(fields) => {
@@ -22,7 +34,9 @@ fn expectations(value: &Value, path: &str, is_expected: bool) -> Vec<String> {
         expectations(
             child,
             &format!("{path}/{key}"),
-            is_expected || key.starts_with("expect") || key == "assertions",
+            is_expected
+                || key.starts_with("expect")
+                || EXPECTING.contains(&&*key) && !path.starts_with("/chart"),
         )
     };
     children.into_iter().flat_map(below).collect()
@@ -31,7 +45,13 @@ fn expectations(value: &Value, path: &str, is_expected: bool) -> Vec<String> {
 /// Changes each expected value of a passing fixture in turn, and returns those that go unnoticed.
 fn unnoticed_changes(path: &Path) -> Vec<String> {
     let fixture: Value = fs::read_to_string(path).unwrap().parse().unwrap();
+    assert!(matches!(replay(fixture.clone()), Verdict::Passed { .. }), "{path:?}");
     let mut pointers = expectations(&fixture, "", false);
+    if fixture["kind"] == "StateChartMalformed" {
+        pointers.extend(
+            (0..fixture["cases"].as_array().unwrap().len()).map(|at| format!("/cases/{at}/chart")),
+        );
+    }
     assert!(!pointers.is_empty(), "{path:?}");
     let prose = fixture["assertions"]["prose"].as_array().cloned().unwrap_or_default();
     pointers.retain(|pointer| {
@@ -43,6 +63,12 @@ fn unnoticed_changes(path: &Path) -> Vec<String> {
         let value = changed.pointer_mut(pointer).unwrap();
         *value = match &*value {
             Value::Bool(truth) => json!(!truth),
+            Value::Object(_) => json!({"initial": "sound", "states": {"sound": {}}}),
+            // A lower bound, or a neighbouring block, would make another true claim.
+            Value::Number(number) if number.is_f64() => json!(number.as_f64().unwrap() + 1.0),
+            Value::Number(number) if pointer.contains("key_not_equal") => {
+                json!(number.as_u64().unwrap() + 2)
+            }
             Value::Number(number) => json!(number.as_u64().map_or(0, |number| number ^ 1)),
             other => json!(format!("not {other}")),
         };
