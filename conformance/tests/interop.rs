@@ -1,6 +1,6 @@
 //! Syncline against the `lazily` crate, the protocol's reference peer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::sync::{Arc, Mutex};
 
@@ -10,10 +10,13 @@ use lazily::{
     WebRtcSource, WsDataChannel,
 };
 use serde_json::Value;
+use syncline::plain::{Link, Publisher, Shared};
+use syncline::transport::Listener;
+use syncline::transport::websocket::WebSocket;
 use syncline::{Client, Hub};
 use syncline_conformance::OWN_FIXTURES;
 use syncline_wire::plain::Frame;
-use syncline_wire::{Codec, Handshake};
+use syncline_wire::{Codec, Handshake, Session};
 
 const CODECS: [(Codec, IpcCodec); 2] =
     [(Codec::Json, IpcCodec::Json), (Codec::MessagePack, IpcCodec::MessagePack)];
@@ -59,7 +62,11 @@ struct Socket {
 
 impl Socket {
     async fn dial(&self, hub: &Hub, (ours, theirs): (Codec, IpcCodec)) {
-        let url = format!("{}/plain/team/notes?codec={ours}&handshake=false", hub.url());
+        self.open(format!("{}/plain/team/notes?codec={ours}&handshake=false", hub.url()), theirs)
+            .await
+    }
+
+    async fn open(&self, url: String, theirs: IpcCodec) {
         let channel =
             WsDataChannel::from_stream(tokio_tungstenite::connect_async(url).await.unwrap().0);
         let sink =
@@ -109,6 +116,8 @@ impl SnapshotProvider for Unused {
 struct Mirror {
     driver: SyncDriver<Socket, Socket, InMemoryOutbox, Unused, Unused>,
     nodes: BTreeMap<u64, (String, Vec<u8>)>,
+    /// From the dependent to its dependency.
+    edges: BTreeSet<(u64, u64)>,
     snapshots: usize,
 }
 
@@ -138,6 +147,11 @@ impl Mirror {
         match message {
             IpcMessage::Snapshot(snapshot) => {
                 self.snapshots += 1;
+                self.edges = snapshot
+                    .edges
+                    .iter()
+                    .map(|edge| (edge.dependent.0, edge.dependency.0))
+                    .collect();
                 self.nodes = snapshot
                     .nodes
                     .into_iter()
@@ -149,7 +163,14 @@ impl Mirror {
                     _ = self.nodes.insert(node.0, cell(key, state))
                 }
                 DeltaOp::NodeRemove { node } => _ = self.nodes.remove(&node.0).unwrap(),
-                DeltaOp::CellSet { node, payload: IpcValue::Inline(bytes) } => {
+                DeltaOp::EdgeAdd { dependent, dependency } => {
+                    assert!(self.edges.insert((dependent.0, dependency.0)))
+                }
+                DeltaOp::EdgeRemove { dependent, dependency } => {
+                    assert!(self.edges.remove(&(dependent.0, dependency.0)))
+                }
+                DeltaOp::CellSet { node, payload: IpcValue::Inline(bytes) }
+                | DeltaOp::SlotValue { node, payload: IpcValue::Inline(bytes) } => {
                     self.nodes.get_mut(&node.0).unwrap().1 = bytes
                 }
                 other => panic!("{other:?}"),
@@ -179,7 +200,8 @@ async fn its_driver_mirrors_a_room_over_a_websocket_across_a_reconnect() {
         socket.dial(&hub, codecs).await;
         let driver =
             SyncDriver::new(socket.clone(), socket.clone(), InMemoryOutbox::new(), Unused, Unused);
-        let mut mirror = Mirror { driver, nodes: BTreeMap::new(), snapshots: 0 };
+        let mut mirror =
+            Mirror { driver, nodes: BTreeMap::new(), edges: BTreeSet::new(), snapshots: 0 };
         assert_eq!(mirror.at(1).await, [r#"body="Hé""#, "old=[1]"]);
         room.edit(|tx| tx.text("body")?.push("!").and(tx.delete("old")).and(tx.add("likes", 2)))
             .unwrap();
@@ -198,5 +220,45 @@ async fn its_driver_mirrors_a_room_over_a_websocket_across_a_reconnect() {
         room.edit(|tx| tx.delete("likes").and(tx.put("likes", "many"))).unwrap();
         assert_eq!(mirror.at(4).await, [r#"body="Hé!""#, r#"likes="many""#]);
         assert_eq!(mirror.snapshots, 2, "one for each connection");
+    }
+}
+
+#[tokio::test]
+async fn its_driver_mirrors_a_published_graph_with_its_edges() {
+    for (ours, theirs) in CODECS {
+        let mut publisher = Publisher::default();
+        let (is_on, level) = (publisher.graph().source(false), publisher.graph().source(7));
+        let light = publisher
+            .graph()
+            .computed(move |graph| if graph.get(is_on)? { graph.get(level) } else { Ok(0) });
+        publisher.publish("is_on".parse().unwrap(), is_on).unwrap();
+        publisher.publish("level".parse().unwrap(), level).unwrap();
+        publisher.publish("light".parse().unwrap(), light).unwrap();
+        let (publisher, listener) = (
+            Shared::new(publisher),
+            Listener::bind(&"ws://127.0.0.1:0".parse().unwrap()).await.unwrap(),
+        );
+        let (url, served) = (listener.url().to_string(), publisher.clone());
+        tokio::spawn(async move {
+            let socket =
+                WebSocket::accept(listener.accept().await.unwrap(), 1 << 20).await.unwrap();
+            Link::preconfigured(socket, Session::preconfigured(ours, 1 << 20))
+                .publish(&served)
+                .await
+        });
+
+        let socket = Socket { halves: Arc::default() };
+        socket.open(url, theirs).await;
+        let driver = SyncDriver::new(socket.clone(), socket, InMemoryOutbox::new(), Unused, Unused);
+        let mut mirror =
+            Mirror { driver, nodes: BTreeMap::new(), edges: BTreeSet::new(), snapshots: 0 };
+        assert_eq!(mirror.at(1).await, ["is_on=false", "level=7", "light=0"]);
+        for (epoch, is, shown, edges) in
+            [(2, true, "light=7", &[(3, 1), (3, 2)][..]), (3, false, "light=0", &[(3, 1)])]
+        {
+            publisher.update(|publisher| publisher.graph().set(is_on, is)).unwrap();
+            assert_eq!(mirror.at(epoch).await[2], shown);
+            assert!(mirror.edges.iter().eq(edges) && mirror.snapshots == 1);
+        }
     }
 }

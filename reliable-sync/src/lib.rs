@@ -51,7 +51,7 @@ mod outbox;
 mod receipt;
 
 pub use backoff::Backoff;
-pub use command::{Call, CallError, Caller, CommandPlane};
+pub use command::{Call, CallError, Caller, CommandPlane, Executor, Order};
 pub use coordinator::{Action, Coordinator};
 pub use driver::{Backlogged, Delivery, Driver, DriverConfig, Event, Opening};
 pub use fanout::{Eviction, Fanout, FanoutConfig, JoinError};

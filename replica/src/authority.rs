@@ -56,7 +56,9 @@ use self::rate_limit::RateLimits;
 pub use self::room::close_admissions;
 use self::rooms::Rooms;
 pub use self::rooms::{HubWork, Job, JobResult};
-pub use self::rules::{Denial, Mutation, Review, Rules, RulesError, Transitions};
+pub use self::rules::{
+    ChartEvent, ChartRule, Denial, Mutation, Review, Rules, RulesError, Transitions,
+};
 use self::settings::Settings;
 use crate::store::StorageError;
 use crate::{Limits, LinkError, Timing};

@@ -1,11 +1,13 @@
 //! Values computed from a room, a mirror or a plane, and recomputed only when what they read changes.
 
+mod inputs;
 mod observer;
 
 use std::fmt;
 
+pub(crate) use self::inputs::{Observers, Touch, Watcher};
+pub(crate) use self::observer::Sealed;
 pub use self::observer::{Observer, Reader, Source};
-pub(crate) use self::observer::{Observers, Sealed, Touch};
 
 type Compute<S, T> = Box<dyn FnMut(&Reader<'_, S>) -> T + Send>;
 

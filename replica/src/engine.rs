@@ -58,7 +58,9 @@ mod app;
 
 #[doc(hidden)]
 pub use self::app::OpenEdit;
-pub use self::app::{Adopted, Adoption, Cells, Engine, Room, Save, UndoManager, Updates, View};
+pub use self::app::{
+    Adopted, Adoption, Cells, Engine, LiveQuery, Room, Save, UndoManager, Updates, View,
+};
 pub use self::driver::{Effects, Inputs, Link};
 pub use self::effect::{BlobEffect, Dial, Effect, Responder};
 pub use self::error::CallError;

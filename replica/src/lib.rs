@@ -81,8 +81,10 @@ mod cell;
 mod derived;
 mod draft;
 mod ids;
+mod json_text;
 mod limits;
 mod link;
+mod pattern;
 mod queued;
 mod storage_error;
 pub mod store;
@@ -91,10 +93,12 @@ pub mod store;
 mod authority;
 mod client;
 pub mod engine;
+mod query;
 
 // For plain links.
 mod mirror;
 mod plane;
+mod publisher;
 
 pub use archive::Archive;
 #[doc(hidden)]
@@ -103,8 +107,8 @@ pub use authority::{
     close_admissions,
 };
 pub use authority::{
-    Access, Authority, BlobResult, BlobTask, BlobWork, Counts, Credential, Denial, LinkId,
-    Mutation, PlainTerms, Review, Rules, RulesError, Transitions, Transmit,
+    Access, Authority, BlobResult, BlobTask, BlobWork, ChartEvent, ChartRule, Counts, Credential,
+    Denial, LinkId, Mutation, PlainTerms, Review, Rules, RulesError, Transitions, Transmit,
 };
 pub use cell::{
     CellKind, CellValue, DocumentEditor, Edit, EditError, Expect, Origin, Patch, RichTextEditor,
@@ -123,7 +127,9 @@ pub use ids::{AskId, Lineage, Principal, Ticket};
 pub use limits::{Limits, Timing};
 pub use link::LinkError;
 pub use mirror::{Mirror, MirrorError, MirrorNode, Subscription};
-pub use plane::{CrdtPlane, PlaneError};
+pub use plane::{CrdtPlane, PlaneError, PlaneLink};
+pub use publisher::{PublishError, Publisher};
+pub use query::{Comparison, Group, ListChange, Query, QueryError, QueryUpdate, Results, Row};
 pub use syncline_crdt::{
     Attributes, BadItemId, Block, Document, DocumentEdit, DocumentPatch, Growth, ItemId,
     JsonNumber, JsonValue, LeafKind, MarkType, NodeKind, RichContent, RichEdit, RichPatch,

@@ -1,5 +1,6 @@
 //! The keyed CRDT plane of lazily-ipc: cells that several peers write, with no hub.
 
+mod link;
 mod liveness;
 mod read;
 mod stamps;
@@ -10,6 +11,7 @@ use bytes::Bytes;
 use syncline_wire::plain::{CrdtOp, CrdtSync, Payload, Stamp};
 use syncline_wire::{Key, NameError, NodeId, PeerId};
 
+pub use self::link::PlaneLink;
 use crate::derived::{Observers, Sealed, Source, Touch};
 
 /// Last-writer-wins cells that converge by exchanging `CrdtSync` frames.

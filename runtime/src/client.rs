@@ -18,8 +18,8 @@ use std::time::Duration;
 
 use futures_util::future::ready;
 use futures_util::stream::{BoxStream, StreamExt};
-use syncline_replica::engine::{Engine, RoomChange, Transfer};
-use syncline_replica::{Outcome, Principal, Status};
+use syncline_replica::engine::{Engine, LiveQuery, RoomChange, Transfer};
+use syncline_replica::{Outcome, Principal, Query, Status};
 use syncline_wire::RoomName;
 use tokio::sync::watch;
 
@@ -101,6 +101,12 @@ impl Client {
                 .adopt_rooms(prefix)
                 .map(move |event| Adopted::of(event, |room| Room::new(room, &local))),
         ))
+    }
+
+    /// Follows a query over the rooms that match a pattern, in which `*` is any characters within a segment, and at the very end all the
+    /// rest. It opens those that are on this disk, and [adopts](Self::adopt_rooms) the hub's, whose rows come as they arrive.
+    pub async fn query(&self, rooms: &str, query: &Query) -> Result<LiveQuery, Error> {
+        Ok(self.engine.query(rooms, query).await?)
     }
 
     /// Where the replica stands now.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use syncline_replica::engine::CallError;
 use syncline_replica::store::StorageError;
-use syncline_replica::{Draft, EditError, RoomError, RulesError, Unauthorized};
+use syncline_replica::{Draft, EditError, QueryError, RoomError, RulesError, Unauthorized};
 use syncline_transport::TransportError;
 use syncline_wire::NameError;
 use syncline_wire::native::{BadToken, JsonError, Reason};
@@ -78,6 +78,9 @@ pub enum Error {
     /// One of the hub's rules cannot take effect.
     #[error(transparent)]
     Rules(#[from] RulesError),
+    /// A query cannot run.
+    #[error(transparent)]
+    Query(#[from] QueryError),
     /// The hub cannot have its port.
     #[error("cannot listen on {address}: {cause}")]
     Listen {
@@ -106,6 +109,7 @@ impl From<CallError> for Error {
             CallError::Refused(reason) => Self::Refused(reason),
             CallError::BadReply => Self::BadReply,
             CallError::RequestId(error) => Self::RequestId(error),
+            CallError::Query(error) => Self::Query(error),
             CallError::NoHub => Self::NoHub,
             CallError::NoBlobs => Self::NoBlobFolder,
             CallError::Panicked(message) => Self::Panicked(message),

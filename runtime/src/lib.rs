@@ -80,6 +80,8 @@
 //! # Ok(()) }
 //! ```
 //!
+//! For lists, use [`Room::query`] or [`Client::query`]. A query's results cost only as much as each change.
+//!
 //! This crate only moves bytes and runs timers. Every decision is made by the state machines in
 //! `syncline-replica`.
 
@@ -90,6 +92,7 @@ mod error;
 pub mod folder;
 mod hub;
 mod panics;
+pub mod plain;
 pub mod store;
 
 pub use auth::{Authenticator, Keys, KeysError};
@@ -99,15 +102,17 @@ pub use client::{
 };
 pub use error::Error;
 pub use hub::{Hub, HubBuilder};
+pub use syncline_reactive as reactive;
 pub use syncline_replica::engine::{
-    AdmissionList, Cells, RoomChange, Transfer, Update, Updates, View,
+    AdmissionList, Cells, LiveQuery, RoomChange, Transfer, Update, Updates, View,
 };
 pub use syncline_replica::{
-    Access, Archive, Attributes, BadItemId, Block, CellKind, CellValue, Denial, Document,
-    DocumentEdit, DocumentEditor, DocumentPatch, Draft, Edit, EditError, Expect, Growth, HubInfo,
-    ItemId, JsonNumber, JsonValue, LeafKind, Limits, MarkType, Mutation, NodeKind, Origin, Outcome,
-    Patch, PlainTerms, Principal, QueueState, Review, RichContent, RichEdit, RichPatch, RichSpan,
-    RichText, RichTextEditor, RoomError, Rules, RulesError, SaveState, Seed, Selection,
+    Access, Archive, Attributes, BadItemId, Block, CellKind, CellValue, ChartEvent, ChartRule,
+    Comparison, Denial, Document, DocumentEdit, DocumentEditor, DocumentPatch, Draft, Edit,
+    EditError, Expect, Group, Growth, HubInfo, ItemId, JsonNumber, JsonValue, LeafKind, Limits,
+    ListChange, MarkType, Mutation, NodeKind, Origin, Outcome, Patch, PlainTerms, Principal, Query,
+    QueryError, QueryUpdate, QueueState, Review, RichContent, RichEdit, RichPatch, RichSpan,
+    RichText, RichTextEditor, RoomError, Row, Rules, RulesError, SaveState, Seed, Selection,
     SequenceEdit, SequenceEditor, Side, State, Status, TextCursor, TextEditor, TextPatch, Ticket,
     Timing, TokenNeed, Transaction, Transitions, TreeEdit, TreeNode, Unauthorized, UndoOptions,
     Unit,

@@ -68,6 +68,13 @@ impl BlobWriter {
         Ok(Self { arena: Arena::new(region), lent: VecDeque::new(), path })
     }
 
+    /// Has it be the [Arrow backend](Arena::for_arrow). Its readers must say so too.
+    #[must_use]
+    pub fn for_arrow(mut self) -> Self {
+        self.arena.for_arrow();
+        self
+    }
+
     /// The payload for a frame of `epoch`. It is inline if it is small, if the peer lacks the feature
     /// `shared-blob`, or if the arena has no space that has been [released](Self::release).
     pub fn payload(&mut self, session: &Session, epoch: Epoch, bytes: Bytes) -> Payload {
@@ -110,6 +117,13 @@ impl BlobReader {
         let file = File::open(path)?;
         // SAFETY: the caller vouches for the lent bytes, and `read` checks the length before it looks.
         Ok(Self { arena: Arena::new(unsafe { Mmap::map(&file) }?), file })
+    }
+
+    /// Has it read the [Arrow backend](Arena::for_arrow).
+    #[must_use]
+    pub fn for_arrow(mut self) -> Self {
+        self.arena.for_arrow();
+        self
     }
 
     /// Lends a payload's bytes to `read`, without a copy. A descriptor is checked against its header

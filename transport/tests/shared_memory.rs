@@ -9,7 +9,7 @@ use bytes::Bytes;
 use syncline_transport::framed::Framed;
 use syncline_transport::shm::{BlobReader, BlobWriter};
 use syncline_transport::{Dialer, FrameSink, FrameSource, Framing, Listener, Transport, Url};
-use syncline_wire::plain::{ArenaError, BlobRef, Delta, DeltaOp, Frame, Payload};
+use syncline_wire::plain::{ArenaError, BlobBackend, BlobRef, Delta, DeltaOp, Frame, Payload};
 use syncline_wire::{Codec, Epoch, Handshake, NodeId, PeerId, Session, feature};
 
 const MIB: usize = 1 << 20;
@@ -115,4 +115,27 @@ fn a_blob_that_is_overwritten_while_it_is_read_is_an_error() {
         writer.payload(&session, Epoch::ZERO, vec![2; 8000].into());
     });
     assert_eq!(read, Err(ArenaError::Stale));
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn arrow_streams_are_aligned_and_resolve_only_as_arrow() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("arena");
+    let session = Session::preconfigured(Codec::Json, 1 << 20).with_feature(feature::SHARED_BLOB);
+    let mut writer = BlobWriter::create(&path, 1 << 16).unwrap().for_arrow();
+    // SAFETY: nothing is released.
+    let [plain, arrow] = [(); 2].map(|()| unsafe { BlobReader::open(&path) }.unwrap());
+    let arrow = arrow.for_arrow();
+    for length in [5001, 5003, 5000] {
+        let payload = writer.payload(&session, Epoch::new(1), vec![7; length].into());
+        assert_eq!(
+            arrow.read(&payload, |bytes| (bytes.as_ptr().addr() % 8, bytes.len())),
+            Ok((0, length))
+        );
+        assert_eq!(
+            plain.read(&payload, <[u8]>::len),
+            Err(ArenaError::WrongBackend(BlobBackend::Arrow))
+        );
+    }
 }

@@ -1,6 +1,7 @@
 import { deleteStore, openSession } from "#platform";
 import { Admissions } from "./admissions.js";
-import { checkText, type ErrorCode, invalid, SynclineError } from "./errors.js";
+import type { CellValue } from "./cells.js";
+import { checkText, type ErrorCode, invalid, messageOf, SynclineError } from "./errors.js";
 import {
   abortable,
   deferred,
@@ -11,6 +12,7 @@ import {
   type WaitOptions,
 } from "./listeners.js";
 import { type ClientOptions, settingsOf } from "./options.js";
+import { LiveQuery, type Query, type Reach } from "./query.js";
 import type { Draft, HubInfo, RoomChange, Status, Transfer } from "./records.js";
 import { Room } from "./room.js";
 import { RoomState } from "./room-state.js";
@@ -85,7 +87,10 @@ export class Client {
       await this.#releases.get(name)?.catch(() => {});
       this.#life.signal.throwIfAborted();
       const core = await abortable(this.#session.open(name, state), this.#life.signal);
-      return new Room(name, core, state, this.#session, this.#watches);
+      this.#watches.deliver();
+      return new Room(name, core, state, this.#session, this.#watches, (reach) =>
+        this.#open(reach.joined, reach),
+      );
     })();
     this.#rooms.set(name, { state, room });
     room.catch(() => this.#rooms.get(name)?.room === room && this.#rooms.delete(name));
@@ -104,6 +109,7 @@ export class Client {
       await open.state.ledger.allTaken().finally(() => this.#session.release(name));
     })().finally(() => {
       open.state.dismiss(closed);
+      if (!this.#life.signal.aborted) this.#watches.deliver();
       if (this.#releases.get(name) === released) this.#releases.delete(name);
     });
     this.#releases.set(name, released);
@@ -145,6 +151,43 @@ export class Client {
 
   /** Opens each of those rooms, now and as they appear, and releases those that go. */
   adoptRooms(prefix: string, listener: (adopted: Adopted) => void, options?: WaitOptions): Stop {
+    return this.#adopt({ prefix: checkText("prefix", prefix) }, listener, options);
+  }
+
+  /**
+   * Follows a query over the rooms that match a pattern, such as `team/*`. It has the rows of those
+   * that are open at once. It opens the others that are on this disk, and adopts the hub's.
+   */
+  query<T = CellValue>(rooms: string, query: Query, options?: WaitOptions): LiveQuery<T> {
+    this.#life.signal.throwIfAborted();
+    return new LiveQuery(this.#watches, [rooms, query], this.#life.signal, options, (reach) => {
+      const { reads, report, signal } = reach;
+      this.#open(reach.joined, reach);
+      this.heldRooms().then(
+        (held) => signal.aborted || this.#open(held.filter(reads), reach),
+        (error) => report("", messageOf(error)),
+      );
+      const note = (it: Adopted) => {
+        if (it.type === "full")
+          report("", "rooms were left out, since more matched than adoptedRooms");
+        else if (it.type === "failed") report(it.name, `room ${it.name}: ${it.error.message}`);
+        else if (it.type === "ready") report(it.room.name, undefined);
+        else if (it.type === "released") report(it.name, undefined);
+      };
+      this.#adopt({ pattern: rooms }, note, { signal });
+    });
+  }
+
+  #open(names: string[], { report }: Reach): void {
+    for (const name of names)
+      this.room(name).catch((error) => report(name, `room ${name}: ${messageOf(error)}`));
+  }
+
+  #adopt(
+    which: { prefix: string } | { pattern: string },
+    listener: (adopted: Adopted) => void,
+    options?: WaitOptions,
+  ): Stop {
     const [told, ready] = [new Listeners<Adopted>(), new Set<string>()];
     const stopTelling = told.add(listener);
     const take = async (item: AdoptedItem): Promise<Adopted | undefined> => {
@@ -162,7 +205,7 @@ export class Client {
       return room.ready().then(() => ({ type: "ready", room }));
     };
     let last = Promise.resolve();
-    const request = { method: "adoptRooms", prefix: checkText("prefix", prefix) };
+    const request = { method: "adoptRooms", ...which };
     const stop = this.#session.subscribe<AdoptedItem>(request, (item) => {
       last = last
         .then(() => take(item))

@@ -15,6 +15,16 @@ export { ExactNumber, type Json } from "./json.js";
 export type { Stop, WaitOptions } from "./listeners.js";
 export type { ClientOptions, TokenProvider } from "./options.js";
 export type { PresenceState, RoomPresence } from "./presence.js";
+export type {
+  Comparisons,
+  Group,
+  ListChange,
+  LiveQuery,
+  Query,
+  QueryChanges,
+  QueryResult,
+  Row,
+} from "./query.js";
 export type * from "./records.js";
 export type { EditFunction, Room, SaveOptions } from "./room.js";
 export type { Save } from "./save.js";

@@ -12,6 +12,7 @@ import { checkIndex, checkOptions, checkText, invalid, SynclineError } from "./e
 import { type Json, stringify } from "./json.js";
 import { abortable, type Stop, signalOf, until, type WaitOptions } from "./listeners.js";
 import { RoomPresence } from "./presence.js";
+import { LiveQuery, type Query, type Reach } from "./query.js";
 import type { Archive, Draft, Edit, LogPage, QueuedSaves } from "./records.js";
 import type { RoomState } from "./room-state.js";
 import type { Save } from "./save.js";
@@ -44,9 +45,18 @@ export class Room {
   readonly #state: RoomState;
   readonly #session: Session;
   readonly #watches: Watches;
+  readonly #openJoined: (reach: Reach) => void;
 
   /** @internal */
-  constructor(name: string, core: RoomCore, state: RoomState, session: Session, watches: Watches) {
+  constructor(
+    name: string,
+    core: RoomCore,
+    state: RoomState,
+    session: Session,
+    watches: Watches,
+    openJoined: (reach: Reach) => void,
+  ) {
+    this.#openJoined = openJoined;
     this.name = name;
     this.#core = core;
     this.#state = state;
@@ -152,6 +162,17 @@ export class Room {
   watchCell(key: string, listener: WatchListener, options: WatchOptions = {}): Stop {
     const stop = this.#watches.add(this.#core, [key, true], listener, options);
     return until(this.#state.signal, stop);
+  }
+
+  /** Follows a query over this room, until it or the room is closed. It has its results at once. */
+  query<T = CellValue>(query: Query, options?: WaitOptions): LiveQuery<T> {
+    return new LiveQuery(
+      this.#watches,
+      [this.name, query],
+      this.#state.signal,
+      options,
+      this.#openJoined,
+    );
   }
 
   /** Waits until `read` gives something other than `undefined`. It runs now, and after each change. */

@@ -44,6 +44,19 @@ export class Watches {
     return stop;
   }
 
+  /** The same for a query in the core's form. `listener` gets its first results at once. */
+  addQuery<Steps>(rooms: string, query: string, listener: (steps: Steps[]) => void) {
+    const id = this.#core().query(rooms, query);
+    this.#listeners.set(id, listener as WatchListener);
+    this.deliver();
+    return {
+      reads: (room: string) => this.#core().reads(id, room),
+      stop: () => {
+        if (this.#listeners.delete(id)) this.#core().unwatch(id);
+      },
+    };
+  }
+
   /** `source` is what the app has given for the edit that it has just made. */
   deliver(source?: unknown): void {
     if (this.#listeners.size === 0) return;

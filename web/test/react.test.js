@@ -217,3 +217,14 @@ test("a room is loading, ready though it is empty, or unavailable", async (t) =>
   await show("secret");
   await becomes("room_unavailable");
 });
+
+test("a query renders only when its results change, and follows its arguments", async (t) => {
+  const { page, shows, renderedBy } = await scene(t);
+  await page.evaluate(() => renderQuery(false));
+  await shows("query", "todos/a,todos/c of 2");
+  assert.deepEqual(await renderedBy((tx) => tx.put("title", "Other")), []);
+  await renderedBy((tx) => tx.put("todos/a", { done: true }));
+  await shows("query", "todos/c of 2");
+  await page.evaluate(() => renderQuery(true));
+  await shows("query", "todos/a of 2");
+});

@@ -7,6 +7,7 @@ mod graph;
 mod payload;
 mod permissions;
 mod receipt;
+mod table;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,7 @@ pub use self::graph::{Delta, DeltaOp, Edge, Node, Snapshot};
 pub use self::payload::{BlobBackend, BlobRef, NodeState, Payload};
 pub use self::permissions::{Access, Denied, Permissions, Subject};
 pub use self::receipt::{CausalReceipts, Receipt, ReceiptOutcome};
+pub use self::table::BlobTable;
 use crate::Epoch;
 pub use crate::name::Id;
 

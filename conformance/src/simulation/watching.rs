@@ -1,17 +1,22 @@
-//! An app that knows a room only by its updates. It must always have what the room shows.
+//! An app that knows a room only by its updates, and by a query. It must always have what the room shows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::FutureExt;
 use syncline_crdt::{Document, PeerId, RichText};
-use syncline_replica::engine::{self, Detail, Update, Updates};
-use syncline_replica::{CellValue, Origin, Patch, Room, Seed, SequenceEdit, TreeEdit};
+use syncline_replica::engine::{self, Detail, LiveQuery, Update, Updates};
+use syncline_replica::{CellValue, Origin, Patch, Query, Room, Row, Seed, SequenceEdit, TreeEdit};
 use syncline_wire::Key;
 use syncline_wire::native::Json;
 
 use super::model::tokens;
 
+/// How many cells the query shows.
+const ROWS: usize = 3;
+
 pub(super) struct Watcher {
+    query: LiveQuery,
+    rows: Vec<Row>,
     updates: Updates,
     cells: BTreeMap<Key, Copy>,
 }
@@ -98,7 +103,17 @@ fn shift(tokens: &mut Vec<char>, from: usize, to: usize) {
 
 impl Watcher {
     pub(super) fn new(room: &engine::Room) -> Self {
-        Self { updates: room.updates("", Detail::Patches), cells: BTreeMap::new() }
+        let query = room
+            .query(&Query::of("**").limit(ROWS))
+            .now_or_never()
+            .and_then(Result::ok)
+            .expect("it opens no room");
+        Self {
+            query,
+            rows: Vec::new(),
+            updates: room.updates("", Detail::Patches),
+            cells: BTreeMap::new(),
+        }
     }
 
     /// Takes the updates so far, and returns each one's cell, its origin and whether it was a patch.
@@ -124,10 +139,17 @@ impl Watcher {
                 _ => {}
             }
         }
+        while let Some(Some(update)) = self.query.next().now_or_never() {
+            update.rows.into_iter().for_each(|change| change.apply(&mut self.rows));
+        }
         Ok(read)
     }
 
     pub(super) fn compare(&self, shown: &Room) -> Result<(), String> {
+        if !self.rows.iter().map(|row| (&row.key, row.value.clone())).eq(shown.scan("").take(ROWS))
+        {
+            return Err(format!("its query has {:?}", self.rows));
+        }
         let shown: BTreeMap<Key, Copy> =
             shown.scan("").map(|(key, value)| (key.clone(), Copy::of(value))).collect();
         match shown

@@ -198,7 +198,10 @@ fn transitions_bind_every_kind_of_write() {
     assert_eq!(world.drafts("a"), [ForbiddenTransition; 8]);
     assert_eq!(world.cells("a")["orders/1"], json!({"state": "open", "note": 1}));
     let reason = world.room("a").drafts().nth(1).unwrap().reason().to_string();
-    assert_eq!(reason, r#"rejected: "a" may not take "orders/1" from "open" to "shipped""#);
+    assert_eq!(
+        reason,
+        r#"rejected: "a" may not take "orders/1" from "open" to "shipped"; allowed from there: nothing"#
+    );
 
     world.save_with("warehouse", calling("ship", ()), vec![]).unwrap();
     world.sync("warehouse");

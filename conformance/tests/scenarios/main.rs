@@ -1,12 +1,14 @@
 //! The shipped replica and hub machines, one step at a time.
 
 mod bootstrap;
+mod charts;
 mod forks;
 mod hooks;
 mod kinds;
 mod links;
 mod moves;
 mod order;
+mod queries;
 mod rebase;
 mod renewals;
 mod runs;

@@ -1,13 +1,15 @@
 //! An app's own decisions on the hub.
 
 mod cells;
+mod chart;
 mod denial;
+mod error;
+mod field;
 mod mutation;
-mod pattern;
 mod review;
 mod transitions;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -19,10 +21,11 @@ use syncline_wire::{MutatorName, RoomName};
 use web_time::SystemTime;
 
 use self::cells::Cells;
+pub use self::chart::{ChartEvent, ChartRule};
 pub use self::denial::Denial;
+pub use self::error::RulesError;
 pub use self::mutation::Mutation;
 use self::mutation::Overlay;
-pub use self::pattern::RulesError;
 pub use self::review::Review;
 pub use self::transitions::Transitions;
 use super::judge::{Checked, Judge, Objection, returned, whole};
@@ -33,7 +36,7 @@ use crate::{Limits, Principal, Transaction};
 type Validator = dyn Fn(&Review<'_>) -> Result<(), Denial> + Send + Sync;
 type Mutator = dyn Fn(&mut Mutation<'_>, &Json) -> Result<Json, Denial> + Send + Sync;
 
-/// The validators, mutators and transitions that a hub applies to every room.
+/// The validators, mutators and charts that a hub applies to every room.
 ///
 /// A room runs them for one save at a time, and a slow one holds up only that room. Several rooms may run
 /// them at once. They may run again for a save whose commit failed, so keep them free of side effects.
@@ -67,7 +70,7 @@ type Mutator = dyn Fn(&mut Mutation<'_>, &Json) -> Result<Json, Denial> + Send +
 pub struct Rules {
     validators: Vec<Arc<Validator>>,
     mutators: HashMap<String, Arc<Mutator>>,
-    transitions: Vec<Transitions>,
+    charts: Vec<Arc<ChartRule>>,
 }
 
 /// Where, for whom and when a save is decided.
@@ -101,31 +104,41 @@ impl Rules {
         name: impl Into<String>,
         run: impl Fn(&mut Mutation<'_>, A) -> Result<R, Denial> + Send + Sync + 'static,
     ) -> Self {
-        let mutator = move |mutation: &mut Mutation<'_>, arguments: &Json| {
-            let bad = |error| Denial::new(ReasonCode::Invalid, format!("bad arguments: {error}"));
-            Ok(Json::new(&run(mutation, arguments.to().map_err(bad)?)?)?)
-        };
-        self.mutators.insert(name.into(), Arc::new(mutator));
+        self.mutators.insert(name.into(), typed(run));
         self
     }
 
     /// Declares how a field may change. Any other change of it is rejected, whoever makes it.
     pub fn transitions(mut self, transitions: Transitions) -> Self {
-        self.transitions.push(transitions);
+        self.charts.push(Arc::new(transitions.into_rule()));
+        self
+    }
+
+    /// Has a chart govern a field. Clients send it a [`ChartEvent`] by calling the mutator `name`.
+    pub fn chart(mut self, name: impl Into<String>, mut rule: ChartRule) -> Self {
+        rule.name = Some(name.into());
+        self.charts.push(Arc::new(rule));
         self
     }
 
     /// Finds a rule that cannot take effect.
     pub fn check(&self) -> Result<(), RulesError> {
-        for name in self.mutators.keys() {
+        let mut names = HashSet::new();
+        for name in self.mutators.keys().chain(self.charts.iter().flat_map(|rule| &rule.name)) {
+            if !names.insert(name) {
+                return Err(RulesError::Chart {
+                    name: name.clone(),
+                    cause: "another mutator has its name".into(),
+                });
+            }
             name.parse::<MutatorName>()
                 .map_err(|error| RulesError::Mutator(name.clone(), error))?;
         }
-        self.transitions.iter().try_for_each(|rule| rule.patterns().map(drop).map_err(Clone::clone))
+        self.charts.iter().try_for_each(|rule| rule.verify())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.validators.is_empty() && self.mutators.is_empty() && self.transitions.is_empty()
+        self.validators.is_empty() && self.mutators.is_empty() && self.charts.is_empty()
     }
 
     /// Runs a save's mutator, and returns the save with its changes, moves and result. The room is not changed yet.
@@ -139,7 +152,11 @@ impl Rules {
         let name = &call.mutator;
         let unknown =
             || returned(ReasonCode::UnknownMutator, format!("no mutator is named {name:?}"));
-        let mutator = self.mutators.get(name.as_str()).ok_or_else(unknown)?;
+        let chart =
+            self.charts.iter().find(|rule| rule.name.as_deref() == Some(name.as_str())).cloned();
+        let chart = chart.map(|rule| typed(move |room, sent| rule.send(room, &sent)));
+        let mutator =
+            chart.or_else(|| self.mutators.get(name.as_str()).cloned()).ok_or_else(unknown)?;
         let arguments = call.arguments.clone().unwrap_or_else(Json::null);
         let mut overlay = Overlay::new(Cells::new(judge));
         let mut staging = Staging::new(micros_since_1970(context.now));
@@ -175,7 +192,7 @@ impl Rules {
         Ok((mutated, checked))
     }
 
-    /// Holds a save that fits its room against the transitions and the validators.
+    /// Holds a save that fits its room against the charts and the validators.
     pub(crate) fn review(
         &self,
         judge: &mut Judge,
@@ -183,17 +200,26 @@ impl Rules {
         checked: &[Checked],
         context: Context<'_>,
     ) -> Result<(), Objection> {
-        if self.validators.is_empty() && self.transitions.is_empty() {
+        if self.validators.is_empty() && self.charts.is_empty() {
             return Ok(());
         }
         let review = Review::new(Cells::new(judge), save, checked, context);
         let verdict = guard(format_args!("a validator"), context, || {
-            self.transitions.iter().try_for_each(|transitions| transitions.check(&review))?;
+            self.charts.iter().try_for_each(|rule| rule.check(&review))?;
             self.validators.iter().try_for_each(|validator| validator(&review))
         });
         review.finish()?;
         verdict
     }
+}
+
+fn typed<A: DeserializeOwned, R: Serialize>(
+    run: impl Fn(&mut Mutation<'_>, A) -> Result<R, Denial> + Send + Sync + 'static,
+) -> Arc<Mutator> {
+    Arc::new(move |mutation, arguments| {
+        let bad = |error| Denial::new(ReasonCode::Invalid, format!("bad arguments: {error}"));
+        Ok(Json::new(&run(mutation, arguments.to().map_err(bad)?)?)?)
+    })
 }
 
 /// Runs an app's code. What a panic says may be private, so it stays in the hub's own output.
@@ -214,7 +240,7 @@ impl fmt::Debug for Rules {
             .debug_struct("Rules")
             .field("validators", &self.validators.len())
             .field("mutators", &self.mutators.keys())
-            .field("transitions", &self.transitions)
+            .field("charts", &self.charts)
             .finish()
     }
 }

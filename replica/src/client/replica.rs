@@ -314,6 +314,7 @@ impl Replica {
     /// Makes every [`Observer`](crate::Observer) stale, so that those who wait on one look again.
     pub fn wake_observers(&mut self) {
         self.rooms.open.values().for_each(|room| room.content.view.observers().touch_all());
+        self.rooms.openings.touch_all();
     }
 
     /// Where the replica stands now.

@@ -11,6 +11,7 @@ use super::room::Room;
 use super::room::follower::REMOVED;
 use super::writers::Writers;
 use crate::EditError;
+use crate::derived::{Observers, Touch};
 use crate::store::{HeldRoom, RoomHead};
 
 #[derive(Debug)]
@@ -26,6 +27,8 @@ pub(crate) struct Rooms {
     pub(crate) unstored: BTreeSet<RoomName>,
     untold: BTreeSet<RoomName>,
     pub(crate) wakeups: Wakeups,
+    /// A room's name is touched, as a key, when it opens.
+    pub(crate) openings: Observers,
 }
 
 /// Where something may have happened that a call is waiting for.
@@ -69,14 +72,16 @@ impl Wakeups {
 
 impl Rooms {
     pub(crate) fn new(held: Vec<HeldRoom>, writers: Writers) -> Self {
-        let (open, leaving, requests_used, unstored, untold, wakeups) = Default::default();
+        let (open, leaving, requests_used, unstored, untold, wakeups, openings) =
+            Default::default();
         let closed = held.into_iter().map(|room| (room.name, room.head)).collect();
-        Self { open, leaving, closed, writers, requests_used, unstored, untold, wakeups }
+        Self { open, leaving, closed, writers, requests_used, unstored, untold, wakeups, openings }
     }
 
     pub(crate) fn insert(&mut self, name: &RoomName, mut room: Room) -> &mut Room {
         room.follower.number_after(self.requests_used);
         self.closed.remove(name);
+        self.openings.touch(Touch::Key(name.as_str()));
         self.wakeups.add(name);
         self.open.entry(name.clone()).or_insert(room)
     }

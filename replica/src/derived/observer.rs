@@ -1,13 +1,14 @@
 //! Noting what a computation reads, and telling when any of it has changed.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::task::Waker;
 
 use atomic_waker::AtomicWaker;
-use syncline_wire::NodeId;
+use foldhash::HashSet;
+
+use super::inputs::{Input, Observers, Touch, Watcher};
 
 /// What can be observed: a [`Room`](crate::Room), a [`Mirror`](crate::Mirror) or a
 /// [`CrdtPlane`](crate::CrdtPlane).
@@ -17,77 +18,36 @@ pub trait Sealed {
     fn observers(&self) -> &Observers;
 }
 
-/// One thing that can be read, and can change.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Touch<'a> {
-    Key(&'a str),
-    Node(NodeId),
-    /// The nodes of one type.
-    Tag(&'a str),
-    /// The edges at one node.
-    Edges(NodeId),
-    /// The list of roots.
-    Roots,
-}
-
-#[derive(Debug, Default)]
-struct Reads {
-    keys: BTreeSet<String>,
-    prefixes: BTreeSet<String>,
-    nodes: BTreeSet<NodeId>,
-    tags: BTreeSet<String>,
-    edges: BTreeSet<NodeId>,
-    roots: bool,
-}
-
-impl Reads {
-    fn add(&mut self, touch: Touch<'_>) {
-        match touch {
-            Touch::Key(key) => _ = self.keys.insert(key.to_owned()),
-            Touch::Node(node) => _ = self.nodes.insert(node),
-            Touch::Tag(tag) => _ = self.tags.insert(tag.to_owned()),
-            Touch::Edges(node) => _ = self.edges.insert(node),
-            Touch::Roots => self.roots = true,
-        }
-    }
-
-    fn include(&self, touch: Touch<'_>) -> bool {
-        match touch {
-            Touch::Key(key) => {
-                self.keys.contains(key) || self.prefixes.iter().any(|start| key.starts_with(start))
-            }
-            Touch::Node(node) => self.nodes.contains(&node),
-            Touch::Tag(tag) => self.tags.contains(tag),
-            Touch::Edges(node) => self.edges.contains(&node),
-            Touch::Roots => self.roots,
-        }
-    }
-}
-
 /// Reads a source, and notes what was read: also that something is absent.
 #[derive(Debug)]
 pub struct Reader<'a, S> {
     source: &'a S,
-    reads: RefCell<Reads>,
+    reads: RefCell<HashSet<Input>>,
 }
 
 impl<'a, S> Reader<'a, S> {
     pub(crate) fn note(&self, touch: Touch<'_>) -> &'a S {
-        self.reads.borrow_mut().add(touch);
+        self.reads.borrow_mut().insert(touch.into());
         self.source
     }
 
     pub(crate) fn note_prefix(&self, prefix: &str) -> &'a S {
-        self.reads.borrow_mut().prefixes.insert(prefix.to_owned());
-        self.source
+        self.note(Touch::Prefix(prefix))
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Interest {
-    reads: Reads,
     is_stale: AtomicBool,
     waker: AtomicWaker,
+}
+
+impl Watcher for Interest {
+    fn changed(&self, _: Option<&str>) -> bool {
+        self.is_stale.store(true, Ordering::SeqCst);
+        self.waker.wake();
+        false
+    }
 }
 
 /// Knows whether anything that its last [`read`](Self::read) looked at has changed since.
@@ -99,12 +59,8 @@ impl Observer {
     pub fn read<S: Source, T>(&mut self, source: &S, read: impl FnOnce(&Reader<'_, S>) -> T) -> T {
         let reader = Reader { source, reads: RefCell::default() };
         let result = read(&reader);
-        let reads = reader.reads.into_inner();
-        let interest = Interest { reads, is_stale: false.into(), waker: AtomicWaker::new() };
-        let interest = Arc::downgrade(self.0.insert(Arc::new(interest)));
-        let mut interests = source.observers().0.lock().unwrap_or_else(PoisonError::into_inner);
-        interests.retain(|interest| interest.strong_count() > 0);
-        interests.push(interest);
+        let interest = Arc::downgrade(self.0.insert(Arc::default()));
+        source.observers().watch(reader.reads.into_inner(), interest);
         result
     }
 
@@ -119,31 +75,5 @@ impl Observer {
         if self.is_stale() {
             waker.wake_by_ref();
         }
-    }
-}
-
-/// The observers of one source that are not stale.
-#[derive(Debug, Default)]
-pub struct Observers(Mutex<Vec<Weak<Interest>>>);
-
-impl Observers {
-    pub(crate) fn touch(&self, touch: Touch<'_>) {
-        self.invalidate(|reads| reads.include(touch));
-    }
-
-    pub(crate) fn touch_all(&self) {
-        self.invalidate(|_| true);
-    }
-
-    fn invalidate(&self, is_hit: impl Fn(&Reads) -> bool) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|interest| {
-            let Some(interest) = interest.upgrade() else { return false };
-            let is_hit = is_hit(&interest.reads);
-            if is_hit {
-                interest.is_stale.store(true, Ordering::SeqCst);
-                interest.waker.wake();
-            }
-            !is_hit
-        });
     }
 }

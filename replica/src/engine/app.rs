@@ -3,6 +3,7 @@
 mod adoption;
 mod engine;
 mod holding;
+mod query;
 mod room;
 mod save;
 mod sharing;
@@ -13,6 +14,7 @@ mod view;
 pub use self::adoption::{Adopted, Adoption};
 pub use self::engine::Engine;
 pub use self::holding::OpenEdit;
+pub use self::query::LiveQuery;
 pub use self::room::Room;
 pub use self::save::Save;
 pub use self::undo::UndoManager;

@@ -31,6 +31,9 @@ pub enum CallError {
     /// A request's id breaks the rules.
     #[error("bad request id: {0}")]
     RequestId(NameError),
+    /// A query cannot run.
+    #[error(transparent)]
+    Query(#[from] crate::QueryError),
     /// The call needs a hub, and there is none.
     #[error("there is no hub; a client's saves stay queued until it is opened with one")]
     NoHub,

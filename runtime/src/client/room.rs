@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 use futures_util::stream::{BoxStream, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use syncline_replica::engine::{self, Cells, Detail, Updates, View};
+use syncline_replica::engine::{self, Cells, Detail, LiveQuery, Updates, View};
 use syncline_replica::{
-    Archive, CellValue, Document, Draft, Edit, EditError, ItemId, QueueState, RoomError,
+    Archive, CellValue, Document, Draft, Edit, EditError, ItemId, Query, QueueState, RoomError,
     TextCursor, Ticket, Transaction, UndoOptions,
 };
 use syncline_wire::native::{CrdtKind, Json, LogPage, Presence};
@@ -192,6 +192,11 @@ impl Room {
         compute: impl FnMut(&Cells<'_>) -> T + Send + 'static,
     ) -> View<T> {
         self.inner.derive(compute)
+    }
+
+    /// Follows a query over this room. It opens the other rooms that its joins name.
+    pub async fn query(&self, query: &Query) -> Result<LiveQuery, Error> {
+        Ok(self.inner.query(query).await?)
     }
 
     /// Waits until `read` finds what it is looking for, or fails with [`Error::TimedOut`]. It runs at

@@ -20,6 +20,7 @@ mod harness;
 mod input;
 mod many_rooms;
 mod operating;
+mod queries;
 mod rebasing;
 mod reporting;
 mod traces;

@@ -18,6 +18,7 @@ use crate::driver::{self, Alarm};
 use crate::error::Fault;
 use crate::js::{Driver, from_json, to_json};
 use crate::options::Options;
+use crate::query::WiredQuery;
 use crate::requests::{Request, Responder};
 use crate::room::RoomCore;
 use crate::watches::Watches;
@@ -139,6 +140,18 @@ impl Core {
     /// What each watch has yet to be told.
     pub fn updates(&self) -> JsValue {
         self.watches.take()
+    }
+
+    /// Starts a watch on a query over the open rooms, and gives its number.
+    pub fn query(&self, rooms: &str, query: &str) -> Result<u32, Fault> {
+        let live =
+            self.responder.engine.query_open_rooms(rooms, &from_json::<WiredQuery>(query)?.into());
+        Ok(self.watches.add_query(live.map_err(Fault::invalid)?))
+    }
+
+    /// Whether that query reads a room once it is open.
+    pub fn reads(&self, id: u32, room: &str) -> bool {
+        room.parse().is_ok_and(|room| self.watches.reads(id, &room))
     }
 
     /// Ends a watch.

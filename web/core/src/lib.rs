@@ -16,6 +16,7 @@ mod link;
 mod memory;
 mod options;
 mod patches;
+mod query;
 mod records;
 mod reports;
 mod requests;

@@ -35,6 +35,7 @@ pub struct Request {
     id: Ticket,
     #[serde(default)]
     after: Epoch,
+    pattern: Option<String>,
     token: Option<String>,
     can_renew: Option<bool>,
     blob: Option<Blob>,
@@ -134,7 +135,13 @@ impl Responder {
                 tell_all(engine.watch_rooms(&request.prefix).map(shown::room_change), tell).await
             }
             ("adoptRooms", _) => {
-                tell_all(engine.adopt_rooms(&request.prefix).map(shown::adopted), tell).await
+                let matching = request
+                    .pattern
+                    .map(|it| engine.adopt_matching(&it))
+                    .transpose()
+                    .map_err(Fault::invalid)?;
+                let adoption = matching.unwrap_or_else(|| engine.adopt_rooms(&request.prefix));
+                tell_all(adoption.map(shown::adopted), tell).await
             }
             ("transfers", _) => self.tell_transfers(tell).await,
             (other, _) => return Err(Fault::invalid(format_args!("unknown request {other:?}"))),

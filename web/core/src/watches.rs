@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt};
 use serde::Serialize;
-use syncline_replica::engine::{Detail, Room, Update, Updates};
+use syncline_replica::engine::{Detail, LiveQuery, Room, Update, Updates};
 use syncline_replica::{CellValue, Origin};
-use syncline_wire::Key;
+use syncline_wire::{Key, RoomName};
 use wasm_bindgen::JsValue;
 
 use crate::js::to_js;
 use crate::patches::{self, ShownPatch};
+use crate::query::ShownResults;
 
 /// The watches that have been woken, so that a change costs nothing for the others.
 type Due = Arc<Mutex<Vec<u32>>>;
@@ -26,10 +27,20 @@ pub struct Watches {
 }
 
 struct Watch {
-    room: Room,
-    updates: Updates,
+    watched: Watched,
     waker: Waker,
-    only: Option<String>,
+}
+
+enum Watched {
+    Cells { room: Room, updates: Updates, only: Option<String> },
+    Query(Box<LiveQuery>),
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Shown {
+    Cell(ShownUpdate),
+    Results(ShownResults),
 }
 
 struct Alarm(u32, Due);
@@ -63,16 +74,32 @@ impl Watches {
         detail: Detail,
         has_initial: bool,
     ) -> u32 {
-        let id = self.last.get() + 1;
-        self.last.set(id);
-        let waker = Waker::from(Arc::new(Alarm(id, Arc::clone(&self.due))));
-        waker.wake_by_ref();
         let mut updates = room.updates(&prefix, detail);
         if !has_initial {
             drain(&mut updates, Waker::noop()).for_each(drop);
         }
-        let watch = Watch { room: room.clone(), updates, waker, only: is_exact.then_some(prefix) };
-        self.all.borrow_mut().insert(id, watch);
+        self.insert(Watched::Cells {
+            room: room.clone(),
+            updates,
+            only: is_exact.then_some(prefix),
+        })
+    }
+
+    pub fn add_query(&self, query: LiveQuery) -> u32 {
+        self.insert(Watched::Query(Box::new(query)))
+    }
+
+    /// Whether a query reads a room once that is open.
+    pub fn reads(&self, id: u32, room: &RoomName) -> bool {
+        matches!(self.all.borrow().get(&id), Some(Watch { watched: Watched::Query(query), .. }) if query.reads(room))
+    }
+
+    fn insert(&self, watched: Watched) -> u32 {
+        let id = self.last.get() + 1;
+        self.last.set(id);
+        let waker = Waker::from(Arc::new(Alarm(id, Arc::clone(&self.due))));
+        waker.wake_by_ref();
+        self.all.borrow_mut().insert(id, Watch { watched, waker });
         id
     }
 
@@ -85,17 +112,24 @@ impl Watches {
         let due = std::mem::take(&mut *self.due.lock().unwrap_or_else(PoisonError::into_inner));
         let mut all = self.all.borrow_mut();
         let updates = due.into_iter().filter_map(|id| {
-            let Watch { room, updates, waker, only } = all.get_mut(&id)?;
-            let shown =
-                drain(updates, waker).filter_map(|update| shown(update, room, only.as_deref()));
-            Some((id, Vec::from_iter(shown))).filter(|(_, updates)| !updates.is_empty())
+            let Watch { watched, waker } = all.get_mut(&id)?;
+            let shown: Vec<_> = match watched {
+                Watched::Cells { room, updates, only } => drain(updates, waker)
+                    .filter_map(|update| shown(update, room, only.as_deref()))
+                    .map(Shown::Cell)
+                    .collect(),
+                Watched::Query(query) => {
+                    drain(&mut **query, waker).map(|update| Shown::Results(update.into())).collect()
+                }
+            };
+            Some((id, shown)).filter(|(_, updates)| !updates.is_empty())
         });
         let updates = Vec::from_iter(updates);
         if updates.is_empty() { JsValue::UNDEFINED } else { to_js(&updates) }
     }
 }
 
-fn drain(updates: &mut Updates, waker: &Waker) -> impl Iterator<Item = Update> {
+fn drain<S: Stream + Unpin>(updates: &mut S, waker: &Waker) -> impl Iterator<Item = S::Item> {
     std::iter::from_fn(|| match updates.poll_next_unpin(&mut Context::from_waker(waker)) {
         Poll::Ready(update) => update,
         Poll::Pending => None,

@@ -7,6 +7,7 @@ import { useEffect, useMemo, useState, useSyncExternalStore } from "react";
 import type { CellValue } from "../cells.js";
 import type { Client } from "../client.js";
 import type { Json } from "../json.js";
+import { NO_RESULT, type Query, type QueryResult, wired } from "../query.js";
 import type { Draft, Presence, Status } from "../records.js";
 import type { Room } from "../room.js";
 import {
@@ -14,6 +15,7 @@ import {
   type Entry,
   entriesSource,
   keysSource,
+  querySource,
   type Readiness,
   readinessSource,
   type Source,
@@ -98,6 +100,30 @@ export function useEntries<T = CellValue>(
 export function useKeys(room: Room | undefined, prefix = ""): readonly string[] {
   const source = useMemo(() => room && keysSource(room, prefix, NONE), [room, prefix]);
   return useSource(source, NONE);
+}
+
+/**
+ * The results of a query over a room, or over a client's rooms that match `rooms`. It is empty
+ * until the component has mounted. The query may be a new object in each render.
+ */
+export function useQuery<T = CellValue>(room: Room | undefined, query: Query): QueryResult<T>;
+export function useQuery<T = CellValue>(
+  client: Client | undefined,
+  rooms: string,
+  query: Query,
+): QueryResult<T>;
+export function useQuery(
+  owner: Room | Client | undefined,
+  ...wanted: [Query] | [string, Query]
+): QueryResult {
+  const text = wanted.map((it) => (typeof it === "string" ? it : wired(it))).join(" ");
+  // biome-ignore lint/correctness/useExhaustiveDependencies: `text` stands for `wanted`.
+  const source = useMemo(() => {
+    const start = () =>
+      wanted.length === 1 ? (owner as Room).query(...wanted) : (owner as Client).query(...wanted);
+    return owner && querySource(start);
+  }, [owner, text]);
+  return useSource<QueryResult>(source, NO_RESULT);
 }
 
 /** The client's status. With `select`, a part of it, and it renders only when that changes. */

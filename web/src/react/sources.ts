@@ -3,6 +3,7 @@
 import type { Update } from "../cells.js";
 import type { SynclineError } from "../errors.js";
 import type { Stop } from "../listeners.js";
+import { type LiveQuery, NO_RESULT, type QueryResult } from "../query.js";
 import type { Room } from "../room.js";
 import { sameList, share } from "./sharing.js";
 
@@ -100,6 +101,19 @@ export function entriesSource<T>(room: Room, prefix: string, empty: readonly Ent
       return sameList(last, [...known.values()]);
     },
   );
+}
+
+/** A query runs only while React is subscribed. */
+export function querySource(start: () => LiveQuery): Source<QueryResult> {
+  let live: LiveQuery | undefined;
+  return {
+    subscribe(notify) {
+      live = start();
+      live.onChange(notify);
+      return live.close;
+    },
+    read: () => live?.result() ?? NO_RESULT,
+  };
 }
 
 /** `error` says why the hub does not serve the room, as for a token that does not cover it. */

@@ -4,6 +4,7 @@ import { createElement as h, StrictMode, useLayoutEffect } from "react";
 import { flushSync } from "react-dom";
 import { createRoot, hydrateRoot } from "react-dom/client";
 import { Client } from "syncline";
+import { useQuery } from "syncline/react";
 import { App, renders, values } from "./react-app.js";
 
 Object.assign(window, { renders, values });
@@ -32,6 +33,18 @@ function tree({ isStrict, meanwhile, ...props }) {
 window.render = (props) => {
   root ??= createRoot(container, { onCaughtError() {} });
   flushSync(() => root.render(props && tree(props)));
+};
+
+function Todos({ done }) {
+  const { rows } = useQuery(room, { keys: "todos/*", where: { done } });
+  const { count } = useQuery(client, "*", { keys: "todos/*", limit: 0 });
+  renders.push("query");
+  return h("p", { id: "query" }, `${rows.map((row) => row.key)} of ${count}`);
+}
+
+window.renderQuery = (done) => {
+  root ??= createRoot(container);
+  flushSync(() => root.render(h(StrictMode, null, h(Todos, { done }))));
 };
 
 window.hydrate = (html, props) => {

@@ -18,6 +18,7 @@ const VERSION: u16 = 1;
 #[derive(Debug)]
 pub struct Arena<R> {
     region: R,
+    backend: BlobBackend,
     next_offset: usize,
     generation: u64,
     /// Where the blobs that still resolve begin.
@@ -51,7 +52,19 @@ impl<R: AsRef<[u8]>> Arena<R> {
 
     /// Lays an arena over a region, without touching it.
     pub fn new(region: R) -> Self {
-        Self { region, next_offset: 0, generation: 0, headers: BTreeSet::new() }
+        Self {
+            region,
+            backend: BlobBackend::Shm,
+            next_offset: 0,
+            generation: 0,
+            headers: BTreeSet::new(),
+        }
+    }
+
+    /// Makes it the Arrow backend, for blobs that are Arrow IPC streams. Each starts a multiple of 8 bytes into the
+    /// region, as Arrow needs to read it in place.
+    pub fn for_arrow(&mut self) {
+        self.backend = BlobBackend::Arrow;
     }
 
     /// The region.
@@ -72,7 +85,7 @@ impl<R: AsRef<[u8]>> Arena<R> {
     }
 
     fn locate(&self, blob: &BlobRef) -> Result<&[u8], ArenaError> {
-        if blob.backend != BlobBackend::Shm {
+        if blob.backend != self.backend {
             return Err(ArenaError::WrongBackend(blob.backend));
         }
         let split = || {
@@ -87,8 +100,16 @@ impl<R: AsRef<[u8]>> Arena<R> {
     /// Where the next blob would go with its header, if it had this many bytes.
     pub fn next_place(&self, bytes: usize) -> Range<usize> {
         let size = Self::HEADER_BYTES.saturating_add(bytes);
-        let fits = size <= self.region().len() - self.next_offset;
-        if fits { self.next_offset..self.next_offset + size } else { 0..size }
+        let start = self.next_offset.next_multiple_of(if self.backend == BlobBackend::Arrow {
+            8
+        } else {
+            1
+        });
+        if size <= self.region().len().saturating_sub(start) {
+            start..start + size
+        } else {
+            0..size
+        }
     }
 
     /// Copies a blob in, and returns its descriptor.
@@ -120,7 +141,7 @@ impl<R: AsRef<[u8]>> Arena<R> {
             generation: self.generation,
             epoch,
             checksum: fnv1a(bytes),
-            backend: BlobBackend::Shm,
+            backend: self.backend,
         };
         place[Self::HEADER_BYTES..].copy_from_slice(bytes);
         place[..Self::HEADER_BYTES].copy_from_slice(&header(&blob));
@@ -136,7 +157,7 @@ fn header(blob: &BlobRef) -> Vec<u8> {
         .concat()
 }
 
-fn fnv1a(bytes: &[u8]) -> u64 {
+pub(super) fn fnv1a(bytes: &[u8]) -> u64 {
     let mut hasher = fnv::FnvHasher::default();
     std::hash::Hasher::write(&mut hasher, bytes);
     std::hash::Hasher::finish(&hasher)

@@ -1,17 +1,17 @@
-//! State machines for fields.
+//! Flat state machines for fields.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{Deserializer, Error, MapAccess, Visitor};
-use serde_json::value::RawValue;
-use syncline_wire::native::{Json, JsonError, ReasonCode};
+use syncline_reactive::{Chart, State, Transition};
 
-use super::pattern::{Pattern, RulesError};
-use super::{Denial, Review};
-use crate::{CellValue, Principal};
+use super::chart::{ChartRule, Guard};
+use super::field::Field;
+use crate::Principal;
+use crate::pattern::Pattern;
 
-/// The ways in which one field of some cells may change.
+/// The ways in which one field of some cells may change: a [`ChartRule`] with no nesting, whose events are just writes.
 ///
 /// A state is the field's JSON value, in a cell of any kind. An absent cell or field is in the state
 /// `null`, which `()` names: so creating and deleting are transitions too. A write that leaves the
@@ -19,9 +19,7 @@ use crate::{CellValue, Principal};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Transitions {
-    rooms: Result<Pattern, RulesError>,
-    keys: Result<Pattern, RulesError>,
-    path: Vec<String>,
+    field: Field,
     edges: Vec<Edge>,
 }
 
@@ -29,26 +27,26 @@ pub struct Transitions {
 struct Edge {
     from: String,
     to: String,
-    may: Arc<dyn Fn(&Principal) -> bool + Send + Sync>,
+    may: Arc<Guard>,
 }
 
 impl Transitions {
     /// For the cells whose keys match a pattern, in which `*` is any characters within a segment, and
     /// `**` any segments. A hub does not start with a pattern that has other wildcards, or can match nothing.
     pub fn of(keys: impl Into<String>) -> Self {
-        let (rooms, keys) = (Pattern::of_rooms("*"), Pattern::of_keys(&keys.into()));
-        Self { rooms, keys, path: Vec::new(), edges: Vec::new() }
+        Self { field: Field::of(&keys.into()), edges: Vec::new() }
     }
 
     /// Only in the rooms that match such a pattern. A `*` at its very end is all the rest of the name.
-    pub fn in_rooms(self, pattern: impl Into<String>) -> Self {
-        Self { rooms: Pattern::of_rooms(&pattern.into()), ..self }
+    pub fn in_rooms(mut self, pattern: impl Into<String>) -> Self {
+        self.field.rooms = Pattern::of_rooms(&pattern.into());
+        self
     }
 
     /// Takes a member of the cell's object for its state. Call it again to go deeper. A write that
     /// leaves no object there, or one with the member twice, is rejected.
     pub fn field(mut self, name: impl Into<String>) -> Self {
-        self.path.push(name.into());
+        self.field.path.push(name.into());
         self
     }
 
@@ -73,70 +71,28 @@ impl Transitions {
         self
     }
 
-    /// Those of its rooms and its keys.
-    pub(crate) fn patterns(&self) -> Result<(&Pattern, &Pattern), &RulesError> {
-        Ok((self.rooms.as_ref()?, self.keys.as_ref()?))
-    }
-
-    pub(crate) fn check(&self, save: &Review<'_>) -> Result<(), Denial> {
-        let unusable = |error: &RulesError| Denial::new(ReasonCode::HookFailed, error.to_string());
-        let (rooms, keys) = self.patterns().map_err(unusable)?;
-        if !rooms.matches(save.room().as_str()) {
-            return Ok(());
+    /// Each state is named by its JSON, and each event by the state that it leads to.
+    pub(super) fn into_rule(self) -> ChartRule {
+        let state = |name: &str| State::new(name).within("");
+        let (mut states, mut guards) =
+            (BTreeMap::from([("null".to_owned(), state("null"))]), BTreeMap::new());
+        for Edge { from, to, may } in self.edges {
+            let guard = guards.len().to_string();
+            states.entry(to.clone()).or_insert_with(|| state(&to));
+            let source = states.remove(&from).unwrap_or_else(|| state(&from));
+            states.insert(from, source.on(&to, Transition::to(&to).guard(&guard)));
+            guards.insert(guard, may);
         }
-        for key in save.keys().filter(|key| keys.matches(key.as_str())) {
-            // What was written before these were declared may be of any shape.
-            let from = self.state(save.before(key.as_str())).unwrap_or_else(|_| "null".into());
-            let to = self.state(save.after(key.as_str())).map_err(|error| {
-                Denial::new(
-                    ReasonCode::ForbiddenTransition,
-                    format!("{key:?} has no clear state: {error}"),
-                )
-            })?;
-            let mut edges = self.edges.iter().filter(|edge| (&edge.from, &edge.to) == (&from, &to));
-            let who = match edges.clone().next() {
-                _ if from == to || edges.any(|edge| (edge.may)(save.principal())) => continue,
-                Some(_) => format!("{:?} may not", save.principal().as_str()),
-                None => "nobody may".into(),
-            };
-            let detail = format!("{who} take {key:?} from {from} to {to}");
-            return Err(Denial::new(ReasonCode::ForbiddenTransition, detail));
-        }
-        Ok(())
-    }
-
-    /// It stays text, so that no number is rounded into another state.
-    fn state(&self, cell: Option<CellValue>) -> Result<String, JsonError> {
-        let json = Json::new(&cell)?;
-        let field = self.path.iter().try_fold(json.as_str(), |json, name| {
-            serde_json::Deserializer::from_str(json).deserialize_any(Member(name))
-        });
-        Ok(field?.to_owned())
-    }
-}
-
-/// Finds a member of an object. Readers differ on an array or a repeated name, so those are errors.
-struct Member<'a>(&'a str);
-
-impl<'de> Visitor<'de> for Member<'_> {
-    type Value = &'de str;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_unit<E>(self) -> Result<&'de str, E> {
-        Ok("null")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<&'de str, A::Error> {
-        let mut found = None;
-        while let Some((name, value)) = members.next_entry::<String, &RawValue>()? {
-            if name == self.0 && found.replace(value.get()).is_some() {
-                return Err(A::Error::custom(format_args!("it has {name:?} twice")));
-            }
-        }
-        Ok(found.unwrap_or("null"))
+        let chart = states
+            .into_values()
+            .fold(Chart::builder().state(State::new("").initial("null")), |chart, state| {
+                chart.state(state)
+            });
+        ChartRule::flat(
+            self.field,
+            chart.build().expect("it has one root, and every state that it names"),
+            guards,
+        )
     }
 }
 

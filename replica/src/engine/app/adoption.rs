@@ -17,6 +17,7 @@ use crate::engine::error::CallError;
 use crate::engine::flows::discovery::{self, RoomChange};
 use crate::engine::flows::opening;
 use crate::engine::shared::{Handle, first};
+use crate::pattern::Pattern;
 
 /// Past this many unread events, a room's new one replaces its last.
 const UNREAD_EVENTS: usize = 1024;
@@ -89,11 +90,12 @@ impl Drop for Reporter {
 }
 
 impl Adoption {
-    pub(super) fn start(handle: &Arc<Handle>, prefix: &str) -> Self {
+    pub(super) fn start(handle: &Arc<Handle>, prefix: &str, only: Option<Pattern>) -> Self {
         let inbox = Arc::default();
         let (work, task) = future::abortable(adopt(
             Arc::clone(handle),
             prefix.into(),
+            only,
             Reporter(Arc::clone(&inbox)),
         ));
         handle.spawn(Box::pin(work.map(drop)));
@@ -129,14 +131,15 @@ enum Step {
     Left(RoomName),
 }
 
-async fn adopt(handle: Arc<Handle>, prefix: String, reporter: Reporter) {
+async fn adopt(handle: Arc<Handle>, prefix: String, only: Option<Pattern>, reporter: Reporter) {
+    let is_wanted = |name: &RoomName| only.as_ref().is_none_or(|only| only.matches(name.as_str()));
     // The rooms that a hub has served before do not wait for one now.
     let mut waiting: BTreeSet<RoomName> = handle
         .lock()
         .replica
         .rooms
         .synced()
-        .filter(|name| name.as_str().starts_with(&prefix))
+        .filter(|name| name.as_str().starts_with(&prefix) && is_wanted(name))
         .cloned()
         .collect();
     let mut changes =
@@ -157,7 +160,9 @@ async fn adopt(handle: Arc<Handle>, prefix: String, reporter: Reporter) {
             .take_if(|_| !waiting.is_empty());
         notice.into_iter().for_each(|notice| reporter.report(notice));
         match futures_util::stream::select(&mut work, &mut changes).next().await {
-            Some(Step::Listed(RoomChange::Added(name))) => _ = waiting.insert(name),
+            Some(Step::Listed(RoomChange::Added(name))) if is_wanted(&name) => {
+                _ = waiting.insert(name)
+            }
             Some(Step::Listed(RoomChange::Removed(name)))
                 if !waiting.remove(&name) && held.remove(&name) =>
             {

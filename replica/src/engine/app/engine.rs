@@ -133,7 +133,7 @@ impl Engine {
 
     /// Opens each of those rooms, now and as they appear, and releases those that go.
     pub fn adopt_rooms(&self, prefix: &str) -> Adoption {
-        Adoption::start(&self.0, prefix)
+        Adoption::start(&self.0, prefix, None)
     }
 
     /// Removes the blobs that nothing names and that have long been unused, as happens each hour. Returns how many.

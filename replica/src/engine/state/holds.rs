@@ -53,6 +53,10 @@ impl Holds {
         self.held.is_empty() && self.waiting.is_empty()
     }
 
+    pub(in crate::engine) fn edited_rooms(&self) -> impl Iterator<Item = &RoomName> {
+        self.held.iter().filter(|hold| hold.access == Access::Edit).map(|hold| &hold.room)
+    }
+
     /// The threads in the way. One may read its own edit.
     fn blockers(
         &self,

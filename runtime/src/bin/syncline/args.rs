@@ -13,6 +13,7 @@ use syncline::{Codec, IdempotencyKey, Json, Key, MutatorName, RoomName, Ticket};
 use crate::admin::StoreOption;
 use crate::admission::AdmissionArgs;
 use crate::folder::{FolderArgs, TrashArgs};
+use crate::query::QueryArgs;
 use crate::serve::ServeOptions;
 use crate::tokens::TokenOptions;
 
@@ -302,6 +303,8 @@ pub enum ClientCommand {
         #[arg(long)]
         follow: bool,
     },
+    /// Print the cells that match a query, in order, one JSON object each
+    Query(QueryArgs),
     /// Keep a folder in step with a room
     Folder(FolderArgs),
     /// Ask for access to rooms, or decide who gets it
@@ -385,7 +388,7 @@ impl TypedValueParser for HubParser {
     }
 }
 
-fn json(text: &str) -> Result<Json, String> {
+pub fn json(text: &str) -> Result<Json, String> {
     text.parse()
         .map_err(|error| format!("{error}; it must be JSON, so write a string as '\"text\"'"))
 }

@@ -10,7 +10,7 @@ use crate::session::{Purpose, Session};
 use crate::write::{self, Work};
 use crate::{
     Ending, admission, apply, complain, drafts, folder, is_broken_pipe, log, print, print_json,
-    rooms, status, watch,
+    query, rooms, status, watch,
 };
 
 #[derive(Serialize)]
@@ -45,7 +45,9 @@ fn purpose(command: &ClientCommand) -> Purpose {
         | Drafts { retry: None, discard: None, .. }
         | Archives { discard: None, .. } => Purpose::List,
         Drafts { .. } | Archives { .. } | HandOver { .. } => Purpose::Amend,
-        Get { .. } | Dump { .. } | Watch { .. } | Log { .. } | Rooms { .. } => Purpose::Read,
+        Get { .. } | Dump { .. } | Watch { .. } | Log { .. } | Rooms { .. } | Query(_) => {
+            Purpose::Read
+        }
         _ => Purpose::Work,
     }
 }
@@ -108,6 +110,7 @@ async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Resu
         ClientCommand::Log { room, after } => log::run(session, &room, Epoch::new(after)).await,
         ClientCommand::Admission(args) => admission::run(session, args).await,
         ClientCommand::Rooms { prefix, follow } => rooms::run(session, &prefix, follow).await,
+        ClientCommand::Query(args) => query::run(session, args).await,
         ClientCommand::Folder(args) => folder::run(session, args).await,
         ClientCommand::Apply { room, file } => apply::run(session, &room, file).await,
         ClientCommand::Get { cell, revision, ids } => get(session, cell, revision, ids).await,

@@ -36,6 +36,8 @@ get notes title --revision
 dump notes
 sync --hub ws://127.0.0.1:7420
 watch notes todos/
+query 'team/*' 'issues/*' --where 'state="open"' --order priority --desc --limit 50
+query board 'cards/*' --join 'owner=users/*' --group owner.team --sum points --follow
 log notes --after 100
 rooms team/ --follow
 folder ~/notes --room notes

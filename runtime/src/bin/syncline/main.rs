@@ -13,6 +13,7 @@ mod frame;
 mod help;
 mod lines;
 mod log;
+mod query;
 mod report;
 mod rooms;
 mod serve;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures_util::StreamExt;
-use syncline::{Error, RoomChange, Status};
+use syncline::RoomChange;
 
 use crate::session::Session;
 use crate::{print, stop_requested};
@@ -39,19 +39,9 @@ pub async fn run(session: &mut Session, prefix: &str, follow: bool) -> anyhow::R
         }
         Ok(())
     };
-    let failure = async {
-        let is_paused =
-            |status: &Status| status.unauthorized.as_ref().is_some_and(|why| why.is_paused);
-        while let Some(why) = client.wait_for(is_paused).await?.unauthorized {
-            if !session.replace_revoked(&why).await {
-                return Err(Error::Unauthorized(why));
-            }
-        }
-        Ok(())
-    };
     tokio::select! {
         result = changes => result,
         () = stop_requested()? => Ok(()),
-        result = failure => Ok(result?),
+        result = session.until_refused() => Ok(result?),
     }
 }

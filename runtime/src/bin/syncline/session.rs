@@ -22,7 +22,7 @@ use tokio::time::{sleep, timeout};
 use crate::absent::{Absent, is_absent};
 use crate::args::ClientOptions;
 use crate::token_file::TokenFile;
-use crate::{Ending, complain, read_file, report};
+use crate::{Ending, complain, read_file, report, stop_requested};
 
 /// How many rooms `sync` has open at once. A link follows only so many, and each takes memory.
 const ROOMS_AT_ONCE: usize = 128;
@@ -125,6 +125,18 @@ impl Session {
         self.reporter.insert(report::follow(&self.client).abort_handle()).clone()
     }
 
+    /// The same for one that prints without end. It blocks for as long as nobody reads its output, so a task of its own ends the process.
+    pub fn exit_when_asked(&mut self) -> std::io::Result<()> {
+        let (stop, client, reporter) =
+            (stop_requested()?, self.client.clone(), self.report_trouble());
+        tokio::spawn(async move {
+            stop.await;
+            reporter.abort();
+            std::process::exit(client.close().await.map_or(1, |()| 0));
+        });
+        Ok(())
+    }
+
     /// Fails if a save by the subject that the token names would be credited to another, the replica's owner.
     pub async fn check_author(&mut self, subject: Option<Principal>) -> anyhow::Result<()> {
         let pair = subject.zip(self.client.owner());
@@ -149,6 +161,18 @@ impl Session {
     pub async fn replace_revoked(&self, why: &Unauthorized) -> bool {
         let Some(file) = &self.token_file else { return false };
         file.replace_revoked(&self.client, why).await
+    }
+
+    /// For a command that keeps running: fails once the hub has refused the token for good.
+    pub async fn until_refused(&self) -> Result<(), Error> {
+        let is_paused =
+            |status: &Status| status.unauthorized.as_ref().is_some_and(|why| why.is_paused);
+        while let Some(why) = self.client.wait_for(is_paused).await?.unauthorized {
+            if !self.replace_revoked(&why).await {
+                return Err(Error::Unauthorized(why));
+            }
+        }
+        Ok(())
     }
 
     /// Names the token file in an error that is the token's fault, whichever type has wrapped that.

@@ -4,7 +4,7 @@ use serde::Serialize;
 use syncline::{CellValue, Change, Error, Key, RoomName};
 
 use crate::session::Session;
-use crate::{complain, print_json, stop_requested};
+use crate::{complain, print_json};
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -22,14 +22,7 @@ pub async fn run(session: &mut Session, room: &RoomName, prefix: &str) -> anyhow
             .into_iter()
             .try_for_each(|(key, value)| print_json(&Line::Value { key, value }));
     }
-    // In a task of its own, because this one blocks for as long as nobody reads its output.
-    let (stop, client, reporter) =
-        (stop_requested()?, session.client.clone(), session.report_trouble());
-    tokio::spawn(async move {
-        stop.await;
-        reporter.abort();
-        std::process::exit(client.close().await.map_or(1, |()| 0));
-    });
+    session.exit_when_asked()?;
     let follow = async {
         let mut changes = room.watch_whole(prefix);
         while let Some(change) = changes.next().await {

@@ -9,6 +9,9 @@ mod hocuspocus;
 mod hub;
 mod isolation;
 mod outbox;
+mod query;
+mod reactive;
+mod reactive_libraries;
 mod rich;
 mod rich_editors;
 mod room;
@@ -32,6 +35,8 @@ pub const FAMILIES: &[fn(&mut Comparison) -> Result<()>] = &[
     document::run,
     room::run,
     collections::run,
+    reactive::run,
+    query::run,
     wire::run,
     outbox::run,
     hub::run,

@@ -1,5 +1,6 @@
 //! Choosing rooms and keys by name.
 
+use smallvec::SmallVec;
 use syncline_wire::{Key, RoomName};
 
 /// Segments between slashes. In one, `*` is any characters. A segment that is `**` is any number of
@@ -7,30 +8,20 @@ use syncline_wire::{Key, RoomName};
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern(Vec<String>);
 
-/// Why a hub cannot apply its [`Rules`](super::Rules).
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum RulesError {
-    /// A pattern would not match what it seems to.
-    #[error("the pattern {pattern:?} cannot take effect: {cause}")]
-    Pattern {
-        /// The pattern.
-        pattern: String,
-        /// What is wrong with it.
-        cause: String,
-    },
-    /// No call can have a mutator's name.
-    #[error("the mutator {0:?} cannot be called: {1}")]
-    Mutator(String, syncline_wire::NameError),
+/// A pattern that would not match what it seems to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct BadPattern {
+    pub(crate) pattern: String,
+    pub(crate) cause: String,
 }
 
 impl Pattern {
-    pub(crate) fn of_keys(text: &str) -> Result<Self, RulesError> {
+    pub(crate) fn of_keys(text: &str) -> Result<Self, BadPattern> {
         Self::new(text, Key::new(text).err())
     }
 
     /// As in tokens, a `*` at the very end is all the rest of the name.
-    pub(crate) fn of_rooms(text: &str) -> Result<Self, RulesError> {
+    pub(crate) fn of_rooms(text: &str) -> Result<Self, BadPattern> {
         let mut pattern = Self::new(text, RoomName::new(&text.replace('*', "x")).err())?;
         if text.ends_with('*') && !text.ends_with("**") {
             pattern.0.push("**".into());
@@ -41,8 +32,8 @@ impl Pattern {
     fn new(
         text: &str,
         unlike_any_name: Option<syncline_wire::NameError>,
-    ) -> Result<Self, RulesError> {
-        let bad = |cause: String| Err(RulesError::Pattern { pattern: text.into(), cause });
+    ) -> Result<Self, BadPattern> {
+        let bad = |cause: String| Err(BadPattern { pattern: text.into(), cause });
         if let Some(error) = unlike_any_name {
             return bad(error.to_string());
         }
@@ -66,11 +57,20 @@ impl Pattern {
         Ok(Self(segments))
     }
 
+    /// What every name that it matches starts with.
+    pub(crate) fn prefix(&self) -> String {
+        let text = self.0.join("/");
+        text.split('*').next().unwrap_or_default().to_owned()
+    }
+
     pub(crate) fn matches(&self, name: &str) -> bool {
-        let fits = |wanted: &String, found: &&str| {
-            glob(wanted.as_bytes(), found.as_bytes(), |byte| *byte == b'*', u8::eq)
+        let fits = |wanted: &String, found: &&[u8]| {
+            wanted == "*"
+                || wanted.as_bytes() == *found
+                || glob(wanted.as_bytes(), found, |byte| *byte == b'*', u8::eq)
         };
-        glob(&self.0, &Vec::from_iter(name.split('/')), |segment| segment == "**", fits)
+        let segments = SmallVec::<[_; 8]>::from_iter(name.as_bytes().split(|byte| *byte == b'/'));
+        glob(&self.0, &segments, |segment| segment == "**", fits)
     }
 }
 
@@ -102,7 +102,7 @@ fn glob<P, T>(
 mod tests {
     use super::*;
 
-    fn check(read: fn(&str) -> Result<Pattern, RulesError>, cases: &[(&str, &str, &str)]) {
+    fn check(read: fn(&str) -> Result<Pattern, BadPattern>, cases: &[(&str, &str, &str)]) {
         for (text, within, beyond) in cases {
             let pattern = read(text).unwrap();
             within.split(' ').for_each(|name| assert!(pattern.matches(name), "{text} {name}"));

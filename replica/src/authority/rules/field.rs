@@ -1,0 +1,97 @@
+//! Where the states that a rule governs are.
+
+use std::fmt;
+
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use syncline_wire::native::{Json, JsonError, ReasonCode};
+use syncline_wire::{Key, RoomName};
+
+use super::{Denial, Mutation, RulesError};
+use crate::CellValue;
+use crate::json_text::{Path, text_of};
+use crate::pattern::{BadPattern, Pattern};
+
+/// One field of some cells.
+#[derive(Clone, Debug)]
+pub(super) struct Field {
+    pub(super) rooms: Result<Pattern, BadPattern>,
+    keys: Result<Pattern, BadPattern>,
+    pub(super) path: Vec<String>,
+}
+
+impl Field {
+    pub(super) fn of(keys: &str) -> Self {
+        Self { rooms: Pattern::of_rooms("*"), keys: Pattern::of_keys(keys), path: Vec::new() }
+    }
+
+    /// Those of its rooms and its keys.
+    pub(super) fn patterns(&self) -> Result<(&Pattern, &Pattern), RulesError> {
+        Ok((self.rooms.as_ref().map_err(Clone::clone)?, self.keys.as_ref().map_err(Clone::clone)?))
+    }
+
+    pub(super) fn is_in(&self, room: &RoomName, key: &Key) -> Result<bool, Denial> {
+        let (rooms, keys) = self
+            .patterns()
+            .map_err(|error| Denial::new(ReasonCode::HookFailed, error.to_string()))?;
+        Ok(keys.matches(key.as_str()) && rooms.matches(room.as_str()))
+    }
+
+    /// It stays text, so that no number is rounded into another state.
+    pub(super) fn read(&self, cell: Option<CellValue>) -> Result<String, JsonError> {
+        let json = Json::new(&cell)?;
+        let field = self.path.iter().try_fold(json.as_str(), |json, name| {
+            serde_json::Deserializer::from_str(json).deserialize_any(Member(name))
+        });
+        Ok(field?.to_owned())
+    }
+
+    /// Leaves the rest of the cell as it is.
+    pub(super) fn write(
+        &self,
+        room: &mut Mutation<'_>,
+        key: &str,
+        state: &Json,
+    ) -> Result<(), Denial> {
+        let within =
+            |json: &str| Path::from_iter(&self.path).replace(json, state.as_str()).parse::<Json>();
+        match room.get(key) {
+            Some(CellValue::Document(_)) => {
+                let pointer = String::from_iter(
+                    self.path
+                        .iter()
+                        .map(|name| format!("/{}", name.replace('~', "~0").replace('/', "~1"))),
+                );
+                room.document(key)?.set(&pointer, state)?
+            }
+            Some(cell @ CellValue::Register(_)) => room.assign(key, &within(&text_of(&cell))?)?,
+            cell => room.put(key, &within(&cell.as_ref().map_or("null".into(), text_of))?)?,
+        }
+        Ok(())
+    }
+}
+
+/// Finds a member of an object. Readers differ on an array or a repeated name, so those are errors.
+struct Member<'a>(&'a str);
+
+impl<'de> Visitor<'de> for Member<'_> {
+    type Value = &'de str;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_unit<E>(self) -> Result<&'de str, E> {
+        Ok("null")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<&'de str, A::Error> {
+        let mut found = None;
+        while let Some((name, value)) = members.next_entry::<String, &RawValue>()? {
+            if name == self.0 && found.replace(value.get()).is_some() {
+                return Err(A::Error::custom(format_args!("it has {name:?} twice")));
+            }
+        }
+        Ok(found.unwrap_or("null"))
+    }
+}

@@ -1,0 +1,152 @@
+//! Following a query's results.
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::{Stream, StreamExt};
+use syncline_wire::RoomName;
+
+use super::adoption::{Adopted, Adoption};
+use super::engine::Engine;
+use crate::engine::error::CallError;
+use crate::engine::flows::opening;
+use crate::engine::shared::Handle;
+use crate::pattern::Pattern;
+use crate::{Group, Query, QueryError, QueryUpdate, Results, Row};
+
+/// A stream of a query's results: first the rows that are on this disk, as inserts, and then the steps to each different result. A slow
+/// consumer gets the steps to the latest. A released room's rows leave, until it is opened again. It ends when the client closes.
+#[derive(Debug)]
+pub struct LiveQuery {
+    handle: Arc<Handle>,
+    results: Results,
+    adoption: Option<Adoption>,
+    /// Why rooms are missing. `None` stands for those beyond the limit.
+    problems: BTreeMap<Option<RoomName>, String>,
+    /// Whether the next update is to come even if it has no steps.
+    is_due: bool,
+}
+
+/// Queries.
+impl Engine {
+    /// A query over the rooms that match a pattern. It opens those that are on this disk, and [adopts](Self::adopt_rooms) the hub's.
+    pub async fn query(&self, rooms: &str, query: &Query) -> Result<LiveQuery, CallError> {
+        let mut live = self.query_open_rooms(rooms, query)?;
+        let held =
+            Vec::from_iter(self.replica().room_names().filter(|name| live.reads(name)).cloned());
+        live.open(held).await;
+        live.adoption = Some(self.adopt_matching(rooms)?);
+        Ok(live)
+    }
+
+    /// The same for a driver that opens the rooms itself.
+    #[doc(hidden)]
+    pub fn query_open_rooms(&self, rooms: &str, query: &Query) -> Result<LiveQuery, QueryError> {
+        let (handle, results) = (Arc::clone(&self.0), Results::new(rooms, query)?);
+        Ok(LiveQuery { handle, results, adoption: None, problems: BTreeMap::new(), is_due: true })
+    }
+
+    #[doc(hidden)]
+    pub fn adopt_matching(&self, rooms: &str) -> Result<Adoption, QueryError> {
+        let pattern = Pattern::of_rooms(rooms)?;
+        Ok(Adoption::start(&self.0, &pattern.prefix(), Some(pattern)))
+    }
+}
+
+impl super::Room {
+    /// A query over this room. It opens the rooms that its joins name.
+    pub async fn query(&self, query: &Query) -> Result<LiveQuery, CallError> {
+        let mut live =
+            Engine(Arc::clone(&self.handle)).query_open_rooms(self.name.as_str(), query)?;
+        live.open(Vec::new()).await;
+        Ok(live)
+    }
+}
+
+impl LiveQuery {
+    /// The next update.
+    pub async fn next(&mut self) -> Option<QueryUpdate> {
+        StreamExt::next(self).await
+    }
+
+    /// The rows after the last update.
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.results.rows()
+    }
+
+    /// The groups, likewise.
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.results.groups()
+    }
+
+    /// Why rooms are missing from the results, if any are. An update comes when this changes.
+    pub fn problem(&self) -> Option<&str> {
+        self.problems.values().next().map(String::as_str)
+    }
+
+    /// Whether a room matches its pattern, or is joined.
+    pub fn reads(&self, room: &RoomName) -> bool {
+        self.results.reads(room)
+    }
+
+    async fn open(&mut self, mut rooms: Vec<RoomName>) {
+        rooms.extend(self.results.joined_rooms().cloned());
+        for name in rooms {
+            if let Err(error) = opening::open(&self.handle, &name).await {
+                self.note(Adopted::Failed(name, error));
+            }
+        }
+    }
+
+    fn note(&mut self, event: Adopted) {
+        let before = self.problem().map(str::to_owned);
+        match event {
+            Adopted::Ready(room) => _ = self.problems.remove(&Some(room.name)),
+            Adopted::Released(name) => _ = self.problems.remove(&Some(name)),
+            Adopted::Failed(name, error) => {
+                _ = self.problems.insert(Some(name.clone()), format!("room {name}: {error}"))
+            }
+            Adopted::Full => {
+                _ = self.problems.insert(
+                    None,
+                    format!(
+                        "rooms were left out, since more than {} matched",
+                        self.handle.limits.adopted_rooms
+                    ),
+                )
+            }
+            Adopted::Throttled => {}
+        }
+        self.is_due |= self.problem() != before.as_deref();
+    }
+}
+
+impl Stream for LiveQuery {
+    type Item = QueryUpdate;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<QueryUpdate>> {
+        let this = self.get_mut();
+        while let Some(Poll::Ready(Some(event))) =
+            this.adoption.as_mut().map(|it| it.poll_next_unpin(context))
+        {
+            this.note(event);
+        }
+        this.results.wake_on_change(context.waker());
+        let mut state = this.handle.lock();
+        if state.life.is_closed {
+            return Poll::Ready(None);
+        }
+        // An edit changes the cells as it goes.
+        if state.holds.edited_rooms().any(|room| this.results.reads(room)) {
+            state.holds.wake_on_change(context.waker());
+            return Poll::Pending;
+        }
+        let count = this.results.count();
+        let update = this.results.refresh(&state.replica);
+        let is_news = std::mem::take(&mut this.is_due)
+            || update != QueryUpdate { count, ..QueryUpdate::default() };
+        if is_news { Poll::Ready(Some(update)) } else { Poll::Pending }
+    }
+}

@@ -1,0 +1,76 @@
+//! Counts and sums, kept up by adding and taking out each match's share.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use syncline_wire::native::Json;
+
+use super::number::Sum;
+use super::order::Order;
+use super::window::Window;
+use super::{Group, ListChange};
+
+/// What one match gives to a group: the group's value, and one for each sum.
+#[derive(Debug)]
+pub(super) struct Share(pub(super) Json, pub(super) Vec<Json>);
+
+#[derive(Debug)]
+pub(super) struct Groups {
+    fields: Vec<String>,
+    tallies: HashMap<Order, Tally>,
+    touched: BTreeSet<Order>,
+    pub(super) window: Window<Order, Group>,
+}
+
+#[derive(Debug)]
+struct Tally {
+    value: Json,
+    count: usize,
+    sums: Vec<Sum>,
+}
+
+impl Groups {
+    pub(super) fn new(fields: Vec<String>) -> Self {
+        Self {
+            fields,
+            tallies: HashMap::default(),
+            touched: BTreeSet::new(),
+            window: Window::new(None),
+        }
+    }
+
+    /// `times` is 1 or -1.
+    pub(super) fn add(&mut self, Share(value, numbers): &Share, times: i8) {
+        let order = Order::of(value.as_str());
+        let new =
+            || Tally { value: value.clone(), count: 0, sums: vec![Sum::default(); numbers.len()] };
+        let tally = self.tallies.entry(order.clone()).or_insert_with(new);
+        tally.count = tally.count.saturating_add_signed(times.into());
+        tally
+            .sums
+            .iter_mut()
+            .zip(numbers)
+            .for_each(|(sum, number)| sum.add(number.as_str(), times.into()));
+        if tally.count == 0 {
+            self.tallies.remove(&order);
+        }
+        self.touched.insert(order);
+    }
+
+    pub(super) fn changes(&mut self) -> Vec<ListChange<Group>> {
+        let ranks = |order: Order| {
+            (Some(order.clone()), Some(order).filter(|it| self.tallies.contains_key(it)))
+        };
+        self.window.update(
+            std::mem::take(&mut self.touched).into_iter().map(ranks).collect(),
+            |order| {
+                let Tally { value, count, sums } = &self.tallies[order];
+                Group {
+                    value: value.clone(),
+                    count: *count,
+                    sums: self.fields.iter().cloned().zip(sums.iter().map(Sum::total)).collect(),
+                }
+            },
+        )
+    }
+}

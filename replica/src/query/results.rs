@@ -1,0 +1,278 @@
+//! Keeping a query's results up to date.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::task::Waker;
+
+use foldhash::HashMap;
+use syncline_wire::native::Json;
+use syncline_wire::{Key, RoomName};
+
+use super::groups::Groups;
+use super::horizon::{Horizon, Rank};
+use super::inbox::{Inbox, News, Reporter};
+use super::links::{Address, Links};
+use super::plan::{Match, Plan};
+use super::window::Window;
+use super::{Group, ListChange, Query, QueryError, QueryUpdate, Row};
+use crate::derived::Sealed;
+use crate::json_text::text_of;
+use crate::{CellValue, Replica};
+
+/// The results of a [`Query`] over a replica's open rooms. After the first, each refresh costs as much as what has changed.
+///
+/// ```
+/// use syncline_replica::{Query, Replica, Results};
+///
+/// let (mut replica, room) = (Replica::new(Default::default(), 0x5eed, Vec::new()), "shop".parse()?);
+/// replica.open_room(&room, Default::default())?;
+/// let mut cheapest = Results::new("shop", &Query::of("prices/*").order_by("").limit(1))?;
+/// replica.edit(&room, |tx| tx.put("prices/tea", &4).and(tx.put("prices/milk", &2)))?;
+/// assert_eq!(cheapest.refresh(&replica).count, 2);
+/// assert!(cheapest.rows().map(|row| row.key.as_str()).eq(["prices/milk"]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Results {
+    plan: Plan,
+    inbox: Arc<Inbox>,
+    openings: Option<Arc<Reporter>>,
+    rooms: HashMap<RoomName, Followed>,
+    count: usize,
+    links: Links,
+    horizon: Horizon,
+    rows: Window<Rank, Row>,
+    groups: Groups,
+}
+
+#[derive(Debug, Default)]
+struct Followed {
+    reporter: Option<Arc<Reporter>>,
+    matches: HashMap<Key, Match>,
+}
+
+impl Results {
+    /// For the rooms that match a pattern, in which `*` is any characters within a segment, and at the very end all the rest.
+    /// It has no rows until it is refreshed.
+    pub fn new(rooms: &str, query: &Query) -> Result<Self, QueryError> {
+        let (plan, (inbox, openings, rooms, count, links)) =
+            (Plan::new(rooms, query)?, Default::default());
+        Ok(Self {
+            plan,
+            inbox,
+            openings,
+            rooms,
+            count,
+            links,
+            horizon: Horizon::new(query.limit),
+            rows: Window::new(query.limit),
+            groups: Groups::new(query.sums.clone()),
+        })
+    }
+
+    /// The rows as of the last refresh.
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.rows.items()
+    }
+
+    /// The groups, likewise.
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.window.items()
+    }
+
+    /// How many cells match, whatever the limit.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Whether it reads a room once that is open.
+    pub fn reads(&self, room: &RoomName) -> bool {
+        self.plan.rooms.matches(room.as_str()) || self.plan.joins_in(room)
+    }
+
+    /// The rooms that its joins name.
+    pub fn joined_rooms(&self) -> impl Iterator<Item = &RoomName> {
+        self.plan.joins.iter().filter_map(|join| join.room.as_ref())
+    }
+
+    /// Whether a refresh may find anything.
+    pub fn is_stale(&self) -> bool {
+        self.openings.is_none() || !self.inbox.news.lock().is_empty()
+    }
+
+    /// Has a task woken by the next change that concerns it.
+    pub fn wake_on_change(&self, waker: &Waker) {
+        self.inbox.waker.register(waker);
+    }
+
+    /// Catches up with the replica, which must be the same each time.
+    pub fn refresh(&mut self, replica: &Replica) -> QueryUpdate {
+        let mut news = std::mem::take(&mut *self.inbox.news.lock());
+        self.openings.get_or_insert_with(|| {
+            news.extend(replica.rooms.open.keys().map(|name| (name.clone(), None)));
+            self.inbox.follow(&replica.rooms.openings, None, &[String::new()])
+        });
+        self.add_joining_rows(&mut news);
+        for (name, keys) in news {
+            match keys {
+                Some(keys) => self.reread(replica, &name, keys),
+                None if self.reads(&name) => self.rescan(replica, &name),
+                None => {}
+            }
+        }
+        let matches = self.rooms.iter().flat_map(|(room, it)| {
+            it.matches.iter().map(move |(key, found)| (&found.order, room, key))
+        });
+        let ranks = self.horizon.take(matches);
+        let Self { plan, links, .. } = self;
+        let rows = self.rows.update(ranks, |(_, address)| show(plan, links, replica, address));
+        for change in rows.iter().filter(|_| !plan.is_decided_by_joins) {
+            if let ListChange::Remove { item, .. } = change {
+                links.set((item.room.clone(), item.key.clone()), Vec::new());
+            }
+        }
+        QueryUpdate { rows, groups: self.groups.changes(), count: self.count }
+    }
+
+    /// A row counts as changed if a cell that it has joined has.
+    fn add_joining_rows(&self, news: &mut News) {
+        let mut rows = Vec::new();
+        for (room, keys) in news.iter().filter(|_| !self.plan.joins.is_empty()) {
+            match keys {
+                Some(keys) => {
+                    keys.iter().for_each(|key| rows.extend(self.links.to_cell(room, key)))
+                }
+                None => rows.extend(self.links.to_room(room)),
+            }
+        }
+        for (room, key) in rows {
+            news.entry(room.clone())
+                .or_insert_with(|| Some(BTreeSet::new()))
+                .iter_mut()
+                .for_each(|keys| _ = keys.insert(key.clone()));
+        }
+    }
+
+    fn reread(&mut self, replica: &Replica, name: &RoomName, keys: BTreeSet<Key>) {
+        let Some(followed) =
+            self.rooms.get_mut(name).filter(|_| self.plan.rooms.matches(name.as_str()))
+        else {
+            return;
+        };
+        let mut reading = Reading {
+            plan: &self.plan,
+            replica,
+            name,
+            links: &mut self.links,
+            groups: &mut self.groups,
+            count: &mut self.count,
+            horizon: &mut self.horizon,
+        };
+        for key in keys.iter().filter(|key| self.plan.keys.matches(key.as_str())) {
+            let (old, cell) = (
+                followed.matches.remove(key),
+                replica.room(name).and_then(|room| room.get(key.as_str())),
+            );
+            followed.matches.extend(reading.replace(key, old, cell).map(|new| (key.clone(), new)));
+        }
+    }
+
+    /// The room has opened or gone, or anything in it may have changed.
+    fn rescan(&mut self, replica: &Replica, name: &RoomName) {
+        let (mut old, mut new) =
+            (self.rooms.remove(name).unwrap_or_default().matches, Followed::default());
+        if self.plan.is_decided_by_joins {
+            self.links.remove_rows_of(name);
+        }
+        let mut reading = Reading {
+            plan: &self.plan,
+            replica,
+            name,
+            links: &mut self.links,
+            groups: &mut self.groups,
+            count: &mut self.count,
+            horizon: &mut self.horizon,
+        };
+        if let Some(room) = replica.room(name) {
+            let prefix = self.plan.keys.prefix();
+            let has_rows = self.plan.rooms.matches(name.as_str());
+            for (key, cell) in room.content.view.scan(&prefix, None).take_while(|_| has_rows) {
+                if self.plan.keys.matches(key.as_str()) {
+                    let found =
+                        reading.replace(key, old.remove(key), room.content.view.read(key, cell));
+                    new.matches.extend(found.map(|found| (key.clone(), found)));
+                }
+            }
+            let prefixes = Vec::from_iter(
+                self.plan.joins.iter().map(|join| join.prefix.clone()).chain([prefix]),
+            );
+            new.reporter = Some(self.inbox.follow(room.observers(), Some(name), &prefixes));
+            self.rooms.insert(name.clone(), new);
+        }
+        let mut gone = Vec::from_iter(old);
+        gone.sort_by(|one, other| other.0.cmp(&one.0));
+        gone.into_iter().for_each(|(key, old)| _ = reading.replace(&key, Some(old), None));
+    }
+}
+
+/// Takes in the cells of one room.
+struct Reading<'a> {
+    plan: &'a Plan,
+    replica: &'a Replica,
+    name: &'a RoomName,
+    links: &'a mut Links,
+    groups: &'a mut Groups,
+    count: &'a mut usize,
+    horizon: &'a mut Horizon,
+}
+
+impl Reading<'_> {
+    fn replace(&mut self, key: &Key, old: Option<Match>, cell: Option<CellValue>) -> Option<Match> {
+        let (address, mut targets) = (|| (self.name.clone(), key.clone()), Vec::new());
+        let new = cell.and_then(|cell| {
+            self.plan.evaluate(&cell, |json| {
+                join(self.plan, self.replica, (self.name, json), &mut targets)
+            })
+        });
+        if self.plan.is_decided_by_joins {
+            self.links.set(address(), targets);
+        }
+        old.iter().flat_map(|old| &old.share).for_each(|share| self.groups.add(share, -1));
+        new.iter().flat_map(|new| &new.share).for_each(|share| self.groups.add(share, 1));
+        *self.count = *self.count + usize::from(new.is_some()) - usize::from(old.is_some());
+        let [before, after] =
+            [&old, &new].map(|it| it.as_ref().map(|it| (&it.order, self.name, key)));
+        self.horizon.note(before, after);
+        new
+    }
+}
+
+/// The cell of each join, for a row with this room and JSON.
+fn join(
+    plan: &Plan,
+    replica: &Replica,
+    (room, json): (&RoomName, &str),
+    targets: &mut Vec<Address>,
+) -> Vec<Option<CellValue>> {
+    let cells = plan.joins.iter().map(|join| {
+        let (room, key) = targets.push_mut(join.target(room, json)?);
+        replica.room(room)?.get(key.as_str())
+    });
+    cells.collect()
+}
+
+fn show(plan: &Plan, links: &mut Links, replica: &Replica, address: &Address) -> Row {
+    let (room, key) = address.clone();
+    let value = replica
+        .room(&room)
+        .and_then(|room| room.get(key.as_str()))
+        .unwrap_or(CellValue::Json(Json::null()));
+    let (mut targets, mut cells) = (Vec::new(), Vec::new());
+    if !plan.joins.is_empty() {
+        cells = join(plan, replica, (&room, &text_of(&value)), &mut targets);
+        links.set(address.clone(), targets);
+    }
+    let joined =
+        plan.joins.iter().zip(cells).filter_map(|(join, cell)| Some((join.field.clone(), cell?)));
+    Row { joined: joined.collect(), room, key, value }
+}

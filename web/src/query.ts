@@ -1,0 +1,212 @@
+// Live queries. The core keeps the results, and this keeps a copy of them by their steps.
+
+import type { CellValue } from "./cells.js";
+import { checkOptions, checkText, invalid } from "./errors.js";
+import { type ExactNumber, type Json, stringify } from "./json.js";
+import { Listeners, type Stop, signalOf, until, type WaitOptions } from "./listeners.js";
+import type { Watches } from "./watches.js";
+
+/** All that are given must hold. The four orderings hold only for a value of the same type. */
+export interface Comparisons {
+  eq?: Json;
+  ne?: Json;
+  lt?: Json;
+  le?: Json;
+  gt?: Json;
+  ge?: Json;
+  in?: readonly Json[];
+  /** An array has it as an item, or a string has it as a part. */
+  contains?: Json;
+}
+
+/** A field is a member of a cell's JSON. Dots lead deeper, `""` is the whole, and a missing one is `null`. */
+export interface Query {
+  /** A pattern, in which `*` is any characters within a segment, and `**` any segments. */
+  keys: string;
+  /** By field, what it must equal, or how it must compare. Give an object to equal as `{ eq }`. */
+  where?: { [field: string]: Exclude<Json, { [name: string]: Json }> | Comparisons };
+  /** Fields to sort by, each with a `-` before it to descend. The room and the key settle the rest. */
+  order?: string | readonly string[];
+  /** Shows only the first rows. The count and the groups are still of all that match. */
+  limit?: number;
+  /** By field, the key of a cell, with `*` for the field's value. `owner.name` is then that cell's. */
+  join?: { [field: string]: string | { room: string; key: string } };
+  /** Counts the matches for each value of a field. */
+  groupBy?: string;
+  /** Adds up these fields, exactly: in each group, or else in one for all matches. */
+  sum?: string | readonly string[];
+}
+
+export interface Row<T = CellValue> {
+  room: string;
+  key: string;
+  value: T;
+  /** By field, the joined cells that exist. */
+  joined: { [field: string]: CellValue | undefined };
+}
+
+export interface Group {
+  value: Json;
+  count: number;
+  sums: { [field: string]: number | bigint | ExactNumber | null };
+}
+
+/** One step of a list. Its indexes count in the list as the steps before it have left that. */
+export type ListChange<T> =
+  | { change: "insert" | "update" | "remove"; index: number; item: T }
+  | { change: "move"; from: number; index: number; item: T };
+
+/** It is never changed. A row or a group that is as it was keeps its identity in the next one. */
+export interface QueryResult<T = CellValue> {
+  readonly rows: readonly Row<T>[];
+  readonly groups: readonly Group[];
+  /** How many cells match, whatever the limit. */
+  readonly count: number;
+  /** Why rooms are missing from it, if any are. */
+  readonly problem?: string;
+}
+
+/** The steps from the last result to this one. */
+export interface QueryChanges<T = CellValue> {
+  rows: ListChange<Row<T>>[];
+  groups: ListChange<Group>[];
+}
+
+/** `ShownResults` in the core. */
+type Steps<T> = QueryChanges<T> & { count: number; bytes: [step: number, field: string | null][] };
+
+/** @internal */
+export interface Reach {
+  reads(room: string): boolean;
+  /** The rooms that its joins name. */
+  joined: string[];
+  /** Says why a room is missing, or that it no longer is. */
+  report(room: string, problem: string | undefined): void;
+  signal: AbortSignal;
+}
+
+export const NO_RESULT: QueryResult<never> = Object.freeze({ rows: [], groups: [], count: 0 });
+
+/** A query's results, which follow each save and rollback, also offline, until it is closed. */
+export class LiveQuery<T = CellValue> {
+  #result: QueryResult<T> = NO_RESULT;
+  readonly #listeners = new Listeners<[QueryResult<T>, QueryChanges<T>]>();
+  /** Ends it. The last result stays. */
+  readonly close: Stop;
+
+  /** @internal */
+  constructor(
+    watches: Watches,
+    [rooms, query]: [string, Query],
+    life: AbortSignal,
+    options: WaitOptions | undefined,
+    openRooms: (reach: Reach) => void,
+  ) {
+    const [signal, ending, problems] = [
+      signalOf(options),
+      new AbortController(),
+      new Map<string, string>(),
+    ];
+    const watch = watches.addQuery(checkText("rooms", rooms), wired(query), (all: Steps<T>[]) => {
+      for (const steps of all) this.#take(steps);
+    });
+    const stop = until(life, () => {
+      watch.stop();
+      ending.abort();
+    });
+    this.close = until(signal, stop);
+    if (ending.signal.aborted) return;
+    const joined = Object.values(query.join ?? {}).flatMap((it) =>
+      typeof it === "string" ? [] : it.room,
+    );
+    const report = (room: string, cause: string | undefined) => {
+      if (cause === undefined) problems.delete(room);
+      else problems.set(room, cause);
+      const [problem] = problems.values();
+      if (problem === this.#result.problem || ending.signal.aborted) return;
+      const { problem: _, ...rest } = this.#result;
+      this.#tell(problem === undefined ? rest : { ...rest, problem }, { rows: [], groups: [] });
+    };
+    openRooms({ reads: watch.reads, joined, report, signal: ending.signal });
+  }
+
+  /** The results now, with every edit so far. It is the same object until they change. */
+  result(): QueryResult<T> {
+    return this.#result;
+  }
+
+  onChange(
+    listener: (result: QueryResult<T>, changes: QueryChanges<T>) => void,
+    options?: WaitOptions,
+  ): Stop {
+    return this.#listeners.add(([result, changes]) => listener(result, changes), options);
+  }
+
+  #take({ rows, groups, count, bytes }: Steps<T>): void {
+    for (const { item } of rows) item.joined ??= {};
+    for (const [step, field] of bytes) {
+      const { item } = rows[step] as ListChange<Row<unknown>>;
+      if (field === null) item.value = Uint8Array.from(item.value as number[]);
+      else item.joined[field] = Uint8Array.from(item.joined[field] as number[]);
+    }
+    const last = this.#result;
+    this.#tell(
+      { ...last, rows: applied(last.rows, rows), groups: applied(last.groups, groups), count },
+      { rows, groups },
+    );
+  }
+
+  #tell(result: QueryResult<T>, changes: QueryChanges<T>): void {
+    this.#result = result;
+    this.#listeners.tell([result, changes]);
+  }
+}
+
+function applied<T>(last: readonly T[], changes: ListChange<T>[]): readonly T[] {
+  if (changes.length === 0) return last;
+  const list = [...last];
+  for (const step of changes) {
+    if (step.change !== "insert") list.splice(step.change === "move" ? step.from : step.index, 1);
+    if (step.change !== "remove") list.splice(step.index, 0, step.item);
+  }
+  return list;
+}
+
+const COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge", "in", "contains"];
+
+function comparisons(field: string, wanted: unknown): [string, string, unknown][] {
+  const isPlain = wanted instanceof Object && wanted.constructor === Object;
+  if (isPlain) checkOptions(wanted, COMPARISONS);
+  const all = Object.entries(isPlain ? wanted : { eq: wanted });
+  // Leaving such a filter out would show rows that were not asked for.
+  if (all.length === 0 || all.some(([, value]) => value === undefined)) {
+    throw invalid(
+      `the field ${JSON.stringify(field)} is compared with nothing; a missing one equals null`,
+    );
+  }
+  return all.map(([comparison, value]) => [field, comparison, value]);
+}
+
+/** `WiredQuery` in the core. @internal */
+export function wired(query: Query): string {
+  checkOptions(query, ["keys", "where", "order", "limit", "join", "groupBy", "sum"]);
+  const { keys, where = {}, order = [], limit, join = {}, groupBy, sum = [] } = query;
+  if (limit !== undefined && !(Number.isInteger(limit) && limit >= 0 && limit < 2 ** 32)) {
+    throw invalid(`limit must be a whole number of rows, not ${limit}`);
+  }
+  return stringify({
+    keys: checkText("keys", keys),
+    filters: Object.entries(where).flatMap(([field, wanted]) => comparisons(field, wanted)),
+    order: [order]
+      .flat()
+      .map((it) => [checkText("order", it).replace(/^-/, ""), it.startsWith("-")]),
+    limit,
+    joins: Object.entries(join).map(([field, to]) =>
+      typeof to === "string"
+        ? [field, null, to]
+        : [field, checkText("room", to.room), checkText("key", to.key)],
+    ),
+    group: groupBy,
+    sums: [sum].flat(),
+  });
+}
