@@ -89,7 +89,7 @@ export class Client {
       const core = await abortable(this.#session.open(name, state), this.#life.signal);
       this.#watches.deliver();
       return new Room(name, core, state, this.#session, this.#watches, (reach) =>
-        this.#open(reach.joined, reach),
+        this.#openNamed(reach),
       );
     })();
     this.#rooms.set(name, { state, room });
@@ -159,10 +159,9 @@ export class Client {
    * that are open at once. It opens the others that are on this disk, and adopts the hub's.
    */
   query<T = CellValue>(rooms: string, query: Query, options?: WaitOptions): LiveQuery<T> {
-    this.#life.signal.throwIfAborted();
     return new LiveQuery(this.#watches, [rooms, query], this.#life.signal, options, (reach) => {
       const { reads, report, signal } = reach;
-      this.#open(reach.joined, reach);
+      this.#openNamed(reach);
       this.heldRooms().then(
         (held) => signal.aborted || this.#open(held.filter(reads), reach),
         (error) => report("", messageOf(error)),
@@ -181,6 +180,19 @@ export class Client {
   #open(names: string[], { report }: Reach): void {
     for (const name of names)
       this.room(name).catch((error) => report(name, `room ${name}: ${messageOf(error)}`));
+  }
+
+  /** No list of the hub's says that one of these is forbidden. */
+  #openNamed({ named, report, signal }: Reach): void {
+    const open = async (name: string) => {
+      const room = await this.room(name);
+      room.onReady(() => report(name, undefined), { signal });
+      await room.ready({ signal }).catch((error) => {
+        if (error.code === "room_unavailable") throw error;
+      });
+    };
+    for (const name of named)
+      open(name).catch((error) => report(name, `room ${name}: ${messageOf(error)}`));
   }
 
   #adopt(

@@ -75,11 +75,13 @@ export interface QueryChanges<T = CellValue> {
 /** `ShownResults` in the core. */
 type Steps<T> = QueryChanges<T> & { count: number; bytes: [step: number, field: string | null][] };
 
+type Told<T> = [result: QueryResult<T>, changes: QueryChanges<T>, number: number];
+
 /** @internal */
 export interface Reach {
   reads(room: string): boolean;
-  /** The rooms that its joins name. */
-  joined: string[];
+  /** The rooms that it names without a wildcard. */
+  named: string[];
   /** Says why a room is missing, or that it no longer is. */
   report(room: string, problem: string | undefined): void;
   signal: AbortSignal;
@@ -90,7 +92,8 @@ export const NO_RESULT: QueryResult<never> = Object.freeze({ rows: [], groups: [
 /** A query's results, which follow each save and rollback, also offline, until it is closed. */
 export class LiveQuery<T = CellValue> {
   #result: QueryResult<T> = NO_RESULT;
-  readonly #listeners = new Listeners<[QueryResult<T>, QueryChanges<T>]>();
+  readonly #listeners = new Listeners<Told<T>>();
+  #taken = 0;
   /** Ends it. The last result stays. */
   readonly close: Stop;
 
@@ -102,13 +105,17 @@ export class LiveQuery<T = CellValue> {
     options: WaitOptions | undefined,
     openRooms: (reach: Reach) => void,
   ) {
+    life.throwIfAborted();
     const [signal, ending, problems] = [
       signalOf(options),
       new AbortController(),
       new Map<string, string>(),
     ];
     const watch = watches.addQuery(checkText("rooms", rooms), wired(query), (all: Steps<T>[]) => {
-      for (const steps of all) this.#take(steps);
+      const told = all.map((steps) => this.#take(steps));
+      return () => {
+        for (const each of told) this.#listeners.tell(each);
+      };
     });
     const stop = until(life, () => {
       watch.stop();
@@ -125,9 +132,11 @@ export class LiveQuery<T = CellValue> {
       const [problem] = problems.values();
       if (problem === this.#result.problem || ending.signal.aborted) return;
       const { problem: _, ...rest } = this.#result;
-      this.#tell(problem === undefined ? rest : { ...rest, problem }, { rows: [], groups: [] });
+      this.#result = problem === undefined ? rest : { ...rest, problem };
+      this.#listeners.tell([this.#result, { rows: [], groups: [] }, ++this.#taken]);
     };
-    openRooms({ reads: watch.reads, joined, report, signal: ending.signal });
+    const named = rooms.includes("*") ? joined : [rooms, ...joined];
+    openRooms({ reads: watch.reads, named, report, signal: ending.signal });
   }
 
   /** The results now, with every edit so far. It is the same object until they change. */
@@ -139,10 +148,15 @@ export class LiveQuery<T = CellValue> {
     listener: (result: QueryResult<T>, changes: QueryChanges<T>) => void,
     options?: WaitOptions,
   ): Stop {
-    return this.#listeners.add(([result, changes]) => listener(result, changes), options);
+    // In a listener, results that the caller has seen may not have been told yet.
+    const seen = this.#taken;
+    return this.#listeners.add(
+      ([result, changes, number]) => number > seen && listener(result, changes),
+      options,
+    );
   }
 
-  #take({ rows, groups, count, bytes }: Steps<T>): void {
+  #take({ rows, groups, count, bytes }: Steps<T>): Told<T> {
     for (const { item } of rows) item.joined ??= {};
     for (const [step, field] of bytes) {
       const { item } = rows[step] as ListChange<Row<unknown>>;
@@ -150,15 +164,13 @@ export class LiveQuery<T = CellValue> {
       else item.joined[field] = Uint8Array.from(item.joined[field] as number[]);
     }
     const last = this.#result;
-    this.#tell(
-      { ...last, rows: applied(last.rows, rows), groups: applied(last.groups, groups), count },
-      { rows, groups },
-    );
-  }
-
-  #tell(result: QueryResult<T>, changes: QueryChanges<T>): void {
-    this.#result = result;
-    this.#listeners.tell([result, changes]);
+    this.#result = {
+      ...last,
+      rows: applied(last.rows, rows),
+      groups: applied(last.groups, groups),
+      count,
+    };
+    return [this.#result, { rows, groups }, ++this.#taken];
   }
 }
 
@@ -191,6 +203,9 @@ function comparisons(field: string, wanted: unknown): [string, string, unknown][
 export function wired(query: Query): string {
   checkOptions(query, ["keys", "where", "order", "limit", "join", "groupBy", "sum"]);
   const { keys, where = {}, order = [], limit, join = {}, groupBy, sum = [] } = query;
+  if ([where, join].some((it) => typeof it !== "object" || it === null || Array.isArray(it))) {
+    throw invalid("where and join are objects, with a member for each field");
+  }
   if (limit !== undefined && !(Number.isInteger(limit) && limit >= 0 && limit < 2 ** 32)) {
     throw invalid(`limit must be a whole number of rows, not ${limit}`);
   }

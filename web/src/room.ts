@@ -45,7 +45,7 @@ export class Room {
   readonly #state: RoomState;
   readonly #session: Session;
   readonly #watches: Watches;
-  readonly #openJoined: (reach: Reach) => void;
+  readonly #openNamed: (reach: Reach) => void;
 
   /** @internal */
   constructor(
@@ -54,9 +54,9 @@ export class Room {
     state: RoomState,
     session: Session,
     watches: Watches,
-    openJoined: (reach: Reach) => void,
+    openNamed: (reach: Reach) => void,
   ) {
-    this.#openJoined = openJoined;
+    this.#openNamed = openNamed;
     this.name = name;
     this.#core = core;
     this.#state = state;
@@ -171,7 +171,7 @@ export class Room {
       [this.name, query],
       this.#state.signal,
       options,
-      this.#openJoined,
+      this.#openNamed,
     );
   }
 

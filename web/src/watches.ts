@@ -20,7 +20,8 @@ export type WatchListener = (updates: Update[]) => void;
 export class Watches {
   readonly #core: () => Core;
   readonly #listeners = new Map<number, WatchListener>();
-  readonly #due: [id: number, updates: Update[]][] = [];
+  readonly #queries = new Map<number, (steps: unknown[]) => () => void>();
+  readonly #due: (() => void)[] = [];
   #isTelling = false;
 
   constructor(core: () => Core) {
@@ -44,40 +45,45 @@ export class Watches {
     return stop;
   }
 
-  /** The same for a query in the core's form. `listener` gets its first results at once. */
-  addQuery<Steps>(rooms: string, query: string, listener: (steps: Steps[]) => void) {
+  /**
+   * The same for a query in the core's form. `take` gets its steps at once, even within a listener,
+   * and returns what is to be called in its turn.
+   */
+  addQuery<Steps>(rooms: string, query: string, take: (steps: Steps[]) => () => void) {
     const id = this.#core().query(rooms, query);
-    this.#listeners.set(id, listener as WatchListener);
+    this.#queries.set(id, take as (steps: unknown[]) => () => void);
     this.deliver();
     return {
       reads: (room: string) => this.#core().reads(id, room),
       stop: () => {
-        if (this.#listeners.delete(id)) this.#core().unwatch(id);
+        if (this.#queries.delete(id)) this.#core().unwatch(id);
       },
     };
   }
 
   /** `source` is what the app has given for the edit that it has just made. */
   deliver(source?: unknown): void {
-    if (this.#listeners.size === 0) return;
+    if (this.#listeners.size + this.#queries.size === 0) return;
     const all: [number, (Update & { bytes?: true })[]][] = this.#core().updates() ?? [];
-    for (const due of all) {
-      for (const update of due[1]) {
+    for (const [id, updates] of all) {
+      const tellOfQuery = this.#queries.get(id)?.(updates);
+      if (tellOfQuery) {
+        this.#due.push(() => this.#queries.has(id) && tellOfQuery());
+        continue;
+      }
+      for (const update of updates) {
         if (source !== undefined && update.origin === "local") update.source = source;
         if (update.type === "set" && update.bytes) {
           update.value = Uint8Array.from(update.value as number[]);
           delete update.bytes;
         }
       }
-      this.#due.push(due);
+      this.#due.push(() => this.#listeners.get(id)?.(updates));
     }
     // A listener that edits must not have its change overtake the one that it was told of.
     if (this.#isTelling) return;
     this.#isTelling = true;
-    for (const [id, updates] of this.#due) {
-      const listener = this.#listeners.get(id);
-      if (listener) tell(listener, updates);
-    }
+    for (const due of this.#due) tell(due, undefined);
     this.#due.length = 0;
     this.#isTelling = false;
   }

@@ -48,6 +48,7 @@ test("a query has each save at once, by steps, and takes a refused one back", as
   for (const bad of [
     { where: { n: { above: 1 } } },
     { where: { n: undefined } },
+    { where: () => false },
     { limit: -1 },
     { sort: "n" },
     { keys: "i/:id" },
@@ -87,4 +88,33 @@ test("a tab's query follows another tab's rooms offline", async (t) => {
   await second.waitForFunction(() => query.result().rows[0]?.value === 1);
   await put(2);
   await second.waitForFunction(() => query.result().rows[0]?.value === 2);
+});
+
+test("within a listener, every query has every edit", async (t) => {
+  const room = await (await openClient(t)).room("r");
+  const [a, b] = [room.query({ keys: "*" }), room.query({ keys: "*" })];
+  const seen = [];
+  a.onChange(({ count }) => {
+    if (count === 1) room.edit((tx) => tx.put("second", 2));
+    const fresh = room.query({ keys: "*" });
+    fresh.onChange(() => seen.push("again"));
+    seen.push([count, b.result().count, fresh.result().count]);
+  });
+  room.edit((tx) => tx.put("first", 1));
+  assert.deepEqual(seen, [
+    [1, 2, 2],
+    [2, 2, 2],
+  ]);
+});
+
+test("a query says that a room which it names is forbidden", async (t) => {
+  const hub = await startHub(t, { keys: true });
+  const client = await openClient(t, { hub: hub.url, token: hub.token("ada", "--read", "open") });
+  for (const query of [
+    client.query("shut", { keys: "*" }),
+    client.query("open", { keys: "*", join: { by: { room: "shut", key: "*" } } }),
+  ]) {
+    if (!query.result().problem) await new Promise((resolve) => query.onChange(resolve));
+    assert.match(query.result().problem, /^room shut: /);
+  }
 });

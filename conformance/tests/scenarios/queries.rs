@@ -79,6 +79,7 @@ impl Wish {
             None => {}
         }
         let mut groups = BTreeMap::<Option<i64>, (usize, i64)>::new();
+        groups.extend(self.group.is_none().then_some((None, (0, 0))));
         for key in &keys {
             let group = groups.entry(self.group.and_then(|name| field(key, name))).or_default();
             *group = (group.0 + 1, group.1 + field(key, "n").unwrap_or(0));

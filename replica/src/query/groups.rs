@@ -8,7 +8,7 @@ use syncline_wire::native::Json;
 use super::number::Sum;
 use super::order::Order;
 use super::window::Window;
-use super::{Group, ListChange};
+use super::{Group, ListChange, Query};
 
 /// What one match gives to a group: the group's value, and one for each sum.
 #[derive(Debug)]
@@ -17,6 +17,8 @@ pub(super) struct Share(pub(super) Json, pub(super) Vec<Json>);
 #[derive(Debug)]
 pub(super) struct Groups {
     fields: Vec<String>,
+    /// Whether all matches are one group, which is there even without any.
+    is_total: bool,
     tallies: HashMap<Order, Tally>,
     touched: BTreeSet<Order>,
     pub(super) window: Window<Order, Group>,
@@ -30,16 +32,17 @@ struct Tally {
 }
 
 impl Groups {
-    pub(super) fn new(fields: Vec<String>) -> Self {
-        Self {
-            fields,
-            tallies: HashMap::default(),
-            touched: BTreeSet::new(),
-            window: Window::new(None),
+    pub(super) fn new(query: &Query) -> Self {
+        let (fields, (tallies, touched)) = (query.sums.clone(), Default::default());
+        let is_total = query.group.is_none() && !fields.is_empty();
+        let mut groups = Self { fields, is_total, tallies, touched, window: Window::new(None) };
+        if is_total {
+            groups.add(&Share(Json::null(), vec![Json::null(); query.sums.len()]), 0);
         }
+        groups
     }
 
-    /// `times` is 1 or -1.
+    /// `times` is 1, 0 or -1.
     pub(super) fn add(&mut self, Share(value, numbers): &Share, times: i8) {
         let order = Order::of(value.as_str());
         let new =
@@ -51,7 +54,7 @@ impl Groups {
             .iter_mut()
             .zip(numbers)
             .for_each(|(sum, number)| sum.add(number.as_str(), times.into()));
-        if tally.count == 0 {
+        if tally.count == 0 && !self.is_total {
             self.tallies.remove(&order);
         }
         self.touched.insert(order);

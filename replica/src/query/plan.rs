@@ -193,7 +193,12 @@ impl Filter {
             Comparison::In if value.as_str().starts_with('[') => {
                 items(value.as_str()).map(Order::of).collect()
             }
-            Comparison::In => return Err(fault(name, "can only be in an array")),
+            Comparison::In => {
+                return Err(fault(
+                    name,
+                    "is to be one of several values, so give an array of them",
+                ));
+            }
             _ => vec![Order::of(value.as_str())],
         };
         orders.sort();

@@ -66,7 +66,7 @@ impl Results {
             links,
             horizon: Horizon::new(query.limit),
             rows: Window::new(query.limit),
-            groups: Groups::new(query.sums.clone()),
+            groups: Groups::new(query),
         })
     }
 

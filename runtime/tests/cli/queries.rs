@@ -47,7 +47,10 @@ fn a_query_prints_its_matches_across_rooms_and_then_their_changes() {
         "{groups}"
     );
     b.run(&["query", "t/*", "i/*", "--where", "state=open"]).expect(2, "must be JSON");
-    b.run(&["query", "t/*", "i/{id}"]).expect(1, "wildcards");
+    b.run(&["query", "t/*", "i/{id}"]).expect(2, "wildcards");
+    assert!(
+        b.ok(&["query", "t/*", "i/*", "--order=-n"]).starts_with(r#"{"room":"t/web","key":"i/2""#)
+    );
 
     let mut follow = b.via(&hub).spawn(&[&top[..], &["--follow"]].concat());
     let mut lines = follow.lines();

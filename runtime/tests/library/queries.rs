@@ -5,6 +5,7 @@ use serde_json::json;
 use syncline::{Client, Comparison, LiveQuery, Query};
 use tempfile::TempDir;
 
+use crate::guarded::Guarded;
 use crate::harness::{Barrier, client, hub, offline};
 
 async fn until(live: &mut LiveQuery, wanted: &[&str]) {
@@ -91,4 +92,15 @@ async fn a_query_that_cannot_take_effect_is_refused() {
         let error = client.query(rooms, &query).await.unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_query_says_that_a_room_which_it_names_is_forbidden() {
+    let hub = Guarded::start().await;
+    let client = hub.client("ada r:open").await;
+    let mut live = client.query("open", &Query::of("*").join_in("by", "shut", "*")).await.unwrap();
+    while live.problem().is_none() {
+        live.next().await.unwrap();
+    }
+    assert!(live.problem().unwrap().starts_with("room shut: "));
 }

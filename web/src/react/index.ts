@@ -15,7 +15,7 @@ import {
   type Entry,
   entriesSource,
   keysSource,
-  querySource,
+  querySources,
   type Readiness,
   readinessSource,
   type Source,
@@ -104,7 +104,8 @@ export function useKeys(room: Room | undefined, prefix = ""): readonly string[] 
 
 /**
  * The results of a query over a room, or over a client's rooms that match `rooms`. It is empty
- * until the component has mounted. The query may be a new object in each render.
+ * until the component has mounted. The query may be a new object in each render. When it differs,
+ * the last results stay for one render.
  */
 export function useQuery<T = CellValue>(room: Room | undefined, query: Query): QueryResult<T>;
 export function useQuery<T = CellValue>(
@@ -117,12 +118,13 @@ export function useQuery(
   ...wanted: [Query] | [string, Query]
 ): QueryResult {
   const text = wanted.map((it) => (typeof it === "string" ? it : wired(it))).join(" ");
+  const sourceOf = useMemo(() => owner && querySources(), [owner]);
   // biome-ignore lint/correctness/useExhaustiveDependencies: `text` stands for `wanted`.
   const source = useMemo(() => {
     const start = () =>
       wanted.length === 1 ? (owner as Room).query(...wanted) : (owner as Client).query(...wanted);
-    return owner && querySource(start);
-  }, [owner, text]);
+    return sourceOf?.(start);
+  }, [sourceOf, text]);
   return useSource<QueryResult>(source, NO_RESULT);
 }
 

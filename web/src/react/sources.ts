@@ -103,17 +103,26 @@ export function entriesSource<T>(room: Room, prefix: string, empty: readonly Ent
   );
 }
 
-/** A query runs only while React is subscribed. */
-export function querySource(start: () => LiveQuery): Source<QueryResult> {
-  let live: LiveQuery | undefined;
-  return {
+/** Makes one component's sources, each of which starts from the last one's result. A query runs only while React is subscribed. */
+export function querySources(): (start: () => LiveQuery) => Source<QueryResult> {
+  let result: QueryResult = NO_RESULT;
+  return (start) => ({
     subscribe(notify) {
-      live = start();
-      live.onChange(notify);
-      return live.close;
+      try {
+        const live = start();
+        result = share(result, live.result());
+        live.onChange((next) => {
+          result = next;
+          notify();
+        });
+        return live.close;
+      } catch (error) {
+        if ((error as SynclineError).code !== "closed") throw error;
+        return () => {};
+      }
     },
-    read: () => live?.result() ?? NO_RESULT,
-  };
+    read: () => result,
+  });
 }
 
 /** `error` says why the hub does not serve the room, as for a token that does not cover it. */

@@ -36,7 +36,7 @@ window.render = (props) => {
 };
 
 function Todos({ done }) {
-  const { rows } = useQuery(room, { keys: "todos/*", where: { done } });
+  const { rows } = useQuery(room, { keys: "todos/*", where: { done, at: { ne: Date.now() } } });
   const { count } = useQuery(client, "*", { keys: "todos/*", limit: 0 });
   renders.push("query");
   return h("p", { id: "query" }, `${rows.map((row) => row.key)} of ${count}`);

@@ -5,7 +5,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures_util::{Stream, StreamExt};
+use event_listener::EventListener;
+use futures_util::{FutureExt, Stream, StreamExt};
 use syncline_wire::RoomName;
 
 use super::adoption::{Adopted, Adoption};
@@ -13,6 +14,7 @@ use super::engine::Engine;
 use crate::engine::error::CallError;
 use crate::engine::flows::opening;
 use crate::engine::shared::Handle;
+use crate::engine::state::Topic;
 use crate::pattern::Pattern;
 use crate::{Group, Query, QueryError, QueryUpdate, Results, Row};
 
@@ -23,6 +25,9 @@ pub struct LiveQuery {
     handle: Arc<Handle>,
     results: Results,
     adoption: Option<Adoption>,
+    /// The rooms that it names without a wildcard. No list of the hub's says that one of these is forbidden.
+    named: Vec<RoomName>,
+    news_of_named: Vec<EventListener>,
     /// Why rooms are missing. `None` stands for those beyond the limit.
     problems: BTreeMap<Option<RoomName>, String>,
     /// Whether the next update is to come even if it has no steps.
@@ -36,7 +41,7 @@ impl Engine {
         let mut live = self.query_open_rooms(rooms, query)?;
         let held =
             Vec::from_iter(self.replica().room_names().filter(|name| live.reads(name)).cloned());
-        live.open(held).await;
+        live.open([held, live.named.clone()].concat()).await;
         live.adoption = Some(self.adopt_matching(rooms)?);
         Ok(live)
     }
@@ -45,7 +50,17 @@ impl Engine {
     #[doc(hidden)]
     pub fn query_open_rooms(&self, rooms: &str, query: &Query) -> Result<LiveQuery, QueryError> {
         let (handle, results) = (Arc::clone(&self.0), Results::new(rooms, query)?);
-        Ok(LiveQuery { handle, results, adoption: None, problems: BTreeMap::new(), is_due: true })
+        let exact = RoomName::new(rooms).ok().filter(|_| !rooms.contains('*'));
+        let named = results.joined_rooms().cloned().chain(exact).collect();
+        Ok(LiveQuery {
+            handle,
+            results,
+            adoption: None,
+            named,
+            news_of_named: Vec::new(),
+            problems: BTreeMap::new(),
+            is_due: true,
+        })
     }
 
     #[doc(hidden)]
@@ -60,7 +75,7 @@ impl super::Room {
     pub async fn query(&self, query: &Query) -> Result<LiveQuery, CallError> {
         let mut live =
             Engine(Arc::clone(&self.handle)).query_open_rooms(self.name.as_str(), query)?;
-        live.open(Vec::new()).await;
+        live.open(live.results.joined_rooms().cloned().collect()).await;
         Ok(live)
     }
 }
@@ -91,13 +106,31 @@ impl LiveQuery {
         self.results.reads(room)
     }
 
-    async fn open(&mut self, mut rooms: Vec<RoomName>) {
-        rooms.extend(self.results.joined_rooms().cloned());
+    async fn open(&mut self, rooms: Vec<RoomName>) {
         for name in rooms {
             if let Err(error) = opening::open(&self.handle, &name).await {
                 self.note(Adopted::Failed(name, error));
             }
         }
+    }
+
+    fn look_at_named(&mut self, context: &mut Context<'_>) {
+        let (before, mut state) = (self.problem().map(str::to_owned), self.handle.lock());
+        self.news_of_named.clear();
+        for name in &self.named {
+            match state.replica.room(name).map(|room| room.error()) {
+                Some(Some(error)) => {
+                    _ = self.problems.insert(Some(name.clone()), format!("room {name}: {error}"))
+                }
+                Some(None) => _ = self.problems.remove(&Some(name.clone())),
+                None => {}
+            }
+            _ = self
+                .news_of_named
+                .push_mut(state.signals.listen(Topic::Room(name)))
+                .poll_unpin(context);
+        }
+        self.is_due |= self.problem() != before.as_deref();
     }
 
     fn note(&mut self, event: Adopted) {
@@ -133,6 +166,7 @@ impl Stream for LiveQuery {
         {
             this.note(event);
         }
+        this.look_at_named(context);
         this.results.wake_on_change(context.waker());
         let mut state = this.handle.lock();
         if state.life.is_closed {

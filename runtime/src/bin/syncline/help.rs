@@ -8,7 +8,7 @@ use clap::{CommandFactory, FromArgMatches, Subcommand};
 use clap_complete::Shell;
 
 use crate::Ending;
-use crate::args::{Cli, ClientCommand};
+use crate::args::{Cli, ClientCommand, Command};
 use crate::terminal::escaped;
 
 /// Each stands under the command that it names first.
@@ -65,6 +65,9 @@ pub fn parse() -> Result<Cli, clap::Error> {
         return Err(command().error(ErrorKind::ArgumentConflict, message));
     }
     let mut cli = Cli::from_arg_matches(&matches)?;
+    if let Command::Client(ClientCommand::Query(query)) = &cli.command {
+        query.check().map_err(|error| command().error(ErrorKind::ValueValidation, error))?;
+    }
     let options = &mut cli.client;
     options.token.take_if(|token| token.is_empty());
     // As with each option, the command line overrules the environment.

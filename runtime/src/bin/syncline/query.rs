@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Context;
 use clap::Args;
 use serde::Serialize;
-use syncline::{Comparison, Json, ListChange, LiveQuery, Query, RoomName};
+use syncline::{Comparison, Json, ListChange, LiveQuery, Query, QueryError, RoomName};
 
 use crate::session::Session;
 use crate::{complain, print_json};
@@ -19,7 +19,7 @@ pub struct QueryArgs {
     /// Only if a field, such as due.day, equals a JSON value; also !=, <, <=, >, >=, @= (is in this array) and ~= (contains)
     #[arg(long = "where", value_name = "FIELD=JSON", value_parser = filter)]
     filters: Vec<(String, Comparison, Json)>,
-    /// Sort by a field, and then by room and key; repeat it to settle ties
+    /// Sort by a field, and then by room and key; repeat it to settle ties, and write --order=-FIELD for one that descends
     #[arg(long, value_name = "FIELD")]
     order: Vec<String>,
     /// Sort from the greatest down
@@ -68,8 +68,15 @@ fn join(text: &str) -> anyhow::Result<(String, String)> {
 }
 
 impl QueryArgs {
+    pub fn check(&self) -> Result<(), QueryError> {
+        syncline_replica::Results::new(&self.rooms, &self.query()).map(drop)
+    }
+
     fn query(&self) -> Query {
-        let order = if self.desc { Query::order_by_descending } else { Query::order_by };
+        let order = |query: Query, field: &String| match field.strip_prefix('-') {
+            None if !self.desc => query.order_by(field),
+            bare => query.order_by_descending(bare.unwrap_or(field)),
+        };
         let limit = if self.group.is_some() || !self.sum.is_empty() { Some(0) } else { self.limit };
         let query =
             self.filters.iter().fold(Query::of(&self.keys), |query, (field, comparison, value)| {
