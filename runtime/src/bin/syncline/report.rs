@@ -24,6 +24,8 @@ pub fn follow(client: &Client) -> JoinHandle<()> {
     tokio::spawn(async move {
         let mut said = None;
         while let Some(status) = statuses.next().await {
+            // An abort takes effect only at a pause, and closing would look like trouble.
+            tokio::task::yield_now().await;
             match trouble(&status) {
                 // The command ends with that, or says itself what it waits for.
                 Some((kind, _))
