@@ -285,7 +285,13 @@ for (const [who, remove] of Object.entries(deletions)) {
       const { store, same, write, failure } = kit;
       await kit.changed;
       same(store.status().problem, "evicted");
-      const successor = await kit.openWriter("s");
+      // Chromium also closes what is opened while it is still deleting.
+      const open = () =>
+        kit.openWriter("s").catch((error) => {
+          if (!error.message.includes("The connection was closed")) throw error;
+          return open();
+        });
+      const successor = await open();
       same((await failure(store.commit([write("a", "2", "x=2")]))).code, "storage");
       same((await failure(store.claim())).code, "storage");
       await successor.commit([write("b", "1")]);
