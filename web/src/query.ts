@@ -112,10 +112,7 @@ export class LiveQuery<T = CellValue> {
       new Map<string, string>(),
     ];
     const watch = watches.addQuery(checkText("rooms", rooms), wired(query), (all: Steps<T>[]) => {
-      // The core also speaks up when only a room's standing has changed.
-      const isNews = ({ rows, groups, count }: Steps<T>) =>
-        rows.length + groups.length > 0 || count !== this.#result.count;
-      const told = all.flatMap((steps) => (isNews(steps) ? [this.#take(steps)] : []));
+      const told = all.map((steps) => this.#take(steps));
       return () => {
         for (const each of told) this.#listeners.tell(each);
       };

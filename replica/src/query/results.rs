@@ -38,11 +38,8 @@ pub struct Results {
     inbox: Arc<Inbox>,
     openings: Option<Arc<Reporter>>,
     rooms: HashMap<RoomName, Followed>,
-    count: usize,
-    links: Links,
-    horizon: Horizon,
+    index: Index,
     rows: Window<Rank, Row>,
-    groups: Groups,
 }
 
 #[derive(Debug, Default)]
@@ -55,19 +52,14 @@ impl Results {
     /// For the rooms that match a pattern, in which `*` is any characters within a segment, and at the very end all the rest.
     /// It has no rows until it is refreshed.
     pub fn new(rooms: &str, query: &Query) -> Result<Self, QueryError> {
-        let (plan, (inbox, openings, rooms, count, links)) =
-            (Plan::new(rooms, query)?, Default::default());
-        Ok(Self {
-            plan,
-            inbox,
-            openings,
-            rooms,
-            count,
-            links,
-            horizon: Horizon::new(query.limit),
-            rows: Window::new(query.limit),
+        let (plan, (inbox, openings, rooms)) = (Plan::new(rooms, query)?, Default::default());
+        let index = Index {
+            count: 0,
+            links: Links::default(),
             groups: Groups::new(query),
-        })
+            horizon: Horizon::new(query.limit),
+        };
+        Ok(Self { plan, inbox, openings, rooms, index, rows: Window::new(query.limit) })
     }
 
     /// The rows as of the last refresh.
@@ -77,12 +69,12 @@ impl Results {
 
     /// The groups, likewise.
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        self.groups.window.items()
+        self.index.groups.window.items()
     }
 
     /// How many cells match, whatever the limit.
     pub fn count(&self) -> usize {
-        self.count
+        self.index.count
     }
 
     /// Whether it reads a room once that is open.
@@ -93,11 +85,6 @@ impl Results {
     /// The rooms that its joins name.
     pub fn joined_rooms(&self) -> impl Iterator<Item = &RoomName> {
         self.plan.joins.iter().filter_map(|join| join.room.as_ref())
-    }
-
-    /// Whether a refresh may find anything.
-    pub fn is_stale(&self) -> bool {
-        self.openings.is_none() || !self.inbox.news.lock().is_empty()
     }
 
     /// Has a task woken by the next change that concerns it.
@@ -123,15 +110,15 @@ impl Results {
         let matches = self.rooms.iter().flat_map(|(room, it)| {
             it.matches.iter().map(move |(key, found)| (&found.order, room, key))
         });
-        let ranks = self.horizon.take(matches);
-        let Self { plan, links, .. } = self;
+        let ranks = self.index.horizon.take(matches);
+        let Self { plan, index: Index { links, .. }, .. } = self;
         let rows = self.rows.update(ranks, |(_, address)| show(plan, links, replica, address));
         for change in rows.iter().filter(|_| !plan.is_decided_by_joins) {
             if let ListChange::Remove { item, .. } = change {
                 links.set((item.room.clone(), item.key.clone()), Vec::new());
             }
         }
-        QueryUpdate { rows, groups: self.groups.changes(), count: self.count }
+        QueryUpdate { rows, groups: self.index.groups.changes(), count: self.index.count }
     }
 
     /// A row counts as changed if a cell that it has joined has.
@@ -140,9 +127,9 @@ impl Results {
         for (room, keys) in news.iter().filter(|_| !self.plan.joins.is_empty()) {
             match keys {
                 Some(keys) => {
-                    keys.iter().for_each(|key| rows.extend(self.links.to_cell(room, key)))
+                    keys.iter().for_each(|key| rows.extend(self.index.links.to_cell(room, key)))
                 }
-                None => rows.extend(self.links.to_room(room)),
+                None => rows.extend(self.index.links.to_room(room)),
             }
         }
         for (room, key) in rows {
@@ -159,21 +146,16 @@ impl Results {
         else {
             return;
         };
-        let mut reading = Reading {
-            plan: &self.plan,
-            replica,
-            name,
-            links: &mut self.links,
-            groups: &mut self.groups,
-            count: &mut self.count,
-            horizon: &mut self.horizon,
-        };
         for key in keys.iter().filter(|key| self.plan.keys.matches(key.as_str())) {
             let (old, cell) = (
                 followed.matches.remove(key),
                 replica.room(name).and_then(|room| room.get(key.as_str())),
             );
-            followed.matches.extend(reading.replace(key, old, cell).map(|new| (key.clone(), new)));
+            followed.matches.extend(
+                self.index
+                    .replace(&self.plan, replica, (name, key), old, cell)
+                    .map(|new| (key.clone(), new)),
+            );
         }
     }
 
@@ -182,24 +164,20 @@ impl Results {
         let (mut old, mut new) =
             (self.rooms.remove(name).unwrap_or_default().matches, Followed::default());
         if self.plan.is_decided_by_joins {
-            self.links.remove_rows_of(name);
+            self.index.links.remove_rows_of(name);
         }
-        let mut reading = Reading {
-            plan: &self.plan,
-            replica,
-            name,
-            links: &mut self.links,
-            groups: &mut self.groups,
-            count: &mut self.count,
-            horizon: &mut self.horizon,
-        };
         if let Some(room) = replica.room(name) {
             let prefix = self.plan.keys.prefix();
             let has_rows = self.plan.rooms.matches(name.as_str());
             for (key, cell) in room.content.view.scan(&prefix, None).take_while(|_| has_rows) {
                 if self.plan.keys.matches(key.as_str()) {
-                    let found =
-                        reading.replace(key, old.remove(key), room.content.view.read(key, cell));
+                    let found = self.index.replace(
+                        &self.plan,
+                        replica,
+                        (name, key),
+                        old.remove(key),
+                        room.content.view.read(key, cell),
+                    );
                     new.matches.extend(found.map(|found| (key.clone(), found)));
                 }
             }
@@ -211,37 +189,42 @@ impl Results {
         }
         let mut gone = Vec::from_iter(old);
         gone.sort_by(|one, other| other.0.cmp(&one.0));
-        gone.into_iter().for_each(|(key, old)| _ = reading.replace(&key, Some(old), None));
+        gone.into_iter().for_each(|(key, old)| {
+            _ = self.index.replace(&self.plan, replica, (name, &key), Some(old), None)
+        });
     }
 }
 
-/// Takes in the cells of one room.
-struct Reading<'a> {
-    plan: &'a Plan,
-    replica: &'a Replica,
-    name: &'a RoomName,
-    links: &'a mut Links,
-    groups: &'a mut Groups,
-    count: &'a mut usize,
-    horizon: &'a mut Horizon,
+/// What follows from all the matches.
+#[derive(Debug)]
+struct Index {
+    count: usize,
+    links: Links,
+    groups: Groups,
+    horizon: Horizon,
 }
 
-impl Reading<'_> {
-    fn replace(&mut self, key: &Key, old: Option<Match>, cell: Option<CellValue>) -> Option<Match> {
-        let (address, mut targets) = (|| (self.name.clone(), key.clone()), Vec::new());
+impl Index {
+    /// Takes a cell's old match out, and its new one in.
+    fn replace(
+        &mut self,
+        plan: &Plan,
+        replica: &Replica,
+        (name, key): (&RoomName, &Key),
+        old: Option<Match>,
+        cell: Option<CellValue>,
+    ) -> Option<Match> {
+        let (address, mut targets) = (|| (name.clone(), key.clone()), Vec::new());
         let new = cell.and_then(|cell| {
-            self.plan.evaluate(&cell, |json| {
-                join(self.plan, self.replica, (self.name, json), &mut targets)
-            })
+            plan.evaluate(&cell, |json| join(plan, replica, (name, json), &mut targets))
         });
-        if self.plan.is_decided_by_joins {
+        if plan.is_decided_by_joins {
             self.links.set(address(), targets);
         }
         old.iter().flat_map(|old| &old.share).for_each(|share| self.groups.add(share, -1));
         new.iter().flat_map(|new| &new.share).for_each(|share| self.groups.add(share, 1));
-        *self.count = *self.count + usize::from(new.is_some()) - usize::from(old.is_some());
-        let [before, after] =
-            [&old, &new].map(|it| it.as_ref().map(|it| (&it.order, self.name, key)));
+        self.count = self.count + usize::from(new.is_some()) - usize::from(old.is_some());
+        let [before, after] = [&old, &new].map(|it| it.as_ref().map(|it| (&it.order, name, key)));
         self.horizon.note(before, after);
         new
     }

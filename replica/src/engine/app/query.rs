@@ -30,8 +30,8 @@ pub struct LiveQuery {
     news_of_named: Vec<EventListener>,
     /// Why rooms are missing. `None` stands for those beyond the limit.
     problems: BTreeMap<Option<RoomName>, String>,
-    /// Whether the next update is to come even if it has no steps.
-    is_due: bool,
+    /// The problem as of the last update, once there has been one.
+    told: Option<Option<String>>,
 }
 
 /// Queries.
@@ -41,25 +41,24 @@ impl Engine {
         let mut live = self.query_open_rooms(rooms, query)?;
         let held =
             Vec::from_iter(self.replica().room_names().filter(|name| live.reads(name)).cloned());
+        live.note_named(rooms);
         live.open([held, live.named.clone()].concat()).await;
         live.adoption = Some(self.adopt_matching(rooms)?);
         Ok(live)
     }
 
-    /// The same for a driver that opens the rooms itself.
+    /// The same for a driver that opens the rooms itself, and sees to their problems.
     #[doc(hidden)]
     pub fn query_open_rooms(&self, rooms: &str, query: &Query) -> Result<LiveQuery, QueryError> {
         let (handle, results) = (Arc::clone(&self.0), Results::new(rooms, query)?);
-        let exact = RoomName::new(rooms).ok().filter(|_| !rooms.contains('*'));
-        let named = results.joined_rooms().cloned().chain(exact).collect();
         Ok(LiveQuery {
             handle,
             results,
             adoption: None,
-            named,
+            named: Vec::new(),
             news_of_named: Vec::new(),
             problems: BTreeMap::new(),
-            is_due: true,
+            told: None,
         })
     }
 
@@ -75,6 +74,7 @@ impl super::Room {
     pub async fn query(&self, query: &Query) -> Result<LiveQuery, CallError> {
         let mut live =
             Engine(Arc::clone(&self.handle)).query_open_rooms(self.name.as_str(), query)?;
+        live.note_named(self.name.as_str());
         live.open(live.results.joined_rooms().cloned().collect()).await;
         Ok(live)
     }
@@ -114,8 +114,13 @@ impl LiveQuery {
         }
     }
 
+    fn note_named(&mut self, rooms: &str) {
+        let exact = RoomName::new(rooms).ok().filter(|_| !rooms.contains('*'));
+        self.named = self.results.joined_rooms().cloned().chain(exact).collect();
+    }
+
     fn look_at_named(&mut self, context: &mut Context<'_>) {
-        let (before, mut state) = (self.problem().map(str::to_owned), self.handle.lock());
+        let mut state = self.handle.lock();
         self.news_of_named.clear();
         for name in &self.named {
             match state.replica.room(name).map(|room| room.error()) {
@@ -130,11 +135,9 @@ impl LiveQuery {
                 .push_mut(state.signals.listen(Topic::Room(name)))
                 .poll_unpin(context);
         }
-        self.is_due |= self.problem() != before.as_deref();
     }
 
     fn note(&mut self, event: Adopted) {
-        let before = self.problem().map(str::to_owned);
         match event {
             Adopted::Ready(room) => _ = self.problems.remove(&Some(room.name)),
             Adopted::Released(name) => _ = self.problems.remove(&Some(name)),
@@ -152,7 +155,6 @@ impl LiveQuery {
             }
             Adopted::Throttled => {}
         }
-        self.is_due |= self.problem() != before.as_deref();
     }
 }
 
@@ -179,7 +181,8 @@ impl Stream for LiveQuery {
         }
         let count = this.results.count();
         let update = this.results.refresh(&state.replica);
-        let is_news = std::mem::take(&mut this.is_due)
+        let problem = this.problem().map(str::to_owned);
+        let is_news = this.told.replace(problem.clone()) != Some(problem)
             || update != QueryUpdate { count, ..QueryUpdate::default() };
         if is_news { Poll::Ready(Some(update)) } else { Poll::Pending }
     }
