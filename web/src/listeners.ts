@@ -1,6 +1,6 @@
 // Waiting and listening, with an `AbortSignal`.
 
-import { checkOptions } from "./errors.js";
+import { checkOptions, SynclineError } from "./errors.js";
 
 export interface WaitOptions {
   /** Ends the wait or the listening. It takes back nothing that has been saved. */
@@ -95,5 +95,19 @@ export class Listeners<T> {
     for (const listener of [...this.#all]) {
       if (this.#all.has(listener)) tell(listener, value);
     }
+  }
+}
+
+/** Gives `onError` a refusal by the room, in place of a result. Any other error is a bug, and is thrown. */
+export function attempt<T>(
+  action: () => T,
+  onError: (error: SynclineError) => void,
+): T | undefined {
+  try {
+    return action();
+  } catch (error) {
+    if (!(error instanceof SynclineError)) throw error;
+    tell(onError, error);
+    return undefined;
   }
 }

@@ -2,8 +2,8 @@ import { Annotation, ChangeSet, type EditorState, Transaction } from "@codemirro
 import { type EditorView, logException, type PluginValue, type ViewUpdate } from "@codemirror/view";
 import { Carets } from "../carets.js";
 import { keyAndPath, type TextAddress } from "../cells.js";
-import { SynclineError } from "../errors.js";
-import { type Stop, tell } from "../listeners.js";
+import type { SynclineError } from "../errors.js";
+import { attempt, type Stop } from "../listeners.js";
 import type { Room } from "../room.js";
 import type { UndoManager } from "../undo.js";
 import { caretLayer, drawCarets } from "./caret-layer.js";
@@ -187,12 +187,6 @@ export class Binding implements PluginValue {
   }
 
   #attempt<T>(action: () => T): T | undefined {
-    try {
-      return action();
-    } catch (error) {
-      if (!(error instanceof SynclineError)) throw error;
-      tell(this.#onError, error);
-      return undefined;
-    }
+    return attempt(action, this.#onError);
   }
 }

@@ -4,8 +4,8 @@ import { Mapping } from "prosemirror-transform";
 import { DecorationSet, type EditorView } from "prosemirror-view";
 import { Carets } from "../carets.js";
 import { type History, historyOf } from "../codemirror/history.js";
-import { SynclineError } from "../errors.js";
-import { type Stop, tell } from "../listeners.js";
+import type { SynclineError } from "../errors.js";
+import { attempt, type Stop } from "../listeners.js";
 import { editsOf } from "./edits.js";
 import { Layout } from "./layout.js";
 import { Mirror } from "./mirror.js";
@@ -243,12 +243,6 @@ export class Binding {
   }
 
   #attempt<T>(action: () => T): T | undefined {
-    try {
-      return action();
-    } catch (error) {
-      if (!(error instanceof SynclineError)) throw error;
-      tell(this.#onError, error);
-      return undefined;
-    }
+    return attempt(action, this.#onError);
   }
 }

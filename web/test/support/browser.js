@@ -19,7 +19,7 @@ const QUIET = [
   "--disable-sync",
 ];
 
-const which = (program) => execFileSync("which", [program], { encoding: "utf8" }).trim();
+export const which = (program) => execFileSync("which", [program], { encoding: "utf8" }).trim();
 
 export function launch(args = []) {
   return isFirefox
@@ -61,9 +61,15 @@ export async function serve(module) {
   };
 }
 
-/** A profile of its own, whose tabs share storage. An uncaught error in any of them fails the test. */
+/** A profile of its own, whose tabs share storage. */
 export async function openProfile(t, browser, site) {
-  const context = await browser.newContext();
+  // Firefox counts a socket that fails as the page's error.
+  const isHarmless = (error) => /^Firefox can.t|was interrupted/.test(error.message);
+  return withTabs(t, await browser.newContext(), site, isHarmless);
+}
+
+/** Closes a context after the test, which an uncaught error in any of its tabs fails. */
+export function withTabs(t, context, site, isHarmless = () => false) {
   const errors = [];
   defer(t, async () => {
     await context.close();
@@ -73,11 +79,7 @@ export async function openProfile(t, browser, site) {
     context,
     async openTab() {
       const page = await context.newPage();
-      // Firefox counts a socket that fails as the page's error.
-      page.on(
-        "pageerror",
-        (error) => /^Firefox can.t|was interrupted/.test(error.message) || errors.push(error),
-      );
+      page.on("pageerror", (error) => isHarmless(error) || errors.push(error));
       await page.goto(site.url);
       return page;
     },
