@@ -5,6 +5,7 @@ mod access;
 mod agenda;
 mod app;
 mod blobs;
+mod deliveries;
 mod device;
 mod disk;
 mod ending;
@@ -18,6 +19,7 @@ mod plant;
 mod presence;
 mod process;
 mod referee;
+mod services;
 mod sharing;
 mod store;
 mod summary;
@@ -34,6 +36,7 @@ use fastrand::Rng;
 
 use self::access::Operator;
 use self::agenda::{Agenda, Event};
+use self::deliveries::Webhook;
 use self::device::{Device, Newcomer};
 use self::hub::Hub;
 use self::mesh::MeshSimulation;
@@ -42,6 +45,7 @@ use self::plan::Plan;
 pub use self::plant::Plant;
 use self::referee::Referee;
 pub use self::referee::{Broken, Promise};
+use self::services::Services;
 use self::store::Store;
 pub use self::tally::Tally;
 
@@ -73,7 +77,7 @@ pub fn trace(seed: u64, plant: Option<Plant>) -> Result<(Tally, Vec<String>), Fa
     }
 }
 
-/// Of every five seeds, one is a mesh, and one has two hubs on a store.
+/// Of every five seeds, one is a mesh, and one has two hubs on a store. One in seven has a backend.
 fn run(seed: u64, plant: Option<Plant>, is_traced: bool) -> (Result<Tally, Broken>, Vec<String>) {
     if seed % 5 == 4 {
         let mut mesh = MeshSimulation::new(seed, plant, is_traced);
@@ -99,6 +103,8 @@ struct Simulation {
     hubs: Vec<Hub>,
     store: Store,
     operator: Operator,
+    webhook: Webhook,
+    services: Services,
     devices: Vec<Device>,
     links: Vec<Link>,
     referee: Referee,
@@ -110,6 +116,7 @@ impl Simulation {
     fn new(seed: u64, plant: Option<Plant>, is_traced: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let (mut plan, agenda) = (Plan::draw(&mut random), Agenda::new(is_traced));
+        plan.has_backend = seed.is_multiple_of(7);
         if seed % 5 == 3 {
             plan.share(&mut random);
         }
@@ -118,6 +125,8 @@ impl Simulation {
             store: Store::default(),
             referee: Referee::new(plan.rooms.len()),
             operator: Operator::default(),
+            webhook: Webhook::default(),
+            services: Services::default(),
             devices: Vec::new(),
             links: Vec::new(),
             last_traffic: Duration::ZERO,

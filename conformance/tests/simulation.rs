@@ -61,6 +61,8 @@ fn each_planted_bug_is_caught_for_what_it_is() {
             Plant::NoLocks => Promise::NothingLost,
             Plant::NewsWithoutMarks => Promise::MatchesModel,
             Plant::BlindSurveys => Promise::TruthfulStatus,
+            Plant::NoSurveys => Promise::NothingLost,
+            Plant::NoFences => Promise::DefaultDeny,
             Plant::MeshWritesNothing => Promise::DiskFirst,
             Plant::MeshDropsShadowed => Promise::NothingLost,
             Plant::MeshNeverPulls => Promise::Settles,

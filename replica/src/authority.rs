@@ -27,6 +27,7 @@ mod directory;
 mod gate;
 
 // With this file, the methods of `Authority`.
+mod direct;
 mod requests;
 mod storage;
 
@@ -39,8 +40,9 @@ use syncline_wire::RoomName;
 use syncline_wire::native::{Envelope, Token, TokenFault};
 use web_time::{Instant, SystemTime};
 
-pub use self::access::{Access, LinkId};
+pub use self::access::{Access, LinkId, Who};
 pub use self::admission::ADMISSIONS_ROOM;
+pub(crate) use self::admission::is_reserved;
 use self::blob_task::no_such_room;
 pub use self::blob_task::{BlobResult, BlobTask, BlobWork};
 use self::cluster::Cluster;
@@ -49,15 +51,17 @@ use self::directory::Directory;
 use self::gate::Gate;
 use self::known_blobs::KnownBlobs;
 pub use self::links::{
-    Credential, Decoded, Decoder, Encoded, Encoding, Outgoing, PlainTerms, Transmit,
+    Credential, Decoded, Decoder, Encoded, Encoding, Outgoing, PlainTerms, Request, Response,
+    Transmit,
 };
 use self::links::{Link, Links, Served, Vetting};
 use self::rate_limit::RateLimits;
-pub use self::room::close_admissions;
+pub use self::room::{CellPage, CellRange, Image, Proposal, Reading, SaveRange, close_admissions};
 use self::rooms::Rooms;
 pub use self::rooms::{HubWork, Job, JobResult};
+pub(crate) use self::rules::Context;
 pub use self::rules::{
-    ChartEvent, ChartRule, Denial, Mutation, Review, Rules, RulesError, Transitions,
+    ChartEvent, ChartRule, Denial, Mutation, Review, Rules, RulesError, Transitions, Unique,
 };
 use self::settings::Settings;
 use crate::store::StorageError;
@@ -112,8 +116,18 @@ impl Authority {
     /// Applies an app's rules to every save. If they fail their [check](Rules::check), so does every save.
     #[must_use]
     pub fn with_rules(mut self, rules: Rules) -> Self {
-        Arc::make_mut(&mut self.settings).rules = rules;
+        self.set_rules(rules);
         self
+    }
+
+    /// Replaces them, for the saves that it decides from now on.
+    pub fn set_rules(&mut self, rules: Rules) {
+        Arc::make_mut(&mut self.settings).rules = rules;
+    }
+
+    /// Hands out the token of every link once more, since the keys or the rights have changed.
+    pub fn check_tokens_again(&mut self) {
+        self.links.check_tokens_again();
     }
 
     /// Holds all writes for a reason that replicas are told, or lifts the hold. Meanwhile no new
@@ -179,7 +193,8 @@ impl Authority {
         // Nobody is let in before the revocations are known. Another hub may have made some just now.
         match (&mut self.cluster, identity.vetting) {
             (None, _) | (_, Vetting::Ready) => {
-                return token.take_if(|_| self.gate.registry.is_loaded());
+                let token = token.take_if(|_| self.gate.registry.is_loaded())?;
+                return Some(identity.token.insert(token).clone());
             }
             (Some(_), Vetting::AwaitsRegistry) => {}
             (Some(cluster), Vetting::New) => {
@@ -200,8 +215,14 @@ impl Authority {
         wall: SystemTime,
     ) {
         let Some(link) = self.links.wake(id) else { return };
-        let Some((request, _)) = link.identity.check.take() else { return };
+        // If it is to be handed out again, this verdict is of other keys.
+        let Some((request, _)) = link.identity.check.take_if(|(_, token)| token.is_none()) else {
+            return;
+        };
         (link.identity.request, link.identity.vetting) = (request, Vetting::New);
+        if link.identity.is_rechecked && verdict == Err(TokenFault::Unchecked) {
+            return;
+        }
         let enter = |access| match link.is_closing() {
             true => Ok(false),
             false => self.gate.enter(link, access, &self.settings.timing, (now, wall)),

@@ -1,6 +1,7 @@
 //! Cells, as replicas and hubs both hold and edit them.
 
 pub(crate) mod attachments;
+pub mod binding;
 mod confirmed;
 mod edit;
 mod held;
@@ -8,6 +9,7 @@ mod kind;
 mod kinds;
 mod live;
 mod map;
+mod overlay;
 mod patch;
 pub(crate) mod run;
 mod staging;
@@ -23,6 +25,8 @@ pub(crate) use self::kind::{CrdtError, MAX_CLOCK_JUMP, Weight};
 pub use self::kinds::{DocumentEditor, RichTextEditor, SequenceEditor, TextEditor};
 pub(crate) use self::live::{Live, LiveDelta, LiveStep};
 pub use self::map::CellMap;
+pub(crate) use self::map::end_of;
+pub(crate) use self::overlay::{Beneath, Overlay};
 pub(crate) use self::patch::Patches;
 pub use self::patch::{Origin, Patch};
 pub(crate) use self::staging::{CellStep, Coverage, Generation, Staging, Step, Workspace};

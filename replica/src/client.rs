@@ -25,6 +25,7 @@ pub use self::mesh::{LinkEnd, PeerLink};
 pub use self::queue_state::{QueueState, SaveState};
 pub use self::replica::{Replica, Selection};
 pub(crate) use self::room::OpenSave;
+pub use self::room::forecast::Forecast;
 pub use self::room::undo::UndoOptions;
 pub(crate) use self::room::undo::{UndoId, Way};
 pub use self::room::{Room, RoomError, Terms, Upload};

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
-use syncline_wire::native::{Blob, Call, Change, CrdtKind, Json, Op, Reason, ReasonCode, SaveId};
+use syncline_wire::native::{
+    Blob, Call, Change, CrdtKind, Json, Lease, Once, Op, Reason, ReasonCode, Save, SaveId,
+};
 use syncline_wire::{IdempotencyKey, Key, MutatorName};
 
 use crate::cell::{Live, LiveDelta, attachments};
+use crate::link::digest;
 use crate::queued::QueuedSave;
 use crate::{Edit, Ticket};
 
@@ -52,6 +55,25 @@ impl MadeDelta {
 
     pub(crate) fn decode(&self) -> Option<LiveDelta> {
         LiveDelta::decode(self.kind, &STANDARD.decode(&self.base64).ok()?).ok()
+    }
+}
+
+/// Names a save's work as the app expressed it. The lease that it is made under is no part of that.
+pub(crate) fn once(key: IdempotencyKey, save: &Save, edits: &[Edit]) -> Once {
+    let is_work = |key: &Key| !key.as_str().starts_with(Lease::PREFIX);
+    let body = match &save.call {
+        Some(call) => serde_json::to_vec(&(
+            call,
+            Vec::from_iter(save.conditions.iter().filter(|it| is_work(it.key()))),
+        )),
+        None => serde_json::to_vec(&Vec::from_iter(
+            edits.iter().filter(|it| !matches!(it, Edit::Expect { key, .. } if !is_work(key))),
+        )),
+    };
+    Once {
+        key,
+        body: digest(blake3::hash(&body.expect("edits have only string keys"))),
+        replay_only: false,
     }
 }
 

@@ -2,8 +2,12 @@
 //!
 //! The text is that of a [`Json`](syncline_wire::native::Json): valid, without spaces, and with one spelling for each string.
 
+pub(crate) mod number;
+mod order;
+
 use std::borrow::Cow;
 
+pub(crate) use self::order::Order;
 use crate::CellValue;
 
 /// The names that lead to a member, each as JSON.

@@ -76,6 +76,7 @@
 //! ```
 
 // What both sides share, from the bottom up.
+mod accepted;
 mod archive;
 mod cell;
 mod derived;
@@ -92,6 +93,7 @@ pub mod store;
 // The two sides, and the machine that an app drives.
 mod authority;
 mod client;
+mod dispatch;
 pub mod engine;
 mod query;
 
@@ -100,6 +102,16 @@ mod mirror;
 mod plane;
 mod publisher;
 
+/// For a driver that serves requests over links with no frames, and delivers accepted saves.
+#[doc(hidden)]
+pub mod direct {
+    pub use crate::authority::{
+        CellPage, CellRange, Image, Proposal, Reading, Request, Response, SaveRange,
+    };
+    pub use crate::dispatch::Dispatch;
+}
+
+pub use accepted::{AcceptedSave, AcceptedSaves, BadPosition, CellChange, Gap, Position};
 pub use archive::Archive;
 #[doc(hidden)]
 pub use authority::{
@@ -108,8 +120,11 @@ pub use authority::{
 };
 pub use authority::{
     Access, Authority, BlobResult, BlobTask, BlobWork, ChartEvent, ChartRule, Counts, Credential,
-    Denial, LinkId, Mutation, PlainTerms, Review, Rules, RulesError, Transitions, Transmit,
+    Denial, LinkId, Mutation, PlainTerms, Review, Rules, RulesError, Transitions, Transmit, Unique,
+    Who,
 };
+#[doc(hidden)]
+pub use cell::binding;
 pub use cell::{
     CellKind, CellValue, DocumentEditor, Edit, EditError, Expect, Origin, Patch, RichTextEditor,
     SequenceEdit, SequenceEditor, TextEditor, Transaction, TreeEdit, TreeNode,
@@ -120,7 +135,7 @@ pub use client::{
     Unauthorized, UndoOptions, Upload,
 };
 #[doc(hidden)]
-pub use client::{Taken, Work};
+pub use client::{Forecast, Taken, Work};
 pub use derived::{Derived, Observer, Reader, Source};
 pub use draft::Draft;
 pub use ids::{AskId, Lineage, Principal, Ticket};

@@ -80,6 +80,8 @@ pub struct Limits {
     pub pending_admissions_per_principal: usize,
     /// The largest such request, as JSON. Default: 256 KiB.
     pub admission_bytes: usize,
+    /// The most invitations that one principal may have made, and that have not expired. Default: 1,000.
+    pub invitations_per_principal: usize,
 }
 
 impl Default for Limits {
@@ -112,6 +114,7 @@ impl Default for Limits {
             pending_admissions: 256,
             pending_admissions_per_principal: 32,
             admission_bytes: 256 << 10,
+            invitations_per_principal: 1000,
         }
     }
 }

@@ -95,6 +95,7 @@ pub(crate) fn hub_handshake(
         feature::RUNS,
         feature::MOVES,
         feature::LIMITS,
+        feature::SHARING,
     ]
     .into_iter()
     .fold(handshake(peer, codec, limits, kinds), Handshake::with_feature)

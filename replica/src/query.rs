@@ -5,8 +5,6 @@ mod groups;
 mod horizon;
 mod inbox;
 mod links;
-mod number;
-mod order;
 mod plan;
 mod results;
 mod sorted;

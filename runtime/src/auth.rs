@@ -1,14 +1,18 @@
 //! Turning a token into what its holder may do.
 
+mod claims;
+mod key;
 mod keys;
+mod provider;
 
 use async_trait::async_trait;
 use syncline_replica::Access;
 use syncline_wire::native::{Token, TokenFault};
 
 pub use self::keys::{Keys, KeysError};
+pub use self::provider::{IdentityProvider, ProviderBuilder};
 
-/// A hub's check of tokens. [`Keys`] is built in; implement this for an identity system of your own.
+/// A hub's check of tokens. [`Keys`] and [`IdentityProvider`] are built in; implement this for an identity system of your own.
 ///
 /// ```
 /// use syncline::{Access, Authenticator, Principal, Token, TokenFault};

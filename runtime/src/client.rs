@@ -23,7 +23,7 @@ use syncline_replica::{Outcome, Principal, Query, Status};
 use syncline_wire::RoomName;
 use tokio::sync::watch;
 
-pub use self::admissions::{Admissions, Decided};
+pub use self::admissions::{Admissions, Decided, Operated};
 pub use self::adoption::{Adopted, Adoption};
 pub use self::builder::ClientBuilder;
 pub use self::mesh::{Mesh, MeshBuilder, Peering};

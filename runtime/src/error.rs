@@ -72,8 +72,8 @@ pub enum Error {
     /// One of the client's tasks has panicked, so it has stopped. What was stored is safe for the next opening.
     #[error("the client has stopped after a panic: {0}")]
     Panicked(String),
-    /// The system has no randomness for a writer id.
-    #[error("cannot draw a writer id: {0}")]
+    /// The system has no randomness for an id or a secret.
+    #[error("the system gives no randomness: {0}")]
     Random(io::Error),
     /// One of the hub's rules cannot take effect.
     #[error(transparent)]

@@ -1,8 +1,13 @@
 //! A running hub.
 
+mod api;
 mod blobs;
+mod builder;
 mod cluster;
+mod delivery;
+mod direct;
 mod disk;
+mod errands;
 mod hold;
 mod http;
 mod link;
@@ -12,28 +17,32 @@ mod origin;
 mod pins;
 mod purpose;
 mod shared;
+mod webhook;
 mod workers;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use syncline_replica::{Authority, Limits, PlainTerms, Principal, Rules, Timing};
-use syncline_transport::signaling::{Policy, SignalingServer};
-use syncline_transport::tls::ServerTls;
-use syncline_transport::{Transport, TransportError, Url};
+use futures_util::future::join_all;
+use syncline_replica::{Authority, PlainTerms, Principal, Rules};
+use syncline_transport::{Transport, Url};
 use syncline_wire::native::Token;
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
-use self::cluster::Cluster;
+pub use self::builder::HubBuilder;
+pub use self::delivery::{Deliveries, Delivery};
 use self::hold::Hold;
-use self::listener::Door;
-use self::origin::Site;
 use self::purpose::{Purpose, Role};
 use self::shared::{Peer, Shared};
-use crate::store::{Choice, HubStore, Sqlite};
+pub use self::webhook::Webhook;
+use crate::store::{Choice, HubStore};
 use crate::{Authenticator, Error, panics};
+
+/// How long a stopping hub gives its consumers' cursors to reach the disk. What they miss is delivered again.
+const CURSOR_PATIENCE: Duration = Duration::from_secs(1);
 
 /// How long a stopping hub waits for a database that hangs. What it has not answered is still queued.
 const SHARED_STORE_PATIENCE: Duration = Duration::from_secs(8);
@@ -48,20 +57,6 @@ pub struct Hub {
     store: Arc<dyn HubStore>,
     listeners: Vec<JoinHandle<()>>,
     tasks: [JoinHandle<()>; 3],
-}
-
-/// The choices for a [`Hub`].
-#[must_use]
-pub struct HubBuilder {
-    store: Choice<dyn HubStore>,
-    addresses: Vec<String>,
-    tls: Option<ServerTls>,
-    signaling: Option<SignalingServer>,
-    authenticator: Option<Box<dyn Authenticator>>,
-    sites: Vec<String>,
-    limits: Limits,
-    timing: Timing,
-    rules: Rules,
 }
 
 impl Hub {
@@ -111,6 +106,59 @@ impl Hub {
         self.shared.spawn_connection(link::serve(Arc::clone(&self.shared), transport, peer));
     }
 
+    /// Replaces its rules, for the saves that it decides from now on. Open links get the new rights. After an error it has the old ones.
+    pub fn set_rules(&self, rules: Rules) -> Result<(), Error> {
+        check_rules(
+            &rules,
+            self.shared.authenticator.is_some(),
+            !self.shared.web.sites.is_empty(),
+        )?;
+        let mut current = self.shared.rules.write();
+        let has_rights = current.has_rights() || rules.has_rights();
+        // They are freed outside the machine's lock.
+        let _old = std::mem::replace(&mut *current, rules.clone());
+        self.shared.with(|authority| {
+            authority.set_rules(rules);
+            has_rights.then(|| authority.check_tokens_again());
+        });
+        Ok(())
+    }
+
+    /// Replaces its check of tokens, and closes the links whose tokens do not pass the new one.
+    pub fn set_authenticator(&self, authenticator: impl Authenticator) -> Result<(), Error> {
+        let unguarded = || {
+            Error::Setting(
+                "a hub that has started without an authenticator cannot be given one".into(),
+            )
+        };
+        *self.shared.authenticator.as_ref().ok_or_else(unguarded)?.write() =
+            Arc::new(authenticator);
+        self.shared.with(Authority::check_tokens_again);
+        Ok(())
+    }
+
+    /// Gives the saves that are accepted in any room, as a [`Webhook`] gets them: at least once, and in order within a room.
+    ///
+    /// The store keeps a cursor under `name`, so they go on from there after a restart, and a new name starts with all that the
+    /// logs still have. Of several hubs that use one name, one gets them at a time. No save ever waits for a delivery.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let hub = syncline::Hub::builder(folder.path().join("hub")).listen("127.0.0.1:0").start().await?;
+    /// # let client = syncline::Client::builder(folder.path().join("replica")).hub(hub.url()).open().await?;
+    /// let mut deliveries = hub.deliveries("search-index")?;
+    /// client.room("notes").await?.edit(|tx| tx.put("title", "Plan"))?;
+    ///
+    /// let delivery = deliveries.next().await.unwrap();
+    /// assert_eq!((delivery.room.as_str(), delivery.saves.len()), ("notes", 1));
+    /// delivery.confirm();
+    /// # Ok(()) }
+    /// ```
+    pub fn deliveries(&self, name: &str) -> Result<Deliveries, Error> {
+        self.shared.consumers.add(&self.shared, &self.store, name)
+    }
+
     /// Decides no more saves, in any room, until [`lift_hold`](Self::lift_hold), even after a
     /// restart. Replicas keep their queues and show `reason` in their status. Reading goes on.
     pub async fn hold_writes(&self, reason: impl Into<String>) -> Result<(), Error> {
@@ -145,12 +193,14 @@ impl Hub {
     /// # Panics
     /// If the hub has [panicked](Self::panicked).
     pub async fn shutdown(mut self) {
+        let mut couriers = self.shared.consumers.stop();
+        _ = timeout(CURSOR_PATIENCE, join_all(&mut couriers)).await;
+        couriers.retain(|courier| !courier.is_finished());
         self.begin_shutdown();
-        let ended =
-            futures_util::future::join_all(self.listeners.iter_mut().chain(&mut self.tasks));
+        let ended = join_all(self.listeners.iter_mut().chain(&mut self.tasks).chain(&mut couriers));
         let patience =
             if self.store.shared().is_some() { SHARED_STORE_PATIENCE } else { Duration::MAX };
-        if tokio::time::timeout(patience, ended).await.is_err() {
+        if timeout(patience, ended).await.is_err() {
             self.tasks.iter().for_each(JoinHandle::abort);
         }
         if let Some(message) = self.shared.panic() {
@@ -170,156 +220,16 @@ impl Drop for Hub {
     }
 }
 
-impl HubBuilder {
-    fn new(store: Choice<dyn HubStore>) -> Self {
-        Self {
-            store,
-            addresses: vec![Hub::DEFAULT_ADDRESS.to_owned()],
-            tls: None,
-            signaling: None,
-            authenticator: None,
-            sites: Vec::new(),
-            limits: Limits::default(),
-            timing: Timing::default(),
-            rules: Rules::new(),
+fn check_rules(rules: &Rules, checks_tokens: bool, has_auth_proxy: bool) -> Result<(), Error> {
+    if rules.has_rights() && !checks_tokens {
+        let cause = "the rule for rights needs tokens, and this hub checks none; give it keys or an identity provider";
+        // Without a proxy only this machine is served, as while an app is being written.
+        if has_auth_proxy {
+            return Err(Error::Setting(cause.into()));
         }
+        tracing::warn!("{cause}");
     }
-
-    /// Listens on another `HOST:PORT` for WebSockets, or on a [`Url`]. Port 0 picks a free one.
-    /// Without an [authenticator](Self::authenticator), only loopback addresses are allowed.
-    pub fn listen(mut self, address: impl ToString) -> Self {
-        self.addresses[0] = address.to_string();
-        self
-    }
-
-    /// Listens on this one too. With `?plain=ROOM`, a TCP or Unix address serves plain mirrors of
-    /// that room, and takes the options `codec`, `handshake` and `token`.
-    pub fn also_listen(mut self, address: impl ToString) -> Self {
-        self.addresses.push(address.to_string());
-        self
-    }
-
-    /// Lets in only the holders of tokens that this accepts, such as [`Keys`](crate::Keys).
-    pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
-        self.authenticator = Some(Box::new(authenticator));
-        self
-    }
-
-    /// Says that a proxy on this machine checks who gets in, and serves the hub at `site`, such as
-    /// `https://sync.example.com`. Whoever it lets through may do anything. Repeat it for more sites.
-    ///
-    /// Without this or an [authenticator](Self::authenticator), a hub refuses requests that say that
-    /// they were forwarded. With both, it does not start.
-    pub fn auth_proxy(mut self, site: impl Into<String>) -> Self {
-        self.sites.push(site.into());
-        self
-    }
-
-    /// Serves TLS on each `HOST:PORT`, and on each URL whose scheme asks for it.
-    pub fn tls(mut self, tls: ServerTls) -> Self {
-        self.tls = Some(tls);
-        self
-    }
-
-    /// Hosts WebRTC signaling at `/session/ID`. If the hub checks tokens, a peer needs one that may
-    /// write the room named `ID`, and stays only as long as that holds.
-    pub fn signaling(mut self, policy: Policy) -> Self {
-        self.signaling = Some(SignalingServer::new(policy));
-        self
-    }
-
-    /// Replaces the default limits.
-    pub fn limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
-        self
-    }
-
-    /// Replaces the default deadlines.
-    pub fn timing(mut self, timing: Timing) -> Self {
-        self.timing = timing;
-        self
-    }
-
-    /// Applies an app's validators, mutators and transitions. They run on threads of their own, so one
-    /// that blocks holds up only its room.
-    pub fn rules(mut self, rules: Rules) -> Self {
-        self.rules = rules;
-        self
-    }
-
-    fn checked_sites(&self, doors: &[Door]) -> Result<Vec<Site>, Error> {
-        let conflict = if self.authenticator.is_some() {
-            Some(
-                "a hub that checks tokens works behind any proxy; leave out the keys or the auth proxy",
-            )
-        } else {
-            let has_http = doors.iter().any(|door| door.url().is_websocket());
-            (!has_http).then_some("an auth proxy needs a ws or wss address to forward to")
-        };
-        let site = |text: &String| match conflict {
-            Some(conflict) => Err(Error::Setting(conflict.into())),
-            None => text.parse::<Site>().map_err(|error| Error::Setting(error.to_string())),
-        };
-        self.sites.iter().map(site).collect()
-    }
-
-    /// Opens the store and the port. On return, clients can connect.
-    pub async fn start(self) -> Result<Hub, Error> {
-        self.rules.check()?;
-        let mut doors = Vec::new();
-        for address in &self.addresses {
-            doors.push(Door::open(address, self.tls.as_ref(), self.authenticator.is_some()).await?);
-        }
-        if self.tls.is_some() && !doors.iter().any(|door| door.url().is_secure()) {
-            let cause =
-                "there is a certificate, and no address uses TLS; write wss, tcps or unixs".into();
-            return Err(
-                TransportError::BadAddress { address: doors[0].url().to_string(), cause }.into()
-            );
-        }
-        let sites = self.checked_sites(&doors)?;
-        let store = match self.store {
-            Choice::Folder(folder) => Arc::new(Sqlite::hub(folder).await?),
-            Choice::Given(store) => store,
-        };
-        let mut authority =
-            Authority::new(self.limits.clone(), self.timing.clone(), Instant::now())
-                .with_rules(self.rules);
-        let mut membership = None;
-        if let Some(store) = store.shared() {
-            let number = store.join().await?;
-            (authority, membership) = (authority.on_shared_store(number), Some((store, number)));
-        }
-        let settings = (self.limits, self.timing);
-        let shared = Shared::new(
-            authority,
-            settings,
-            self.authenticator,
-            sites,
-            self.signaling,
-            store.blobs(),
-        );
-        let shared = Arc::new(shared);
-        let cluster = membership
-            .map(|(store, number)| Cluster::new(Arc::clone(&shared), store, number).into());
-        let hold = Arc::new(Hold::new(Arc::clone(&shared), Arc::clone(&store)));
-        hold.read().await?;
-        Ok(Hub {
-            urls: doors.iter().map(|door| door.url().clone()).collect(),
-            listeners: doors
-                .into_iter()
-                .map(|door| supervise(&shared, door.run(Arc::clone(&shared))))
-                .collect(),
-            tasks: [
-                supervise(&shared, blobs::keep_collecting(Arc::clone(&shared), Arc::clone(&store))),
-                supervise(&shared, disk::run(Arc::clone(&shared), Arc::clone(&store), cluster)),
-                supervise(&shared, Arc::clone(&hold).follow()),
-            ],
-            hold,
-            store,
-            shared,
-        })
-    }
+    Ok(rules.check()?)
 }
 
 /// Starts a task that the hub cannot do without.
@@ -338,11 +248,5 @@ fn supervise(
 impl fmt::Debug for Hub {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Hub").field("urls", &self.urls).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for HubBuilder {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("HubBuilder").field("limits", &self.limits).finish_non_exhaustive()
     }
 }

@@ -87,44 +87,54 @@
 
 mod auth;
 mod client;
+mod endpoint;
 mod error;
 #[cfg(feature = "folder")]
 pub mod folder;
 mod hub;
 mod panics;
 pub mod plain;
+mod random;
+#[cfg(feature = "javascript")]
+mod script;
 pub mod store;
+mod trial;
 
-pub use auth::{Authenticator, Keys, KeysError};
+pub use auth::{Authenticator, IdentityProvider, Keys, KeysError, ProviderBuilder};
 pub use client::{
-    Admissions, Adopted, Adoption, Change, Client, ClientBuilder, Decided, Mesh, MeshBuilder, Page,
-    Peering, Returned, Room, Save, SaveBuilder, Statuses, UndoManager, Undone, Watch,
+    Admissions, Adopted, Adoption, Change, Client, ClientBuilder, Decided, Mesh, MeshBuilder,
+    Operated, Page, Peering, Returned, Room, Save, SaveBuilder, Statuses, UndoManager, Undone,
+    Watch,
 };
 pub use error::Error;
-pub use hub::{Hub, HubBuilder};
+pub use hub::{Deliveries, Delivery, Hub, HubBuilder, Webhook};
+#[cfg(feature = "javascript")]
+pub use script::{Script, ScriptError};
 pub use syncline_reactive as reactive;
 pub use syncline_replica::engine::{
     AdmissionList, Cells, LiveQuery, RoomChange, Transfer, Update, Updates, View,
 };
 pub use syncline_replica::{
-    Access, Archive, Attributes, BadItemId, Block, CellKind, CellValue, ChartEvent, ChartRule,
-    Comparison, Denial, Document, DocumentEdit, DocumentEditor, DocumentPatch, Draft, Edit,
-    EditError, Expect, Group, Growth, HubInfo, ItemId, JsonNumber, JsonValue, LeafKind, Limits,
-    ListChange, MarkType, Mutation, NodeKind, Origin, Outcome, Patch, PlainTerms, Principal, Query,
-    QueryError, QueryUpdate, QueueState, Review, RichContent, RichEdit, RichPatch, RichSpan,
-    RichText, RichTextEditor, RoomError, Row, Rules, RulesError, SaveState, Seed, Selection,
-    SequenceEdit, SequenceEditor, Side, State, Status, TextCursor, TextEditor, TextPatch, Ticket,
-    Timing, TokenNeed, Transaction, Transitions, TreeEdit, TreeNode, Unauthorized, UndoOptions,
-    Unit,
+    AcceptedSave, AcceptedSaves, Access, Archive, Attributes, BadItemId, BadPosition, Block,
+    CellChange, CellKind, CellValue, ChartEvent, ChartRule, Comparison, Denial, Document,
+    DocumentEdit, DocumentEditor, DocumentPatch, Draft, Edit, EditError, Expect, Gap, Group,
+    Growth, HubInfo, ItemId, JsonNumber, JsonValue, LeafKind, Limits, ListChange, MarkType,
+    Mutation, NodeKind, Origin, Outcome, Patch, PlainTerms, Position, Principal, Query, QueryError,
+    QueryUpdate, QueueState, Review, RichContent, RichEdit, RichPatch, RichSpan, RichText,
+    RichTextEditor, RoomError, Row, Rules, RulesError, SaveState, Seed, Selection, SequenceEdit,
+    SequenceEditor, Side, State, Status, TextCursor, TextEditor, TextPatch, Ticket, Timing,
+    TokenNeed, Transaction, Transitions, TreeEdit, TreeNode, Unauthorized, UndoOptions, Unique,
+    Unit, Who,
 };
 pub use syncline_transport as transport;
 pub use syncline_wire as wire;
 pub use syncline_wire::native::{
-    Admission, AdmissionState, BadBlob, BadToken, Blob, CrdtKind, HubLimits, Json, JsonError,
-    LogEntry, LogPage, Obstacle, Op, Presence, Reason, ReasonCode, Refusal, Rights, RoomSet, Token,
-    TokenFault, Value,
+    Admission, AdmissionState, BadBlob, BadToken, Blob, CrdtKind, HubLimits, Invitation, Json,
+    JsonError, Lease, LogEntry, LogPage, Obstacle, Op, Presence, Reason, ReasonCode, Refusal,
+    Rights, RoomSet, Token, TokenFault, Value,
 };
 pub use syncline_wire::{
     AdmissionId, Codec, Epoch, IdempotencyKey, Key, MutatorName, NameError, PeerId, RoomName,
     RoomPattern,
 };
+pub use trial::{Trial, Tried};

@@ -21,7 +21,7 @@ pub use syncline_replica::store::{
     DeletedRows, HeldRoom, HubCommit, HubRoom, PutRow, ReplicaCommit, ReplicaRoom, RowChanges,
     StorageError,
 };
-use syncline_wire::RoomName;
+use syncline_wire::{Epoch, RoomName};
 
 pub use self::blobs::BlobStore;
 pub use self::files::{FileBlobs, blob_of};
@@ -59,6 +59,15 @@ pub trait HubStore: Send + Sync + 'static {
 
     /// Lists the rooms whose [cursors](HubCommit::cursor) are past epoch 0.
     async fn rooms(&self) -> Result<Vec<RoomName>, StorageError>;
+
+    /// The same, each with its epoch. Only deliveries need it, and by default it reads every room.
+    async fn epochs(&self) -> Result<Vec<(RoomName, Epoch)>, StorageError> {
+        let mut epochs = Vec::new();
+        for room in self.rooms().await? {
+            epochs.push((room.clone(), self.load(room).await?.epoch()));
+        }
+        Ok(epochs)
+    }
 
     /// Where its blobs are kept. By default it takes none.
     fn blobs(&self) -> Option<Arc<dyn BlobStore>> {

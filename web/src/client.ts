@@ -2,6 +2,7 @@ import { deleteStore, openSession } from "#platform";
 import { Admissions } from "./admissions.js";
 import type { CellValue } from "./cells.js";
 import { checkText, type ErrorCode, invalid, messageOf, SynclineError } from "./errors.js";
+import { Leases } from "./leases.js";
 import {
   abortable,
   deferred,
@@ -12,6 +13,7 @@ import {
   type WaitOptions,
 } from "./listeners.js";
 import { type ClientOptions, settingsOf } from "./options.js";
+import { Predictor } from "./predictions.js";
 import { LiveQuery, type Query, type Reach } from "./query.js";
 import type { Draft, HubInfo, RoomChange, Status, Transfer } from "./records.js";
 import { Room } from "./room.js";
@@ -35,6 +37,7 @@ type AdoptedItem =
 /** An open replica. It works offline, and syncs whenever its hub can be reached. */
 export class Client {
   #session!: Session;
+  readonly #predictor: Predictor;
   readonly #watches = new Watches(() => this.#session.core);
   readonly #rooms = new Map<string, { state: RoomState; room: Promise<Room> }>();
   readonly #releases = new Map<string, Promise<void>>();
@@ -47,12 +50,15 @@ export class Client {
   #status: Status | undefined;
   #closing: Promise<void> | undefined;
 
-  private constructor() {}
+  private constructor(predictor: Predictor) {
+    this.#predictor = predictor;
+  }
 
   /** Opens the store, without waiting for the hub. */
   static async open(options: ClientOptions): Promise<Client> {
-    const client = new Client();
-    client.#session = await openSession(settingsOf(options), {
+    const settings = settingsOf(options);
+    const client = new Client(new Predictor(settings.mutators));
+    client.#session = await openSession(settings, {
       changed: () => client.#watches.deliver(),
       statusChanged: () => client.#takeStatus(),
       drafted: (room, drafts) => {
@@ -62,6 +68,7 @@ export class Client {
       ending: (error) => client.#end(error),
       failed: (error) => client.#fail(error),
     });
+    await client.#predictor.identify(client.#session);
     return client;
   }
 
@@ -71,7 +78,12 @@ export class Client {
     await deleteStore(store);
   }
 
-  /** Requests for access, and their decisions. */
+  /** Claims to names, for work that one service does at a time. */
+  get leases(): Leases {
+    return new Leases(this.#session);
+  }
+
+  /** Requests for access, invitations, and their decisions. */
   get admissions(): Admissions {
     return new Admissions(this.#session);
   }
@@ -88,7 +100,7 @@ export class Client {
       this.#life.signal.throwIfAborted();
       const core = await abortable(this.#session.open(name, state), this.#life.signal);
       this.#watches.deliver();
-      return new Room(name, core, state, this.#session, this.#watches, (reach) =>
+      return new Room(name, core, state, this.#session, this.#watches, this.#predictor, (reach) =>
         this.#openNamed(reach),
       );
     })();
@@ -336,6 +348,7 @@ export class Client {
   #takeStatus(): void {
     // A session may speak while it opens.
     if (!this.#session) return;
+    this.#predictor.identify(this.#session);
     const failure = this.#replicaStatus().localFailure;
     const error = failure === undefined ? undefined : new SynclineError("storage", failure);
     for (const { state } of this.#rooms.values()) state.ledger.setFailure(error);

@@ -1,12 +1,29 @@
 // The editors that a transaction gives for one cell. Positions in texts count UTF-16 units.
 
-import type { RoomCore } from "../wasm/core.js";
 import type { Block, MarkType, Span, TreeSeed } from "./cells.js";
 import { checkIndex, checkText } from "./errors.js";
 import { type Json, stringify } from "./json.js";
 
+/** @internal What a transaction works on: a room here, or one on a hub. */
+export interface Cells {
+  get<T>(key: string): T | undefined;
+  keys(prefix: string): string[];
+  revision(key: string): number | undefined;
+  apply(edit: string): void;
+  clear(key: string): void;
+  splice(key: string, path: Path, isRich: boolean, pos: number, count: number, text: string): void;
+  replace(key: string, path: Path, pos: number, count: number, spans: string): void;
+  scalars(key: string, path: Path, pos: number): number;
+  length(key: string, path: Path): number;
+  node<T>(key: string, path: string): T | undefined;
+  nodeId(key: string, path: string): string | undefined;
+}
+
+/** @internal Where a text is in a document. */
+export type Path = string | undefined;
+
 /** @internal Gives the room's cells, or throws once the transaction has ended. */
-export type Open = () => RoomCore;
+export type Open = () => Cells;
 
 /** @internal */
 export function apply(open: Open, edit: object): void {

@@ -4,6 +4,7 @@ import { Core } from "../wasm/core.js";
 import { parse, stringify } from "./json.js";
 import type { Stop } from "./listeners.js";
 import type { Settings } from "./options.js";
+import { predictAgain } from "./predictions.js";
 import type { TokenNeed } from "./records.js";
 import type { ReplicaStatus, Report, Request } from "./session.js";
 import { Socket } from "./socket.js";
@@ -65,9 +66,13 @@ export class Engine {
         for (const [room, head] of all) heads.set(room, head);
       },
       report: (reports: string) => {
+        predictAgain(this.core, settings.mutators);
         for (const report of parse<Report[]>(reports)) around.report(report);
       },
-      changed: () => around.changed(),
+      changed: () => {
+        predictAgain(this.core, settings.mutators);
+        around.changed();
+      },
       dial: (hub: number) => {
         const socket = new Socket(() => around.connect(settings.hubs[hub] as string));
         for (const old of this.#sockets) if (old.isClosed) this.#sockets.delete(old);

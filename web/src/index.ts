@@ -1,4 +1,12 @@
-export type { Admission, Admissions, Decided, OperationOptions, Rights } from "./admissions.js";
+export type {
+  Admission,
+  Admissions,
+  Decided,
+  Invitation,
+  InvitationOptions,
+  Operated,
+  Rights,
+} from "./admissions.js";
 export type { BlobContent, RoomBlobs } from "./blobs.js";
 export type * from "./cells.js";
 export { type Adopted, Client } from "./client.js";
@@ -12,7 +20,9 @@ export type {
 } from "./editors.js";
 export { type ErrorCode, SynclineError } from "./errors.js";
 export { ExactNumber, type Json } from "./json.js";
+export type { Lease, Leases } from "./leases.js";
 export type { Stop, WaitOptions } from "./listeners.js";
+export type { OperationOptions } from "./operations.js";
 export type { ClientOptions, TokenProvider } from "./options.js";
 export type { PresenceState, RoomPresence } from "./presence.js";
 export type {
@@ -27,6 +37,7 @@ export type {
 } from "./query.js";
 export type * from "./records.js";
 export type { EditFunction, Room, SaveOptions } from "./room.js";
+export type { Mutator, Mutators, Who } from "./rules/index.js";
 export type { Save } from "./save.js";
 export type { Condition, Transaction } from "./transaction.js";
 export type { Selection, UndoManager, Undone, UndoOptions } from "./undo.js";

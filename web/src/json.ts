@@ -96,7 +96,7 @@ function replace(this: unknown, _: string, value: unknown): unknown {
       if (value instanceof ExactNumber) return STAND_IN + value.digits;
       if (value === null || Array.isArray(value) || tagOf(value) === "Object") return value;
   }
-  const advice = value instanceof Blob ? "; give it to room.blobs.add" : "";
+  const advice = ["Blob", "File"].includes(tagOf(value)) ? "; give it to room.blobs.add" : "";
   throw invalid(
     `bad value: JSON has no ${typeof value === "number" ? value : tagOf(value)}${advice}`,
   );

@@ -10,14 +10,16 @@ import {
 } from "./cells.js";
 import { checkIndex, checkOptions, checkText, invalid, SynclineError } from "./errors.js";
 import { type Json, stringify } from "./json.js";
+import type { Lease } from "./leases.js";
 import { abortable, type Stop, signalOf, until, type WaitOptions } from "./listeners.js";
+import type { Predictor } from "./predictions.js";
 import { RoomPresence } from "./presence.js";
 import { LiveQuery, type Query, type Reach } from "./query.js";
 import type { Archive, Draft, Edit, LogPage, QueuedSaves } from "./records.js";
 import type { RoomState } from "./room-state.js";
 import type { Save } from "./save.js";
 import type { Amendment, Session } from "./session.js";
-import { Transaction } from "./transaction.js";
+import { type Transaction, transact } from "./transaction.js";
 import { UndoManager, type UndoOptions } from "./undo.js";
 import type { Watches, WatchListener, WatchOptions } from "./watches.js";
 
@@ -29,6 +31,8 @@ export interface SaveOptions {
   expiresIn?: number;
   /** Earlier saves of the room. If one comes back, so does this. */
   after?: readonly Save[];
+  /** The hub returns the save if, by then, this has been released or another has taken it. */
+  lease?: Pick<Lease, "name" | "fence">;
   /** Given to the watches with this save's updates, so that an editor can tell its own. */
   source?: unknown;
 }
@@ -45,6 +49,7 @@ export class Room {
   readonly #state: RoomState;
   readonly #session: Session;
   readonly #watches: Watches;
+  readonly #predictor: Predictor;
   readonly #openNamed: (reach: Reach) => void;
 
   /** @internal */
@@ -54,8 +59,10 @@ export class Room {
     state: RoomState,
     session: Session,
     watches: Watches,
+    predictor: Predictor,
     openNamed: (reach: Reach) => void,
   ) {
+    this.#predictor = predictor;
     this.#openNamed = openNamed;
     this.name = name;
     this.#core = core;
@@ -199,10 +206,32 @@ export class Room {
     return this.#made(local, options?.source);
   }
 
-  /** Has the hub run a mutator. The edits of `predict` are shown until its outcome. */
-  call(mutator: string, args: unknown, predict?: EditFunction, options: SaveOptions = {}): Save {
+  /** Has the hub run a mutator. Until its outcome, the edits of the client's own `mutators` are shown, or else those of `predict`. */
+  call(
+    mutator: string,
+    args: unknown = null,
+    predict?: EditFunction,
+    options: SaveOptions = {},
+  ): Save {
     const terms = this.#terms(options, [mutator, args]);
-    return this.#made(this.#transact(predict ?? (() => {}), terms, false), options.source);
+    const own = predict ? undefined : this.#predictor.of(this.name, mutator, stringify(args));
+    let predicted: unknown;
+    let local: number | undefined;
+    if (own) {
+      const edit = (tx: Transaction) => {
+        this.#core.predict();
+        predicted = own(tx);
+        return predicted;
+      };
+      try {
+        local = this.#transact(edit, terms, false);
+      } catch {
+        // It may well succeed on the hub's cells.
+        predicted = undefined;
+      }
+    }
+    local ??= this.#transact(predict ?? (() => {}), terms, false);
+    return Object.assign(this.#made(local, options.source), { predicted });
   }
 
   /** Stores edits as a draft, neither shown nor sent. */
@@ -301,14 +330,15 @@ export class Room {
   }
 
   #terms(options: SaveOptions, call?: object): string | undefined {
-    checkOptions(options, ["idempotencyKey", "expiresIn", "after", "source"]);
-    const { idempotencyKey, expiresIn, after } = options;
+    checkOptions(options, ["idempotencyKey", "expiresIn", "after", "lease", "source"]);
+    const { idempotencyKey, expiresIn, after, lease } = options;
     if (after?.some((save) => !save.belongsTo(this.#state.ledger))) {
       throw invalid("a save can only come after saves of its own room");
     }
-    if ((call ?? idempotencyKey ?? expiresIn ?? after) === undefined) return undefined;
+    if ((call ?? idempotencyKey ?? expiresIn ?? after ?? lease) === undefined) return undefined;
     return stringify({
       ...{ call, idempotencyKey, expiresIn },
+      lease: lease && [lease.name, lease.fence],
       after: after?.flatMap(({ local }) => local ?? []),
       afterAtHost: after?.flatMap(({ local, ticket }) => (local === undefined ? [ticket] : [])),
     });
@@ -317,24 +347,12 @@ export class Room {
   #transact(edit: EditFunction, terms: string | undefined, isKept: boolean): number {
     this.#state.signal.throwIfAborted();
     const core = this.#core;
-    let isOpen = true;
-    const tx = new Transaction(() => {
-      if (isOpen) return core;
-      throw new SynclineError("transaction", "the transaction has ended");
-    });
     core.begin(terms, isKept);
     try {
-      const result: unknown = edit(tx);
-      if (result instanceof Promise) {
-        // It would fail in turn, at its next edit.
-        result.catch(() => {});
-        throw new SynclineError("transaction", "an edit cannot be async; await first, then edit");
-      }
+      transact(core, edit);
     } catch (error) {
       core.abandon();
       throw error;
-    } finally {
-      isOpen = false;
     }
     return core.finish();
   }

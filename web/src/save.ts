@@ -9,6 +9,8 @@ export class Save {
   readonly local: number | undefined;
   /** @internal */
   ticket: number | undefined;
+  /** What a call's mutator has returned in its first prediction, if that has succeeded. */
+  declare readonly predicted?: unknown;
   readonly #ledger: Ledger;
   #outcome: Outcome | Error | undefined;
   #ended: Deferred<Outcome> | undefined;

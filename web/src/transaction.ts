@@ -1,6 +1,7 @@
 import type { BlobRef, CellValue } from "./cells.js";
 import {
   apply,
+  type Cells,
   DocumentEditor,
   defined,
   type Open,
@@ -9,7 +10,7 @@ import {
   TextEditor,
   TreeEditor,
 } from "./editors.js";
-import { checkOptions, checkText } from "./errors.js";
+import { checkOptions, checkText, SynclineError } from "./errors.js";
 import type { Edit } from "./records.js";
 
 /** What the hub must find in a cell, or it returns the whole save. Give one of these. */
@@ -127,5 +128,23 @@ export class Transaction {
   /** Makes an edit that is given as data, such as one of a draft's. */
   apply(edit: Edit): void {
     apply(this.#open, edit);
+  }
+}
+
+/** @internal Gives `edit` a transaction that ends when it returns. */
+export function transact<T>(cells: Cells, edit: (tx: Transaction) => T): T {
+  let isOpen = true;
+  const open = () => {
+    if (isOpen) return cells;
+    throw new SynclineError("transaction", "the transaction has ended");
+  };
+  try {
+    const result = edit(new Transaction(open));
+    if (!(result instanceof Promise)) return result;
+    // It would fail in turn, at its next edit.
+    result.catch(() => {});
+    throw new SynclineError("transaction", "an edit cannot be async; await first, then edit");
+  } finally {
+    isOpen = false;
   }
 }

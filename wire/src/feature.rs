@@ -20,6 +20,8 @@ pub const RUNS: &str = "syncline-runs-v1";
 pub const MOVES: &str = "syncline-moves-v1";
 /// A hub tells its [`Limits`](crate::native::Envelope::Limits).
 pub const LIMITS: &str = "syncline-limits-v1";
+/// A hub has invitations, leases and approvals of less than was asked, and looks operations up.
+pub const SHARING: &str = "syncline-sharing-v1";
 /// A native link is between two peers of a mesh.
 pub const MESH: &str = "syncline-mesh-v1";
 /// Plain JSON frames write byte strings in base64, not as arrays.

@@ -20,6 +20,7 @@ mod presence;
 mod question;
 mod run;
 mod save;
+mod sharing;
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,7 @@ pub use self::run::Run;
 pub use self::save::{
     Call, Change, Condition, Once, Op, Save, SaveId, Submit, Target, WriterId, WriterIdError,
 };
+pub use self::sharing::{Invitation, Lease};
 use crate::{Epoch, RoomName};
 
 /// The `session_id` in a native link's handshake. Rooms are named per frame instead.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use syncline::store::Postgres;
-use syncline::{Hub, Rules};
+use syncline::{Hub, Rules, Script};
 
 /// Makes this program a hub on the store that it names.
 const STORE: &str = "SYNCLINE_BENCH_STORE";
@@ -15,6 +15,9 @@ const STORE: &str = "SYNCLINE_BENCH_STORE";
 /// Gives that hub a validator, which sleeps for each save in the room that this names.
 const SLEEPY_ROOM: &str = "SYNCLINE_BENCH_SLEEPY_ROOM";
 const SLEEP: Duration = Duration::from_millis(100);
+
+/// Gives it the rules of the JavaScript module that this holds.
+const SCRIPT: &str = "SYNCLINE_BENCH_SCRIPT";
 
 /// It is killed when dropped, and stops by itself once its standard input closes.
 pub struct Server {
@@ -28,6 +31,10 @@ pub fn serve_if_asked() -> Result<()> {
     _ = rlimit::increase_nofile_limit(u64::MAX);
     let Ok(store) = std::env::var(STORE) else { return Ok(()) };
     let runtime = tokio::runtime::Runtime::new()?;
+    let script = std::env::var(SCRIPT)
+        .ok()
+        .map(|source| Script::new("rules.js", source).load())
+        .transpose()?;
     let hub = runtime.block_on(async {
         let builder = match Postgres::is_url(&store) {
             true => Hub::with_store(Postgres::connect(&store).await?),
@@ -36,14 +43,17 @@ pub fn serve_if_asked() -> Result<()> {
         // All the peers are one principal, so its allowance would be the thing measured.
         let mut limits = syncline::Limits::default();
         limits.saves_per_second = u32::MAX;
-        let rules = std::env::var(SLEEPY_ROOM).into_iter().fold(Rules::new(), |rules, room| {
-            rules.validate(move |save| {
-                if save.room().as_str() == room {
-                    std::thread::sleep(SLEEP);
-                }
-                Ok(())
-            })
-        });
+        let rules = std::env::var(SLEEPY_ROOM).into_iter().fold(
+            script.unwrap_or_else(Rules::new),
+            |rules, room| {
+                rules.validate(move |save| {
+                    if save.room().as_str() == room {
+                        std::thread::sleep(SLEEP);
+                    }
+                    Ok(())
+                })
+            },
+        );
         builder.rules(rules).limits(limits).listen("127.0.0.1:0").start().await
     })?;
     println!("{}", hub.url());
@@ -62,6 +72,11 @@ impl Server {
         Self::start(
             Command::new(std::env::current_exe()?).env(STORE, store).env(SLEEPY_ROOM, sleepy_room),
         )
+    }
+
+    /// The same with rules in JavaScript.
+    pub fn hub_with_script(store: impl AsRef<OsStr>, source: &str) -> Result<Self> {
+        Self::start(Command::new(std::env::current_exe()?).env(STORE, store).env(SCRIPT, source))
     }
 
     /// Any other server.

@@ -249,7 +249,11 @@ impl Simulation {
             }
             (Question::Admissions { after }, Reply::Admissions { admissions, next, .. }) => {
                 let live = admissions.into_iter().find(|admission| {
-                    matches!(admission.state, AdmissionState::Pending | AdmissionState::Approved)
+                    admission.principal == "bob"
+                        && matches!(
+                            admission.state,
+                            AdmissionState::Pending | AdmissionState::Approved
+                        )
                 });
                 let live =
                     live.map(|admission| (admission.state, admission.id, admission.revision));

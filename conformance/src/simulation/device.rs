@@ -195,6 +195,9 @@ impl Simulation {
             while let Some(effect) = self.devices[index].process.poll(clock.0) {
                 self.carry_out(index, effect)?;
             }
+            if self.plan.has_backend {
+                self.predict_again(index);
+            }
             self.run_app(index)?;
             while let Some((link, end)) = &self.devices[index].end
                 && let Some(frame) = process::transmit(end, clock)

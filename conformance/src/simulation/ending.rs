@@ -26,6 +26,10 @@ impl Simulation {
 
     pub(super) fn check_ending(&mut self) -> Result<(), Broken> {
         self.check_presence()?;
+        if self.plan.has_backend {
+            self.check_webhook_has_all()?;
+            self.check_invitation_is_used()?;
+        }
         (0..self.plan.rooms.len()).try_for_each(|room| self.check_blobs(room))?;
         for device in 0..self.devices.len() {
             let status = self.devices[device].process.engine.status();

@@ -84,6 +84,10 @@ impl Simulation {
         loop {
             (0..self.links.len()).for_each(|link| self.check_token(link));
             self.run_operator();
+            if self.plan.has_backend {
+                self.run_webhook()?;
+                self.run_services()?;
+            }
             if self.takes_tasks(hub) {
                 for _ in 0..std::mem::take(&mut self.hubs[hub].due_jobs) {
                     self.run_any_job(hub)?;
@@ -230,6 +234,10 @@ impl Simulation {
         self.hubs[hub].authority.handle_timeout(self.agenda.instant());
         self.collect_blobs();
         self.prompt_operator();
+        if self.plan.has_backend {
+            self.wake_webhook();
+            self.wake_services(hub);
+        }
         self.run_hubs()
     }
 
@@ -265,6 +273,9 @@ impl Simulation {
                 self.agenda
                     .note(format_args!("hub{hub} hears of its commit of {room}: {result:?}"));
                 self.hubs[hub].authority.committed(&room, result);
+                if hub == 0 {
+                    self.hint_webhook(&room);
+                }
             }
             Step::Blob(link, task) => {
                 let (is_made, result) = self.write_luck();
@@ -286,8 +297,10 @@ impl Simulation {
         self.agenda.note(format_args!("hub{hub} crashes"));
         self.referee.tally.crashes += 1;
         self.store.locks.retain(|_, holder| *holder != hub);
+        self.services.hub_crashed(hub);
         if hub == 0 {
             self.operator.hub_crashed();
+            self.webhook.hub_crashed();
         }
         let Hub { life, timer, .. } = self.hubs[hub];
         self.hubs[hub] =

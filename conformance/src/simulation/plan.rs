@@ -30,6 +30,8 @@ pub(super) struct Plan {
     pub(super) slow_jobs: u32,
     /// How long a token lasts during the storm, if the hub checks tokens.
     pub(super) token_life: Option<Duration>,
+    /// Whether there are a webhook and services, and devices predict their calls again.
+    pub(super) has_backend: bool,
 }
 
 /// Each is per mille.
@@ -83,6 +85,7 @@ impl Plan {
             devices: random.usize(2..=4),
             hubs: 1,
             hints: 0,
+            has_backend: false,
             limits,
             storm: Duration::from_secs(random.u64(2..60)),
             acts: random.usize(10..80),

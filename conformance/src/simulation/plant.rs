@@ -61,6 +61,10 @@ pub enum Plant {
     NewsWithoutMarks,
     /// Its surveys name no room, so heartbeats come from the cache.
     BlindSurveys,
+    /// A webhook's hub never looks through the store for saves to deliver.
+    NoSurveys,
+    /// A service leaves its lease out of its saves.
+    NoFences,
     /// A peer's store reports each write as done, and makes none.
     MeshWritesNothing,
     /// A peer's store drops the cells that another kind shadows.

@@ -100,7 +100,7 @@ impl Simulation {
             "hub{hub} has news of {room}: {:?}",
             reach.map(|(got, all)| (got.commits, all.commits))
         ));
-        if self.find_room(&room).is_none() && reach.is_ok_and(|(got, all)| got == all) {
+        if room == *ADMISSIONS_ROOM && reach.is_ok_and(|(got, all)| got == all) {
             self.hubs[hub].admissions_read = read_at;
         }
         match self.hubs[hub].authority.refreshed(&room, news, now, wall) {

@@ -90,6 +90,7 @@ impl Simulation {
             self.check_decisions(room, &commit, &before)?;
             self.check_blobs(room)?;
         }
+        self.check_jobs(&commit)?;
         self.store.largest_commit = self.store.largest_commit.max(bytes(&commit.log));
         self.plant.inspect(|plant| plant.tamper_with_hub_commit(&mut commit));
         self.store.rooms.commit_hub(&commit);

@@ -410,6 +410,23 @@ impl Simulation {
     }
 }
 
+impl Simulation {
+    /// Each queued call guesses its number anew.
+    pub(super) fn predict_again(&mut self, device: usize) {
+        let inputs = &self.devices[device].process.inputs;
+        while let Some(mut forecast) = inputs.poll_forecast(&|_| true) {
+            forecast.run(&Rules::new().mutator("create", |room, work: WorkId| {
+                room.add("created", 1)?;
+                let number: i64 = room.get_as("created")?.unwrap_or_default();
+                room.put(&format!("guess/{work}"), &number)?;
+                Ok(room.text("journal")?.insert(0, &token(work).to_string())?)
+            }));
+            inputs.take_forecast(forecast);
+            self.referee.tally.forecasts += 1;
+        }
+    }
+}
+
 pub(super) fn number(value: Option<CellValue>) -> Option<i64> {
     value?.to().ok()
 }

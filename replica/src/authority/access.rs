@@ -1,9 +1,10 @@
 //! Who is on a link, and what they may do.
 
-use std::sync::Arc;
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
 
 use syncline_wire::RoomPattern;
-use syncline_wire::native::{Rights, RoomSet};
+use syncline_wire::native::{Json, Rights, RoomSet};
 use web_time::SystemTime;
 
 use crate::Principal;
@@ -34,6 +35,34 @@ pub struct Access {
     pub has_foreign_clock: bool,
     /// When its links are closed, unless they are renewed.
     pub expires_at: Option<SystemTime>,
+    /// All that the token says, as an object, for [`Rules`](crate::Rules) to read.
+    pub claims: Option<Json>,
+    /// Whether an identity provider has issued it. A [rule](crate::Rules::rights) then replaces its
+    /// rights, where it would otherwise add to them. Default: `false`.
+    pub is_from_provider: bool,
+}
+
+/// Whom a rule is deciding for. It dereferences to the principal.
+#[derive(Clone, Copy, Debug)]
+pub struct Who<'a> {
+    pub(crate) principal: &'a Principal,
+    pub(crate) claims: Option<&'a Json>,
+}
+
+impl<'a> Who<'a> {
+    /// Its token's claims, as an object. Without a token, that is empty.
+    pub fn claims(&self) -> &'a Json {
+        static NONE: LazyLock<Json> = LazyLock::new(|| Json::from_own("{}"));
+        self.claims.unwrap_or(&NONE)
+    }
+}
+
+impl Deref for Who<'_> {
+    type Target = Principal;
+
+    fn deref(&self) -> &Principal {
+        self.principal
+    }
 }
 
 impl Access {
@@ -47,7 +76,14 @@ impl Access {
             issued_at: None,
             has_foreign_clock: false,
             expires_at: None,
+            claims: None,
+            is_from_provider: false,
         }
+    }
+
+    /// Its holder, as rules see it.
+    pub fn who(&self) -> Who<'_> {
+        Who { principal: &self.principal, claims: self.claims.as_ref() }
     }
 
     /// Adds rooms to read.
@@ -86,13 +122,21 @@ pub(crate) enum Caller {
     /// It may do anything, and nothing can be revoked from it.
     Trusted(Principal),
     Bearer(Arc<Access>),
+    /// The hub itself, which alone may use its own rooms.
+    Hub,
 }
 
 impl Caller {
     pub(crate) fn principal(&self) -> &Principal {
+        self.who().principal
+    }
+
+    pub(crate) fn who(&self) -> Who<'_> {
+        static HUB: LazyLock<Principal> = LazyLock::new(|| Principal::new("$hub"));
         match self {
-            Self::Trusted(principal) => principal,
-            Self::Bearer(access) => &access.principal,
+            Self::Trusted(principal) => Who { principal, claims: None },
+            Self::Bearer(access) => access.who(),
+            Self::Hub => Who { principal: &HUB, claims: None },
         }
     }
 
@@ -107,7 +151,7 @@ impl Caller {
     /// Whether its token allows something, without any admission.
     pub(crate) fn token_has(&self, check: impl FnOnce(&Access) -> bool) -> bool {
         match self {
-            Self::Trusted(_) => true,
+            Self::Trusted(_) | Self::Hub => true,
             Self::Bearer(access) => check(access),
         }
     }

@@ -62,10 +62,11 @@ impl Gate {
             (Some(caller), lasts.map(|time| now + time));
         let (request, lasts_micros) = (link.identity.request, lasts.map(micros));
         let principal = access.principal.to_string();
-        link.send(&match link.has(feature::PRINCIPALS) {
-            true => Envelope::AuthenticatedAs { request, lasts_micros, principal },
-            false => Envelope::Authenticated { request, lasts_micros },
-        });
+        match link.has(feature::PRINCIPALS) {
+            _ if link.identity.is_rechecked => {}
+            true => link.send(&Envelope::AuthenticatedAs { request, lasts_micros, principal }),
+            false => link.send(&Envelope::Authenticated { request, lasts_micros }),
+        }
         Ok(!is_alike)
     }
 

@@ -1,5 +1,6 @@
 //! Whether a save fits a room's cells, and the cells after it.
 
+mod index;
 mod objection;
 
 use std::collections::hash_map::Entry;
@@ -11,6 +12,7 @@ use syncline_wire::native::{
 };
 use syncline_wire::{Epoch, Key};
 
+pub(crate) use self::index::{Index, Indexes, Print};
 pub(crate) use self::objection::{Objection, returned};
 use crate::Limits;
 use crate::cell::{CellKind, Confirmed, CrdtError, Held, Live, LiveDelta};
@@ -22,6 +24,7 @@ use crate::store::{CellWrite, StorageError};
 pub(crate) struct Judge {
     pub(crate) confirmed: Confirmed,
     pub(crate) decoded: Decoded,
+    pub(crate) indexes: Indexes,
 }
 
 /// The CRDT cells that have been edited, or read by a hook, since the room was loaded.
@@ -81,7 +84,7 @@ fn decode(key: &Key, cells: &Confirmed, peer: PeerId) -> Result<Live, StorageErr
 
 impl Judge {
     pub(crate) fn new(confirmed: Confirmed) -> Self {
-        Self { confirmed, decoded: Decoded::default() }
+        Self { confirmed, decoded: Decoded::default(), indexes: Indexes::default() }
     }
 
     /// Checks each change of a save that a replica made.
@@ -190,6 +193,7 @@ impl Judge {
                     applied.map_err(|error| StorageError::damaged_cell(key, error))?
                 }
             }
+            self.indexes.touch(key);
             self.confirmed.apply(change, epoch);
         }
         Ok(())
@@ -212,6 +216,7 @@ impl Judge {
             CellWrite::Remove(key) => _ = self.decoded.cells.remove(key),
             CellWrite::Fill(_) => {}
         }
+        write.key().into_iter().for_each(|key| self.indexes.touch(key));
         self.confirmed.follow(write);
         Ok(())
     }

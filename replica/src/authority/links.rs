@@ -1,6 +1,7 @@
 //! All of a hub's links, and which of them have news for whoever moves their bytes.
 
 mod decoder;
+mod direct;
 mod encoding;
 mod feed;
 mod identity;
@@ -14,6 +15,7 @@ use syncline_wire::{PeerId, RoomName};
 use web_time::Instant;
 
 pub use self::decoder::{Decoded, Decoder};
+pub use self::direct::{Request, Response};
 pub use self::encoding::{Encoded, Encoding};
 pub(crate) use self::feed::{Awareness, Feed, Place, RoomView};
 pub use self::identity::Credential;
@@ -129,6 +131,11 @@ impl Links {
 
     pub(crate) fn send_heartbeats(&mut self) {
         self.links.values_mut().for_each(Link::send_heartbeat);
+        self.woken.extend(self.links.keys());
+    }
+
+    pub(crate) fn check_tokens_again(&mut self) {
+        self.links.values_mut().for_each(|link| link.identity.check_again());
         self.woken.extend(self.links.keys());
     }
 

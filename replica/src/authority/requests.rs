@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use syncline_wire::native::{
-    Deferral, Envelope, Follower, Obstacle, Operation, Presence, Question, Reply, RoomFrame, Save,
-    Submit, Subscribe,
+    Deferral, Envelope, Follower, Obstacle, Operation, Presence, Question, Reason, ReasonCode,
+    Reply, RoomFrame, Save, Submit, Subscribe,
 };
 use syncline_wire::{Epoch, RoomName, feature};
 use web_time::Instant;
@@ -46,22 +46,34 @@ impl Authority {
             (Envelope::Ping { nonce }, Some(cluster)) => {
                 cluster.surveys.waiting.next.pings.insert(id, nonce);
             }
-            (Envelope::Ask { nonce, question }, cluster) => {
-                // On a shared store, the first page of a list waits for a fresh read.
-                let (round, is_of_registry) = match (&*question, cluster) {
-                    (Question::Rooms { after: None, .. }, Some(it)) => {
-                        (&mut it.surveys.waiting, false)
-                    }
-                    (Question::Admissions { after: None }, Some(it)) => (&mut it.registry, true),
-                    _ => return self.ask(from, nonce, *question),
-                };
-                link.waiting_bytes += bytes + OVERHEAD_BYTES;
-                round.next.questions.push((id, nonce, *question, bytes + OVERHEAD_BYTES));
-                if is_of_registry {
-                    self.want_fresh_registry();
-                }
+            (Envelope::Ask { nonce, question }, _) => {
+                return self.take_question(from, nonce, *question);
             }
             _ => return Err(LinkError::WrongDirection),
+        }
+        Ok(())
+    }
+
+    /// On a shared store, the first page of a list waits for a fresh read.
+    pub(super) fn take_question(
+        &mut self,
+        from: Origin,
+        nonce: u64,
+        question: Question,
+    ) -> Result<(), LinkError> {
+        let (round, is_of_registry) = match (&question, &mut self.cluster) {
+            (Question::Rooms { after: None, .. }, Some(it)) => (&mut it.surveys.waiting, false),
+            (
+                Question::Admissions { after: None } | Question::Invitations { after: None },
+                Some(it),
+            ) => (&mut it.registry, true),
+            _ => return self.ask(from, nonce, question),
+        };
+        let Some(link) = self.links.get_mut(from.link) else { return Ok(()) };
+        link.waiting_bytes += from.bytes + OVERHEAD_BYTES;
+        round.next.questions.push((from.link, nonce, question, from.bytes + OVERHEAD_BYTES));
+        if is_of_registry {
+            self.want_fresh_registry();
         }
         Ok(())
     }
@@ -161,15 +173,22 @@ impl Authority {
     ) -> Result<(), LinkError> {
         let (caller, limits) = (&from.caller, &self.settings.limits);
         let reply = match question {
-            Question::Admissions { after } => {
+            Question::Admissions { ref after } | Question::Invitations { ref after } => {
                 self.gate.want_registry(&mut self.rooms);
                 // After a commit with an unknown result, the disk may have more than was last seen of it.
                 let is_current = self.rooms.get(&ADMISSIONS_ROOM).and_then(Slot::view).is_some();
                 Some(match self.clock.filter(|_| is_current) {
                     Some((then, wall)) => {
                         let wall = wall + from.now.saturating_duration_since(then);
-                        let timing = &self.settings.timing;
-                        self.gate.registry.list(caller, after.as_ref(), (limits, timing), wall)
+                        let (registry, after) = (&self.gate.registry, after.as_ref());
+                        match question {
+                            Question::Invitations { .. } => {
+                                registry.invitations(caller, after, limits, wall)
+                            }
+                            _ => {
+                                registry.list(caller, after, (limits, &self.settings.timing), wall)
+                            }
+                        }
                     }
                     None => later(MOMENT, "the hub is reading its admissions"),
                 })
@@ -182,6 +201,13 @@ impl Authority {
                     nonce,
                     AdmissionRequest { caller, request_id, operation, latest_token },
                 )
+            }
+            Question::LookUp { request_id } => {
+                self.queue_for_registry(
+                    &from,
+                    Request::LookUp(caller.principal().clone(), request_id, nonce),
+                );
+                None
             }
             Question::Rooms { prefix, after } => {
                 let may_read = |room: &_| self.gate.registry.may_read(caller, room);
@@ -210,20 +236,40 @@ impl Authority {
         if let Err(reason) = request.check_size(&self.settings.limits) {
             return Some(Reply::Refused(reason));
         }
-        // An owner's work is paced as saves are, so that no revocation has to wait for long.
-        let is_owners = !matches!(request.operation, Some(Operation::Request { .. }))
-            && from.caller.token_has(|access| !access.rights.write.is_empty());
-        if !is_owners
+        // An owner's work is paced as saves are, so that no revocation has to wait for long. So is a writer's on its leases.
+        let is_paced_as_saves = match &request.operation {
+            Some(Operation::Request { .. } | Operation::Redeem { .. }) => false,
+            Some(
+                Operation::Acquire { name, .. }
+                | Operation::Renew { name, .. }
+                | Operation::Release { name, .. },
+            ) => {
+                if !self.gate.registry.may_write(&from.caller, name) {
+                    let detail = format!(
+                        "only a token that may write a room {name:?} can hold a lease of that name"
+                    );
+                    return Some(Reply::Refused(Reason::new(ReasonCode::Forbidden, detail)));
+                }
+                true
+            }
+            _ => from.caller.token_has(|access| !access.rights.write.is_empty()),
+        };
+        if !is_paced_as_saves
             && let Err(wait) = self.rates.requests.take(from.caller.principal(), 1, from.now)
         {
             return Some(later(wait, "this principal has asked too often"));
         }
-        self.gate.want_registry(&mut self.rooms);
-        let (link, request) =
-            (self.links.get_mut(from.link)?, Request::Admission(Box::new(request), nonce));
-        self.rooms
-            .open(&ADMISSIONS_ROOM, |slot| slot.inbox.push(from.link, link, request, from.bytes));
+        self.queue_for_registry(from, Request::Admission(Box::new(request), nonce));
         None
+    }
+
+    fn queue_for_registry(&mut self, from: &Origin, request: Request) {
+        self.gate.want_registry(&mut self.rooms);
+        if let Some(link) = self.links.get_mut(from.link) {
+            self.rooms.open(&ADMISSIONS_ROOM, |slot| {
+                slot.inbox.push(from.link, link, request, from.bytes)
+            });
+        }
     }
 
     /// Returns the reply, unless it has to wait for the store.

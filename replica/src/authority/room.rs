@@ -7,7 +7,9 @@ mod keyed;
 mod log;
 mod marks;
 mod moves;
+mod proposals;
 mod published;
+mod reading;
 mod segment;
 mod snapshot;
 
@@ -17,11 +19,13 @@ use syncline_wire::native::{Bookmark, Cursor, KindSet, Obstacle, SaveId};
 use syncline_wire::{Epoch, Key, RoomName};
 
 pub use self::admissions::close_admissions;
-pub(crate) use self::decide::{Answer, Batch, Stop, Submission};
+pub(crate) use self::decide::{Answer, Batch, FORBIDDEN, Stop, Submission};
 use self::keyed::Keyed;
 use self::log::{Log, Position};
 use self::marks::Marks;
+pub use self::proposals::Proposal;
 pub(crate) use self::published::{LogExcerpt, Published};
+pub use self::reading::{CellPage, CellRange, Image, Reading, SaveRange};
 pub(crate) use self::segment::Segment;
 pub(crate) use self::snapshot::Snapshot;
 use super::judge::Judge;
@@ -48,6 +52,8 @@ pub(crate) struct Start {
     /// The saves that it wants snapshots to account for.
     pub(crate) unanswered: Vec<SaveId>,
     pub(crate) kinds: KindSet,
+    /// What it wants in place of a feed.
+    pub(crate) reading: Option<Reading>,
 }
 
 /// How a subscriber goes on.
@@ -62,6 +68,7 @@ pub(crate) enum Placement {
     },
     /// It has history that this room lacks.
     Forked,
+    Image(Box<Image>),
 }
 
 /// Where [`News`] has left a room.
@@ -124,6 +131,9 @@ impl Room {
 
     /// Everything decided must be on disk.
     pub(crate) fn place(&self, start: Start) -> Placement {
+        if let Some(reading) = &start.reading {
+            return Placement::Image(Box::new(self.image(reading)));
+        }
         let (head, position) = (self.log.head(), self.log.locate(start.cursor));
         let is_new = start.cursor == Cursor::default() && head.epoch > Epoch::ZERO;
         match position {
@@ -171,7 +181,7 @@ impl Room {
         &mut self,
         batch: &Batch<'_>,
     ) -> Result<Option<HubCommit>, StorageError> {
-        if !self.marks.has_unstored() {
+        if !self.marks.has_unstored() && !self.keyed.has_unstored() {
             return Ok(None);
         }
         let horizon = self.log.horizon();

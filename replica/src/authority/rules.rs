@@ -5,9 +5,11 @@ mod chart;
 mod denial;
 mod error;
 mod field;
+mod maker;
 mod mutation;
 mod review;
 mod transitions;
+mod unique;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -16,7 +18,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use syncline_wire::native::{Call, Change, Condition, Json, ReasonCode, Save};
+use syncline_wire::native::{Call, Json, ReasonCode, Save};
 use syncline_wire::{MutatorName, RoomName};
 use web_time::SystemTime;
 
@@ -24,15 +26,16 @@ use self::cells::Cells;
 pub use self::chart::{ChartEvent, ChartRule};
 pub use self::denial::Denial;
 pub use self::error::RulesError;
+pub(crate) use self::maker::Maker;
 pub use self::mutation::Mutation;
-use self::mutation::Overlay;
 pub use self::review::Review;
 pub use self::transitions::Transitions;
-use super::judge::{Checked, Judge, Objection, returned, whole};
-use crate::cell::Staging;
-use crate::limits::micros_since_1970;
-use crate::{Limits, Principal, Transaction};
+pub use self::unique::Unique;
+use super::access::{Access, Who};
+use super::judge::{Checked, Judge, Objection, returned};
+use crate::Transaction;
 
+type Grantor = dyn Fn(Access) -> Result<Access, Denial> + Send + Sync;
 type Validator = dyn Fn(&Review<'_>) -> Result<(), Denial> + Send + Sync;
 type Mutator = dyn Fn(&mut Mutation<'_>, &Json) -> Result<Json, Denial> + Send + Sync;
 
@@ -71,13 +74,15 @@ pub struct Rules {
     validators: Vec<Arc<Validator>>,
     mutators: HashMap<String, Arc<Mutator>>,
     charts: Vec<Arc<ChartRule>>,
+    unique: Vec<Arc<Unique>>,
+    rights: Option<Arc<Grantor>>,
 }
 
 /// Where, for whom and when a save is decided.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub(crate) room: &'a RoomName,
-    pub(crate) principal: &'a Principal,
+    pub(crate) who: Who<'a>,
     pub(crate) now: SystemTime,
 }
 
@@ -121,10 +126,39 @@ impl Rules {
         self
     }
 
+    /// Keeps a field from having the same value in two cells of a room.
+    pub fn unique(mut self, unique: Unique) -> Self {
+        self.unique.push(Arc::new(unique));
+        self
+    }
+
+    /// Gives each token rights, by its [claims](Access::claims). A denial refuses the token.
+    pub fn rights(
+        self,
+        grant: impl Fn(Access) -> Result<Access, Denial> + Send + Sync + 'static,
+    ) -> Self {
+        Self { rights: Some(Arc::new(grant)), ..self }
+    }
+
+    /// Whether there is such a rule.
+    pub fn has_rights(&self) -> bool {
+        self.rights.is_some()
+    }
+
+    /// What a sound token stands for under it. A driver applies this before [`Authority::checked`](crate::Authority::checked).
+    pub fn grant(&self, mut access: Access) -> Result<Access, Denial> {
+        let Some(grant) = &self.rights else { return Ok(access) };
+        if access.is_from_provider {
+            (access.rights, access.owns) = Default::default();
+        }
+        catch_unwind(AssertUnwindSafe(|| grant(access)))
+            .unwrap_or_else(|_| Err(Denial::fault("the rule for rights panicked")))
+    }
+
     /// Finds a rule that cannot take effect.
     pub fn check(&self) -> Result<(), RulesError> {
         let mut names = HashSet::new();
-        for name in self.mutators.keys().chain(self.charts.iter().flat_map(|rule| &rule.name)) {
+        for name in self.mutator_names() {
             if !names.insert(name) {
                 return Err(RulesError::Chart {
                     name: name.clone(),
@@ -134,65 +168,57 @@ impl Rules {
             name.parse::<MutatorName>()
                 .map_err(|error| RulesError::Mutator(name.clone(), error))?;
         }
+        self.unique.iter().try_for_each(|rule| rule.verify())?;
         self.charts.iter().try_for_each(|rule| rule.verify())
     }
 
+    /// Whether no save has anything to do with them.
     pub(crate) fn is_empty(&self) -> bool {
-        self.validators.is_empty() && self.mutators.is_empty() && self.charts.is_empty()
+        self.mutators.is_empty() && !self.reviews()
     }
 
-    /// Runs a save's mutator, and returns the save with its changes, moves and result. The room is not changed yet.
-    pub(crate) fn mutate(
-        &self,
-        judge: &mut Judge,
-        (save, call): (&Save, &Call),
-        context: Context<'_>,
-        limits: &Limits,
-    ) -> Result<(Save, Vec<Checked>), Objection> {
+    fn reviews(&self) -> bool {
+        !(self.validators.is_empty() && self.charts.is_empty() && self.unique.is_empty())
+    }
+
+    /// Whether a call can have this name.
+    pub fn has_mutator(&self, name: &str) -> bool {
+        self.mutator_names().any(|known| known == name)
+    }
+
+    fn mutator_names(&self) -> impl Iterator<Item = &String> {
+        self.mutators.keys().chain(self.charts.iter().flat_map(|rule| &rule.name))
+    }
+
+    pub(crate) fn mutator_of<'a>(&self, call: &'a Call) -> Result<Maker<'a>, Objection> {
         let name = &call.mutator;
         let unknown =
             || returned(ReasonCode::UnknownMutator, format!("no mutator is named {name:?}"));
-        let chart =
-            self.charts.iter().find(|rule| rule.name.as_deref() == Some(name.as_str())).cloned();
-        let chart = chart.map(|rule| typed(move |room, sent| rule.send(room, &sent)));
-        let mutator =
-            chart.or_else(|| self.mutators.get(name.as_str()).cloned()).ok_or_else(unknown)?;
-        let arguments = call.arguments.clone().unwrap_or_else(Json::null);
-        let mut overlay = Overlay::new(Cells::new(judge));
-        let mut staging = Staging::new(micros_since_1970(context.now));
-        let made = guard(format_args!("the mutator {name:?}"), context, || {
-            let mut mutation = Mutation::new(Transaction::new(&mut overlay, &mut staging), context);
-            let result = mutator(&mut mutation, &arguments)?;
-            Ok((mutation.is_skipped(), result))
-        });
-        let is_written = matches!(made, Ok((false, _)));
-        let mut changes = if is_written { staging.changes(&overlay) } else { Vec::new() };
-        let conditions = staging.conditions(&overlay, is_written);
-        let mut edited = overlay.finish()?;
-        let (_, result) = made?;
-        if result.as_str().len() > limits.result_bytes {
-            let detail = format!("the result of {name:?} passes {} bytes", limits.result_bytes);
-            return Err(returned(ReasonCode::TooLarge, detail));
-        }
-        conditions.iter().try_for_each(|condition| judge.check_condition(condition))?;
-        for (_, to) in staging.moves() {
-            if let (Ok(at), Some(live)) =
-                (changes.binary_search_by(|change| change.key.cmp(to)), edited.get(to))
-            {
-                changes[at].op = whole(live);
-            }
-        }
-        let check = |change: &Change| judge.check_made(change, edited.remove(&change.key), limits);
-        let checked = changes.iter().map(check).collect::<Result<_, _>>()?;
-        let mut mutated = Save { changes, ..save.clone() };
-        mutated
-            .conditions
-            .extend(conditions.into_iter().filter(|it| matches!(it, Condition::Move { .. })));
-        mutated.call.iter_mut().for_each(|call| call.result = Some(result.clone()));
-        Ok((mutated, checked))
+        Ok(Maker::Mutator(self.find(name.as_str()).ok_or_else(unknown)?, call))
     }
 
-    /// Holds a save that fits its room against the charts and the validators.
+    fn find(&self, name: &str) -> Option<Arc<Mutator>> {
+        let chart = self.charts.iter().find(|rule| rule.name.as_deref() == Some(name)).cloned();
+        let chart = chart.map(|rule| typed(move |room, sent| rule.send(room, &sent)));
+        chart.or_else(|| self.mutators.get(name).cloned())
+    }
+
+    /// Runs a mutator on a replica's cells. Returns whether its edits are to be shown.
+    pub(crate) fn predict<'a>(
+        &self,
+        (name, arguments): (&MutatorName, &Json),
+        transaction: Transaction<'a>,
+        context: Context<'a>,
+    ) -> bool {
+        let mut mutation = Mutation::new(transaction, context);
+        let run = |mutator: Arc<Mutator>| {
+            guard(format_args!("{name}"), context, || mutator(&mut mutation, arguments))
+        };
+        self.find(name.as_str()).map(run).is_some_and(|result| result.is_ok())
+            && !mutation.is_skipped()
+    }
+
+    /// Holds a save that fits its room against the charts, the validators and the unique fields.
     pub(crate) fn review(
         &self,
         judge: &mut Judge,
@@ -200,15 +226,21 @@ impl Rules {
         checked: &[Checked],
         context: Context<'_>,
     ) -> Result<(), Objection> {
-        if self.validators.is_empty() && self.charts.is_empty() {
+        let mut indexes = std::mem::take(&mut judge.indexes).of(&self.unique);
+        if !self.reviews() {
             return Ok(());
         }
         let review = Review::new(Cells::new(judge), save, checked, context);
         let verdict = guard(format_args!("a validator"), context, || {
             self.charts.iter().try_for_each(|rule| rule.check(&review))?;
-            self.validators.iter().try_for_each(|validator| validator(&review))
+            self.validators.iter().try_for_each(|validator| validator(&review))?;
+            self.unique
+                .iter()
+                .zip(indexes.iter_mut())
+                .try_for_each(|(rule, index)| rule.check(&review, index))
         });
         review.finish()?;
+        judge.indexes = indexes;
         verdict
     }
 }
@@ -241,6 +273,8 @@ impl fmt::Debug for Rules {
             .field("validators", &self.validators.len())
             .field("mutators", &self.mutators.keys())
             .field("charts", &self.charts)
+            .field("unique", &self.unique)
+            .field("has_rights", &self.has_rights())
             .finish()
     }
 }

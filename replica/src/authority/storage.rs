@@ -62,7 +62,16 @@ impl Authority {
 
     fn conditions(&self, now: Instant, wall: SystemTime) -> Conditions {
         let (settings, rate) = (self.settings.clone(), self.rates.saves.clone());
-        Conditions { settings, rate, blobs: self.blobs.clone(), hold: self.hold.clone(), now, wall }
+        let leases = self.gate.registry.is_loaded().then(|| self.gate.registry.leases.clone());
+        Conditions {
+            settings,
+            rate,
+            blobs: self.blobs.clone(),
+            leases,
+            hold: self.hold.clone(),
+            now,
+            wall,
+        }
     }
 
     /// Runs jobs here and now, until they lead to a task for the store or to nothing.
@@ -78,6 +87,9 @@ impl Authority {
     /// Takes the result of a job, and returns what its room needs next: another job, or a commit.
     #[doc(hidden)]
     pub fn finished(&mut self, result: JobResult) -> Option<HubWork> {
+        if result.awaits_leases() {
+            self.gate.want_registry(&mut self.rooms);
+        }
         let (name, checks) = (result.name.clone(), checks(&self.gate, &self.settings, &self.hold));
         let progress = self.rooms.finished(result, &mut self.links, checks);
         self.next_work(name, progress)
@@ -217,7 +229,8 @@ impl Authority {
         wall: SystemTime,
     ) -> Option<HubWork> {
         self.clock = Some((now, wall));
-        let is_judged = self.gate.checks_tokens && *name != *ADMISSIONS_ROOM;
+        let is_judged = (self.gate.checks_tokens || self.gate.registry.is_loaded())
+            && *name != *ADMISSIONS_ROOM;
         let (slot, in_force) = (self.rooms.get(name)?, self.gate.edition.filter(|_| is_judged));
         let is_locked = slot.inbox.has_batch() || slot.is_postponed();
         let result = result.and_then(|news| match is_judged && is_locked && in_force.is_none() {

@@ -41,6 +41,18 @@ pub enum CellWrite {
     Fill(CellMap),
 }
 
+impl CellWrite {
+    /// The cell, if it is of one.
+    pub(crate) fn key(&self) -> Option<&Key> {
+        match self {
+            Self::Replace(cell) | Self::Put(cell) => Some(&cell.key),
+            Self::Append { part, .. } => Some(&part.key),
+            Self::Remove(key) => Some(key),
+            Self::Fill(_) => None,
+        }
+    }
+}
+
 #[derive(Debug)]
 enum Unstored {
     /// The store has none of it. It may have a cell that is gone, and with a CRDT that cell's deltas.

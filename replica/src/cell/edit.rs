@@ -202,6 +202,16 @@ impl Edit {
         }
     }
 
+    /// What it asks of the hub, if anything.
+    pub(crate) fn condition(&self) -> Option<Condition> {
+        match self {
+            Self::Put { key, expect: Some(expect), .. } | Self::Expect { key, expect } => {
+                Some(expect.of(key.clone()))
+            }
+            _ => None,
+        }
+    }
+
     /// If it is a keystroke or the like: the cell, and the path of the text in that.
     pub(crate) fn typed_in(&self) -> Option<(&Key, &str)> {
         match self {

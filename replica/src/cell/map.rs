@@ -26,6 +26,14 @@ pub struct CellMap {
 /// What a key held, and what it holds.
 pub(crate) type Difference<'a> = (Option<Held<'a>>, Option<Held<'a>>);
 
+/// The first text after all that start with `prefix`, if there is one.
+pub(crate) fn end_of(prefix: &str) -> Option<String> {
+    let mut end = prefix.trim_end_matches(char::MAX).to_owned();
+    let last = end.pop()?;
+    end.extend((last..=char::MAX).nth(1));
+    Some(end)
+}
+
 impl CellMap {
     pub(crate) fn get(&self, key: &str) -> Option<Held<'_>> {
         self.pages.get_prev(key)?.1.get(key)
@@ -43,6 +51,19 @@ impl CellMap {
         };
         let pages = self.pages.range::<_, str>((first, Bound::Unbounded));
         pages.flat_map(|(_, page)| page.iter()).skip(skipped)
+    }
+
+    /// The cells before `end`, or else all, from the last to the first.
+    pub(crate) fn before<'a>(
+        &'a self,
+        end: Option<&str>,
+    ) -> impl Iterator<Item = Held<'a>> + use<'a> {
+        let pages = self
+            .pages
+            .range::<_, str>((Bound::Unbounded, end.map_or(Bound::Unbounded, Bound::Excluded)));
+        let end = end.map(str::to_owned);
+        let cells = pages.rev().flat_map(|(_, page)| page.iter().rev());
+        cells.skip_while(move |held| end.as_deref().is_some_and(|end| held.key.as_str() >= end))
     }
 
     /// The blobs that are the values of cells.
@@ -141,6 +162,8 @@ mod tests {
             let start = format!("k{}", random.u32(..700));
             let later = model.values().filter(|cell| cell.key.as_str() >= start.as_str());
             assert!(map.from(&start).map(Held::to_cell).eq(later.cloned()));
+            let earlier = model.values().rev().filter(|cell| cell.key.as_str() < start.as_str());
+            assert!(map.before(Some(&start)).map(Held::to_cell).eq(earlier.cloned()));
             assert!(old_map.iter().map(Held::to_cell).eq(old_model.values().cloned()));
 
             let mut patched = old_model;

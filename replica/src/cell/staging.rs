@@ -70,6 +70,8 @@ pub(crate) struct Staging {
     /// Work with an idempotency key may have been done already, after which it need not fit.
     pub(crate) may_be_done: bool,
     pub(crate) has_misfit: bool,
+    /// Whether a mutator makes the edits. Its conditions are of the cells that it finds on the hub, so they are left out.
+    pub(crate) is_prediction: bool,
     pub(crate) wants_patches: bool,
     pub(crate) rewrite: Option<Rewrite>,
     /// The keys whose edits may be undone, and what that takes.
@@ -112,6 +114,7 @@ impl Staging {
             edits,
             may_be_done,
             has_misfit,
+            is_prediction: false,
             wants_patches,
             rewrite,
             undoable: None,
@@ -125,7 +128,16 @@ impl Staging {
         self.wall_micros
     }
 
-    pub(crate) fn apply(&mut self, cells: &mut dyn Workspace, edit: Edit) -> Result<(), EditError> {
+    pub(crate) fn apply(
+        &mut self,
+        cells: &mut dyn Workspace,
+        mut edit: Edit,
+    ) -> Result<(), EditError> {
+        match &mut edit {
+            Edit::Expect { .. } if self.is_prediction => return Ok(()),
+            Edit::Put { expect, .. } if self.is_prediction => *expect = None,
+            _ => {}
+        }
         if let Some(edits) = self.rewrite.map_or(Ok(None), |rewrite| rewrite(&edit, cells))? {
             return edits.into_iter().try_for_each(|edit| self.apply(cells, edit));
         }

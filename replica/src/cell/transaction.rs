@@ -44,6 +44,19 @@ impl<'a> Transaction<'a> {
         Self { cells: Reach::Lent(lender), staging }
     }
 
+    /// The same for a while.
+    pub(crate) fn reborrow(&mut self) -> Transaction<'_> {
+        match &mut self.cells {
+            Reach::Own(workspace) => Transaction::new(*workspace, self.staging),
+            Reach::Lent(lender) => Transaction::lent(*lender, self.staging),
+        }
+    }
+
+    /// Has its further edits be a mutator's prediction.
+    pub(crate) fn predict(&mut self) {
+        (self.staging.is_prediction, self.staging.may_be_done) = (true, false);
+    }
+
     fn read<T>(&self, read: impl FnOnce(&dyn Workspace) -> T) -> T {
         match &self.cells {
             Reach::Own(workspace) => read(*workspace),

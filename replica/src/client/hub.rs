@@ -277,14 +277,20 @@ impl HubLink {
             return Ok(Some(session.encode(&Envelope::Room { room, frame })?));
         }
         // Last, so that no chunk of a blob goes ahead of a save.
-        while let Some((id, question)) = self.asks.poll_frame(&local.config.timing, now) {
-            let error = match session.encode(&question) {
-                Ok(frame) => return Ok(Some(frame)),
-                Err(error) => error,
+        while let Some((id, question)) = self.asks.poll(&local.config.timing, now) {
+            let lacked = question.feature().filter(|feature| !session.has(feature));
+            let frame =
+                session.encode(&Envelope::Ask { nonce: id.0, question: Box::new(question) });
+            let reason = match (lacked, frame) {
+                (None, Ok(frame)) => return Ok(Some(frame)),
+                (None, Err(error)) => Reason::new(ReasonCode::TooLarge, error.to_string()),
+                (Some(feature), _) => Reason::new(
+                    ReasonCode::Unsupported,
+                    format!("the hub is too old for that: it lacks {feature}"),
+                ),
             };
             self.asks.remove(id);
-            let reply = Reply::Refused(Reason::new(ReasonCode::TooLarge, error.to_string()));
-            local.events.push_back(Event::Replied { id, reply });
+            local.events.push_back(Event::Replied { id, reply: Reply::Refused(reason) });
         }
         Ok(None)
     }

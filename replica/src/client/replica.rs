@@ -1,5 +1,6 @@
 //! The public face of a replica. Each method passes its input to the part that it concerns.
 
+mod predictions;
 mod sharing;
 mod undo;
 
@@ -208,7 +209,7 @@ impl Replica {
             return Err(EditError::Nested(name.clone()));
         }
         self.remote.renew_writer(name, room);
-        let staging = room.content.begin(&self.config.limits, self.wall_micros)?;
+        let staging = room.content.begin(&terms, &self.config.limits, self.wall_micros)?;
         room.is_being_edited = true;
         Ok(OpenSave { room: name.clone(), terms, staging })
     }
@@ -271,6 +272,7 @@ impl Replica {
             .drafts
             .remove(id)
             .ok_or(EditError::NoSuchDraft(id))?;
+        let is_call = draft.call().is_some();
         let retried = self.begin_save(name, Terms::of_retry(&draft)).and_then(|open| {
             let Editing(replica, open) = &mut Editing(self, open);
             let renames =
@@ -281,6 +283,8 @@ impl Replica {
         drafts.insert(draft);
         let (ticket, renames) = retried?;
         drafts.retried(id, renames);
+        // A call's draft has what was predicted at its time.
+        self.rooms.get_mut(name)?.content.predictions.is_due |= is_call;
         self.discard_draft(name, id).map(|_| ticket)
     }
 

@@ -5,6 +5,7 @@ mod accepted;
 mod changes;
 pub(crate) mod content;
 mod drafts;
+pub(crate) mod forecast;
 pub(crate) mod queue;
 mod rebase;
 pub(crate) mod shadowed;
@@ -25,6 +26,7 @@ mod uploads;
 
 use std::time::Duration;
 
+use syncline_crdt::PeerId;
 use syncline_wire::native::{
     self, Deferral, Delta, KindSet, LogPage, Obstacle, RoomFrame, Run, SnapshotPage, Subscribe,
     Verdict, WriterId,
@@ -37,6 +39,7 @@ use self::content::Content;
 pub(crate) use self::content::OpenSave;
 pub use self::content::Terms;
 use self::follower::{Follower, Parking};
+use self::forecast::{Forecast, Setting};
 use self::log_reads::LogReads;
 use self::pages::SnapshotPages;
 use self::presence::RoomPresence;
@@ -331,6 +334,23 @@ impl Room {
         let queue = self.follower.has_caught_up().then_some(&mut self.content.queue)?;
         let (ticket, blob) = queue.uploads.start()?;
         Some(Upload::new(name.clone(), blob, queue.alone(ticket)?.queued()))
+    }
+
+    /// What it takes to predict its calls again.
+    pub(crate) fn forecast(
+        &mut self,
+        setting: impl FnOnce(PeerId) -> Setting,
+        is_known: &dyn Fn(&str) -> bool,
+    ) -> Forecast {
+        self.content.forecast(setting(PeerId::new(self.writers.draw().get())), is_known)
+    }
+
+    pub(crate) fn take_forecast(&mut self, forecast: Forecast) {
+        let is_held = self.is_held();
+        self.content.take_forecast(forecast, is_held);
+        if !is_held {
+            self.content.refresh().unwrap_or_else(|error| self.halt(&error));
+        }
     }
 
     fn halt(&mut self, error: &StorageError) {

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use syncline_wire::native::Json;
 
-use super::number::Sum;
-use super::order::Order;
 use super::window::Window;
 use super::{Group, ListChange, Query};
+use crate::json_text::Order;
+use crate::json_text::number::Sum;
 
 /// What one match gives to a group: the group's value, and one for each sum.
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use syncline_wire::{Key, RoomName};
 
 use super::links::Address;
-use super::order::Order;
+use crate::json_text::Order;
 
 pub(super) type Rank = (Order, Address);
 

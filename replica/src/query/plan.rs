@@ -7,9 +7,9 @@ use syncline_wire::{Key, RoomName};
 
 use super::groups::Share;
 use super::links::Address;
-use super::order::Order;
 use super::{Comparison, Query, QueryError};
 use crate::CellValue;
+use crate::json_text::Order;
 use crate::json_text::{Path, items, string, text_of};
 use crate::pattern::Pattern;
 

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use syncline_wire::native::{Blob, Cursor, Digest, Once, SaveId, Span, Verdict, WriterId};
 use syncline_wire::{Epoch, IdempotencyKey, RoomName};
 
-use crate::Principal;
-use crate::cell::{CellMap, CellWrite, attachments};
+use crate::cell::{CellMap, CellWrite, Visible, attachments};
+use crate::{CellValue, Principal};
 
 /// Names one state of a stored room.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -196,6 +196,17 @@ pub struct Term {
 }
 
 impl HubRoom {
+    /// How many saves it has accepted.
+    pub fn epoch(&self) -> Epoch {
+        self.log.last().map_or(self.horizon, |segment| segment.cursor).epoch
+    }
+
+    /// What a cell shows, unless it is absent or damaged.
+    #[doc(hidden)]
+    pub fn get(&self, key: &str) -> Option<CellValue> {
+        Visible::value_of(&self.cells.get(key)?.content()).ok()
+    }
+
     /// The blobs that its cells name, as their values or inside them.
     pub fn blobs(&self) -> impl Iterator<Item = Blob> {
         attachments::named_in(&self.cells)

@@ -31,7 +31,7 @@ impl MemoryStore {
     /// Lists a hub's rooms that have accepted a save.
     pub fn hub_rooms(&self) -> Result<Vec<RoomName>, StorageError> {
         let found =
-            self.0.iter().map(|(name, room)| Ok(hub::exists(&room.head)?.then(|| name.clone())));
+            self.0.iter().map(|(name, room)| Ok(hub::epoch(&room.head)?.map(|_| name.clone())));
         found.filter_map(Result::transpose).collect()
     }
 

@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use syncline_replica::engine::{Engine, Inputs, Platform};
-use syncline_replica::{Limits, Replica, ReplicaConfig, Timing, TokenNeed};
+use syncline_replica::{Limits, Replica, ReplicaConfig, Rules, Timing, TokenNeed};
 use syncline_transport::tls::ClientTls;
 use syncline_transport::{Dialer, Transport, TransportError, Url};
 use syncline_wire::Codec;
 use tokio::sync::watch;
 
-use super::driver::{Driver, Hook, Provider};
+use super::driver::{Driver, Hook, Provider, guarded};
 use super::room::Local;
 use super::{Client, link};
 use crate::Error;
@@ -29,6 +29,7 @@ pub struct ClientBuilder {
     pub(super) dialer: Dialer,
     pub(super) config: ReplicaConfig,
     resumes_queues: bool,
+    mutators: Option<Arc<Rules>>,
 }
 
 enum HubChoice {
@@ -47,6 +48,7 @@ impl ClientBuilder {
             dialer: Dialer::default(),
             config: ReplicaConfig::default(),
             resumes_queues: true,
+            mutators: None,
         }
     }
 
@@ -124,6 +126,13 @@ impl ClientBuilder {
         self
     }
 
+    /// Predicts each [call](super::Room::call) with the hub's own mutator, if that is among these rules: at once, and again whenever
+    /// a cell that it has read changes. If it fails here, nothing is shown, and the hub decides all the same.
+    pub fn mutators(mut self, rules: Rules) -> Self {
+        self.mutators = Some(Arc::new(rules));
+        self
+    }
+
     /// Whether to open every room that has queued saves, so that they are sent. Default: `true`.
     pub fn resume_queues(mut self, resumes: bool) -> Self {
         self.resumes_queues = resumes;
@@ -140,6 +149,7 @@ impl ClientBuilder {
 
     pub(super) async fn start(mut self) -> Result<(Client, Inputs), Error> {
         self.config.token = self.token.map(|token| token.parse()).transpose()?;
+        self.mutators.as_deref().map(Rules::check).transpose()?;
         self.config.can_renew = self.provider.is_some();
         self.dialer.max_frame_bytes = self.config.limits.frame_bytes;
         let hubs = match self.hub {
@@ -160,13 +170,13 @@ impl ClientBuilder {
             Choice::Folder(folder) => Arc::new(Sqlite::replica(folder).await?),
             Choice::Given(store) => store,
         };
-        let random = getrandom::u64()
-            .map_err(|error| Error::Random(std::io::Error::other(error.to_string())))?;
+        let random = u64::from_le_bytes(crate::random::bytes()?);
         let (blobs, is_mesh, mut platform) =
             (store.blobs(), self.config.mesh.is_some(), Platform::default());
         (platform.hubs, platform.has_blobs) = (hubs.len(), blobs.is_some());
         let local = Local {
             blobs: blobs.clone(),
+            mutators: self.mutators.clone(),
             blob_bytes: self.config.limits.blob_bytes,
             #[cfg(feature = "folder")]
             is_mesh,
@@ -188,6 +198,10 @@ impl ClientBuilder {
             Driver { inputs: inputs.clone(), store, blobs, hubs, provider, hook: self.hook }
                 .run(effects),
         );
+        if let Some(rules) = self.mutators {
+            let inputs = inputs.clone();
+            tokio::spawn(async move { guarded(&inputs, inputs.keep_predicting(&rules)).await });
+        }
         if (is_mesh || self.resumes_queues)
             && let Err(error) = client.engine.resume().await
         {

@@ -43,6 +43,7 @@ pub struct Room {
 pub(crate) struct Local {
     pub(super) blobs: Option<FileBlobs>,
     pub(super) blob_bytes: u64,
+    pub(super) mutators: Option<Arc<crate::Rules>>,
     #[cfg(feature = "folder")]
     pub(crate) is_mesh: bool,
 }
@@ -86,7 +87,8 @@ impl Room {
         self.save().edit(edit)
     }
 
-    /// Has the hub run one of its mutators. [`Save::result`] gives what that returns.
+    /// Has the hub run one of its mutators. [`Save::result`] gives what that returns. Until then the room shows
+    /// its [prediction](crate::ClientBuilder::mutators).
     pub fn call(
         &self,
         mutator: &str,
@@ -97,7 +99,7 @@ impl Room {
 
     /// Starts a save that has an idempotency key, a deadline or a prediction, or is kept as a draft.
     pub fn save(&self) -> SaveBuilder<'_> {
-        SaveBuilder::new(&self.inner)
+        SaveBuilder::new(&self.inner, self.local.mutators.as_deref())
     }
 
     /// A cell's content.

@@ -4,8 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use syncline_replica::{Answer, Draft, EditError, Outcome, Terms, Ticket, Transaction, engine};
-use syncline_wire::native::Json;
+use syncline_replica::{
+    Answer, Draft, EditError, Outcome, Rules, Terms, Ticket, Transaction, engine,
+};
+use syncline_wire::native::{Json, Lease};
 
 use crate::Error;
 
@@ -14,12 +16,13 @@ use crate::Error;
 #[must_use = "nothing is saved before `edit`, `submit` or `keep`"]
 pub struct SaveBuilder<'a> {
     room: &'a engine::Room,
+    mutators: Option<&'a Rules>,
     terms: Result<Terms, EditError>,
 }
 
 impl<'a> SaveBuilder<'a> {
-    pub(super) fn new(room: &'a engine::Room) -> Self {
-        Self { room, terms: Ok(Terms::default()) }
+    pub(super) fn new(room: &'a engine::Room, mutators: Option<&'a Rules>) -> Self {
+        Self { room, mutators, terms: Ok(Terms::default()) }
     }
 
     fn with(self, set: impl FnOnce(&mut Terms) -> Result<(), EditError>) -> Self {
@@ -52,6 +55,14 @@ impl<'a> SaveBuilder<'a> {
         })
     }
 
+    /// Has the save handed back as superseded if, when the hub gets to it, the lease has been released or another has taken it.
+    pub fn under(self, lease: &Lease) -> Self {
+        self.with(|terms| {
+            terms.lease = Some(lease.clone());
+            Ok(())
+        })
+    }
+
     /// Has the hub run one of its mutators. The edits are then only a prediction, which is shown
     /// until the outcome. Its conditions are sent with the call.
     pub fn calling(self, mutator: &str, arguments: &(impl Serialize + ?Sized)) -> Self {
@@ -69,9 +80,12 @@ impl<'a> SaveBuilder<'a> {
         Ok(Save(self.room.edit(self.terms?, SystemTime::now(), edit)?))
     }
 
-    /// Makes it with no edits, as for a call without a prediction.
+    /// Makes it with no edits of its own, as for a call that only [its mutator](crate::ClientBuilder::mutators) predicts.
     pub fn submit(self) -> Result<Save, Error> {
-        self.edit(|_| Ok(()))
+        match self.mutators {
+            Some(rules) => Ok(Save(self.room.predict(rules, self.terms?, SystemTime::now())?)),
+            None => self.edit(|_| Ok(())),
+        }
     }
 
     /// Keeps the work as a draft, neither shown nor sent, and waits until that is on the local

@@ -1,32 +1,24 @@
 //! Running a link's work on blobs, and collecting those that no cell names.
 
 use std::collections::HashSet;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use syncline_replica::store::Edition;
-use syncline_replica::{Authority, BlobResult, BlobTask, BlobWork};
+use syncline_replica::{BlobResult, BlobTask, BlobWork};
 
 use super::shared::{Seat, Shared};
 use crate::store::{HubStore, StorageError};
 
 const COLLECTION_INTERVAL: Duration = Duration::from_secs(3600);
 
-pub(super) async fn serve<E>(seat: &Seat) -> Result<Infallible, E> {
-    loop {
-        let task = seat.wait(Authority::poll_blob_task).await;
-        // Boxed, since most links never come here.
-        Box::pin(async {
-            let result = run(&seat.shared, &task).await;
-            if let Err(error) = &result {
-                tracing::error!(room = %task.room, %error, "cannot read or write a blob");
-                seat.shared.metrics.storage_failures.inc();
-            }
-            seat.with(|authority, id| authority.blob_done(id, task, result, Instant::now()));
-        })
-        .await
+pub(super) async fn serve(seat: &Seat, task: BlobTask) {
+    let result = run(&seat.shared, &task).await;
+    if let Err(error) = &result {
+        tracing::error!(room = %task.room, %error, "cannot read or write a blob");
+        seat.shared.metrics.storage_failures.inc();
     }
+    seat.with(|authority, id| authority.blob_done(id, task, result, Instant::now()));
 }
 
 async fn run(

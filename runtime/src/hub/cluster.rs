@@ -99,12 +99,13 @@ impl Cluster {
 
     async fn exchange_notices(&self) -> Infallible {
         let next = || self.writer.notice.take().boxed();
-        let take = |Notice { rooms, presence, anything }| {
+        let take = |Notice { rooms, presence, anything }: Notice| {
             self.shared.with(|authority| {
                 rooms.iter().for_each(|room| authority.hint(room));
                 presence.iter().for_each(|room| authority.hint_presence(room));
                 anything.then(|| authority.hint_all());
-            })
+            });
+            self.shared.consumers.hint(&rooms);
         };
         loop {
             let Err(error) = self.store.exchange_notices(&next, &take).await;

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -10,14 +10,14 @@ use syncline_replica::{Authority, Encoding, LinkError, Outgoing, Transmit};
 use syncline_transport::signaling::SignalingServer;
 use syncline_transport::{FrameSink, FrameSource, Transport, TransportError};
 use syncline_wire::RoomName;
-use syncline_wire::native::{Token, TokenFault};
 use tokio::time::{sleep, timeout};
 
+use super::errands;
 use super::purpose::Role;
 use super::shared::{Peer, Seat, Shared};
 
 /// How long a closing link has to take its last frames.
-const GRACE: Duration = Duration::from_secs(5);
+pub(super) const GRACE: Duration = Duration::from_secs(5);
 
 /// How long the peer has to read the reason. Dropping a socket with unread input resets it, which
 /// can discard what was sent last.
@@ -39,9 +39,14 @@ impl From<TransportError> for Ending {
 }
 
 pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, peer: Peer) {
-    if let (Role::Signaling(session), Some(server)) = (peer.role.clone(), shared.signaling.clone())
+    if let (Role::Signaling(session), Some(server)) =
+        (peer.role.clone(), shared.web.signaling.clone())
     {
-        return Box::pin(signal(shared.seat(peer), server, session, transport)).await;
+        let seat = shared.seat(peer);
+        return tokio::select! {
+            () = Box::pin(signal(&seat, server, session, transport)) => {}
+            never = errands::run(&seat) => match never {}
+        };
     }
     let (mut sink, mut source) = transport.split();
     let seat = shared.seat(peer);
@@ -49,7 +54,7 @@ pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, peer: 
     let duties = [
         read(&seat, &mut source).boxed(),
         write(&seat, &mut sink).boxed(),
-        super::blobs::serve(&seat).boxed(),
+        errands::run(&seat).map(Ok).boxed(),
         enforce_grace(&seat).boxed(),
     ];
     let Err(ending) = FuturesUnordered::from_iter(duties).next().await.expect("there are four");
@@ -77,14 +82,14 @@ pub(super) async fn serve(shared: Arc<Shared>, transport: impl Transport, peer: 
 }
 
 /// The hub only decides whether the peer may be there.
-async fn signal(seat: Seat, server: SignalingServer, session: RoomName, transport: impl Transport) {
-    let next = |authority: &mut Authority, id| {
-        let is_decided = authority.is_let_in(id) || authority.is_closing(id);
-        authority.poll_token(id).map(Some).or(is_decided.then_some(None))
-    };
-    while let Some(token) = seat.wait(next).await {
-        check(&seat, token).await;
-    }
+async fn signal(
+    seat: &Seat,
+    server: SignalingServer,
+    session: RoomName,
+    transport: impl Transport,
+) {
+    seat.wait(|authority, id| (authority.is_let_in(id) || authority.is_closing(id)).then_some(()))
+        .await;
     let evicted = seat.wait(|authority, id| match authority.poll_transmit(id)? {
         Transmit::Close(reason) => Some(reason.to_string()),
         Transmit::Frame(..) => None,
@@ -103,13 +108,7 @@ async fn signal(seat: Seat, server: SignalingServer, session: RoomName, transpor
 async fn read(seat: &Seat, source: &mut impl FrameSource) -> Result<Infallible, Ending> {
     let mut decoder = None;
     loop {
-        let next = |authority: &mut Authority, id| {
-            authority.poll_token(id).map(Some).or(authority.wants_input(id).then_some(None))
-        };
-        if let Some(token) = seat.wait(next).await {
-            check(seat, token).await;
-            continue;
-        }
+        seat.wait(|authority, id| authority.wants_input(id).then_some(())).await;
         let Some(frame) = source.advance().await? else {
             seat.with(|authority, id| authority.receiving(id, Instant::now()));
             continue;
@@ -127,22 +126,6 @@ async fn read(seat: &Seat, source: &mut impl FrameSource) -> Result<Infallible, 
             seat.shared.workers.run_unless(is_quick, move || (own.decode(frame), Some(own))).await;
         seat.with(|authority, id| authority.receive_decoded(id, decoded, Instant::now()));
     }
-}
-
-async fn check(seat: &Seat, token: Token) {
-    let Shared { authenticator, timing, to_timer, .. } = &*seat.shared;
-    let verdict = match authenticator {
-        Some(authenticator) => {
-            timeout(timing.handshake / 2, authenticator.authenticate(&token)).await.ok()
-        }
-        None => None,
-    };
-    let verdict = verdict.unwrap_or(Err(TokenFault::Unchecked));
-    if let Ok(access) = &verdict {
-        tracing::debug!(principal = access.principal.as_str(), "a token is sound");
-    }
-    seat.with(|authority, id| authority.checked(id, verdict, Instant::now(), SystemTime::now()));
-    to_timer.notify_one();
 }
 
 async fn write(seat: &Seat, sink: &mut impl FrameSink) -> Result<Infallible, Ending> {

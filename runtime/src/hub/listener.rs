@@ -91,13 +91,10 @@ impl Door {
             let purpose = (!is_websocket).then(|| purpose.clone());
             Arc::clone(&shared).spawn_connection(async move {
                 // Boxed, so that a link does not carry the memory of its opening for life.
-                let opening =
-                    Box::pin(timeout(shared.timing.handshake, open(&shared, socket, tls, purpose)));
-                match opening.await {
-                    Ok(Ok(Some((transport, peer)))) => link::serve(shared, transport, peer).await,
-                    Ok(Ok(None)) => {}
-                    Ok(Err(error)) => tracing::debug!(%error, "a connection failed to open"),
-                    Err(_) => tracing::debug!("a connection did not open in time"),
+                match Box::pin(open(&shared, socket, tls, purpose)).await {
+                    Ok(Some((transport, peer))) => link::serve(shared, transport, peer).await,
+                    Ok(None) => {}
+                    Err(error) => tracing::debug!(%error, "a connection failed to open"),
                 }
                 drop(place);
             });
@@ -105,7 +102,7 @@ impl Door {
     }
 }
 
-/// Gives no link for a request that is only HTTP.
+/// Gives no link for a connection that stays with HTTP.
 async fn open(
     shared: &Arc<Shared>,
     mut socket: Socket,
@@ -113,7 +110,8 @@ async fn open(
     purpose: Option<Purpose>,
 ) -> Result<Option<(AnyTransport, Peer)>, TransportError> {
     if let Some(tls) = tls {
-        socket = tls.accept(socket).await?;
+        let late = |_| TransportError::Failed("TLS did not open in time".into());
+        socket = timeout(shared.timing.handshake, tls.accept(socket)).await.map_err(late)??;
     }
     let Some(purpose) = purpose else { return http::serve(shared, socket).await };
     let framed = Framed::new(socket, shared.limits.frame_bytes);

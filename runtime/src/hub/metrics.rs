@@ -5,10 +5,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use syncline_replica::Counts;
+
+use super::delivery::Consumers;
 
 /// How long a failed commit counts against the hub's health, unless a later one succeeds. A hub that
 /// was taken out of service makes no more commits, so this must end by itself.
@@ -75,7 +78,7 @@ impl Metrics {
             || self.failed_at.lock().is_some_and(|failed_at| failed_at.elapsed() < AILING)
     }
 
-    pub(super) fn render(&self, counts: Counts) -> String {
+    pub(super) fn render(&self, counts: Counts, consumers: &Consumers) -> String {
         let mut registry = Registry::with_prefix("syncline");
         for (name, help, value) in [
             ("connections", "Open links", counts.links),
@@ -101,9 +104,39 @@ impl Metrics {
             registry.register(name, help, ConstCounter::new(value));
         }
         registry.register("commit_seconds", "The time of each commit", self.commit_seconds.clone());
+        register_consumers(&mut registry, consumers);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry)
             .expect("a string takes it all");
         text
     }
+}
+
+fn register_consumers(registry: &mut Registry, consumers: &Consumers) {
+    type Each<M> = Family<[(&'static str, String); 1], M>;
+    let ([delivered, failures, gaps], [rooms, lag]): ([Each<Counter>; 3], [Each<Gauge>; 2]) =
+        Default::default();
+    for consumer in consumers.all() {
+        let (label, (behind, since)) =
+            ([("consumer", consumer.name.clone())], *consumer.backlog.lock());
+        for (all, own) in [
+            (&delivered, &consumer.delivered),
+            (&failures, &consumer.failures),
+            (&gaps, &consumer.gaps),
+        ] {
+            all.get_or_create(&label).inc_by(own.get());
+        }
+        rooms.get_or_create(&label).set(behind as i64);
+        lag.get_or_create(&label)
+            .set(since.map_or(0, |since| since.elapsed().as_secs().cast_signed()));
+    }
+    registry.register("webhook_saves", "Saves that a webhook or a stream has taken", delivered);
+    registry.register("webhook_failures", "Deliveries that it has not taken", failures);
+    registry.register("webhook_gaps", "Times that it was told of saves that it has missed", gaps);
+    registry.register("webhook_rooms_behind", "Rooms with saves that it has yet to take", rooms);
+    registry.register(
+        "webhook_lag_seconds",
+        "The longest that one of those has got no further",
+        lag,
+    );
 }

@@ -75,11 +75,6 @@ pub(super) fn check(headers: &HeaderMap, sites: &[Site]) -> Result<(), Refusal> 
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text(header::HOST).and_then(|host| host.parse::<Authority>().ok());
     let (host, origin) = (host.as_ref().map_or("", Authority::host), text(header::ORIGIN));
-    let is_local_page = |origin: &str| {
-        origin
-            .parse::<Uri>()
-            .is_ok_and(|uri| uri.scheme().is_some() && uri.host().is_some_and(is_loopback))
-    };
     let direct = match headers.keys().find(|name| is_forwarding(name)) {
         Some(name) => Err(Refusal::Forwarded(name.clone())),
         None if !is_loopback(host) => Err(Refusal::Host),
@@ -97,6 +92,24 @@ pub(super) fn check(headers: &HeaderMap, sites: &[Site]) -> Result<(), Refusal> 
         true => Ok(()),
         false => Err(Refusal::OtherSite(header::ORIGIN)),
     }
+}
+
+/// A page sends no `Origin` for what it embeds, such as an image, but a browser says whose page it is.
+pub(super) fn check_embedding(headers: &HeaderMap) -> Result<(), Refusal> {
+    let is_foreign =
+        headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none");
+    let is_local =
+        headers.get(header::REFERER).is_some_and(|page| page.to_str().is_ok_and(is_local_page));
+    if is_foreign && !is_local && !headers.contains_key(header::ORIGIN) {
+        Err(Refusal::Origin)
+    } else {
+        Ok(())
+    }
+}
+
+fn is_local_page(page: &str) -> bool {
+    page.parse::<Uri>()
+        .is_ok_and(|uri| uri.scheme().is_some() && uri.host().is_some_and(is_loopback))
 }
 
 fn is_forwarding(name: &HeaderName) -> bool {

@@ -16,6 +16,8 @@ pub(super) enum Role {
     #[default]
     Native,
     Plain(PlainTerms),
+    /// It has no frames.
+    Direct,
     /// A session has the name of the room whose writers may join it.
     Signaling(RoomName),
 }

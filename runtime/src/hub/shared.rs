@@ -6,14 +6,16 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use futures_util::FutureExt;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use syncline_replica::{
-    Authority, Credential, HubWork, Job, JobResult, Limits, LinkId, Principal, Timing,
+    Authority, Credential, HubWork, Job, JobResult, Limits, LinkId, Principal, Rules, Timing,
 };
 use syncline_transport::signaling::SignalingServer;
 use syncline_wire::RoomName;
 use tokio::sync::Notify;
 
+use super::delivery::Consumers;
+use super::http::Files;
 use super::metrics::Metrics;
 use super::origin::Site;
 use super::pins::Pins;
@@ -26,10 +28,11 @@ pub(super) struct Shared {
     state: Mutex<State>,
     pub(super) limits: Limits,
     pub(super) timing: Timing,
-    pub(super) authenticator: Option<Box<dyn Authenticator>>,
-    /// Those of a proxy that checks who gets in.
-    pub(super) sites: Vec<Site>,
-    pub(super) signaling: Option<SignalingServer>,
+    pub(super) authenticator: Option<RwLock<Arc<dyn Authenticator>>>,
+    /// The same as the machine's, for the rights of tokens.
+    pub(super) rules: RwLock<Rules>,
+    pub(super) web: Web,
+    pub(super) consumers: Consumers,
     pub(super) blobs: Option<Arc<dyn BlobStore>>,
     pub(super) pins: Pins,
     pub(super) workers: Workers,
@@ -41,6 +44,14 @@ pub(super) struct Shared {
     draining: Notify,
     /// The message of the panic that has stopped the hub, if one has.
     panic: OnceLock<String>,
+}
+
+/// What a hub serves over HTTP, beside its own routes.
+pub(super) struct Web {
+    /// Those of a proxy that checks who gets in.
+    pub(super) sites: Vec<Site>,
+    pub(super) signaling: Option<SignalingServer>,
+    pub(super) files: Option<Files>,
 }
 
 struct State {
@@ -65,10 +76,9 @@ pub(super) struct Seat {
 impl Shared {
     pub(super) fn new(
         authority: Authority,
-        (limits, timing): (Limits, Timing),
-        authenticator: Option<Box<dyn Authenticator>>,
-        sites: Vec<Site>,
-        signaling: Option<SignalingServer>,
+        (limits, timing, rules): (Limits, Timing, Rules),
+        authenticator: Option<Arc<dyn Authenticator>>,
+        web: Web,
         blobs: Option<Arc<dyn BlobStore>>,
     ) -> Self {
         let [to_disk, to_timer, draining] = Default::default();
@@ -76,9 +86,10 @@ impl Shared {
             state: Mutex::new(State { authority, links: HashMap::new(), is_draining: false }),
             limits,
             timing,
-            authenticator,
-            sites,
-            signaling,
+            authenticator: authenticator.map(RwLock::new),
+            rules: RwLock::new(rules),
+            web,
+            consumers: Consumers::default(),
             blobs,
             pins: Pins::default(),
             workers: Workers::default(),
@@ -103,7 +114,7 @@ impl Shared {
     pub(super) fn ailment(&self) -> Option<&'static str> {
         let panicked = (self.panic().is_some() || self.metrics.has_panicked())
             .then_some("a task has panicked");
-        let draining = self.state.lock().is_draining.then_some("draining");
+        let draining = self.is_draining().then_some("draining");
         panicked.or(draining).or(self.metrics.is_storage_failing().then_some("storage is failing"))
     }
 
@@ -156,6 +167,8 @@ impl Shared {
         self.with(|authority| {
             rooms.iter().for_each(|room| authority.committed(room, result.clone()))
         });
+        // A commit that has failed may be on disk all the same.
+        self.consumers.hint(rooms);
     }
 
     /// Closes every link, so that replicas go to another hub, and fails the health check for good.
@@ -189,6 +202,7 @@ impl Shared {
         let mut state = self.state.lock();
         let id = match peer.role {
             Role::Native => state.authority.connected(peer.credential, Instant::now()),
+            Role::Direct => state.authority.connected_direct(peer.credential, Instant::now()),
             Role::Plain(terms) => {
                 state.authority.connected_plain(peer.credential, terms, Instant::now())
             }
@@ -208,9 +222,13 @@ impl Shared {
         self.to_disk.notify_one();
     }
 
+    pub(super) fn is_draining(&self) -> bool {
+        self.state.lock().is_draining
+    }
+
     pub(super) async fn until_draining(&self) {
         let draining = self.draining.notified();
-        if !self.state.lock().is_draining {
+        if !self.is_draining() {
             draining.await;
         }
     }

@@ -27,8 +27,8 @@ use async_trait::async_trait;
 use deadpool::managed::Pool;
 use futures_util::future::BoxFuture;
 use syncline_replica::store::{Edition, Meeting};
-use syncline_wire::RoomName;
 use syncline_wire::native::Presence;
+use syncline_wire::{Epoch, RoomName};
 use tokio::sync::Semaphore;
 
 use self::address::Address;
@@ -119,6 +119,10 @@ impl HubStore for Postgres {
 
     async fn rooms(&self) -> Result<Vec<RoomName>, StorageError> {
         Ok(self.rooms_since(0).await?.0)
+    }
+
+    async fn epochs(&self) -> Result<Vec<(RoomName, Epoch)>, StorageError> {
+        self.read_epochs().await
     }
 
     fn blobs(&self) -> Option<Arc<dyn BlobStore>> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use syncline_replica::store::sqlite::SqliteHubReader;
-use syncline_wire::RoomName;
+use syncline_wire::{Epoch, RoomName};
 use tokio::sync::Semaphore;
 
 use super::{
@@ -116,6 +116,10 @@ impl HubStore for Sqlite<SqliteHubStore> {
 
     async fn rooms(&self) -> Result<Vec<RoomName>, StorageError> {
         self.run(SqliteHubStore::rooms).await
+    }
+
+    async fn epochs(&self) -> Result<Vec<(RoomName, Epoch)>, StorageError> {
+        self.run(SqliteHubStore::epochs).await
     }
 
     fn blobs(&self) -> Option<Arc<dyn BlobStore>> {

@@ -73,6 +73,34 @@ impl World {
         Hub::start(&self.path("hub"), "127.0.0.1:0")
     }
 
+    /// Writes a file, and gives its path.
+    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+        self.path(name).to_str().unwrap().into()
+    }
+
+    /// Runs a command that needs no replica.
+    pub fn run(&self, args: &[&str]) -> Run {
+        Process(syncline(Build::Current).current_dir(&self.folder).args(args).spawn().unwrap())
+            .finish()
+    }
+
+    /// Makes a file of keys, unless there is one, and gives its path.
+    pub fn keys(&self) -> String {
+        self.run(&["keygen", "keys.json"]);
+        self.path("keys.json").to_str().unwrap().into()
+    }
+
+    /// `options` are those after `--subject`, with spaces between them.
+    pub fn token(&self, options: &str) -> String {
+        let run = self.run(&Vec::from_iter(
+            ["token", "--keys", "keys.json", "--subject"].into_iter().chain(options.split(' ')),
+        ));
+        run.expect(0, "");
+        run.out.trim().into()
+    }
+
     pub fn replica(&self, name: &str) -> Replica {
         Replica { folder: self.path(name), options: Vec::new(), build: Build::Current }
     }
@@ -98,9 +126,13 @@ impl Process {
         self.0.stdin.as_mut().unwrap().write_all(input).unwrap();
     }
 
-    pub fn terminate(mut self) -> Run {
-        let kill = format!("kill -TERM {}", self.0.id());
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.0.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    pub fn terminate(mut self) -> Run {
+        self.signal("TERM");
         self.0.wait().unwrap();
         self.finish()
     }
@@ -158,6 +190,12 @@ impl Hub {
             build: if build == Build::Cramped { Build::Current } else { build },
             options: options.iter().map(|&option| option.into()).collect(),
         })
+    }
+
+    /// Sends SIGHUP, and waits until its log has these words.
+    pub fn reload(&mut self, words: &str) {
+        self.process.signal("HUP");
+        self.process.complaints().find(|line| line.contains(words)).unwrap();
     }
 
     /// Kills it with SIGKILL, and starts it again on the same port.

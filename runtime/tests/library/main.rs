@@ -2,6 +2,7 @@
 
 mod admissions;
 mod attachments;
+mod backend;
 mod basics;
 mod blobs;
 mod closures;

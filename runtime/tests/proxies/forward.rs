@@ -130,15 +130,15 @@ async fn loopback_and_no_proxy_go_around_the_proxy() {
 #[test]
 fn a_bad_address_and_the_help_show_no_password() {
     let folder = TempDir::new().unwrap();
-    for hub in ["https://ada:secret@localhost", "ws://ada:secret,secret@localhost"] {
+    for hub in ["https://ada:hunter2@localhost", "ws://ada:hunter2,hunter2@localhost"] {
         fails(&mut put(hub, "token", &folder), "bad address");
     }
     let help = syncline(folder.path())
-        .env("SYNCLINE_HUB", "ws://ada:secret@localhost")
+        .env("SYNCLINE_HUB", "ws://ada:hunter2@localhost")
         .arg("--help")
         .output();
     let help = String::from_utf8(help.unwrap().stdout).unwrap();
-    assert!(help.contains("SYNCLINE_HUB") && !help.contains("secret"), "{help}");
+    assert!(help.contains("SYNCLINE_HUB") && !help.contains("hunter2"), "{help}");
 }
 
 #[tokio::test]

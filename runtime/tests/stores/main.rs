@@ -1,6 +1,7 @@
 //! Both stores of a hub, and hubs that share PostgreSQL. The tests that start a server are ignored by default.
 #![cfg(unix)]
 
+mod backend;
 mod failover;
 #[path = "../cli/harness.rs"]
 #[expect(dead_code, reason = "the command's own tests use the rest")]
@@ -14,3 +15,6 @@ mod standby;
 mod suite;
 mod two_hubs;
 mod urls;
+#[path = "../cli/web.rs"]
+#[expect(dead_code, reason = "the same")]
+mod web;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use futures_util::future::{AbortHandle, Abortable};
 use js_sys::{Function, Promise, Uint8Array};
 use serde::Serialize;
-use syncline_replica::engine::{Effects, Engine, Platform};
+use syncline_replica::engine::{Effects, Engine, Inputs, Platform};
 use syncline_replica::store::HeldRoom;
 use syncline_replica::{Outcome, Replica, Status};
 use wasm_bindgen::prelude::*;
@@ -16,6 +16,7 @@ use web_time::Instant;
 
 use crate::driver::{self, Alarm};
 use crate::error::Fault;
+use crate::forecast::ForecastCore;
 use crate::js::{Driver, from_json, to_json};
 use crate::options::Options;
 use crate::query::WiredQuery;
@@ -27,6 +28,7 @@ use crate::watches::Watches;
 #[wasm_bindgen]
 pub struct Core {
     responder: Rc<Responder>,
+    inputs: Inputs,
     watches: Rc<Watches>,
     alarm: Alarm,
     running: Rc<RefCell<BTreeMap<u32, AbortHandle>>>,
@@ -83,7 +85,10 @@ impl Core {
             Engine::new(Replica::new(config, random, held), platform, Instant::now());
         let (responder, (watches, alarm, running)) =
             (Rc::new(Responder::new(engine, &effects.inputs())), Default::default());
-        Ok((Self { responder, watches, alarm, running, blob_limit }, effects))
+        Ok((
+            Self { responder, inputs: effects.inputs(), watches, alarm, running, blob_limit },
+            effects,
+        ))
     }
 
     /// The time that the driver was to wait for has come.
@@ -135,6 +140,11 @@ impl Core {
     /// Stops carrying one out.
     pub fn cancel(&self, id: u32) {
         self.running.borrow().get(&id).into_iter().for_each(AbortHandle::abort);
+    }
+
+    /// A room whose calls of these mutators are to be predicted again, if there is one.
+    pub fn forecast(&self, mutators: Vec<String>) -> Option<ForecastCore> {
+        ForecastCore::poll(&self.inputs, &mutators)
     }
 
     /// What each watch has yet to be told.

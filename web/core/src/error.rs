@@ -3,51 +3,41 @@
 use std::fmt::Display;
 
 use serde::Serialize;
-use syncline_replica::EditError;
 use syncline_replica::engine::CallError;
 use syncline_replica::store::StorageError;
+use syncline_replica::{EditError, binding};
 use syncline_wire::NameError;
 use syncline_wire::native::ReasonCode;
 use wasm_bindgen::JsValue;
 
 #[derive(Debug, Serialize)]
-pub struct Fault {
-    code: &'static str,
-    message: String,
-}
+pub struct Fault(binding::Fault);
 
 impl Fault {
     pub fn new(code: &'static str, message: impl Display) -> Self {
-        Self { code, message: message.to_string() }
+        Self(binding::Fault::new(code, message))
     }
 
     pub fn invalid(message: impl Display) -> Self {
-        Self::new("invalid_argument", message)
+        Self(binding::Fault::invalid(message))
     }
 }
 
 impl From<Fault> for JsValue {
-    fn from(Fault { code, message }: Fault) -> Self {
-        crate::js::new_error(code, &message)
+    fn from(Fault(fault): Fault) -> Self {
+        crate::js::new_error(fault.code, &fault.message)
+    }
+}
+
+impl From<binding::Fault> for Fault {
+    fn from(fault: binding::Fault) -> Self {
+        Self(fault)
     }
 }
 
 impl From<EditError> for Fault {
     fn from(error: EditError) -> Self {
-        use EditError::*;
-        let code = match error {
-            Key(_) | Value(_) | IdleUndoManager | NoSuchSelection(_) => "invalid_argument",
-            WrongKind { .. } => "wrong_kind",
-            TooLarge { .. } | PresenceTooLarge { .. } => "too_large",
-            QueueFull { .. } => "queue_full",
-            NoSuchDraft(_) | NoSuchSave(_) | NoSuchCell(_) | NoSuchArchive(_) => "not_found",
-            NeedsDraft { .. } | Gone(_) => "gone",
-            Nested(_) => "transaction",
-            Unreadable(_) => "storage",
-            NotOpen(_) => "closed",
-            _ => "bad_edit",
-        };
-        Self::new(code, error)
+        Self(error.into())
     }
 }
 
@@ -78,6 +68,6 @@ impl From<StorageError> for Fault {
 
 impl From<NameError> for Fault {
     fn from(error: NameError) -> Self {
-        Self::invalid(format_args!("bad name: {error}"))
+        Self(error.into())
     }
 }

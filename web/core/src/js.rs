@@ -95,9 +95,5 @@ pub fn to_js(value: &(impl Serialize + ?Sized)) -> JsValue {
 }
 
 pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Fault> {
-    serde_json::from_str(json).map_err(|error| {
-        // The caller has never seen that JSON.
-        let (message, place) = (error.to_string(), format!(" at line 1 column {}", error.column()));
-        Fault::invalid(message.trim_end_matches(&place))
-    })
+    Ok(syncline_replica::binding::from_json(json)?)
 }

@@ -10,6 +10,7 @@ mod blobs;
 mod core;
 mod driver;
 mod error;
+mod forecast;
 mod js;
 mod link;
 #[cfg(target_arch = "wasm32")]
@@ -21,6 +22,5 @@ mod records;
 mod reports;
 mod requests;
 mod room;
-mod spans;
 mod undo;
 mod watches;

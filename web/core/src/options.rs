@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use syncline_replica::engine::Room;
 use syncline_replica::{ReplicaConfig, Terms, Ticket};
-use syncline_wire::native::Json;
-use syncline_wire::{IdempotencyKey, MutatorName};
+use syncline_wire::native::{Json, Lease};
+use syncline_wire::{IdempotencyKey, MutatorName, RoomName};
 
 use crate::error::Fault;
 
@@ -70,6 +70,7 @@ pub struct SaveOptions {
     call: Option<(MutatorName, Json)>,
     idempotency_key: Option<IdempotencyKey>,
     expires_in: Option<f64>,
+    lease: Option<(RoomName, u64)>,
     /// Saves that were made here, and those that only this tab's host has.
     #[serde(default)]
     after: Vec<Ticket>,
@@ -83,6 +84,7 @@ impl SaveOptions {
         (terms.call, terms.idempotency_key, terms.after) =
             (self.call, self.idempotency_key, self.after);
         terms.expires_in = self.expires_in.map(|time| duration("expiresIn", time)).transpose()?;
+        terms.lease = self.lease.map(|(name, fence)| Lease::new(name, fence, 0));
         for ticket in self.after_at_host {
             terms.after.push(room.share(|replica, name| replica.name_at_host(name, ticket))?);
         }

@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use serde::Serialize;
+use syncline_replica::binding::{Span, spans_of};
 use syncline_replica::{DocumentPatch, JsonValue, Patch, RichPatch, SequenceEdit};
 use syncline_wire::native::Json;
-
-use crate::spans::{self, Span};
 
 /// Each row is a member that some patches have.
 macro_rules! shown_patch {
@@ -78,7 +77,7 @@ fn in_rich_text(patch: &RichPatch) -> Option<ShownPatch> {
         }
         _ => return None,
     };
-    Some(ShownPatch { spans: Some(spans::shown(patch.content())), ..shown })
+    Some(ShownPatch { spans: Some(spans_of(patch.content())), ..shown })
 }
 
 fn in_document(patch: DocumentPatch) -> Option<ShownPatch> {

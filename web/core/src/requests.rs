@@ -8,13 +8,14 @@ use std::task::{Poll, Waker};
 
 use futures_util::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
-use syncline_replica::engine::{Engine, Inputs, Room, Transfer};
+use syncline_replica::engine::{CallError, Engine, Inputs, Room, Transfer};
 use syncline_replica::{EditError, Principal, Ticket};
-use syncline_wire::native::{Blob, Json, Operation};
+use syncline_wire::native::{Blob, Json, Operation, Reply};
 use syncline_wire::{Epoch, RoomName};
 use web_time::Instant;
 
 use crate::error::Fault;
+use crate::forecast;
 use crate::js::{from_json, to_json};
 
 mod shown;
@@ -125,6 +126,16 @@ impl Responder {
             ("hubInfo", _) => return answer(shown::hub_info(&engine.replica().hub_info())),
             ("collectBlobs", _) => return answer(engine.collect_blobs().await?),
             ("admissions", _) => return answer(engine.admissions().await?.admissions),
+            ("invitations", _) => return answer(engine.invitations().await?),
+            ("lookUp", _) => {
+                return answer(match engine.look_up(&request.request_id).await {
+                    Err(CallError::Refused(reason)) if reason.code.uses_key() => {
+                        Reply::Refused(reason)
+                    }
+                    reply => reply?,
+                });
+            }
+            ("who", _) => return Ok(forecast::who(&engine.replica().caller())),
             ("operate", _) => {
                 return answer(
                     engine.operate(&request.request_id, needed(request.operation)?).await?,

@@ -7,17 +7,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use syncline_replica::engine::{Detail, OpenEdit, Room};
-use syncline_replica::{
-    DocumentEdit, Edit, EditError, Replica, RichEdit, Terms, Transaction, Unit,
-};
-use syncline_wire::Key;
+use syncline_replica::{Replica, Terms, Transaction, binding};
 use wasm_bindgen::prelude::*;
 use web_time::SystemTime;
 
 use crate::error::Fault;
 use crate::js::from_json;
 use crate::options::SaveOptions;
-use crate::spans;
 use crate::undo::UndoCore;
 use crate::watches::Watches;
 
@@ -30,32 +26,16 @@ pub struct RoomCore {
     blob_limit: u64,
 }
 
-/// A position in Unicode scalars. Where there is no such text, the edit finds what is wrong.
-pub fn scalars(room: &Room, key: &str, path: Option<&str>, pos: usize) -> Result<usize, Fault> {
-    match room.read(|room| room.convert((key, path), pos, [Unit::Utf16, Unit::Scalar])) {
-        Some(Err(cause)) => Err(EditError::Refused { key: key.parse()?, cause }.into()),
-        Some(Ok(pos)) => Ok(pos),
-        None => Ok(pos),
-    }
-}
-
-fn rich(key: Key, path: Option<String>, edit: RichEdit) -> Edit {
-    match path {
-        Some(path) => Edit::Document { key, path, edit: DocumentEdit::Rich(edit) },
-        None => Edit::Rich { key, edit },
-    }
-}
-
 impl RoomCore {
     pub fn new(room: Room, watches: &Rc<Watches>, blob_limit: u64) -> Self {
         Self { room, open: RefCell::default(), watches: Rc::clone(watches), blob_limit }
     }
 
-    fn edit(
+    fn edit<T, E: Into<Fault>>(
         &self,
-        edit: impl FnOnce(&mut Transaction<'_>) -> Result<(), EditError>,
-    ) -> Result<(), Fault> {
-        Ok(self.open.borrow_mut().as_mut().ok_or_else(no_transaction)?.edit(edit)?)
+        edit: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, Fault> {
+        self.open.borrow_mut().as_mut().ok_or_else(no_transaction)?.edit(edit).map_err(Into::into)
     }
 }
 
@@ -91,17 +71,7 @@ impl RoomCore {
         count: usize,
         text: String,
     ) -> Result<(), Fault> {
-        let scalars = |pos| scalars(&self.room, key, path.as_deref(), pos);
-        let (end, pos) = (pos.saturating_add(count), scalars(pos)?);
-        let (key, delete) = (key.parse()?, if count > 0 { scalars(end)? - pos } else { 0 });
-        let edit = match path {
-            path if is_rich => rich(key, path, RichEdit::Splice { pos, delete, text }),
-            Some(path) => {
-                Edit::Document { key, path, edit: DocumentEdit::Splice { pos, delete, text } }
-            }
-            None => Edit::Splice { key, pos, delete, text },
-        };
-        self.edit(|tx| tx.apply(edit))
+        self.edit(|tx| binding::splice(tx, (key, path.as_deref()), is_rich, [pos, count], text))
     }
 
     /// Replaces a range of a rich text, in Unicode scalars, with spans.
@@ -113,12 +83,15 @@ impl RoomCore {
         delete: usize,
         spans: &str,
     ) -> Result<(), Fault> {
-        let edit = rich(
-            key.parse()?,
-            path,
-            RichEdit::Replace { pos, delete, content: spans::read(spans)? },
-        );
-        self.edit(|tx| tx.apply(edit))
+        self.edit(|tx| binding::replace(tx, (key, path.as_deref()), [pos, delete], spans))
+    }
+
+    /// Has the further edits be those of the call's mutator.
+    pub fn predict(&self) -> Result<(), Fault> {
+        self.edit(|tx| {
+            binding::predict(tx);
+            Ok::<_, Fault>(())
+        })
     }
 
     /// Empties a CRDT.
@@ -128,7 +101,7 @@ impl RoomCore {
 
     /// A position in a text, in Unicode scalars.
     pub fn scalars(&self, key: &str, path: Option<String>, pos: usize) -> Result<usize, Fault> {
-        scalars(&self.room, key, path.as_deref(), pos)
+        self.edit(|tx| binding::scalars(tx, (key, path.as_deref()), pos))
     }
 
     /// Makes the save or the draft, and gives its ticket.

@@ -12,7 +12,6 @@ use web_time::SystemTime;
 use crate::error::Fault;
 use crate::js::{from_json, to_js};
 use crate::options::duration;
-use crate::room::scalars;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -129,5 +128,16 @@ impl UndoCore {
     /// Records no more.
     pub fn stop(&self) {
         self.manager.take();
+    }
+}
+
+/// A position in Unicode scalars. Where there is no such text, the selection finds what is wrong.
+fn scalars(room: &Room, key: &str, path: Option<&str>, pos: usize) -> Result<usize, Fault> {
+    match room.read(|room| room.convert((key, path), pos, [Unit::Utf16, Unit::Scalar])) {
+        Some(Err(cause)) => {
+            Err(syncline_replica::EditError::Refused { key: key.parse()?, cause }.into())
+        }
+        Some(Ok(pos)) => Ok(pos),
+        None => Ok(pos),
     }
 }

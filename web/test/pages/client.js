@@ -1,11 +1,12 @@
 // A page that opens a client and a room when a test says so.
 
 import { Client } from "syncline";
+import { mutators } from "../support/rules.js";
 
 globalThis.Client = Client;
 
 globalThis.start = async (options) => {
-  globalThis.client = await Client.open({ store: "notes", ...options });
+  globalThis.client = await Client.open({ store: "notes", mutators, ...options });
   globalThis.room = await client.room("r");
 };
 

@@ -120,6 +120,12 @@ impl Rights {
         self.write.contains(room)
     }
 
+    /// Whether they allow all that others do.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.write.iter().all(|rooms| self.write.covers(rooms))
+            && other.read.iter().all(|rooms| self.read.covers(rooms) || self.write.covers(rooms))
+    }
+
     /// The patterns of both kinds.
     pub fn patterns(&self) -> impl Iterator<Item = &RoomPattern> {
         self.read.iter().chain(self.write.iter())

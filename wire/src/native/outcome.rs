@@ -111,7 +111,7 @@ pub enum ReasonCode {
     ForbiddenTransition,
     /// The hub has no such mutator.
     UnknownMutator,
-    /// A validator or a mutator panicked.
+    /// A validator or a mutator has a fault, or has passed a limit.
     HookFailed,
     /// The room is at its quota.
     RoomFull,
@@ -128,6 +128,10 @@ pub enum ReasonCode {
     Kept,
     /// It edits a kind of cell that the hub lacks. Only replicas say this.
     Unsupported,
+    /// It was made under a lease that another has taken since, or that has been given up.
+    Superseded,
+    /// Another holds the lease.
+    Held,
     /// A cause that this version does not know.
     #[serde(other)]
     Other,
@@ -174,6 +178,8 @@ impl ReasonCode {
                 | Lost
                 | Kept
                 | Unsupported
+                | Superseded
+                | Held
         )
     }
 
@@ -186,6 +192,8 @@ impl ReasonCode {
             | Self::Dependency
             | Self::ReusedKey
             | Self::Contested
+            | Self::Superseded
+            | Self::Held
             | Self::Lost => Refusal::Conflicted,
             Self::Expired => Refusal::Expired,
             Self::Kept => Refusal::Kept,

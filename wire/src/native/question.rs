@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Blob, Follower, Reason, Rights};
-use crate::{AdmissionId, Epoch, IdempotencyKey, RoomName, byte_string};
+use super::{Blob, Follower, Invitation, Lease, Reason, Rights, Token};
+use crate::{AdmissionId, Epoch, IdempotencyKey, RoomName, byte_string, feature};
 
 /// A request that gets one [`Reply`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +61,40 @@ pub enum Question {
         /// The most bytes wanted.
         length: u32,
     },
+    /// The invitations that the asker has made or may withdraw, and that have not expired.
+    Invitations {
+        /// Only those after this one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        after: Option<AdmissionId>,
+    },
+    /// The reply that one of the asker's operations got, or [`Reply::Unknown`].
+    LookUp {
+        /// The operation's.
+        request_id: IdempotencyKey,
+    },
+}
+
+impl Question {
+    /// The feature without which a hub would not understand it.
+    pub fn feature(&self) -> Option<&'static str> {
+        use Operation::*;
+        match self {
+            Self::Invitations { .. }
+            | Self::LookUp { .. }
+            | Self::Operate {
+                operation:
+                    Grant { .. }
+                    | Invite { .. }
+                    | Redeem { .. }
+                    | Withdraw { .. }
+                    | Acquire { .. }
+                    | Renew { .. }
+                    | Release { .. },
+                ..
+            } => Some(feature::SHARING),
+            _ => None,
+        }
+    }
 }
 
 /// A change to who is admitted. Each `revision` is the one that the asker last saw.
@@ -111,6 +145,64 @@ pub enum Operation {
     Reopen {
         /// The revision at which it was closed.
         revision: Epoch,
+    },
+    /// Approves a pending request for no more than some of what it asks.
+    Grant {
+        /// The admission.
+        id: AdmissionId,
+        /// Its revision.
+        revision: Epoch,
+        /// What it gets.
+        rights: Rights,
+    },
+    /// Makes an invitation to rooms that the asker owns.
+    Invite {
+        /// What redeems it: at least 22 characters that nobody can guess. A repetition may have
+        /// another, and gets the first.
+        #[serde(default)]
+        code: Option<Token>,
+        /// What it grants.
+        rights: Rights,
+        /// For how long it can be redeemed, in microseconds.
+        lasts_micros: u64,
+        /// By how many principals.
+        uses: u32,
+        /// For the owners, such as whom it was sent to.
+        #[serde(default)]
+        note: String,
+    },
+    /// Turns one use of an invitation into an approved admission for the asker.
+    Redeem {
+        /// The invitation's.
+        code: Token,
+    },
+    /// Ends an invitation. The admissions that have come of it stay.
+    Withdraw {
+        /// The invitation.
+        id: AdmissionId,
+    },
+    /// Takes a lease that is free or has expired.
+    Acquire {
+        /// Its name.
+        name: RoomName,
+        /// For how long, in microseconds.
+        lasts_micros: u64,
+    },
+    /// Keeps a lease for longer, unless another has taken it.
+    Renew {
+        /// Its name.
+        name: RoomName,
+        /// The holder's.
+        fence: u64,
+        /// For how long from now, in microseconds.
+        lasts_micros: u64,
+    },
+    /// Gives a lease up, unless another has taken it.
+    Release {
+        /// Its name.
+        name: RoomName,
+        /// The holder's.
+        fence: u64,
     },
 }
 
@@ -176,6 +268,22 @@ pub enum Reply {
         /// For people.
         detail: String,
     },
+    /// Some invitations, in the order of their ids.
+    Invitations {
+        /// The invitations.
+        invitations: Vec<Invitation>,
+        /// What to ask `after` for the next page, unless this is the last. A page may be empty.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        next: Option<AdmissionId>,
+    },
+    /// A new invitation is on the hub's disk.
+    Invited(Box<Invitation>),
+    /// So is an admission that has come of one.
+    Admitted(Box<Admission>),
+    /// So is a lease.
+    Leased(Lease),
+    /// The hub has recorded no operation with that id.
+    Unknown,
 }
 
 /// A request for access, and what became of it.
@@ -199,6 +307,12 @@ pub struct Admission {
     /// Who last decided on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decided_by: Option<String>,
+    /// What was asked for, if less was granted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<Rights>,
+    /// The invitation that it has come of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub invitation: Option<AdmissionId>,
 }
 
 impl Admission {
@@ -214,6 +328,8 @@ impl Admission {
             note: String::new(),
             requested_at,
             decided_by: None,
+            asked: None,
+            invitation: None,
         }
     }
 }

@@ -1,10 +1,15 @@
 //! What each operation on admissions checks and writes. Each runs as a mutator.
 
 use serde::{Deserialize, Serialize};
-use syncline_wire::native::{Admission, AdmissionState, Operation, Reason, ReasonCode, Rights};
+use syncline_wire::native::{
+    Admission, AdmissionState, Operation, Reason, ReasonCode, Reply, Rights,
+};
 use syncline_wire::{AdmissionId, Epoch, IdempotencyKey, RoomName, RoomPattern};
 
-use super::{ADMISSIONS, CLOSED, ENDED, PENDING, claim_key, fence_key, hashed, state_at};
+use super::{
+    ADMISSIONS, CLOSED, ENDED, PENDING, claim_key, fence_key, hashed_id, invitations, leases,
+    state_at,
+};
 use crate::authority::access::Caller;
 use crate::limits::{micros, micros_since_1970};
 use crate::{Denial, Expect, Limits, Mutation, Principal, Timing};
@@ -21,6 +26,14 @@ pub(crate) struct AdmissionRequest {
     pub(crate) operation: Option<Operation>,
     /// For a revocation of tokens: the latest date that the hub has seen on one, in microseconds.
     pub(crate) latest_token: u64,
+}
+
+/// What an operation has made, as its save's result has it.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Done {
+    Admission(Option<AdmissionId>),
+    Reply(Reply),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,11 +58,11 @@ pub(crate) fn is_owner(
             && patterns.all(|rooms| caller.owns(rooms) || has_claimed(rooms)))
 }
 
-fn forbidden(detail: impl Into<String>) -> Denial {
+pub(super) fn forbidden(detail: impl Into<String>) -> Denial {
     Denial::new(ReasonCode::Forbidden, detail)
 }
 
-fn check_open(room: &Mutation<'_>) -> Result<(), Denial> {
+pub(super) fn check_open(room: &Mutation<'_>) -> Result<(), Denial> {
     let detail = "the hub was restored, and admits nobody until an operator reopens it";
     room.get(CLOSED).map_or(Ok(()), |_| Err(Denial::new(ReasonCode::Closed, detail)))
 }
@@ -64,6 +77,13 @@ impl AdmissionRequest {
             Some(Operation::Refuse { .. }) => "refuse",
             Some(Operation::Revoke { .. }) => "revoke",
             Some(Operation::RevokeTokens { .. }) => "revoke_tokens",
+            Some(Operation::Grant { .. }) => "grant",
+            Some(Operation::Invite { .. }) => "invite",
+            Some(Operation::Redeem { .. }) => "redeem",
+            Some(Operation::Withdraw { .. }) => "withdraw",
+            Some(Operation::Acquire { .. }) => "acquire",
+            Some(Operation::Renew { .. }) => "renew",
+            Some(Operation::Release { .. }) => "release",
             Some(_) => "reopen",
             None => "close",
         }
@@ -77,26 +97,58 @@ impl AdmissionRequest {
         if fits { Ok(()) } else { Err(Reason::new(ReasonCode::TooLarge, detail())) }
     }
 
-    /// Returns the admission that it concerns.
+    /// What a repetition must have too. A renewal has nothing, since it can be repeated as it is, and is too
+    /// frequent to be remembered.
+    pub(crate) fn body(&self) -> Option<Vec<u8>> {
+        let mut operation = self.operation.clone();
+        match &mut operation {
+            Some(Operation::Renew { .. }) => return None,
+            Some(Operation::Invite { code, .. }) => *code = None,
+            _ => {}
+        }
+        Some(serde_json::to_vec(&operation).expect("it has only string keys"))
+    }
+
     pub(crate) fn run(
         &self,
         room: &mut Mutation<'_>,
         limits: &Limits,
         timing: &Timing,
-    ) -> Result<Option<AdmissionId>, Denial> {
+    ) -> Result<Done, Denial> {
         use AdmissionState::{Approved, Pending, Refused, Revoked};
-        let (id, revision, from, to) = match &self.operation {
-            None => return Ok(room.put(CLOSED, &()).map(|()| None)?),
-            Some(Operation::Claim { room: name }) => return self.claim(room, name).map(|()| None),
-            Some(Operation::Request { rights, note }) => {
-                return self.request(room, rights, note, limits, timing).map(Some);
-            }
-            Some(Operation::Approve { id, revision }) => (id, revision, Pending, Approved),
-            Some(Operation::Refuse { id, revision }) => (id, revision, Pending, Refused),
-            Some(Operation::Revoke { id, revision }) => (id, revision, Approved, Revoked),
-            Some(other) => return self.operate_hub(room, other).map(|()| None),
+        let (caller, nothing) = (&self.caller, |()| Done::Admission(None));
+        let Some(operation) = &self.operation else { return Ok(nothing(room.put(CLOSED, &())?)) };
+        let mut decide = |id: &AdmissionId, revision: &Epoch, states, granted| {
+            self.decide(room, (id, *revision), states, granted, timing)
+                .map(|()| Done::Admission(Some(id.clone())))
         };
-        self.decide(room, id, *revision, (from, to), timing).map(|()| Some(id.clone()))
+        match operation {
+            Operation::Approve { id, revision } => decide(id, revision, (Pending, Approved), None),
+            Operation::Grant { id, revision, rights } => {
+                decide(id, revision, (Pending, Approved), Some(rights))
+            }
+            Operation::Refuse { id, revision } => decide(id, revision, (Pending, Refused), None),
+            Operation::Revoke { id, revision } => decide(id, revision, (Approved, Revoked), None),
+            Operation::Claim { room: name } => self.claim(room, name).map(nothing),
+            Operation::Request { rights, note } => {
+                self.request(room, rights, note, limits, timing).map(|id| Done::Admission(Some(id)))
+            }
+            Operation::Invite { code, rights, lasts_micros, uses, note } => {
+                let offer =
+                    invitations::Offer { rights, lasts_micros: *lasts_micros, uses: *uses, note };
+                invitations::invite(room, caller, code.as_ref(), offer, limits).map(Done::Reply)
+            }
+            Operation::Redeem { code } => invitations::redeem(room, code).map(Done::Reply),
+            Operation::Withdraw { id } => invitations::withdraw(room, caller, id).map(nothing),
+            Operation::Acquire { name, lasts_micros } => {
+                leases::acquire(room, name, *lasts_micros).map(Done::Reply)
+            }
+            Operation::Renew { name, fence, lasts_micros } => {
+                leases::renew(room, name, *fence, *lasts_micros).map(Done::Reply)
+            }
+            Operation::Release { name, fence } => leases::release(room, name, *fence).map(nothing),
+            other => self.operate_hub(room, other).map(nothing),
+        }
     }
 
     fn claim(&self, room: &mut Mutation<'_>, name: &RoomName) -> Result<(), Denial> {
@@ -135,8 +187,7 @@ impl AdmissionRequest {
                 return Err(Denial::new(ReasonCode::RoomFull, detail));
             }
         }
-        let id = hashed(&[principal.as_str(), self.request_id.as_str()]);
-        let id: AdmissionId = id.parse().expect("hexadecimal digits");
+        let id = hashed_id(&[principal.as_str(), self.request_id.as_str()]);
         let mut admission =
             Admission::pending(id.clone(), principal.to_string(), rights.clone(), requested_at);
         admission.note = note.to_owned();
@@ -152,9 +203,9 @@ impl AdmissionRequest {
     fn decide(
         &self,
         room: &mut Mutation<'_>,
-        id: &AdmissionId,
-        revision: Epoch,
+        (id, revision): (&AdmissionId, Epoch),
         (from, to): (AdmissionState, AdmissionState),
+        granted: Option<&Rights>,
         timing: &Timing,
     ) -> Result<(), Denial> {
         let (key, me) = (format!("{ADMISSIONS}{id}"), self.caller.principal());
@@ -181,6 +232,13 @@ impl AdmissionRequest {
             return Err(Denial::new(code, format!("admission {id} is {state}, not {from}")));
         }
         room.expect(&key, Expect::Revision(revision))?;
+        if let Some(granted) = granted.filter(|granted| **granted != admission.rights) {
+            if granted.patterns().next().is_none() || !admission.rights.covers(granted) {
+                let detail = "an approval grants some of what was asked for, and nothing else";
+                return Err(Denial::new(ReasonCode::Invalid, detail));
+            }
+            admission.asked = Some(std::mem::replace(&mut admission.rights, granted.clone()));
+        }
         admission.decided_by = Some(me.to_string());
         conclude(room, admission, to)
     }

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::de::DeserializeOwned;
-use syncline_wire::native::{Admission, AdmissionState, Content, Reply, Rights, Value};
+use syncline_wire::native::{Admission, AdmissionState, Content, Invitation, Reply, Rights, Value};
 use syncline_wire::{AdmissionId, RoomName};
 use web_time::SystemTime;
 
+use super::invitations::may_withdraw;
+use super::leases::{Holding, Leases};
 use super::operations::is_owner;
-use super::{ADMISSIONS, CLOSED, FENCES, is_reserved, state_at};
+use super::{ADMISSIONS, CLOSED, FENCES, INVITATIONS, LEASES, is_reserved, state_at};
 use crate::authority::access::Caller;
 use crate::cell::{CellMap, Held};
 use crate::limits::micros_since_1970;
@@ -21,6 +23,7 @@ pub(crate) struct Registry {
     grants: HashMap<Principal, Grants>,
     /// Each principal's tokens are revoked if they were issued by then.
     fences: HashMap<Principal, u64>,
+    pub(crate) leases: Leases,
 }
 
 /// Whether a caller may write a room.
@@ -70,9 +73,19 @@ impl Registry {
         }
         let (old, mut changes) =
             (self.cells.replace(cells.clone()).unwrap_or_default(), Changes::default());
-        for held in old.diff(cells).filter_map(|(_, new)| new) {
+        for (old, new) in old.diff(cells) {
+            let Some(held) = new.or(old) else { continue };
             let key = held.key;
-            if key.as_str().starts_with(FENCES)
+            if key.as_str().starts_with(LEASES)
+                && let Some(Holding { lease, .. }) = read(held)
+            {
+                match new {
+                    Some(_) => self.leases.insert(lease.name, lease.fence),
+                    None => self.leases.remove(&lease.name),
+                };
+            } else if new.is_none() {
+                continue;
+            } else if key.as_str().starts_with(FENCES)
                 && let Some((principal, time)) = read::<(Principal, u64)>(held)
             {
                 self.fences.insert(principal.clone(), time);
@@ -138,7 +151,10 @@ impl Registry {
     ) -> bool {
         let is_granted =
             || self.grants.get(caller.principal()).is_some_and(|grants| may(&grants.all, room));
-        !is_reserved(room) && (caller.token_has(|access| may(&access.rights, room)) || is_granted())
+        match is_reserved(room) {
+            true => matches!(caller, Caller::Hub),
+            false => caller.token_has(|access| may(&access.rights, room)) || is_granted(),
+        }
     }
 
     /// A page of the admissions that `caller` has requested or may decide.
@@ -149,26 +165,55 @@ impl Registry {
         (limits, timing): (&Limits, &Timing),
         now: SystemTime,
     ) -> Reply {
-        let cells = self.cells.clone().unwrap_or_default();
-        let start = format!("{ADMISSIONS}{}", after.map_or("", AdmissionId::as_str));
-        let rest = cells.from(&start).skip_while(|held| held.key.as_str() == start);
-        let mut rest = rest.take_while(|held| held.key.as_str().starts_with(ADMISSIONS)).peekable();
-        let is_visible = |admission: &Admission| {
-            admission.principal == caller.principal().as_str()
-                || is_owner(caller, &admission.rights, |key| read(cells.get(key)?))
-        };
-        // What the caller may not see counts too, so that no page is more work than another.
-        let (mut admissions, mut bytes, mut last) = (Vec::new(), 0, None);
+        let (admissions, next) = self.page(ADMISSIONS, after, limits, |held| {
+            let mut admission = read::<Admission>(held)?;
+            (admission.revision, admission.state) =
+                (held.revision, state_at(&admission, timing, now));
+            let is_visible = admission.principal == caller.principal().as_str()
+                || is_owner(caller, &admission.rights, |key| read(self.get(key)?));
+            is_visible.then_some(admission)
+        });
+        Reply::Admissions { admissions, next, closed: self.get(CLOSED).map(|held| held.revision) }
+    }
+
+    /// A page of the invitations that `caller` may withdraw.
+    pub(crate) fn invitations(
+        &self,
+        caller: &Caller,
+        after: Option<&AdmissionId>,
+        limits: &Limits,
+        now: SystemTime,
+    ) -> Reply {
+        let (invitations, next) = self.page(INVITATIONS, after, limits, |held| {
+            let open = read::<Invitation>(held).filter(|it| it.expires_at > micros_since_1970(now));
+            open.filter(|it| may_withdraw(caller, it, |key| read(self.get(key)?)))
+        });
+        Reply::Invitations { invitations, next }
+    }
+
+    fn get(&self, key: &str) -> Option<Held<'_>> {
+        self.cells.as_ref()?.get(key)
+    }
+
+    /// What `show` makes of the cells under a prefix, and the id that the next page comes after. What it
+    /// leaves out counts too, so that no page is more work than another.
+    fn page<T>(
+        &self,
+        prefix: &str,
+        after: Option<&AdmissionId>,
+        limits: &Limits,
+        show: impl Fn(Held<'_>) -> Option<T>,
+    ) -> (Vec<T>, Option<AdmissionId>) {
+        let start = format!("{prefix}{}", after.map_or("", AdmissionId::as_str));
+        let rest = self.cells.iter().flat_map(|cells| cells.from(&start));
+        let rest = rest.skip_while(|held| held.key.as_str() == start);
+        let mut rest = rest.take_while(|held| held.key.as_str().starts_with(prefix)).peekable();
+        let (mut shown, mut bytes, mut last) = (Vec::new(), 0, None);
         while let Some(held) = rest.next_if(|_| bytes <= limits.batch_bytes) {
-            bytes += held.size;
-            let Some(mut admission) = read::<Admission>(held) else { continue };
-            last = Some(admission.id.clone());
-            let (revision, state) = (held.revision, state_at(&admission, timing, now));
-            (admission.revision, admission.state) = (revision, state);
-            admissions.extend(Some(admission).filter(is_visible));
+            (bytes, last) = (bytes + held.size, Some(held.key));
+            shown.extend(show(held));
         }
-        let closed = cells.get(CLOSED).map(|held| held.revision);
-        Reply::Admissions { admissions, next: rest.peek().and(last), closed }
+        (shown, rest.peek().and(last).and_then(|key| key.as_str()[prefix.len()..].parse().ok()))
     }
 }
 

@@ -70,7 +70,14 @@ impl Feed {
         let Subscribe { request, cursor, mut unanswered, rewind, bookmark } = subscribe;
         unanswered.sort_unstable();
         unanswered.dedup_by_key(|first| first.writer);
-        let start = Start { cursor, rewind, bookmark, unanswered: unanswered.clone(), kinds };
+        let start = Start {
+            cursor,
+            rewind,
+            bookmark,
+            unanswered: unanswered.clone(),
+            kinds,
+            reading: None,
+        };
         let place = Place::Starting(Box::new(start));
         Self {
             request,

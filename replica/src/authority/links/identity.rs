@@ -15,6 +15,9 @@ pub enum Credential {
     Trusted(Principal),
     /// The peer needs a token: this one, or on a native link one that it sends.
     Token(Option<Token>),
+    /// It is the hub's own work, which alone may use the rooms whose names start with `$`.
+    #[doc(hidden)]
+    Hub,
 }
 
 impl From<Principal> for Credential {
@@ -40,6 +43,9 @@ pub(crate) struct Identity {
     pub(crate) expires: Option<Instant>,
     /// The request whose token is being checked, and the token until it is handed out.
     pub(crate) check: Option<(u64, Option<Token>)>,
+    /// The token that was last handed out, and whether that was to check it once more.
+    pub(crate) token: Option<Token>,
+    pub(crate) is_rechecked: bool,
     pub(crate) vetting: Vetting,
     opened: Instant,
     early_parts: u8,
@@ -49,6 +55,7 @@ impl Identity {
     pub(crate) fn new(credential: Credential, opened: Instant) -> Self {
         let (caller, check) = match credential {
             Credential::Trusted(principal) => (Some(Caller::Trusted(principal)), None),
+            Credential::Hub => (Some(Caller::Hub), None),
             Credential::Token(token) => (None, token.map(|token| (0, Some(token)))),
         };
         Self {
@@ -56,6 +63,8 @@ impl Identity {
             request: 0,
             expires: None,
             check,
+            token: None,
+            is_rechecked: false,
             vetting: Vetting::New,
             opened,
             early_parts: 0,
@@ -63,12 +72,23 @@ impl Identity {
     }
 
     pub(crate) fn needs_token(&self) -> bool {
-        !matches!(self.caller, Some(Caller::Trusted(_)))
+        !matches!(self.caller, Some(Caller::Trusted(_) | Caller::Hub))
     }
 
     pub(crate) fn present(&mut self, request: u64, token: Token) {
         if self.needs_token() && request >= self.request {
-            self.check = Some((request, Some(token)));
+            (self.check, self.is_rechecked) = (Some((request, Some(token))), false);
+        }
+    }
+
+    /// The keys or the rules have changed. A check that is under way may have used the old ones.
+    pub(crate) fn check_again(&mut self) {
+        match &mut self.check {
+            Some((_, token)) => *token = token.take().or_else(|| self.token.clone()),
+            None => {
+                self.check = self.token.clone().map(|token| (self.request, Some(token)));
+                self.is_rechecked = true;
+            }
         }
     }
 

@@ -15,9 +15,11 @@ use web_time::Instant;
 pub(crate) use self::transmit::Served;
 pub use self::transmit::{Outgoing, Transmit};
 use super::decoder::{Decoded, Decoder};
+use super::direct::Direct;
 use super::feed::{Feed, Place};
 use super::identity::{Credential, Identity};
 use super::plain::{PlainFeed, PlainTerms};
+use crate::authority::access::Caller;
 use crate::authority::blob_task::BlobTask;
 use crate::limits::OVERHEAD_BYTES;
 use crate::link::Parts;
@@ -60,6 +62,8 @@ pub(crate) struct Link {
     plain: Option<Box<PlainFeed>>,
     /// Set if its frames are for someone else: the room that it must be able to write.
     pub(crate) guest: Option<RoomName>,
+    /// Set if it has no frames at all.
+    pub(crate) direct: Option<Box<Direct>>,
 }
 
 impl Link {
@@ -87,6 +91,7 @@ impl Link {
             closing: None,
             plain: None,
             guest: None,
+            direct: None,
         }
     }
 
@@ -111,6 +116,20 @@ impl Link {
         Self { guest: Some(room), ..Self::new(credential, now) }.with_its_token()
     }
 
+    pub(crate) fn direct(credential: Credential, now: Instant) -> Self {
+        Self { direct: Some(Box::default()), ..Self::new(credential, now) }.with_its_token()
+    }
+
+    /// Whom a request that has just come is from, if it is to be taken.
+    pub(crate) fn caller_now(&mut self, now: Instant) -> Result<Caller, LinkError> {
+        self.hear(now)?;
+        self.closing.clone().map_or_else(|| Ok(self.identity.caller()?.clone()), Err)
+    }
+
+    fn has_frames(&self) -> bool {
+        self.guest.is_none() && self.direct.is_none()
+    }
+
     /// For a link that has no way to send one later.
     fn with_its_token(mut self) -> Self {
         if self.identity.caller.is_none() && self.identity.check.is_none() {
@@ -125,7 +144,7 @@ impl Link {
     }
 
     fn is_introduced(&self) -> bool {
-        (self.session.is_some() || self.guest.is_some()) && self.identity.caller.is_some()
+        (self.session.is_some() || !self.has_frames()) && self.identity.caller.is_some()
     }
 
     /// Sends no more than the answers already given. The first reason stands, but for a drain.
@@ -150,10 +169,9 @@ impl Link {
         } else if !self.is_introduced() {
             self.identity.check_deadline(now, timing).unwrap_or_else(|error| self.close(error));
         }
-        let is_cut = self.is_cut();
+        let is_exempt = self.is_cut() || !self.has_frames();
         match &mut self.plain {
-            _ if is_cut => {}
-            _ if self.guest.is_some() => {}
+            _ if is_exempt => {}
             // A plain link has no heartbeat, so its silence says nothing.
             Some(plain) if self.session.is_some() => {
                 return plain.handle_timeout(now, timing.request);
@@ -169,7 +187,11 @@ impl Link {
     }
 
     pub(crate) fn rooms(&self) -> impl Iterator<Item = &RoomName> {
-        self.feeds.keys().chain(self.plain.as_ref().map(|plain| &plain.terms.room))
+        let (plain, direct) = (
+            self.plain.iter().map(|it| &it.terms.room),
+            self.direct.iter().flat_map(|it| &it.room),
+        );
+        self.feeds.keys().chain(plain).chain(direct)
     }
 
     pub(crate) fn has_space_for(&self, room: &RoomName, limits: &Limits) -> bool {
@@ -351,6 +373,7 @@ impl Link {
 
     /// Sends a frame ahead of the feeds, unless the link is a plain one.
     pub(crate) fn send(&mut self, envelope: &Envelope) {
+        self.direct.iter_mut().for_each(|direct| direct.take(envelope));
         let Some(session) = self.session.as_ref().filter(|_| self.plain.is_none()) else { return };
         match session.encode(envelope) {
             Ok(bytes) => self.push_reply(bytes, session.codec()),

@@ -2,41 +2,39 @@
 
 use std::time::Duration;
 
-use syncline_wire::native::{Call, KindSet, Once, Reply, Save, Submit, Verdict};
+use syncline_wire::IdempotencyKey;
+use syncline_wire::native::{Call, Once, Reply, Save, Verdict};
 use web_time::{Instant, SystemTime};
 
 use super::Room;
-use super::decide::{Answer, Batch, Stop, Submission};
+use super::decide::{Answer, Batch, Stop};
 use crate::authority::access::Caller;
-use crate::authority::admission::{ADMISSIONS_ROOM, AdmissionRequest, Permission};
+use crate::authority::admission::{ADMISSIONS_ROOM, AdmissionRequest, Done, Permission, Reliance};
 use crate::authority::known_blobs::KnownBlobs;
 use crate::authority::rate_limit::{RateLimit, later};
 use crate::limits::micros_since_1970;
-use crate::link::{digest, writer_of};
+use crate::link::digest;
 use crate::store::{HubCommit, HubRoom, StorageError};
 use crate::{Limits, Principal, Rules, Timing};
 
 impl Room {
-    /// Each principal has one writer here, and the request's id is the idempotency key.
+    /// The request's id is the idempotency key.
     pub(crate) fn decide_admission(
         &mut self,
         request: AdmissionRequest,
         permission: Permission,
         batch: &Batch<'_>,
     ) -> Result<Answer, StorageError> {
-        let (name, caller) = (request.name(), request.caller.clone());
-        let writer = writer_of(blake3::hash(caller.principal().as_str().as_bytes()));
-        let body = serde_json::to_vec(&request.operation).expect("it has only string keys");
-        let body = digest(blake3::hash(&body));
+        let (name, caller, key) =
+            (request.name(), request.caller.clone(), request.request_id.clone());
+        let once = |body: Vec<u8>| {
+            Box::new(Once { key, body: digest(blake3::hash(&body)), replay_only: false })
+        };
         let mutator = name.parse().expect("a short name");
         let save = Save {
-            once: Some(Box::new(Once {
-                key: request.request_id.clone(),
-                body,
-                replay_only: false,
-            })),
+            once: request.body().map(once),
             call: Some(Box::new(Call { mutator, arguments: None, result: None })),
-            ..Save::new(self.marks.next(writer), Vec::new())
+            ..Save::new(self.marks.next_for(caller.principal()), Vec::new())
         };
         let (limits, timing) = (batch.limits.clone(), batch.timing.clone());
         let rules = Rules::new().mutator(name, move |room, ()| request.run(room, &limits, &timing));
@@ -44,21 +42,16 @@ impl Room {
         let (room_bytes, save_bytes, result_bytes) = (usize::MAX, usize::MAX, usize::MAX);
         let limits = Limits { room_bytes, save_bytes, result_bytes, ..batch.limits.clone() };
         let batch = Batch { rules: &rules, limits: &limits, hold: None, ..*batch };
-        let submit = Submit { after: None, saves: vec![save], sent_at: None, settle: false };
-        let (received, kinds) = (batch.now, KindSet::all());
-        self.decide(
-            Submission {
-                caller,
-                offerer: None,
-                kinds,
-                follows_moves: false,
-                is_packed: false,
-                received,
-                submit,
-            },
-            permission,
-            &batch,
-        )
+        self.decide_own((save, None), &caller, permission, &batch)
+    }
+
+    /// Gives the answer to an earlier operation again.
+    pub(crate) fn look_up(&self, principal: &Principal, request_id: &IdempotencyKey) -> Answer {
+        let verdict = self.keyed.find(principal, request_id).cloned();
+        Answer {
+            reply: Some(Box::new(verdict.map_or(Reply::Unknown, reply_of))),
+            ..Answer::default()
+        }
     }
 
     fn close_admissions(
@@ -73,6 +66,7 @@ impl Room {
             rules: &Rules::new(),
             rate: &RateLimit::new(1, Duration::ZERO),
             blobs: &KnownBlobs::default(),
+            leases: &Reliance::default(),
             hold: None,
             now,
             wall,
@@ -90,20 +84,37 @@ impl Room {
     }
 }
 
+fn reply_of(verdict: Verdict) -> Reply {
+    match verdict {
+        Verdict::Returned(reason) => Reply::Refused(reason),
+        Verdict::Accepted { epoch, result } | Verdict::Satisfied { epoch, result } => {
+            match result.and_then(|done| done.to().ok()) {
+                Some(Done::Reply(mut reply)) => {
+                    // A new one could not know its own revision.
+                    if let Reply::Admitted(admission) = &mut reply
+                        && admission.revision == Default::default()
+                    {
+                        admission.revision = epoch;
+                    }
+                    reply
+                }
+                Some(Done::Admission(id)) => Reply::Done { revision: epoch, id },
+                None => Reply::Done { revision: epoch, id: None },
+            }
+        }
+    }
+}
+
 impl Answer {
     /// The reply to a request, unless it was dropped.
     pub(crate) fn into_reply(mut self) -> Option<Reply> {
-        Some(match (self.outcomes.pop().map(|outcome| outcome.verdict), self.stop) {
-            (Some(Verdict::Returned(reason)), _) => Reply::Refused(reason),
-            (
-                Some(Verdict::Accepted { epoch, result } | Verdict::Satisfied { epoch, result }),
-                _,
-            ) => Reply::Done { revision: epoch, id: result.and_then(|id| id.to().ok()) },
+        match (self.outcomes.pop(), self.stop) {
+            (Some(outcome), _) => Some(reply_of(outcome.verdict)),
             (None, Some(Stop::Deferred(deferral))) => {
-                later(Duration::from_micros(deferral.wait_micros?), deferral.detail)
+                Some(later(Duration::from_micros(deferral.wait_micros?), deferral.detail))
             }
-            _ => return None,
-        })
+            _ => self.reply.map(|reply| *reply),
+        }
     }
 }
 

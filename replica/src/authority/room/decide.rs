@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use syncline_wire::native::{
-    Change, Condition, Deferral, KindSet, Obstacle, Op, Outcome, Reason, ReasonCode, Save, SaveId,
-    Submit, Target, Verdict,
+    Change, Condition, Deferral, KindSet, Obstacle, Op, Outcome, Reason, ReasonCode, Reply, Save,
+    SaveId, Submit, Target, Verdict,
 };
 use syncline_wire::{Key, RoomName};
 use web_time::{Instant, SystemTime};
@@ -12,18 +12,18 @@ use web_time::{Instant, SystemTime};
 use super::Room;
 use super::log::digest_of;
 use super::marks::Fate;
-use crate::authority::access::{Caller, LinkId};
-use crate::authority::admission::Permission;
+use crate::authority::access::{Caller, LinkId, Who};
+use crate::authority::admission::{Permission, Reliance};
 use crate::authority::judge::{Checked, Objection, returned};
 use crate::authority::known_blobs::KnownBlobs;
 use crate::authority::rate_limit::RateLimit;
-use crate::authority::rules::{Context, Rules};
+use crate::authority::rules::{Context, Maker, Rules};
 use crate::cell::attachments;
 use crate::limits::{micros, micros_since_1970, save_size};
 use crate::store::{KeyedVerdict, StorageError};
-use crate::{Limits, Principal, Timing};
+use crate::{Edit, Limits, Timing};
 
-const FORBIDDEN: &str = "there is no such room that its author may write";
+pub(crate) const FORBIDDEN: &str = "there is no such room that its author may write";
 
 /// What holds for all the decisions of one commit in one room.
 pub(crate) struct Batch<'a> {
@@ -32,6 +32,7 @@ pub(crate) struct Batch<'a> {
     pub(crate) rules: &'a Rules,
     pub(crate) timing: &'a Timing,
     pub(crate) blobs: &'a KnownBlobs,
+    pub(crate) leases: &'a Reliance,
     /// Each principal's allowance of saves.
     pub(crate) rate: &'a RateLimit,
     /// Why writes are held, if they are.
@@ -70,6 +71,8 @@ pub(crate) struct Answer {
     pub(crate) logged: Vec<(SaveId, u64)>,
     /// Why the rest of its saves have none.
     pub(crate) stop: Option<Stop>,
+    /// For a question that needed no decision.
+    pub(crate) reply: Option<Box<Reply>>,
 }
 
 #[derive(Debug)]
@@ -82,11 +85,16 @@ pub(crate) enum Stop {
 
 /// Who sent a save, and what time it now is on their clock.
 struct Author<'a> {
-    principal: &'a Principal,
+    who: Who<'a>,
+    /// Whether the hub has made the save, so that nobody will ever send it again.
+    is_hub: bool,
+    /// For such a save: what its changes are to be made of, unless it is a call.
+    edits: Option<&'a [Edit]>,
     offerer: Option<LinkId>,
     kinds: KindSet,
     follows_moves: bool,
-    may_write: bool,
+    is_packed: bool,
+    permission: Permission,
     sends_bodies: bool,
     clock: u64,
 }
@@ -109,33 +117,71 @@ impl Room {
         permission: Permission,
         batch: &Batch<'_>,
     ) -> Result<Answer, StorageError> {
-        let mut answer = Answer::default();
         // A frame before this one was lost or deferred. Its author will send both again.
         if submit.after.is_some_and(|after| matches!(self.marks.fate(after), Fate::Undecided)) {
-            return Ok(answer);
+            return Ok(Answer::default());
         }
+        let waited = micros(batch.now.saturating_duration_since(received));
+        let author = Author {
+            who: caller.who(),
+            is_hub: false,
+            edits: None,
+            offerer,
+            kinds,
+            follows_moves,
+            is_packed,
+            permission: if submit.settle && permission == Permission::Write {
+                Permission::None
+            } else {
+                permission
+            },
+            sends_bodies: !submit.settle,
+            clock: submit.sent_at.map_or(batch.wall_micros(), |at| at.saturating_add(waited)),
+        };
+        self.decide_each(submit.saves, &author, batch)
+    }
+
+    /// The same for a save that the hub makes of a call or of edits.
+    pub(super) fn decide_own(
+        &mut self,
+        (save, edits): (Save, Option<&[Edit]>),
+        caller: &Caller,
+        permission: Permission,
+        batch: &Batch<'_>,
+    ) -> Result<Answer, StorageError> {
+        let author = Author {
+            who: caller.who(),
+            is_hub: true,
+            edits,
+            offerer: None,
+            kinds: KindSet::all(),
+            follows_moves: false,
+            is_packed: false,
+            permission,
+            sends_bodies: true,
+            clock: batch.wall_micros(),
+        };
+        self.decide_each(vec![save], &author, batch)
+    }
+
+    fn decide_each(
+        &mut self,
+        saves: Vec<Save>,
+        author: &Author<'_>,
+        batch: &Batch<'_>,
+    ) -> Result<Answer, StorageError> {
+        let (mut answer, is_packed, clock) = (Answer::default(), author.is_packed, author.clock);
         // Its link is closed by now. A refused token is no outcome.
-        if permission == Permission::Revoked {
+        if author.permission == Permission::Revoked {
             return Ok(answer);
         }
         self.judge.decoded.choose_peer(self.log.head(), batch.wall_micros());
         let retention = micros(batch.timing.key_retention);
         self.keyed.forget_before(batch.wall_micros().saturating_sub(retention));
-        let waited = micros(batch.now.saturating_duration_since(received));
-        let clock = submit.sent_at.map_or(batch.wall_micros(), |at| at.saturating_add(waited));
-        let author = Author {
-            principal: caller.principal(),
-            offerer,
-            kinds,
-            follows_moves,
-            may_write: permission == Permission::Write && !submit.settle,
-            sends_bodies: !submit.settle,
-            clock,
-        };
-        for save in submit.saves {
+        for save in saves {
             let (id, deadline) = (save.id, save.deadline);
             let before = self.log.last_epoch();
-            match self.answer(save, &author, batch) {
+            match self.answer(save, author, batch) {
                 Ok(Verdict::Accepted { epoch, .. })
                     if is_packed
                         && epoch > before
@@ -191,7 +237,7 @@ impl Room {
             return Err(returned(ReasonCode::Invalid, "sequence numbers start at 1"));
         }
         let is_foreign =
-            self.marks.principal(save.id.writer).is_some_and(|owner| owner != author.principal);
+            self.marks.principal(save.id.writer).is_some_and(|owner| owner != author.who.principal);
         let foreign = || returned(ReasonCode::WrongWriter, "its writer id belongs to someone else");
         let accepted = |epoch| Verdict::Accepted { epoch, result: None };
         let (verdict, digest) = match self.marks.fate(save.id) {
@@ -229,11 +275,13 @@ impl Room {
         if let Some(reason) = batch.hold {
             return Err(Objection::Deferred { wait: None, detail: reason.to_owned() });
         }
-        let (id, principal) = (save.id, author.principal);
-        if !author.may_write {
+        let (id, principal) = (save.id, author.who.principal);
+        if author.permission != Permission::Write {
             // It is recorded, so that a copy still on its way under a wider token gets the same.
             let verdict = Verdict::Returned(Reason::new(ReasonCode::Forbidden, FORBIDDEN));
-            self.marks.forbid(id, principal, verdict.clone());
+            if !author.is_hub {
+                self.marks.forbid(id, principal, verdict.clone());
+            }
             return Ok(verdict);
         }
         if let Err(wait) = batch.rate.take(principal, 1, batch.now) {
@@ -252,8 +300,10 @@ impl Room {
         if is_overfull && !matches!(verdict, Verdict::Accepted { .. }) {
             return Err(Objection::Full);
         }
-        self.marks.advance(id, principal);
-        if let Some(save) = submitted {
+        if !author.is_hub || matches!(verdict, Verdict::Accepted { .. }) {
+            self.marks.advance(id, principal);
+        }
+        if let Some(save) = submitted.filter(|_| !author.is_hub) {
             self.marks.record(id, verdict.clone(), digest_of(&save));
         }
         let uses_key = !matches!(&verdict, Verdict::Returned(reason) if !reason.code.uses_key());
@@ -274,21 +324,22 @@ impl Room {
     ) -> Result<Verdict, Objection> {
         let save = submitted.as_ref().expect("the save is still to be judged");
         let followed = if author.follows_moves { self.follow_moves(save)? } else { None };
-        self.admit(followed.as_ref().unwrap_or(save), author, batch.limits)?;
+        self.admit(followed.as_ref().unwrap_or(save), author, batch)?;
         if let Some(link) = author.offerer
             && !attachments::of_save(save)
                 .all(|blob| batch.blobs.is_settled(batch.room, blob, link))
         {
             return Err(Objection::NeedsBlobs);
         }
-        let context = Context { room: batch.room, principal: author.principal, now: batch.wall };
+        let context = Context { room: batch.room, who: author.who, now: batch.wall };
         let is_newer = |condition: &Condition| {
             matches!(condition, Condition::Present { .. } | Condition::Move { .. })
         };
-        let (mut mutated, checked) = match &save.call {
-            Some(call) => {
+        let mutator = save.call.as_ref().map(|call| batch.rules.mutator_of(call)).transpose()?;
+        let (mut mutated, checked) = match mutator.or(author.edits.map(Maker::Edits)) {
+            Some(maker) => {
                 let (mutated, checked) =
-                    batch.rules.mutate(&mut self.judge, (save, call), context, batch.limits)?;
+                    maker.run(&mut self.judge, save, context, (batch.limits, batch.leases))?;
                 (Some(mutated), checked)
             }
             None if followed.is_some() || save.conditions.iter().any(is_newer) => {
@@ -299,14 +350,14 @@ impl Room {
             None => (None, self.judge.check(save, batch.limits)?),
         };
         batch.rules.review(&mut self.judge, mutated.as_ref().unwrap_or(save), &checked, context)?;
-        if let Some(Save { call: Some(call), changes, .. }) = &mut mutated {
+        if let Some(Save { call, changes, .. }) =
+            mutated.as_mut().filter(|it| it.call.is_some() || author.is_hub)
+        {
             if changes.is_empty() {
-                return Ok(Verdict::Satisfied {
-                    epoch: self.log.last_epoch(),
-                    result: call.result.take(),
-                });
+                let result = call.as_mut().and_then(|call| call.result.take());
+                return Ok(Verdict::Satisfied { epoch: self.log.last_epoch(), result });
             }
-            call.arguments = None;
+            call.iter_mut().for_each(|call| call.arguments = None);
         }
         let logged = mutated.as_ref().unwrap_or(save);
         let is_held = |blob| {
@@ -314,6 +365,12 @@ impl Room {
         };
         match (logged.blobs().all(is_held), &logged.call) {
             (true, _) => {}
+            (false, None) if author.is_hub => {
+                return Err(returned(
+                    ReasonCode::MissingBlob,
+                    "it names a blob that the room lacks; upload that first",
+                ));
+            }
             (false, None) => return Err(Objection::NeedsBlobs),
             (false, Some(_)) => {
                 return Err(returned(
@@ -348,14 +405,14 @@ impl Room {
         &mut self,
         save: &Save,
         author: &Author<'_>,
-        limits: &Limits,
+        batch: &Batch<'_>,
     ) -> Result<(), Objection> {
         if let Some(deadline) = save.deadline.filter(|deadline| *deadline < author.clock) {
             let late = Duration::from_micros(author.clock - deadline);
             let detail = format!("the hub got to it {late:.1?} after its deadline");
             return Err(returned(ReasonCode::Expired, detail));
         }
-        check_size(save, limits)?;
+        check_size(save, batch.limits)?;
         let moves = save.conditions.iter().filter_map(|condition| {
             if let Condition::Move { key, target, .. } = condition {
                 Some((key, *target))
@@ -384,7 +441,7 @@ impl Room {
                 .iter()
                 .try_for_each(|change| self.judge.check_kinds(change, author.kinds))?;
         }
-        save.conditions.iter().try_for_each(|condition| self.judge.check_condition(condition))
+        save.conditions.iter().try_for_each(|condition| batch.leases.check(&self.judge, condition))
     }
 
     /// `ends_it` says that the cell is to be deleted, so that its absence is no conflict.

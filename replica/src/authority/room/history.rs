@@ -36,8 +36,13 @@ impl History {
 
     /// Whether a cursor is from the term that its epoch lies in.
     pub(crate) fn include(&self, cursor: Cursor) -> bool {
-        let begun = self.terms.partition_point(|term| term.base_epoch < cursor.epoch);
-        self.terms[..begun].last().is_some_and(|term| cursor.digest.0.starts_with(&term.tag))
+        self.tag_at(cursor.epoch).is_some_and(|tag| cursor.digest.0.starts_with(&tag))
+    }
+
+    pub(crate) fn tag_at(&self, epoch: Epoch) -> Option<[u8; 8]> {
+        self.terms[..self.terms.partition_point(|term| term.base_epoch < epoch)]
+            .last()
+            .map(|term| term.tag)
     }
 
     /// Goes on in a term that another hub has begun, so that hubs which take turns add no more.

@@ -57,6 +57,14 @@ impl Keyed {
         })
     }
 
+    pub(crate) fn find(&self, principal: &Principal, key: &IdempotencyKey) -> Option<&Verdict> {
+        self.answers.get(&(principal.clone(), key.clone())).map(|(_, verdict, _)| verdict)
+    }
+
+    pub(crate) fn has_unstored(&self) -> bool {
+        !self.unstored.is_empty()
+    }
+
     pub(crate) fn record(&mut self, answer: KeyedVerdict) {
         if self.answers.contains_key(&(answer.principal.clone(), answer.once.key.clone())) {
             self.unstored.retain(|old| {

@@ -127,6 +127,11 @@ impl Log {
         }
     }
 
+    /// Whether a position is in its history, however long ago that was compacted.
+    pub(crate) fn has_had(&self, crate::Position { epoch, tag }: crate::Position) -> bool {
+        epoch <= self.head().epoch && tag.is_none_or(|tag| self.history.tag_at(epoch) == Some(tag))
+    }
+
     pub(crate) fn segments(&self) -> &Segments {
         &self.segments
     }

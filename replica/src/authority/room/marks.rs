@@ -7,6 +7,7 @@ use syncline_wire::native::{Digest, Mark, Reason, ReasonCode, SaveId, Span, Verd
 
 use crate::Principal;
 use crate::limits::{OVERHEAD_BYTES, verdict_size};
+use crate::link::writer_of;
 use crate::store::{Decision, HubCommit, WriterMark};
 
 /// Whose each writer id is. Cloning is free.
@@ -93,8 +94,21 @@ impl Marks {
     }
 
     /// The id of a writer's next save.
-    pub(crate) fn next(&self, writer: WriterId) -> SaveId {
+    fn next(&self, writer: WriterId) -> SaveId {
         SaveId { writer, sequence: self.through(writer).saturating_add(1) }
+    }
+
+    /// That of the next save that the hub makes for a principal. Anyone can work its writer id out and take it
+    /// first, so there is always another.
+    pub(crate) fn next_for(&self, principal: &Principal) -> SaveId {
+        let first = writer_of(blake3::hash(principal.as_str().as_bytes()));
+        let after = |writer: &WriterId| Some(writer_of(blake3::hash(&writer.get().to_le_bytes())));
+        let is_usable = |writer: &WriterId| {
+            self.writers.get(writer).is_none_or(|mark| {
+                mark.principal == *principal && mark.through < u64::from(u32::MAX)
+            })
+        };
+        self.next(std::iter::successors(Some(first), after).find(is_usable).unwrap_or(first))
     }
 
     fn decisions_from(&self, id: SaveId) -> impl Iterator<Item = &Decision> {

@@ -40,15 +40,7 @@ impl Published {
     }
 
     pub(crate) fn excerpt(&self, after: Epoch, batch_bytes: usize) -> LogExcerpt {
-        // Most of the first segment may lie before `after`, so it does not count.
-        let mut rest = self.segments.after(after).cloned();
-        let (mut segments, mut bytes) = (Vec::from_iter(rest.next()), 0);
-        while bytes <= 2 * batch_bytes
-            && let Some(segment) = rest.next()
-        {
-            bytes += segment.size();
-            segments.push(segment);
-        }
+        let segments = self.segments.excerpt(after, 2 * batch_bytes);
         let page = LogPage::new(after, self.horizon, self.epoch);
         LogExcerpt { page, after, segments, authors: self.authors.clone(), batch_bytes }
     }

@@ -111,6 +111,19 @@ impl Segments {
         self.0.range(self.0.partition_point(|segment| segment.epoch() <= epoch)..)
     }
 
+    /// The first of them, and about so many bytes more. Most of the first may lie before `epoch`, so it does not count.
+    pub(super) fn excerpt(&self, epoch: Epoch, most_bytes: usize) -> Vec<Arc<Segment>> {
+        let mut rest = self.after(epoch).cloned();
+        let (mut segments, mut bytes) = (Vec::from_iter(rest.next()), 0);
+        while bytes <= most_bytes
+            && let Some(segment) = rest.next()
+        {
+            bytes += segment.size();
+            segments.push(segment);
+        }
+        segments
+    }
+
     pub(crate) fn starting_at(&self, epoch: Epoch) -> Option<&Arc<Segment>> {
         self.after(epoch).next().filter(|segment| segment.stored.base_epoch == epoch)
     }

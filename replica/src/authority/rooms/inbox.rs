@@ -4,17 +4,19 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
-use syncline_wire::RoomName;
-use syncline_wire::native::{Cursor, Deferral, Envelope, Obstacle, Outcome, RoomFrame, SaveId};
+use syncline_wire::native::{
+    Cursor, Deferral, Envelope, Obstacle, Outcome, RoomFrame, SaveId, WriterId,
+};
+use syncline_wire::{IdempotencyKey, RoomName};
 
-use crate::Limits;
 use crate::authority::access::{Caller, LinkId};
-use crate::authority::admission::{AdmissionRequest, Permission, Registry};
+use crate::authority::admission::{AdmissionRequest, Permission, Registry, Reliance};
 use crate::authority::links::{Link, Links};
 use crate::authority::rate_limit::later;
-use crate::authority::room::{Answer, Stop, Submission};
+use crate::authority::room::{Answer, Proposal, Stop, Submission};
 use crate::limits::{OVERHEAD_BYTES, verdict_size};
 use crate::store::{Edition, StorageError};
+use crate::{Limits, Principal};
 
 /// How long a peer waits before it asks a hub with failing storage again.
 const STORAGE_PAUSE: Duration = Duration::from_secs(1);
@@ -31,6 +33,7 @@ pub(crate) struct Inbox {
     answers: Vec<Answer>,
     /// Those of them who could write when it was taken.
     writers: Vec<Caller>,
+    leases: Reliance,
 }
 
 #[derive(Debug)]
@@ -38,6 +41,9 @@ pub(crate) enum Request {
     Saves(Submission),
     /// An operation on admissions, and the nonce of its question.
     Admission(Box<AdmissionRequest>, u64),
+    /// A question for the answer to one of a principal's earlier operations.
+    LookUp(Principal, IdempotencyKey, u64),
+    Proposal(Box<(Caller, Proposal)>),
     /// The cursor of a subscriber that may not read the room.
     Cursor(Cursor),
 }
@@ -73,13 +79,18 @@ impl Inbox {
         request: Request,
         frame_bytes: usize,
     ) {
-        let (saves, nonce) = match &request {
-            Request::Saves(submission) => (&submission.submit.saves[..], None),
-            Request::Admission(_, nonce) => (&[][..], Some(*nonce)),
-            Request::Cursor(_) => (&[][..], None),
+        let (count, first, nonce) = match &request {
+            Request::Saves(it) => {
+                (it.submit.saves.len(), it.submit.saves.first().map(|save| save.id), None)
+            }
+            // It has no id until it is decided, and its sender needs none.
+            Request::Proposal(_) => {
+                (1, Some(SaveId { writer: WriterId::from_random(0), sequence: 0 }), None)
+            }
+            Request::Admission(_, nonce) | Request::LookUp(.., nonce) => (0, None, Some(*nonce)),
+            Request::Cursor(_) => (0, None, None),
         };
-        let bytes = frame_bytes + OVERHEAD_BYTES * (1 + saves.len());
-        let first = saves.first().map(|save| save.id);
+        let bytes = frame_bytes + OVERHEAD_BYTES * (1 + count);
         link.waiting_bytes += bytes;
         self.waiting.push_back((Sender { link: id, bytes, nonce, first }, request));
     }
@@ -115,14 +126,19 @@ impl Inbox {
     ) -> (Vec<(Request, Permission)>, usize) {
         self.writers.clear();
         let judge = |(sender, request)| {
-            let permission = match &request {
-                Request::Saves(saves) => registry.permission(&saves.caller, name),
-                Request::Admission(it, _) if registry.is_fenced(&it.caller) => Permission::Revoked,
-                Request::Admission(..) | Request::Cursor(_) => Permission::Write,
+            let writer = match &request {
+                Request::Saves(saves) => Some(&saves.caller),
+                Request::Proposal(proposal) => Some(&proposal.0),
+                _ => None,
             };
-            if let (Request::Saves(saves), Permission::Write) = (&request, permission) {
-                self.writers.push(saves.caller.clone());
-            }
+            let permission = match (writer, &request) {
+                (Some(writer), _) => registry.permission(writer, name),
+                (_, Request::Admission(it, _)) if registry.is_fenced(&it.caller) => {
+                    Permission::Revoked
+                }
+                _ => Permission::Write,
+            };
+            self.writers.extend(writer.filter(|_| permission == Permission::Write).cloned());
             (sender, (request, permission))
         };
         let requests;
@@ -138,9 +154,9 @@ impl Inbox {
         registry: &Registry,
         is_holding: bool,
     ) -> bool {
-        self.writers
-            .iter()
-            .any(|writer| is_holding || registry.permission(writer, name) != Permission::Write)
+        let is_barred =
+            |writer| is_holding || registry.permission(writer, name) != Permission::Write;
+        self.writers.iter().any(is_barred) || self.leases.is_outdated(&registry.leases)
     }
 
     /// Replaces the batch's answers by one that has each request sent again.
@@ -159,8 +175,8 @@ impl Inbox {
     }
 
     /// Takes an answer for each request of the batch.
-    pub(crate) fn withhold(&mut self, answers: Vec<Answer>) {
-        self.answers = answers;
+    pub(crate) fn withhold(&mut self, answers: Vec<Answer>, leases: Reliance) {
+        (self.answers, self.leases) = (answers, leases);
     }
 
     /// Sends them. Returns the links whose subscriptions have thereby ended.
@@ -183,7 +199,7 @@ impl Inbox {
                 reply.into_iter().for_each(|reply| link.send(&Envelope::Reply { nonce, reply }));
                 continue;
             }
-            let Answer { outcomes, logged, stop } = answer;
+            let Answer { outcomes, logged, stop, .. } = answer;
             link.feed(name).into_iter().for_each(|feed| feed.note_own(&logged));
             in_frames(outcomes, limits).for_each(|frame| link.reply(name, frame));
             match stop {

@@ -8,7 +8,7 @@ use web_time::{Instant, SystemTime};
 
 use super::inbox::Request;
 use crate::authority::access::LinkId;
-use crate::authority::admission::Permission;
+use crate::authority::admission::{Leases, Permission, Reliance};
 use crate::authority::known_blobs::KnownBlobs;
 use crate::authority::rate_limit::RateLimit;
 use crate::authority::room::{Answer, Batch, Placement, Published, Room, Standing, Start};
@@ -59,6 +59,8 @@ pub(crate) struct Conditions {
     pub(crate) settings: Arc<Settings>,
     pub(crate) rate: RateLimit,
     pub(crate) blobs: KnownBlobs,
+    /// `None` until they have been read.
+    pub(crate) leases: Option<Leases>,
     pub(crate) hold: Option<Arc<str>>,
     pub(crate) now: Instant,
     pub(crate) wall: SystemTime,
@@ -84,6 +86,7 @@ pub(super) enum Made {
 pub(super) struct Decided {
     pub(super) placements: Vec<(LinkId, Placement)>,
     pub(super) answers: Vec<Answer>,
+    pub(super) leases: Reliance,
     pub(super) commit: Option<HubCommit>,
 }
 
@@ -137,6 +140,10 @@ fn is_little(mut sizes: impl Iterator<Item = usize>) -> bool {
 }
 
 impl JobResult {
+    pub(crate) fn awaits_leases(&self) -> bool {
+        matches!(&self.made, Ok(Made::Decided(_, decided)) if decided.leases.is_waiting())
+    }
+
     /// Why the room cannot be served, if the job has failed.
     pub fn failure(&self) -> Option<(&RoomName, &StorageError)> {
         Some((&self.name, self.made.as_ref().err()?))
@@ -167,18 +174,33 @@ impl Task {
 
 impl Decisions {
     fn decide(self, name: &RoomName, room: &mut Room) -> Result<Decided, StorageError> {
-        let Conditions { settings, rate, blobs, hold, now, wall } = &self.conditions;
+        let Conditions { settings, rate, blobs, leases, hold, now, wall } = &self.conditions;
+        let reliance = Reliance::on(leases.clone());
         let Settings { limits, timing, rules } = &**settings;
         let (hold, now, wall) = (hold.as_deref(), *now, *wall);
-        let batch = Batch { room: name, limits, rules, timing, blobs, rate, hold, now, wall };
+        let batch = Batch {
+            room: name,
+            limits,
+            rules,
+            timing,
+            blobs,
+            leases: &reliance,
+            rate,
+            hold,
+            now,
+            wall,
+        };
         let placements =
             self.starts.into_iter().map(|(id, start)| (id, room.place(start))).collect();
         let decide = |(request, permission)| match request {
             Request::Saves(saves) => room.decide(saves, permission, &batch),
             Request::Admission(request, _) => room.decide_admission(*request, permission, &batch),
+            Request::LookUp(principal, request_id, _) => Ok(room.look_up(&principal, &request_id)),
+            Request::Proposal(proposal) => room.decide_proposal(*proposal, permission, &batch),
             Request::Cursor(cursor) => Ok(room.check_cursor(cursor)),
         };
         let answers = self.requests.into_iter().map(decide).collect::<Result<_, _>>()?;
-        Ok(Decided { placements, answers, commit: room.take_commit(&batch)? })
+        let commit = room.take_commit(&batch)?;
+        Ok(Decided { placements, answers, leases: reliance, commit })
     }
 }

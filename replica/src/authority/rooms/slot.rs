@@ -223,13 +223,13 @@ impl Slot {
     fn decided(
         &mut self,
         name: &RoomName,
-        Decided { placements, answers, commit }: Decided,
+        Decided { placements, answers, leases, commit }: Decided,
         links: &mut Links,
         checks: Checks<'_>,
     ) -> Progress {
         let epoch = self.published.as_ref().map_or(Epoch::ZERO, |published| published.epoch);
         placements.into_iter().for_each(|it| self.subscribers.place(it, (name, epoch), links));
-        self.inbox.withhold(answers);
+        self.inbox.withhold(answers, leases);
         match commit {
             Some(commit) => self.commit(commit, links, checks),
             None => {

@@ -7,7 +7,7 @@ use syncline_wire::{Epoch, RoomName};
 
 use super::presence::RoomPresence;
 use crate::authority::access::LinkId;
-use crate::authority::links::{Links, Place};
+use crate::authority::links::{Links, Place, Response};
 use crate::authority::room::{Placement, Start};
 use crate::cell::CellMap;
 
@@ -64,7 +64,9 @@ impl Subscribers {
         self.in_batch.retain(|id| {
             let Some(link) = links.wake(*id) else { return false };
             link.plain_feed().into_iter().for_each(|plain| plain.update(epoch, cells.clone()));
+            let reading = link.direct.as_ref().and_then(|direct| direct.reading.clone());
             match link.feed(name).map(|feed| &feed.place) {
+                _ if reading.is_some() => starts.push((*id, Start { reading, ..Start::default() })),
                 Some(Place::Starting(start)) => starts.push((*id, Start::clone(start))),
                 _ => {
                     self.starting.remove(id);
@@ -88,12 +90,17 @@ impl Subscribers {
         }
         self.starting.remove(&id);
         let Some(link) = links.wake(id) else { return };
+        if let Placement::Image(image) = placement {
+            let Some(direct) = &mut link.direct else { return };
+            return direct.responses.extend(direct.reading.take().map(|_| Response::Image(image)));
+        }
         let Some(feed) = link.feed(name) else { return };
         let request = feed.request;
         let is_resumed;
         (feed.place, is_resumed) = match placement {
             Placement::Log(after) => (Place::Log(after), true),
             Placement::Snapshot { snapshot, is_refill } => (Place::Snapshot(snapshot), is_refill),
+            Placement::Image(_) => return,
             Placement::Forked => {
                 link.end_feed(name);
                 link.reply(name, RoomFrame::Forked { request });

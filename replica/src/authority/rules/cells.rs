@@ -3,18 +3,18 @@
 use std::cell::{OnceCell, RefCell};
 
 use syncline_crdt::PeerId;
-use syncline_wire::Key;
 use syncline_wire::native::Content;
+use syncline_wire::{Epoch, Key};
 
-use crate::CellValue;
 use crate::authority::judge::{Decoded, Judge};
-use crate::cell::{Confirmed, Live};
+use crate::cell::{Beneath, Confirmed, Live, Visible};
 use crate::store::StorageError;
+use crate::{CellKind, CellValue};
 
 /// A hook cannot be asked to handle a damaged cell. It reads as absent, and whatever the hook then
 /// says is dropped.
 pub(crate) struct Cells<'a> {
-    pub(crate) confirmed: &'a Confirmed,
+    confirmed: &'a Confirmed,
     decoded: RefCell<&'a mut Decoded>,
     damage: OnceCell<StorageError>,
 }
@@ -25,34 +25,21 @@ impl<'a> Cells<'a> {
         Self { confirmed: &judge.confirmed, decoded, damage: OnceCell::new() }
     }
 
-    pub(crate) fn peer(&self) -> PeerId {
-        self.decoded.borrow().peer()
-    }
-
-    pub(crate) fn get(&self, key: &str) -> Option<CellValue> {
+    /// Reads a cell that will not be read again soon, so that it does not stay decoded.
+    pub(crate) fn peek(&self, key: &str) -> Option<CellValue> {
         let cell = self.confirmed.get(key)?;
-        match &*cell.content() {
-            Content::Value(value) => Some(value.clone().into()),
-            Content::Crdt { .. } => self.read_crdt(cell.key, Live::value),
-        }
+        self.note(
+            Visible::value_of(&cell.content())
+                .map_err(|error| StorageError::damaged_cell(cell.key, error)),
+        )
     }
 
-    pub(crate) fn keys<'p>(&self, prefix: &'p str) -> impl Iterator<Item = &'a Key> + use<'a, 'p> {
+    pub(crate) fn under<'p>(&self, prefix: &'p str) -> impl Iterator<Item = &'a Key> + use<'a, 'p> {
         self.confirmed
             .cells()
             .from(prefix)
             .map(|held| held.key)
             .take_while(move |key| key.as_str().starts_with(prefix))
-    }
-
-    /// Reads a cell that is known to be a CRDT.
-    pub(crate) fn read_crdt<T>(&self, key: &Key, read: impl FnOnce(&Live) -> T) -> Option<T> {
-        self.note(self.decoded.borrow_mut().get(key, self.confirmed).map(|live| read(live)))
-    }
-
-    /// Takes such a cell out, to edit it. Unless it comes back, it is decoded afresh.
-    pub(crate) fn take_crdt(&self, key: &Key) -> Option<Live> {
-        self.note(self.decoded.borrow_mut().take(key, self.confirmed))
     }
 
     pub(crate) fn note<T>(&self, result: Result<T, StorageError>) -> Option<T> {
@@ -61,5 +48,40 @@ impl<'a> Cells<'a> {
 
     pub(crate) fn finish(self) -> Result<(), StorageError> {
         self.damage.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+impl Beneath for Cells<'_> {
+    fn peer(&self) -> PeerId {
+        self.decoded.borrow().peer()
+    }
+
+    fn get(&self, key: &str) -> Option<CellValue> {
+        let cell = self.confirmed.get(key)?;
+        match &*cell.content() {
+            Content::Value(value) => Some(value.clone().into()),
+            Content::Crdt { .. } => self.read_crdt(cell.key, Live::value),
+        }
+    }
+
+    fn kind(&self, key: &Key) -> Option<CellKind> {
+        self.confirmed.get(key.as_str()).map(|cell| cell.kind())
+    }
+
+    fn keys(&self, prefix: &str) -> impl Iterator<Item = Key> {
+        self.under(prefix).cloned()
+    }
+
+    fn revision(&self, key: &str) -> Option<Epoch> {
+        self.confirmed.get(key).map(|cell| cell.revision)
+    }
+
+    fn read_crdt<T>(&self, key: &Key, read: impl FnOnce(&Live) -> T) -> Option<T> {
+        self.note(self.decoded.borrow_mut().get(key, self.confirmed).map(|live| read(live)))
+    }
+
+    /// Unless it comes back, it is decoded afresh.
+    fn take_crdt(&self, key: &Key) -> Option<Live> {
+        self.note(self.decoded.borrow_mut().take(key, self.confirmed))
     }
 }

@@ -1,5 +1,6 @@
 //! State charts for fields.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
@@ -11,10 +12,10 @@ use syncline_wire::native::{Json, ReasonCode};
 
 use super::field::Field;
 use super::{Denial, Mutation, Review, RulesError};
-use crate::Principal;
+use crate::Who;
 use crate::pattern::Pattern;
 
-pub(super) type Guard = dyn Fn(&Principal) -> bool + Send + Sync;
+pub(super) type Guard = dyn Fn(&Who<'_>) -> Result<bool, Denial> + Send + Sync;
 type Action = dyn Fn(&mut Mutation<'_>, &ChartEvent) -> Result<(), Denial> + Send + Sync;
 
 /// A [`Chart`] that governs one field of some cells, which holds its [stored](Chart::store) configuration.
@@ -88,9 +89,18 @@ impl ChartRule {
 
     /// Says for whom one of the chart's guards passes.
     pub fn guard(
+        self,
+        name: impl Into<String>,
+        passes: impl Fn(&Who<'_>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.try_guard(name, move |who| Ok(passes(who)))
+    }
+
+    /// The same for a guard that can fail the save.
+    pub fn try_guard(
         mut self,
         name: impl Into<String>,
-        passes: impl Fn(&Principal) -> bool + Send + Sync + 'static,
+        passes: impl Fn(&Who<'_>) -> Result<bool, Denial> + Send + Sync + 'static,
     ) -> Self {
         self.guards.insert(name.into(), Arc::new(passes));
         self
@@ -107,7 +117,15 @@ impl ChartRule {
     }
 
     /// Lets those for whom `may` holds delete it in any state.
-    pub fn deletable_if(self, may: impl Fn(&Principal) -> bool + Send + Sync + 'static) -> Self {
+    pub fn deletable_if(self, may: impl Fn(&Who<'_>) -> bool + Send + Sync + 'static) -> Self {
+        self.try_deletable_if(move |who| Ok(may(who)))
+    }
+
+    /// The same for a check that can fail the save.
+    pub fn try_deletable_if(
+        self,
+        may: impl Fn(&Who<'_>) -> Result<bool, Denial> + Send + Sync + 'static,
+    ) -> Self {
         Self { may_delete: Some(Arc::new(may)), ..self }
     }
 
@@ -141,7 +159,16 @@ impl ChartRule {
 
     /// Its mutator.
     pub(super) fn send(&self, room: &mut Mutation<'_>, sent: &ChartEvent) -> Result<Json, Denial> {
-        let (key, who) = (&sent.key, room.principal().clone());
+        Asker::asking(room.who(), |who| self.send_as(who, room, sent))
+    }
+
+    fn send_as(
+        &self,
+        who: &Asker<'_>,
+        room: &mut Mutation<'_>,
+        sent: &ChartEvent,
+    ) -> Result<Json, Denial> {
+        let key = &sent.key;
         if !self.field.is_in(room.room(), key)? {
             return Err(Denial::new(
                 ReasonCode::Invalid,
@@ -152,7 +179,7 @@ impl ChartRule {
         let step = match (&sent.event, self.configuration(&state)) {
             (None, _) if state == "null" => Some(self.chart.start()),
             (Some(event), Some(from)) => {
-                self.chart.send(&from, event, self.guards_for(Some(&who))).map_err(failed)?
+                self.chart.send(&from, event, self.guards_for(Some(who))).map_err(failed)?
             }
             _ => None,
         };
@@ -160,9 +187,9 @@ impl ChartRule {
             let wish =
                 sent.event.as_ref().map_or("start".into(), |event| format!("send {event:?} to"));
             return Err(self.refusal(
-                format!("{:?} may not {wish} {key:?} in the state {state}", who.as_str()),
+                format!("{:?} may not {wish} {key:?} in the state {state}", who.who.as_str()),
                 &state,
-                &who,
+                who,
             ));
         };
         let state = Json::new(&self.chart.store(&configuration))?;
@@ -179,6 +206,10 @@ impl ChartRule {
 
     /// Holds a save's writes against it, but for the one that its mutator has made.
     pub(super) fn check(&self, save: &Review<'_>) -> Result<(), Denial> {
+        Asker::asking(save.who(), |who| self.check_as(who, save))
+    }
+
+    fn check_as(&self, asker: &Asker<'_>, save: &Review<'_>) -> Result<(), Denial> {
         let call = save
             .save()
             .call
@@ -193,7 +224,7 @@ impl ChartRule {
             let from = self.field.read(save.before(key.as_str())).unwrap_or_else(|_| "null".into());
             let to =
                 self.field.read(save.after(key.as_str())).map_err(|error| unclear(key, error))?;
-            if from != to && !self.leads(&from, &to, Some(save.principal())) {
+            if from != to && !self.leads(&from, &to, Some(asker)) {
                 let who = if self.leads(&from, &to, None) {
                     format!("{:?} may not", save.principal().as_str())
                 } else {
@@ -203,7 +234,7 @@ impl ChartRule {
                 return Err(self.refusal(
                     format!("{who} take {key:?} from {from} to {to}{how}"),
                     &from,
-                    save.principal(),
+                    asker,
                 ));
             }
         }
@@ -211,12 +242,13 @@ impl ChartRule {
     }
 
     /// Whether a principal, or else anyone, may write one state over another.
-    fn leads(&self, from: &str, to: &str, who: Option<&Principal>) -> bool {
+    fn leads(&self, from: &str, to: &str, who: Option<&Asker<'_>>) -> bool {
         let is_plain = |step: &Step| {
             step.actions.is_empty()
                 && Some(self.chart.store(&step.configuration)) == self.stored(to)
         };
-        let may_delete = || self.may_delete.as_ref().is_some_and(|may| who.is_none_or(&**may));
+        let may_delete =
+            || self.may_delete.as_ref().is_some_and(|may| who.is_none_or(|who| who.passes(&**may)));
         match self.configuration(from) {
             from if self.name.is_some() && to == "null" => from.is_some_and(|from| self.chart.is_done(&from)) || may_delete(),
             Some(from) => self.chart.allowed(&from, self.guards_for(who)).into_iter().any(|event| {
@@ -234,12 +266,14 @@ impl ChartRule {
         self.chart.restore(&self.stored(state)?).ok()
     }
 
-    fn guards_for(&self, who: Option<&Principal>) -> impl Fn(&str) -> bool {
-        move |name| self.guards.get(name).is_some_and(|passes| who.is_none_or(&**passes))
+    fn guards_for(&self, who: Option<&Asker<'_>>) -> impl Fn(&str) -> bool {
+        move |name| {
+            self.guards.get(name).is_some_and(|passes| who.is_none_or(|who| who.passes(&**passes)))
+        }
     }
 
     /// Adds what the principal could do instead.
-    fn refusal(&self, refused: String, state: &str, who: &Principal) -> Denial {
+    fn refusal(&self, refused: String, state: &str, who: &Asker<'_>) -> Denial {
         let events = self
             .configuration(state)
             .map(|from| self.chart.allowed(&from, self.guards_for(Some(who))));
@@ -260,12 +294,31 @@ impl ChartRule {
     }
 }
 
+/// Whom guards are asked about. A chart takes only yes or no, so a guard's failure waits here.
+struct Asker<'a> {
+    who: Who<'a>,
+    failure: OnceCell<Denial>,
+}
+
+impl<'a> Asker<'a> {
+    fn asking<T>(who: Who<'a>, ask: impl FnOnce(&Self) -> Result<T, Denial>) -> Result<T, Denial> {
+        let asker = Self { who, failure: OnceCell::new() };
+        let answer = ask(&asker);
+        asker.failure.into_inner().map_or(answer, Err)
+    }
+
+    fn passes(&self, guard: &Guard) -> bool {
+        self.failure.get().is_none()
+            && guard(&self.who).map_err(|denial| self.failure.set(denial)).unwrap_or(false)
+    }
+}
+
 fn unclear(key: &Key, cause: impl fmt::Display) -> Denial {
     Denial::new(ReasonCode::ForbiddenTransition, format!("{key:?} has no clear state: {cause}"))
 }
 
 fn failed(cause: impl ToString) -> Denial {
-    Denial::new(ReasonCode::HookFailed, cause.to_string())
+    Denial::fault(cause.to_string())
 }
 
 impl fmt::Debug for ChartRule {

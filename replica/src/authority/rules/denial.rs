@@ -34,6 +34,11 @@ impl Denial {
         Self::new(ReasonCode::Contested, reason)
     }
 
+    /// Hands the save back as rejected, with the code `hook_failed`: the rule itself is at fault.
+    pub fn fault(reason: impl Into<String>) -> Self {
+        Self::new(ReasonCode::HookFailed, reason)
+    }
+
     /// Decides nothing. The author's queue in this room waits, and is sent again at a time on the
     /// hub's clock.
     pub fn defer(until: SystemTime, reason: impl Into<String>) -> Self {

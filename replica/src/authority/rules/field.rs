@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use syncline_wire::native::{Json, JsonError, ReasonCode};
+use syncline_wire::native::{Json, JsonError};
 use syncline_wire::{Key, RoomName};
 
 use super::{Denial, Mutation, RulesError};
@@ -31,9 +31,7 @@ impl Field {
     }
 
     pub(super) fn is_in(&self, room: &RoomName, key: &Key) -> Result<bool, Denial> {
-        let (rooms, keys) = self
-            .patterns()
-            .map_err(|error| Denial::new(ReasonCode::HookFailed, error.to_string()))?;
+        let (rooms, keys) = self.patterns().map_err(|error| Denial::fault(error.to_string()))?;
         Ok(keys.matches(key.as_str()) && rooms.matches(room.as_str()))
     }
 

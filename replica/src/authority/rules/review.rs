@@ -8,8 +8,9 @@ use web_time::SystemTime;
 use super::Context;
 use super::cells::Cells;
 use crate::authority::judge::Checked;
+use crate::cell::Beneath;
 use crate::store::StorageError;
-use crate::{CellValue, Principal};
+use crate::{CellValue, Principal, Who};
 
 /// A save that fits its room, and the room as it stands just before it.
 pub struct Review<'a> {
@@ -45,7 +46,16 @@ impl<'a> Review<'a> {
 
     /// The save's author.
     pub fn principal(&self) -> &Principal {
-        self.context.principal
+        self.context.who.principal
+    }
+
+    /// The same, with its token's claims.
+    pub fn who(&self) -> Who<'_> {
+        self.context.who
+    }
+
+    pub(super) fn peek(&self, key: &str) -> Option<CellValue> {
+        self.cells.peek(key)
     }
 
     /// The time on the hub's clock.
@@ -104,12 +114,12 @@ impl<'a> Review<'a> {
 
     /// The keys that start with `prefix` without the save, in order.
     pub fn keys_before(&self, prefix: &str) -> impl Iterator<Item = &Key> {
-        self.cells.keys(prefix).map(|key| -> &Key { key })
+        self.cells.under(prefix).map(|key| -> &Key { key })
     }
 
     /// The epoch of a cell's last change.
     pub fn revision(&self, key: &str) -> Option<Epoch> {
-        self.cells.confirmed.get(key).map(|cell| cell.revision)
+        self.cells.revision(key)
     }
 }
 

@@ -67,7 +67,7 @@ impl Transitions {
         may: impl Fn(&Principal) -> bool + Send + Sync + 'static,
     ) -> Self {
         let (from, to) = (from.into().to_string(), to.into().to_string());
-        self.edges.push(Edge { from, to, may: Arc::new(may) });
+        self.edges.push(Edge { from, to, may: Arc::new(move |who| Ok(may(who))) });
         self
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use syncline_crdt::revert::Revert;
 use syncline_crdt::{
     ApplyError, Block, Crdt, DecodeError, DocumentEdit, JsonValue, MarkType, RichContent, RichEdit,
-    RichText, RichTextDelta, TextDelta,
+    RichText, RichTextDelta, TextDelta, Unit,
 };
 use syncline_wire::Key;
 use syncline_wire::native::{CrdtKind, Json, JsonError};
@@ -148,6 +148,28 @@ impl Live {
             (Self::Document(document), Some(path)) => document.text(path),
             _ => None,
         }
+    }
+
+    /// A position in a text of either kind, in other units.
+    pub(crate) fn convert(
+        &self,
+        path: Option<&str>,
+        offset: usize,
+        [from, to]: [Unit; 2],
+    ) -> Option<Result<usize, syncline_crdt::EditError>> {
+        Some(match self {
+            Self::Text(text) if path.is_none() => text.convert(offset, from, to),
+            other => other.rich_text(path)?.convert(offset, from, to),
+        })
+    }
+
+    /// The units of such a text, or the items of a sequence.
+    pub(crate) fn length(&self, path: Option<&str>, unit: Unit) -> Option<usize> {
+        Some(match self {
+            Self::Text(text) if path.is_none() => text.len_in(unit),
+            Self::Sequence(_) if path.is_none() => self.len(),
+            other => other.rich_text(path)?.len_in(unit),
+        })
     }
 }
 

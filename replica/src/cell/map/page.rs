@@ -43,7 +43,7 @@ impl Page {
         self.0.find(key).ok().map(|index| self.0.held(index))
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = Held<'_>> {
+    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = Held<'_>> {
         (0..self.0.entries.len()).map(|index| self.0.held(index))
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use syncline_wire::RoomName;
-use syncline_wire::native::{Envelope, Question, Reply};
+use syncline_wire::native::{Question, Reply};
 use web_time::Instant;
 
 use crate::client::room::{Upload, printable};
@@ -44,14 +44,10 @@ impl Asks {
         self.open.values().find_map(|ask| ask.deferred.as_deref())
     }
 
-    pub(crate) fn poll_frame(
-        &mut self,
-        timing: &Timing,
-        now: Instant,
-    ) -> Option<(AskId, Envelope)> {
+    pub(crate) fn poll(&mut self, timing: &Timing, now: Instant) -> Option<(AskId, Question)> {
         let (id, ask) = self.open.iter_mut().find(|(_, ask)| ask.again_at.is_none())?;
         ask.again_at = Some(now + timing.request);
-        Some((*id, Envelope::Ask { nonce: id.0, question: Box::new(ask.question.clone()) }))
+        Some((*id, ask.question.clone()))
     }
 
     /// The room whose blob a question moves.

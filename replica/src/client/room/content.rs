@@ -5,6 +5,7 @@ mod fork;
 mod guest;
 mod host;
 mod outcomes;
+mod predictions;
 mod retry;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ pub(crate) use self::authoring::OpenSave;
 pub use self::authoring::Terms;
 pub(crate) use self::guest::Guest;
 use self::outcomes::Rebasing;
+use self::predictions::Predictions;
 use super::accepted::AcceptedSaves;
 use super::drafts::Drafts;
 use super::queue::Queue;
@@ -42,6 +44,7 @@ pub(crate) struct Content {
     /// Queued saves that need no entry in the log, and end once the cursor reaches an epoch.
     satisfied: BTreeMap<SaveId, (Epoch, Option<Json>)>,
     rebasing: Rebasing,
+    pub(crate) predictions: Predictions,
     pub(crate) next_ticket: Ticket,
     pub(crate) next_save: SaveId,
     pub(crate) shadowed: Shadowed,
@@ -75,6 +78,7 @@ impl Content {
             archives: stored.archives.into_iter().map(|archive| (archive.id, archive)).collect(),
             satisfied: BTreeMap::new(),
             rebasing: Rebasing::default(),
+            predictions: Predictions::default(),
             next_ticket: head.next_ticket,
             next_save: SaveId { writer, sequence: 1 },
             shadowed: Shadowed::default(),

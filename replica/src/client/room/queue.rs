@@ -33,6 +33,7 @@ pub(crate) struct Queue {
     /// Pairs of a save and one that builds on it, unless that is the very next.
     dependents: BTreeSet<(Ticket, Ticket)>,
     keyed: HashMap<Once, Ticket>,
+    calls: BTreeSet<Ticket>,
     pub(crate) uploads: Uploads,
     len: usize,
     bytes: usize,
@@ -122,6 +123,10 @@ impl Queue {
 
     pub(crate) fn head(&self) -> Option<Ticket> {
         self.entries.keys().next().copied()
+    }
+
+    pub(crate) fn last_call(&self) -> Option<Ticket> {
+        self.calls.last().copied()
     }
 
     fn containing(&self, ticket: Ticket) -> Option<&Entry> {
@@ -236,6 +241,7 @@ impl Queue {
         self.ids.add(stretch.id(), stretch.tickets());
         if let Some(queued) = stretch.alone() {
             self.uploads.add(queued);
+            self.calls.extend(queued.save.call.as_ref().map(|_| queued.ticket));
             self.keyed
                 .extend(queued.save.once.as_deref().map(|once| (once.clone(), queued.ticket)));
         }
@@ -318,7 +324,8 @@ impl Queue {
         let queued = Arc::clone(entry.queued());
         self.accepted -= usize::from(entry.is_accepted());
         queued.save.once.iter().for_each(|once| _ = self.keyed.remove(once));
-        self.uploads.remove(&queued);
+        self.calls.remove(&ticket);
+        self.uploads.remove(ticket);
         self.unstored.note_removed(ticket);
         Some((queued, entry.ending.map(|ending| *ending)))
     }

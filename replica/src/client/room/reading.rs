@@ -206,22 +206,15 @@ impl Room {
         &self,
         (key, path): (&str, Option<&str>),
         offset: usize,
-        [from, to]: [Unit; 2],
+        units: [Unit; 2],
     ) -> Option<Result<usize, syncline_crdt::EditError>> {
-        Some(match self.live(key)? {
-            Live::Text(text) if path.is_none() => text.convert(offset, from, to),
-            other => other.rich_text(path)?.convert(offset, from, to),
-        })
+        self.live(key)?.convert(path, offset, units)
     }
 
     /// The units of a text of either kind, or the items of a sequence.
     #[doc(hidden)]
     pub fn length(&self, key: &str, path: Option<&str>, unit: Unit) -> Option<usize> {
-        Some(match self.live(key)? {
-            Live::Text(text) if path.is_none() => text.len_in(unit),
-            sequence @ Live::Sequence(_) if path.is_none() => sequence.len(),
-            other => other.rich_text(path)?.len_in(unit),
-        })
+        self.live(key)?.length(path, unit)
     }
 
     /// A rich text cell; or with a path, a text of either kind in a document.

@@ -32,6 +32,14 @@ impl Tickets {
         }
     }
 
+    /// Adds one that it lacks.
+    pub(crate) fn insert(&mut self, ticket: Ticket) {
+        match self.last() < Some(ticket) {
+            true => self.push(ticket..=ticket),
+            false => _ = self.earlier.insert(ticket, ticket),
+        }
+    }
+
     /// Returns whether it was there.
     pub(crate) fn remove(&mut self, ticket: Ticket) -> bool {
         let is_latest = self.latest.is_some_and(|(first, _)| first <= ticket);
@@ -85,6 +93,9 @@ mod tests {
             let [gone, start, end] =
                 [(); 3].map(|()| random.u64(number.saturating_sub(9)..number + 2));
             assert_eq!(tickets.remove(Ticket::new(gone)), plain.remove(&gone));
+            if start < number && random.bool() && plain.insert(start) {
+                tickets.insert(Ticket::new(start));
+            }
             assert_eq!(tickets.last().map(Ticket::get), plain.last().copied());
             assert_eq!(
                 tickets.last_before(Ticket::new(end)).map(Ticket::get),

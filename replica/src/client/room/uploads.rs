@@ -35,12 +35,12 @@ impl Uploads {
         self.unstarted.extend(blobs.filter(|upload| !self.started.contains(upload)));
     }
 
-    pub(crate) fn remove(&mut self, queued: &QueuedSave) {
-        for blob in queued.blobs() {
-            self.unstarted.remove(&(queued.ticket, blob));
-            self.started.remove(&(queued.ticket, blob));
-            self.failed.remove(&queued.ticket);
+    pub(crate) fn remove(&mut self, ticket: Ticket) {
+        let first = |ticket| (ticket, Blob { hash: [0; 32], size: 0 });
+        for uploads in [&mut self.unstarted, &mut self.started] {
+            uploads.extract_if(first(ticket)..first(ticket.next()), |_| true).for_each(drop);
         }
+        self.failed.remove(&ticket);
     }
 
     /// The first save that has to wait.

@@ -18,6 +18,7 @@ use syncline_wire::{Epoch, Key};
 use self::feed::Feed;
 pub(crate) use self::feed::Untold;
 use self::pending::Pending;
+pub(crate) use self::pending::Replay;
 use super::changes::Changes;
 use super::queue::Queue;
 use crate::cell::{
@@ -261,6 +262,16 @@ impl View {
             }
         }
         self.encode_idle(confirmed);
+    }
+
+    pub(crate) fn pending_before(&self, key: &Key, end: Ticket) -> Option<Ticket> {
+        self.pending.before(key, end)
+    }
+
+    /// Notes a change that a queued call is now predicted to make.
+    pub(crate) fn show_predicted(&mut self, change: &Change, ticket: Ticket) {
+        self.pending.add(change, ticket);
+        self.mark_stale(&change.key);
     }
 
     /// Takes a save out of a cell that it is shown in.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use parking_lot::MutexGuard;
-use syncline_wire::native::{Operation, Token};
-use syncline_wire::{AdmissionId, Epoch, RoomName};
+use syncline_wire::RoomName;
+use syncline_wire::native::{Invitation, Operation, Reply, Token};
 use web_time::Instant;
 
 use super::adoption::Adoption;
@@ -173,14 +173,23 @@ impl Engine {
         admissions::list(&self.0).await
     }
 
-    /// Has the hub do something to its admissions, once for each `request_id`. Returns the admission, if it
-    /// concerns one, and its revision.
+    /// The invitations that it has made or may withdraw.
+    pub async fn invitations(&self) -> Result<Vec<Invitation>, CallError> {
+        admissions::invitations(&self.0).await
+    }
+
+    /// Has the hub do something to its admissions, once for each `request_id`.
     pub async fn operate(
         &self,
         request_id: &str,
         operation: Operation,
-    ) -> Result<(Option<AdmissionId>, Epoch), CallError> {
-        admissions::operate(&self.0, request_id, operation).await
+    ) -> Result<Reply, CallError> {
+        admissions::operate(&self.0, request_id, Some(operation)).await
+    }
+
+    /// The answer that such an operation got, or [`Reply::Unknown`].
+    pub async fn look_up(&self, request_id: &str) -> Result<Reply, CallError> {
+        admissions::operate(&self.0, request_id, None).await
     }
 }
 

@@ -15,12 +15,13 @@ use super::save::{self, Save};
 use super::undo::UndoManager;
 use super::updates::Updates;
 use super::view::{self, Cells, View};
+use crate::authority::Context;
 use crate::engine::error::CallError;
 use crate::engine::flows::blobs;
 use crate::engine::shared::{Handle, first};
 use crate::engine::state::{Detail, State, Topic};
 use crate::{
-    Archive, Draft, EditError, QueueState, Replica, RoomError, Terms, Ticket, Transaction,
+    Archive, Draft, EditError, QueueState, Replica, RoomError, Rules, Terms, Ticket, Transaction,
     UndoOptions,
 };
 
@@ -140,6 +141,30 @@ impl Room {
                 .make_save(open)
                 .map(|ticket| Save::new(&self.handle, &self.name, ticket, state))
         })
+    }
+
+    /// Makes a call whose prediction is what its mutator among `rules` does here. If that fails, it has none, and the hub decides.
+    pub fn predict(
+        &self,
+        rules: &Rules,
+        terms: Terms,
+        wall: SystemTime,
+    ) -> Result<Save, CallError> {
+        let caller = self.handle.lock().replica.caller();
+        let predicted = self.edit(terms.clone(), wall, |tx| {
+            tx.predict();
+            let context = Context { room: &self.name, who: caller.who(), now: wall };
+            let run = |(name, arguments): &(_, _)| {
+                rules.predict((name, arguments), tx.reborrow(), context)
+            };
+            terms
+                .call
+                .as_ref()
+                .is_some_and(run)
+                .then_some(())
+                .ok_or(EditError::Abandoned(String::new()))
+        });
+        predicted.or_else(|_| self.edit(terms, wall, |_| Ok(())))
     }
 
     /// Begins a save, or with `is_kept` a draft, whose edits come in later calls.

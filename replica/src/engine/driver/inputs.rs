@@ -5,10 +5,10 @@ use std::sync::Arc;
 use web_time::Instant;
 
 use super::link::{End, Link};
-use crate::LinkEnd;
 use crate::engine::effect::Dial;
 use crate::engine::shared::Shared;
-use crate::engine::state::{Topic, Transfer};
+use crate::engine::state::{State, Topic, Transfer};
+use crate::{Forecast, LinkEnd, Rules};
 
 /// A driver's way into an engine. Unlike the app's handles, it does not keep the engine open.
 #[derive(Clone, Debug)]
@@ -42,6 +42,30 @@ impl Inputs {
     /// Has `listener` told of the blobs that are on their way, at each change. It must not call the engine.
     pub fn report_transfers(&self, listener: impl Fn(&[Transfer]) + Send + 'static) {
         self.0.lock().transfers.listener = Some(Box::new(listener));
+    }
+
+    /// See [`Replica::poll_forecast`](crate::Replica::poll_forecast).
+    #[doc(hidden)]
+    pub fn poll_forecast(&self, is_known: &dyn Fn(&str) -> bool) -> Option<Forecast> {
+        self.0.lock().replica.poll_forecast(is_known)
+    }
+
+    /// See [`Replica::take_forecast`](crate::Replica::take_forecast).
+    #[doc(hidden)]
+    pub fn take_forecast(&self, forecast: Forecast) {
+        self.0.input(|state| state.replica.take_forecast(forecast));
+    }
+
+    /// Runs the mutators of queued calls again whenever what they have read changes, until the engine closes.
+    pub async fn keep_predicting(&self, rules: &Rules) {
+        let next = |state: &mut State| match state.life.is_closing {
+            true => Some(None),
+            false => state.replica.poll_forecast(&|name| rules.has_mutator(name)).map(Some),
+        };
+        while let Some(mut forecast) = self.0.wait(Topic::Status, next).await {
+            forecast.run(rules);
+            self.take_forecast(forecast);
+        }
     }
 
     /// Waits until the engine has begun to close.

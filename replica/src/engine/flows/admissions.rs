@@ -1,7 +1,7 @@
 //! Listing a hub's admissions, and changing them.
 
-use syncline_wire::native::{Admission, Operation, Question, Reply};
-use syncline_wire::{AdmissionId, Epoch};
+use syncline_wire::Epoch;
+use syncline_wire::native::{Admission, Invitation, Operation, Question, Reply};
 
 use super::ask::ask;
 use crate::engine::error::CallError;
@@ -35,14 +35,33 @@ pub(in crate::engine) async fn list(shared: &Shared) -> Result<AdmissionList, Ca
     }
 }
 
+pub(in crate::engine) async fn invitations(shared: &Shared) -> Result<Vec<Invitation>, CallError> {
+    let (mut all, mut after) = (Vec::new(), None);
+    loop {
+        let Reply::Invitations { invitations, next } =
+            ask(shared, Question::Invitations { after: after.clone() }).await?
+        else {
+            return Err(CallError::BadReply);
+        };
+        all.extend(invitations);
+        if next <= after {
+            all.sort_by_key(|invitation| invitation.created_at);
+            return Ok(all);
+        }
+        after = next;
+    }
+}
+
+/// Without an operation, it looks up the one with that id.
 pub(in crate::engine) async fn operate(
     shared: &Shared,
     request_id: &str,
-    operation: Operation,
-) -> Result<(Option<AdmissionId>, Epoch), CallError> {
+    operation: Option<Operation>,
+) -> Result<Reply, CallError> {
     let request_id = request_id.parse().map_err(CallError::RequestId)?;
-    match ask(shared, Question::Operate { request_id, operation }).await? {
-        Reply::Done { id, revision } => Ok((id, revision)),
-        _ => Err(CallError::BadReply),
-    }
+    let question = match operation {
+        Some(operation) => Question::Operate { request_id, operation },
+        None => Question::LookUp { request_id },
+    };
+    ask(shared, question).await
 }

@@ -51,9 +51,9 @@ fn read_head(head: &[u8]) -> Result<(Cursor, Epoch), Damage> {
     Ok(serde_json::from_slice(head)?)
 }
 
-/// Whether the room with this head has accepted a save. Others hold only refusals.
-pub(in crate::store) fn exists(head: &[u8]) -> Result<bool, Damage> {
-    Ok(read_head(head)?.1 > Epoch::ZERO)
+/// That of the room with this head, if it has accepted a save. Others hold only refusals.
+pub(in crate::store) fn epoch(head: &[u8]) -> Result<Option<Epoch>, Damage> {
+    Ok(Some(read_head(head)?.1).filter(|epoch| *epoch > Epoch::ZERO))
 }
 
 impl Decode for HubRoom {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension};
-use syncline_wire::RoomName;
+use syncline_wire::{Epoch, RoomName};
 
 use super::database::{Database, Format};
 use super::fault::Fault;
@@ -42,7 +42,13 @@ impl SqliteHubStore {
 
     /// Lists the rooms that have accepted a save.
     pub fn rooms(&mut self) -> Result<Vec<RoomName>, StorageError> {
-        let found = |entry: rooms::Entry| Ok(hub::exists(&entry.head)?.then_some(entry.name));
+        Ok(self.epochs()?.into_iter().map(|(room, _)| room).collect())
+    }
+
+    /// The same, each with its epoch.
+    pub fn epochs(&mut self) -> Result<Vec<(RoomName, Epoch)>, StorageError> {
+        let found =
+            |entry: rooms::Entry| Ok(hub::epoch(&entry.head)?.map(|epoch| (entry.name, epoch)));
         self.0.read(|connection| {
             rooms::list(connection)?.into_iter().map(found).filter_map(Result::transpose).collect()
         })

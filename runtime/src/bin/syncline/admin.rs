@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
+use syncline::Webhook;
 use syncline::store::{HubStore, Postgres, SqliteHubAdmin};
 
-use crate::{Ending, complain};
+use crate::{Ending, complain, print};
 
-#[derive(Args)]
+#[derive(Clone, Args)]
 pub struct StoreOption {
     /// The hub's folder, or postgres://USER@HOST/NAME; the variable keeps a password out of the process list
     #[arg(
@@ -78,5 +79,18 @@ pub async fn hold(store: StoreOption, reason: Option<String>) -> anyhow::Result<
         Store::Folder(folder) => SqliteHubAdmin::open(folder)?.set_hold(reason.as_deref())?,
         Store::Postgres(store) => store.set_hold(reason).await?,
     }
+    Ok(Ending::Done)
+}
+
+pub async fn webhook_secret(store: StoreOption) -> anyhow::Result<Ending> {
+    let secret = match store.open().await? {
+        Store::Folder(folder) => {
+            Webhook::stored_secret(async |room| SqliteHubAdmin::open(folder)?.load(&room)).await?
+        }
+        Store::Postgres(store) => {
+            Webhook::stored_secret(async |room| store.load(room).await).await?
+        }
+    };
+    print(secret.context("the store has none; a hub makes one when it starts with --webhook and without --webhook-secret")?)?;
     Ok(Ending::Done)
 }

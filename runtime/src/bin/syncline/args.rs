@@ -13,7 +13,9 @@ use syncline::{Codec, IdempotencyKey, Json, Key, MutatorName, RoomName, Ticket};
 use crate::admin::StoreOption;
 use crate::admission::AdmissionArgs;
 use crate::folder::{FolderArgs, TrashArgs};
+use crate::lease::LeaseCommand;
 use crate::query::QueryArgs;
+use crate::rules::RulesCommand;
 use crate::serve::ServeOptions;
 use crate::tokens::TokenOptions;
 
@@ -74,7 +76,12 @@ pub struct ClientOptions {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a hub
-    Serve(ServeOptions),
+    Serve(Box<ServeOptions>),
+    /// Work on a hub's rules in JavaScript
+    #[command(subcommand)]
+    Rules(RulesCommand),
+    /// Print the secret that a hub has made to sign its webhooks
+    WebhookSecret(StoreOption),
     /// Copy a hub's folder, even while the hub runs
     Backup {
         #[command(flatten)]
@@ -152,6 +159,12 @@ pub struct SaveOptions {
     /// Have it handed back if the hub gets to it any later
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub expires_in: Option<Duration>,
+    /// Have it handed back if this lease has been released or taken over by then
+    #[arg(long, value_name = "NAME", requires = "fence")]
+    pub lease: Option<RoomName>,
+    /// The lease's fence, as `lease acquire` printed it
+    #[arg(long, value_name = "N", requires = "lease")]
+    pub fence: Option<u64>,
     /// Keep it as a draft, neither shown nor sent, and print the draft's id
     #[arg(long, conflicts_with = "expires_in")]
     pub draft: bool,
@@ -307,8 +320,11 @@ pub enum ClientCommand {
     Query(QueryArgs),
     /// Keep a folder in step with a room
     Folder(FolderArgs),
-    /// Ask for access to rooms, or decide who gets it
+    /// Ask for access to rooms, invite others, or decide who gets it
     Admission(AdmissionArgs),
+    /// Hold a name, so that one service works at a time
+    #[command(subcommand)]
+    Lease(LeaseCommand),
     /// Print where the replica stands, without connecting
     Status {
         /// As one JSON object

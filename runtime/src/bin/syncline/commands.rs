@@ -9,8 +9,8 @@ use crate::claims::Claims;
 use crate::session::{Purpose, Session};
 use crate::write::{self, Work};
 use crate::{
-    Ending, admission, apply, complain, drafts, folder, is_broken_pipe, log, print, print_json,
-    query, rooms, status, watch,
+    Ending, admission, apply, complain, drafts, folder, is_broken_pipe, lease, log, print,
+    print_json, query, rooms, status, watch,
 };
 
 #[derive(Serialize)]
@@ -109,6 +109,7 @@ async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Resu
         }
         ClientCommand::Log { room, after } => log::run(session, &room, Epoch::new(after)).await,
         ClientCommand::Admission(args) => admission::run(session, args).await,
+        ClientCommand::Lease(command) => lease::run(session, command).await,
         ClientCommand::Rooms { prefix, follow } => rooms::run(session, &prefix, follow).await,
         ClientCommand::Query(args) => query::run(session, args).await,
         ClientCommand::Folder(args) => folder::run(session, args).await,

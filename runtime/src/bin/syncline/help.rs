@@ -1,5 +1,6 @@
 //! How the command line meets its user: usage errors, the examples in `--help`, and shell completions.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
@@ -9,11 +10,19 @@ use clap_complete::Shell;
 
 use crate::Ending;
 use crate::args::{Cli, ClientCommand, Command};
+use crate::serve::config;
 use crate::terminal::escaped;
 
 /// Each stands under the command that it names first.
 const EXAMPLES: &str = r#"serve --store ./hub
 serve --listen 0.0.0.0:7420 --keys hub.keys --store postgres://syncline@db/syncline
+serve --rules rules.js --static ./app --jwks https://id.example.com/jwks.json --issuer https://id.example.com/ --audience sync
+serve --config syncline.toml
+rules test rules.js saves.jsonl
+webhook-secret --store ./hub
+lease acquire jobs/mailer --ttl 30
+lease renew jobs/mailer --fence 1798500000000000
+lease release jobs/mailer --fence 1798500000000000
 backup --store ./hub ./backup
 restore ./backup --store ./new-hub
 restore --in-place --store postgres://syncline@db/syncline
@@ -55,7 +64,7 @@ completions fish > ~/.config/fish/completions/syncline.fish"#;
 
 /// Reads the process's arguments.
 pub fn parse() -> Result<Cli, clap::Error> {
-    let matches = command().try_get_matches()?;
+    let matches = command().try_get_matches_from(std::env::args_os().chain(configured()?))?;
     let is_given = |option| matches.value_source(option) == Some(ValueSource::CommandLine);
     // Ignoring these would leave a hub open that its operator takes for guarded.
     if matches.subcommand_name() == Some("serve")
@@ -85,6 +94,19 @@ pub fn parse() -> Result<Cli, clap::Error> {
         }
     }
     Ok(cli)
+}
+
+/// The arguments that the file of `serve --config` adds.
+fn configured() -> Result<Vec<OsString>, clap::Error> {
+    // What is missing may be in the file.
+    let (command, found) = (command(), command().ignore_errors(true).try_get_matches()?);
+    let Some((serve, found)) =
+        command.find_subcommand("serve").zip(found.subcommand_matches("serve"))
+    else {
+        return Ok(Vec::new());
+    };
+    config::arguments(serve, found)
+        .map_err(|error| serve.clone().error(ErrorKind::ValueValidation, format!("{error:#}")))
 }
 
 /// Prints a usage error or the help, and exits. Both quote arguments and variables, which must stay text.

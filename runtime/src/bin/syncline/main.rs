@@ -11,11 +11,13 @@ mod drafts;
 mod folder;
 mod frame;
 mod help;
+mod lease;
 mod lines;
 mod log;
 mod query;
 mod report;
 mod rooms;
+mod rules;
 mod serve;
 mod session;
 mod status;
@@ -60,6 +62,8 @@ async fn run(cli: Cli) -> anyhow::Result<Ending> {
     let _handler = tokio::signal::unix::signal(libc::SIGXFSZ.into())?;
     match cli.command {
         Command::Serve(options) => serve::run(options).await,
+        Command::Rules(command) => rules::run(command),
+        Command::WebhookSecret(store) => admin::webhook_secret(store).await,
         Command::Restore { backup, store, .. } => admin::restore(backup.as_deref(), store).await,
         Command::Migrate { folder, store } => admin::migrate(&folder, &store).await,
         Command::Keygen { file, rotate } => tokens::keygen(&file, rotate),

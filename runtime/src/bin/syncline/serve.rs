@@ -1,37 +1,41 @@
 //! `syncline serve`.
 
-use std::num::{NonZeroU32, NonZeroUsize};
+pub mod config;
+pub mod limits;
+mod sign_in;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::Args;
 use syncline::transport::signaling::Policy;
 use syncline::transport::tls::ServerTls;
-use syncline::{Hub, Keys, Limits, PeerId, Timing};
+use syncline::{Hub, HubBuilder, PeerId, Rules, Webhook};
 use tracing::level_filters::LevelFilter;
 
+use self::limits::{LimitOptions, above_zero};
+use self::sign_in::{SignIn, SignInOptions};
 use crate::admin::{Store, StoreOption};
-use crate::args::seconds;
-use crate::terminal::Log;
-use crate::{Ending, print, read_file, stop_requested};
+use crate::rules::RuleCaps;
+use crate::{Ending, print, read_file, stop_requested, terminal};
 
 #[derive(Args)]
 pub struct ServeOptions {
-    /// HOST:PORT for WebSockets, or a URL; repeat it for more. Port 0 picks a free one
+    /// Read options from this TOML file, by their names; the command line and the environment overrule it
+    #[arg(long, env = "SYNCLINE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// HOST:PORT for WebSockets and HTTP, or a URL; repeat it for more. Port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = Hub::DEFAULT_ADDRESS)]
     listen: Vec<String>,
     #[command(flatten)]
     store: StoreOption,
-    /// Let in only tokens that these keys signed; without it, only this machine is served
+    /// Decide saves by this JavaScript module; SIGHUP reads it again
     #[arg(long, value_name = "FILE")]
-    keys: Option<PathBuf>,
-    /// Without keys, serve all that a proxy at this site lets in, given as `https://HOST`; repeat it for more
-    #[arg(long, value_name = "SITE", conflicts_with = "keys")]
-    auth_proxy: Vec<String>,
-    /// How far ahead of this machine's clock another issuer's may be; revoking tokens reaches that far
-    #[arg(long, value_name = "SECONDS", requires = "keys", default_value = Timing::default().token_skew.as_secs().to_string(), value_parser = seconds)]
-    token_skew: Duration,
+    rules: Option<PathBuf>,
+    /// Serve an app's files from this folder, to anyone; the inspector is then at /inspector
+    #[arg(long = "static", value_name = "DIR")]
+    files: Option<PathBuf>,
     /// Serve TLS with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -48,55 +52,34 @@ pub struct ServeOptions {
     #[arg(long, env = "SYNCLINE_LOG", value_name = "LEVEL", default_value = "info")]
     log: LevelFilter,
     #[command(flatten)]
+    sign_in: SignInOptions,
+    #[command(flatten)]
+    webhooks: WebhookOptions,
+    #[command(flatten)]
+    caps: RuleCaps,
+    #[command(flatten)]
     limits: LimitOptions,
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Limits")]
-struct LimitOptions {
-    /// The largest frame
-    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().frame_bytes as u32, value_parser = clap::value_parser!(u32).range(32 << 10..))]
-    max_frame_bytes: u32,
-    /// The largest save; at most half a frame
-    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().save_bytes)]
-    max_save_bytes: usize,
-    /// The quota of each room
-    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().room_bytes)]
-    max_room_bytes: usize,
-    /// The largest blob
-    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().blob_bytes)]
-    max_blob_bytes: u64,
-    /// The quota of each room's blobs
-    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().room_blob_bytes)]
-    max_room_blob_bytes: u64,
-    /// The most connections at once
-    #[arg(long, value_name = "N", default_value = Limits::default().links.to_string())]
-    max_connections: NonZeroUsize,
-    /// The most rooms on each
-    #[arg(long, value_name = "N", default_value = Limits::default().rooms_per_link.to_string())]
-    max_rooms_per_connection: NonZeroUsize,
-    /// The most saves a second from each principal; the rest wait
-    #[arg(long, value_name = "N", default_value = Limits::default().saves_per_second.to_string())]
-    max_saves_per_second: NonZeroU32,
-    /// How long a connection has to open, and again to present its token
-    #[arg(long, value_name = "SECONDS", default_value = Timing::default().handshake.as_secs().to_string(), value_parser = seconds)]
-    handshake_timeout: Duration,
-}
-
-impl LimitOptions {
-    fn apply(self) -> (Limits, Timing) {
-        let (mut limits, mut timing) = (Limits::default(), Timing::default());
-        limits.frame_bytes = self.max_frame_bytes as usize;
-        limits.save_bytes = self.max_save_bytes;
-        limits.room_bytes = self.max_room_bytes;
-        limits.blob_bytes = self.max_blob_bytes;
-        limits.room_blob_bytes = self.max_room_blob_bytes;
-        limits.links = self.max_connections.get();
-        limits.rooms_per_link = self.max_rooms_per_connection.get();
-        limits.saves_per_second = self.max_saves_per_second.get();
-        timing.handshake = self.handshake_timeout;
-        (limits, timing)
-    }
+#[command(next_help_heading = "Webhooks")]
+struct WebhookOptions {
+    /// Post every accepted save to this URL; repeat it for more
+    #[arg(long, value_name = "URL")]
+    webhook: Vec<String>,
+    /// Sign with this whsec_ secret, or with several; by default the hub makes one, which `webhook-secret` prints
+    #[arg(
+        long,
+        env = "SYNCLINE_WEBHOOK_SECRET",
+        value_name = "SECRET",
+        hide_env_values = true,
+        value_delimiter = ',',
+        requires = "webhook"
+    )]
+    webhook_secret: Vec<String>,
+    /// How long a webhook has to answer
+    #[arg(long, value_name = "SECONDS", default_value = "15s", value_parser = above_zero, requires = "webhook")]
+    webhook_timeout: Duration,
 }
 
 fn pair(text: &str) -> anyhow::Result<(PeerId, PeerId)> {
@@ -104,41 +87,103 @@ fn pair(text: &str) -> anyhow::Result<(PeerId, PeerId)> {
     Ok((PeerId::new(one.parse()?), PeerId::new(other.parse()?)))
 }
 
-pub async fn run(options: ServeOptions) -> anyhow::Result<Ending> {
-    let logs = tracing_subscriber::fmt().with_writer(|| Log).with_target(false);
-    logs.with_max_level(options.log).init();
+impl ServeOptions {
+    fn load_rules(&self) -> anyhow::Result<Rules> {
+        self.rules.as_deref().map_or_else(|| Ok(Rules::new()), |file| self.caps.load(file))
+    }
+
+    /// Anyone can fetch what is among the static files.
+    fn check_secrets(&self) -> anyhow::Result<()> {
+        let Some(folder) = self.files.as_ref().and_then(|folder| folder.canonicalize().ok()) else {
+            return Ok(());
+        };
+        for file in [&self.config, &self.tls_key, &self.sign_in.keys].into_iter().flatten() {
+            let is_served = file.canonicalize().is_ok_and(|file| file.starts_with(&folder));
+            ensure!(
+                !is_served,
+                "--static would serve {} to anyone; move it out of that folder",
+                file.display()
+            );
+        }
+        Ok(())
+    }
+
+    async fn builder(&self, sign_in: Option<SignIn>) -> anyhow::Result<HubBuilder> {
+        self.check_secrets()?;
+        let (rules, (limits, mut timing)) = (self.load_rules()?, self.limits.settings());
+        timing.token_skew = self.sign_in.token_skew;
+        let mut builder = match self.store.clone().open().await? {
+            Store::Folder(folder) => Hub::builder(folder),
+            Store::Postgres(store) => Hub::with_store(store),
+        };
+        builder = builder.limits(limits).timing(timing).rules(rules);
+        for (index, address) in self.listen.iter().enumerate() {
+            builder =
+                if index == 0 { builder.listen(address) } else { builder.also_listen(address) };
+        }
+        builder = sign_in.into_iter().fold(builder, HubBuilder::authenticator);
+        builder = self.sign_in.auth_proxy.iter().fold(builder, HubBuilder::auth_proxy);
+        builder = self.files.iter().fold(builder, HubBuilder::static_files);
+        for url in &self.webhooks.webhook {
+            let webhook = Webhook::new(url)?.timeout(self.webhooks.webhook_timeout);
+            builder = builder.webhook(
+                self.webhooks
+                    .webhook_secret
+                    .iter()
+                    .try_fold(webhook, |it, secret| it.secret(secret))?,
+            );
+        }
+        if let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) {
+            let tls = ServerTls::from_pem(&read_file(chain)?, &read_file(key)?);
+            builder = builder.tls(tls.context("cannot serve TLS")?);
+        }
+        if self.signaling {
+            let pairs = self.signaling_allow.clone();
+            builder = builder.signaling(if pairs.is_empty() {
+                Policy::Open
+            } else {
+                Policy::pairs(pairs)
+            });
+        }
+        Ok(builder)
+    }
+
+    /// Each of the rules, the keys and the provider's keys stays as it is if it cannot be read.
+    async fn reload(&self, hub: &Hub, sign_in: &mut Option<SignIn>) {
+        if self.rules.is_some() {
+            match self.load_rules().and_then(|rules| Ok(hub.set_rules(rules)?)) {
+                Ok(()) => tracing::info!("the rules are reloaded"),
+                Err(error) => tracing::error!("the old rules stay: {error:#}"),
+            }
+        }
+        if let Some(sign_in) = sign_in {
+            sign_in.reload(&self.sign_in).await;
+            hub.set_authenticator(sign_in.clone()).expect("it has started with one");
+        }
+    }
+}
+
+pub async fn run(options: Box<ServeOptions>) -> anyhow::Result<Ending> {
+    terminal::start_log(options.log);
     // The usual soft limit is 1,024 files, far below the limit on connections.
     _ = rlimit::increase_nofile_limit(u64::MAX);
-    let (limits, mut timing) = options.limits.apply();
-    timing.token_skew = options.token_skew;
-    let builder = match options.store.open().await? {
-        Store::Folder(folder) => Hub::builder(folder),
-        Store::Postgres(store) => Hub::with_store(store),
-    };
-    let mut builder = builder.limits(limits).timing(timing);
-    for (index, address) in options.listen.iter().enumerate() {
-        builder = if index == 0 { builder.listen(address) } else { builder.also_listen(address) };
-    }
-    if let Some(keys) = &options.keys {
-        builder = builder.authenticator(Keys::load(keys)?);
-    }
-    for site in options.auth_proxy {
-        builder = builder.auth_proxy(site);
-    }
-    if let (Some(chain), Some(key)) = (&options.tls_cert, &options.tls_key) {
-        let tls = ServerTls::from_pem(&read_file(chain)?, &read_file(key)?);
-        builder = builder.tls(tls.context("cannot serve TLS")?);
-    }
-    if options.signaling {
-        let pairs = options.signaling_allow;
-        builder =
-            builder.signaling(if pairs.is_empty() { Policy::Open } else { Policy::pairs(pairs) });
-    }
+    #[cfg(unix)]
+    let mut hangups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
+    #[cfg(windows)]
+    let mut hangups = tokio::signal::windows::ctrl_break()?;
+    let mut sign_in = SignIn::load(&options.sign_in).await?;
+    let builder = options.builder(sign_in.clone()).await?;
     let stop = stop_requested()?;
     let hub = builder.start().await?;
     hub.urls().iter().try_for_each(|url| print(format_args!("listening on {url}")))?;
+    let reloads = async {
+        while hangups.recv().await.is_some() {
+            options.reload(&hub, &mut sign_in).await;
+        }
+    };
     tokio::select! {
         () = stop => {}
+        () = reloads => {}
         message = hub.panicked() => anyhow::bail!("the hub has panicked: {message}"),
     }
     tracing::info!("draining");

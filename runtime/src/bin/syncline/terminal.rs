@@ -5,6 +5,7 @@ use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 
 use serde::Serialize;
+use tracing::level_filters::LevelFilter;
 
 /// Controls, and the characters that reorder or break a line.
 fn is_steering(character: char) -> bool {
@@ -48,8 +49,12 @@ pub fn complain(message: impl Display) {
     _ = writeln!(io::stderr(), "syncline: {}", escaped(&message.to_string()));
 }
 
+pub fn start_log(level: LevelFilter) {
+    tracing_subscriber::fmt().with_writer(|| Log).with_target(false).with_max_level(level).init();
+}
+
 /// Standard error, for a log that writes each record at once.
-pub struct Log;
+struct Log;
 
 impl Write for Log {
     fn write(&mut self, record: &[u8]) -> io::Result<usize> {

@@ -1,10 +1,12 @@
 //! `syncline keygen` and `syncline token`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::Args;
-use syncline::{Access, Keys, Principal, Rights, RoomPattern};
+use syncline::{Access, Json, Keys, Principal, Rights, RoomPattern};
 
 use crate::args::seconds;
 use crate::{Ending, print};
@@ -26,6 +28,9 @@ pub struct TokenOptions {
     /// Rooms to read, write and admit others to; '*' makes an operator
     #[arg(long, value_name = "PATTERN")]
     own: Vec<RoomPattern>,
+    /// Something more that it says, for rules to read; a value that is not JSON is a string
+    #[arg(long, value_name = "NAME=VALUE", value_parser = claim)]
+    claim: Vec<(String, Json)>,
     /// How long it lasts: seconds, or a time such as 30m, 1h or 7d
     #[arg(long, value_name = "SECONDS", default_value = "86400", value_parser = seconds)]
     ttl: Duration,
@@ -47,6 +52,16 @@ impl From<RightsOptions> for Rights {
     }
 }
 
+fn claim(text: &str) -> anyhow::Result<(String, Json)> {
+    let (name, value) =
+        text.split_once('=').context("expected a name and a value, such as org=acme")?;
+    anyhow::ensure!(
+        !Keys::RESERVED_CLAIMS.contains(&name),
+        "a hub reads the claim {name} itself, so it cannot be given here"
+    );
+    Ok((name.into(), value.parse().or_else(|_| Json::new(value))?))
+}
+
 pub fn keygen(file: &Path, rotate: bool) -> anyhow::Result<Ending> {
     let keys = if rotate { Keys::load(file)?.rotated() } else { Keys::generate() }?;
     keys.save(file, rotate)?;
@@ -56,6 +71,7 @@ pub fn keygen(file: &Path, rotate: bool) -> anyhow::Result<Ending> {
 pub fn token(options: TokenOptions) -> anyhow::Result<Ending> {
     let mut access = Access::new(Principal::new(options.subject));
     (access.rights, access.owns) = (options.rights.into(), options.own.into());
+    access.claims = Some(Json::new(&BTreeMap::from_iter(options.claim))?);
     print(Keys::load(options.keys)?.sign(&access, options.ttl)?.expose())?;
     Ok(Ending::Done)
 }

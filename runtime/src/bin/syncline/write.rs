@@ -3,7 +3,7 @@
 use std::slice;
 
 use futures_util::FutureExt;
-use syncline::{Edit, Error, Json, MutatorName, RoomName, Transaction};
+use syncline::{Edit, Error, Json, Lease, MutatorName, RoomName, Transaction};
 
 use crate::args::SaveOptions;
 use crate::session::Session;
@@ -28,6 +28,9 @@ pub async fn run(
     }
     if let Some(time) = options.expires_in {
         save = save.expires_in(time);
+    }
+    if let Some((name, fence)) = options.lease.zip(options.fence) {
+        save = save.under(&Lease::new(name, fence, 0));
     }
     if let Work::Call(mutator, arguments) = &work {
         save = save.calling(mutator.as_str(), arguments);

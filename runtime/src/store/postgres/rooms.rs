@@ -156,4 +156,13 @@ impl Postgres {
         self.confirm(&read.server, names.iter().map(|name| Fact::new(("born", name), ()))).await?;
         Ok((names.into_iter().map(name).collect::<Result<_, _>>()?, row.get(1)))
     }
+
+    /// They only tell which rooms to read, so they need not be confirmed.
+    pub(super) async fn read_epochs(&self) -> Result<Vec<(RoomName, Epoch)>, StorageError> {
+        let sql = "SELECT name, epoch FROM syncline.rooms WHERE epoch > 0";
+        let rows = self.begin(Kind::Local).await?.commit_one(sql, &[]).await?.rows;
+        rows.iter()
+            .map(|row| Ok((name(row.get(0))?, Epoch::new(row.get::<_, i64>(1).cast_unsigned()))))
+            .collect()
+    }
 }

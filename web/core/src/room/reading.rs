@@ -2,6 +2,7 @@
 
 use js_sys::Uint8Array;
 use serde::Serialize;
+use syncline_replica::binding::spans_of;
 use syncline_replica::{CellValue, Document, ItemId, RichContent, Side, Unit};
 use syncline_wire::Key;
 use syncline_wire::native::Json;
@@ -10,7 +11,6 @@ use wasm_bindgen::prelude::*;
 use super::RoomCore;
 use crate::error::Fault;
 use crate::js::{from_json, to_js, to_json};
-use crate::spans;
 
 #[derive(Serialize)]
 struct Item {
@@ -102,7 +102,7 @@ impl RoomCore {
     }
 
     pub fn spans(&self, key: &str, path: Option<String>) -> JsValue {
-        or_undefined(self.content(key, path).as_ref().map(spans::shown))
+        or_undefined(self.content(key, path).as_ref().map(spans_of))
     }
 
     pub fn html(&self, key: &str, path: Option<String>) -> Option<String> {

@@ -1073,6 +1073,8 @@ pub enum ReasonCode {
     Closed = 22,
     MissingBlob = 23,
     Unsupported = 24,
+    Superseded = 25,
+    Held = 26,
 }
 impl ReasonCode {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -1106,6 +1108,8 @@ impl ReasonCode {
             Self::Closed => "REASON_CODE_CLOSED",
             Self::MissingBlob => "REASON_CODE_MISSING_BLOB",
             Self::Unsupported => "REASON_CODE_UNSUPPORTED",
+            Self::Superseded => "REASON_CODE_SUPERSEDED",
+            Self::Held => "REASON_CODE_HELD",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -1136,6 +1140,8 @@ impl ReasonCode {
             "REASON_CODE_CLOSED" => Some(Self::Closed),
             "REASON_CODE_MISSING_BLOB" => Some(Self::MissingBlob),
             "REASON_CODE_UNSUPPORTED" => Some(Self::Unsupported),
+            "REASON_CODE_SUPERSEDED" => Some(Self::Superseded),
+            "REASON_CODE_HELD" => Some(Self::Held),
             _ => None,
         }
     }

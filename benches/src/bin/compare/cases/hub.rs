@@ -24,6 +24,14 @@ const ROUNDS: usize = 9;
 const SAVES: u64 = 100_000;
 const ROWS_PER_COMMIT: u64 = 100;
 
+/// It reads every cell that a save changes.
+const VALIDATOR: &str = r#"export function validate(save) {
+  for (const key of save.keys) {
+    const value = save.after(key);
+    if (typeof value !== "string" || value.length > 100) throw new Error(`${key} must be a short text`);
+  }
+}"#;
+
 const READERS: usize = 50;
 const KEYSTROKES: usize = 30_000;
 /// The rounds take these in turn, so that each side is judged by the one that suits it.
@@ -37,8 +45,24 @@ pub fn run(comparison: &mut Comparison) -> Result<()> {
         let (runtime, raw) = (Runtime::new()?, |_| {
             Ok(insert_rows(SAVES / ROWS_PER_COMMIT, ROWS_PER_COMMIT)?.iter().sum())
         });
-        let [ours, theirs] = best(&rates(SAVES as usize, |_| runtime.block_on(confirm()), raw)?);
+        let [ours, theirs] =
+            best(&rates(SAVES as usize, |_| runtime.block_on(confirm(None)), raw)?);
         comparison.report(&Row::rate("hub/confirmed", "k/s", ours, "raw SQLite", theirs))?;
+    }
+    if comparison.wants("hub/confirmed/validated") {
+        let runtime = Runtime::new()?;
+        let [validated, plain] = [Some(VALIDATOR), None].map(|rules| {
+            let runtime = &runtime;
+            move |_| runtime.block_on(confirm(rules))
+        });
+        let [ours, theirs] = best(&rates(SAVES as usize, validated, plain)?);
+        comparison.report(&Row::rate(
+            "hub/confirmed/validated",
+            "k/s",
+            ours,
+            "no rules",
+            theirs,
+        ))?;
     }
     if comparison.wants("hub/fanout") {
         // One thread, so that the other core is the server's.
@@ -75,9 +99,11 @@ fn best<'a>(rounds: impl IntoIterator<Item = &'a [f64; 2]>) -> [f64; 2] {
 }
 
 /// Each save makes a new cell. The time runs from the first edit until the last outcome is on the replica's disk.
-async fn confirm() -> Result<Duration> {
+async fn confirm(rules: Option<&str>) -> Result<Duration> {
     let folder = tempfile::tempdir()?;
-    let hub = Server::hub(folder.path().join("hub"))?;
+    let store = folder.path().join("hub");
+    let hub = rules
+        .map_or_else(|| Server::hub(&store), |rules| Server::hub_with_script(&store, rules))?;
     let client = Client::builder(folder.path().join("replica")).hub(&hub.url).open().await?;
     let room = client.room("room").await?;
     room.sync().await?;
@@ -94,9 +120,11 @@ async fn confirm() -> Result<Duration> {
         outcome == Outcome::Accepted { epoch: Epoch::new(SAVES) },
         "the last save ended as {outcome:?}"
     );
+    let bad = room.edit(|tx| tx.put("00000000", &0))?.outcome().await?;
+    ensure!(matches!(bad, Outcome::Returned(_)) == rules.is_some(), "a bad save ended as {bad:?}");
     client.close().await?;
     drop(hub);
-    let restarted = Server::hub(folder.path().join("hub"))?;
+    let restarted = Server::hub(&store)?;
     let (_, stored) =
         Peer::greet(&restarted.url).await?.follow(room.name(), Cursor::default()).await?;
     ensure!(stored == cells.len(), "the hub has {stored} cells on its disk");

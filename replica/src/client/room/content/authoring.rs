@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use syncline_crdt::PeerId;
-use syncline_wire::native::{Call, Json, Once, Save, Target};
+use syncline_wire::native::{Call, Json, Lease, Save, Target};
 use syncline_wire::{Epoch, IdempotencyKey, Key, MutatorName, RoomName};
 
 use super::Content;
@@ -13,9 +13,8 @@ use crate::cell::{Confirmed, Live, Staging, Visible, Workspace};
 use crate::client::room::queue::{Queue, links};
 use crate::client::room::view::View;
 use crate::limits::{OVERHEAD_BYTES, micros, save_size};
-use crate::link::digest;
 use crate::queued::{Notes, QueuedSave};
-use crate::{CellKind, CellValue, Draft, EditError, Limits, Ticket};
+use crate::{CellKind, CellValue, Draft, Edit, EditError, Expect, Limits, Ticket, draft};
 
 /// What a save is, besides its edits.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +32,8 @@ pub struct Terms {
     pub expires_in: Option<Duration>,
     /// Earlier saves of the room without which it makes no sense. If one comes back, so does this.
     pub after: Vec<Ticket>,
+    /// Has the save handed back if this lease has been given up or taken over by then.
+    pub lease: Option<Lease>,
 }
 
 impl Terms {
@@ -68,12 +69,21 @@ impl Content {
         Shown { view: &mut self.view, confirmed: &self.confirmed, queue: &self.queue }
     }
 
-    pub(crate) fn begin(&self, limits: &Limits, wall_micros: u64) -> Result<Staging, EditError> {
+    pub(crate) fn begin(
+        &mut self,
+        terms: &Terms,
+        limits: &Limits,
+        wall_micros: u64,
+    ) -> Result<Staging, EditError> {
         self.check_space(limits)?;
         let mut staging = Staging::new(wall_micros);
         (staging.max_bytes, staging.wants_patches) =
             (limits.save_bytes, self.view.changes.wants_patches);
         staging.undoable.clone_from(&self.undo.coverage);
+        if let Some(lease) = &terms.lease {
+            let expect = Expect::Revision(Epoch::new(lease.fence));
+            staging.apply(&mut self.workspace(), Edit::Expect { key: lease.key()?, expect })?;
+        }
         Ok(staging)
     }
 
@@ -106,6 +116,7 @@ impl Content {
         }
         let tied = |tie: &Ticket| self.queue.id_of(*tie).or_else(|| self.drafts.get(*tie)?.save);
         let others = terms.after.iter().filter_map(tied).chain(self.queue.guard());
+        let others = others.chain(self.links_past_calls(&save));
         save.builds_on =
             links(&save, |key| self.queue.base(self.view.last_pending(key)?, key), others);
         let mut queued = QueuedSave::new(self.take_ticket(), save, mem::take(&mut staging.edits));
@@ -155,14 +166,8 @@ fn to_save(
     if let Some((mutator, arguments)) = terms.call.clone() {
         save.call = Some(Box::new(Call { mutator, arguments: Some(arguments), result: None }));
     }
-    if let Some(key) = terms.idempotency_key.clone() {
-        let body = match &save.call {
-            Some(call) => serde_json::to_vec(&(call, &save.conditions)),
-            None => serde_json::to_vec(&staging.edits),
-        };
-        let body = digest(blake3::hash(&body.expect("edits have only string keys")));
-        save.once = Some(Box::new(Once { key, body, replay_only: false }));
-    }
+    save.once =
+        terms.idempotency_key.clone().map(|key| Box::new(draft::once(key, &save, &staging.edits)));
     // Each change and each tie may yet add a dependency.
     match save_size(&save) + (save.changes.len() + terms.after.len()) * OVERHEAD_BYTES {
         bytes if bytes > limits.save_bytes => {

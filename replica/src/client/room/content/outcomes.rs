@@ -69,6 +69,9 @@ impl Content {
             );
         }
         for change in &save.changes {
+            if is_as_shown.is_none() {
+                self.touch(&change.key);
+            }
             if is_as_shown != Some(true) && !predicted.contains(&change.key) {
                 self.view.merge(change);
             }
@@ -86,6 +89,7 @@ impl Content {
         let ended = Vec::from_iter(self.view.pending_keys().filter(is_ended).cloned());
         ended.iter().for_each(|key| self.view.note_ended(key));
         let changed = self.confirmed.install(cells);
+        changed.iter().for_each(|key| self.touch(key));
         self.view.install(changed, &self.confirmed);
         for first in self.queue.firsts() {
             let Some(mark) = marks.iter().find(|mark| mark.writer == first.writer) else {
@@ -133,6 +137,9 @@ impl Content {
                     false => self.view.withdraw(key, ticket, Origin::Remote),
                 }
             }
+        }
+        if let Some((logged, entry)) = logged.as_ref().zip(self.queue.alone(ticket)) {
+            self.touch_difference(&Arc::clone(entry.queued()).save.changes, logged);
         }
         self.end(ticket, Ending::Accepted { id, epoch, result, logged });
         predicted
@@ -221,6 +228,9 @@ impl Content {
     pub(super) fn leave(&mut self, ticket: Ticket) {
         let Some((mut queued, Some(ending))) = self.queue.remove(ticket) else { return };
         let keys = queued.save.changes.iter().map(|change| &change.key);
+        if !matches!(ending, Ending::Accepted { .. }) {
+            keys.clone().for_each(|key| self.touch(key));
+        }
         if !matches!(ending, Ending::Accepted { logged: None, .. })
             && queued.save.changes.iter().any(|change| matches!(change.op, Op::Edit { .. }))
         {

@@ -24,7 +24,7 @@ impl Base {
     }
 
     /// No hub gets a prediction, so a save that follows one always has to be rebased.
-    fn link_from(self, save: &Save) -> SaveId {
+    pub(crate) fn link_from(self, save: &Save) -> SaveId {
         if self.is_predicted && save.call.is_none() { self.id.predicted() } else { self.id }
     }
 }

@@ -37,6 +37,10 @@ impl Pending {
         self.0.get(key)?.tickets.last()
     }
 
+    pub(super) fn before(&self, key: &Key, end: Ticket) -> Option<Ticket> {
+        self.0.get(key)?.tickets.last_before(end)
+    }
+
     pub(super) fn misfit(&self, key: &Key) -> Option<WriterId> {
         self.0.get(key)?.misfit
     }
@@ -47,9 +51,9 @@ impl Pending {
 
     pub(super) fn add(&mut self, change: &Change, ticket: Ticket) {
         let cell = self.0.entry(change.key.clone()).or_default();
-        cell.tickets.push(ticket..=ticket);
+        cell.tickets.insert(ticket);
         if overwrites(change) {
-            cell.overwrites.push(ticket..=ticket);
+            cell.overwrites.insert(ticket);
         }
     }
 
@@ -109,13 +113,8 @@ impl Pending {
                 .into_iter()
                 .flat_map(|cell| cell.tickets.between(overwrite.unwrap_or_default(), end));
             for stretch in tickets.flat_map(|tickets| queue.unconfirmed(tickets)) {
-                let fits = match stretch {
-                    Stretch::Run(queued) => replay.run(&queued.run),
-                    Stretch::Save(queued) => queued.change(key).is_none_or(|change| {
-                        replay.change(change, queued.moved_from(key).is_some())
-                    }),
-                };
-                misfit = if fits { misfit } else { Some(stretch.id().writer) };
+                misfit =
+                    if replay.stretch(stretch, key) { misfit } else { Some(stretch.id().writer) };
             }
         }
         self.0.get_mut(key).into_iter().for_each(|cell| cell.misfit = misfit);
@@ -124,13 +123,22 @@ impl Pending {
 }
 
 /// A cell as queued changes are applied to it. Each step returns whether it has applied.
-struct Replay<'a> {
-    cell: Option<Visible>,
-    confirmed: Option<Held<'a>>,
-    peer: PeerId,
+pub(crate) struct Replay<'a> {
+    pub(crate) cell: Option<Visible>,
+    pub(crate) confirmed: Option<Held<'a>>,
+    pub(crate) peer: PeerId,
 }
 
 impl Replay<'_> {
+    pub(crate) fn stretch(&mut self, stretch: &Stretch, key: &Key) -> bool {
+        match stretch {
+            Stretch::Run(queued) => self.run(&queued.run),
+            Stretch::Save(queued) => queued
+                .change(key)
+                .is_none_or(|change| self.change(change, queued.moved_from(key).is_some())),
+        }
+    }
+
     fn is_live(&self, target: Target) -> bool {
         match target {
             Target::Any => true,
@@ -151,7 +159,7 @@ impl Replay<'_> {
     }
 
     /// `is_moved` says that it starts from the cell so far, which it has taken from another key.
-    fn change(&mut self, change: &Change, is_moved: bool) -> bool {
+    pub(crate) fn change(&mut self, change: &Change, is_moved: bool) -> bool {
         if !overwrites(change) && !self.is_live(change.target) || is_moved && self.cell.is_none() {
             return false;
         }

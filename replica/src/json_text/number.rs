@@ -7,17 +7,17 @@ use syncline_wire::native::Json;
 /// A sum is written out in full, so its digits stay this near the point. Every `f64` fits.
 const FARTHEST: i32 = 400;
 
-pub(super) struct Decimal<'a> {
-    pub(super) is_negative: bool,
+pub(crate) struct Decimal<'a> {
+    pub(crate) is_negative: bool,
     /// The power of ten of its first digit that is not 0.
-    pub(super) power: i32,
+    pub(crate) power: i32,
     /// From that digit to the last that is not 0, perhaps with the point among them.
     significand: &'a str,
 }
 
 impl<'a> Decimal<'a> {
     /// `None` for any other JSON.
-    pub(super) fn read(json: &'a str) -> Option<Self> {
+    pub(crate) fn read(json: &'a str) -> Option<Self> {
         let unsigned = json.strip_prefix('-').unwrap_or(json);
         unsigned.bytes().next().filter(u8::is_ascii_digit)?;
         let (written, exponent) = unsigned
@@ -35,14 +35,14 @@ impl<'a> Decimal<'a> {
     }
 
     /// Zero has none.
-    pub(super) fn digits(&self) -> impl Iterator<Item = u8> {
+    pub(crate) fn digits(&self) -> impl Iterator<Item = u8> {
         self.significand.bytes().filter(u8::is_ascii_digit).map(|digit| digit - b'0')
     }
 }
 
 /// A sum from which a number can be taken out again.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sum {
+pub(crate) struct Sum {
     /// For each power of ten, the sum of the digits there.
     columns: BTreeMap<i32, i64>,
     outliers: i64,
@@ -50,7 +50,7 @@ pub(super) struct Sum {
 
 impl Sum {
     /// `times` is 1 or -1. What is no number adds nothing.
-    pub(super) fn add(&mut self, json: &str, times: i64) {
+    pub(crate) fn add(&mut self, json: &str, times: i64) {
         let Some(number) = Decimal::read(json).filter(|it| it.digits().next().is_some()) else {
             return;
         };
@@ -66,7 +66,7 @@ impl Sum {
         }
     }
 
-    pub(super) fn total(&self) -> Json {
+    pub(crate) fn total(&self) -> Json {
         let positive = || self.written(1);
         let total = (self.outliers == 0)
             .then(|| positive().or_else(|| Some(format!("-{}", self.written(-1)?))));

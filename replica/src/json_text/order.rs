@@ -3,11 +3,11 @@
 use smallvec::SmallVec;
 
 use super::number::Decimal;
-use crate::json_text::{items, members, string};
+use super::{items, members, string};
 
 /// The values of some fields. No value's bytes are the start of another's.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Order(SmallVec<[u8; 16]>);
+pub(crate) struct Order(SmallVec<[u8; 16]>);
 
 /// A value's first byte. Its high half is the type.
 mod tag {
@@ -24,24 +24,28 @@ mod tag {
 }
 
 impl Order {
-    pub(super) fn of(json: &str) -> Self {
+    pub(crate) fn of(json: &str) -> Self {
         let mut order = Self::default();
         order.write(json);
         order
     }
 
-    pub(super) fn push(&mut self, json: &str, is_descending: bool) {
+    pub(crate) fn push(&mut self, json: &str, is_descending: bool) {
         let start = self.0.len();
         self.write(json);
         self.invert(start, is_descending);
     }
 
-    pub(super) fn has_type_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_type_of(&self, other: &Self) -> bool {
         self.0.first().map(|tag| tag >> 4) == other.0.first().map(|tag| tag >> 4)
     }
 
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     /// Its start, which is quick to sort by.
-    pub(super) fn lead(&self) -> u128 {
+    pub(crate) fn lead(&self) -> u128 {
         u128::from_be_bytes(std::array::from_fn(|at| self.0.get(at).copied().unwrap_or(0)))
     }
 

@@ -1,12 +1,12 @@
-//! Rich content as `Span` in `cells.ts`.
+//! Rich content as `Span` in `web/src/cells.ts`.
 
 use serde::{Deserialize, Serialize};
-use syncline_replica::{Attributes, Block, JsonValue, RichContent, RichSpan};
+use syncline_crdt::{Attributes, Block, JsonValue, RichContent, RichSpan};
 
-use crate::error::Fault;
-use crate::js::from_json;
+use super::{Fault, from_json};
 
-#[derive(Default, Serialize, Deserialize)]
+/// Characters, an embed or a block marker.
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Span {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -19,7 +19,7 @@ pub struct Span {
     marks: Attributes,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ShownBlock {
     r#type: String,
@@ -29,7 +29,8 @@ struct ShownBlock {
     attributes: Attributes,
 }
 
-pub fn shown(content: &RichContent) -> Vec<Span> {
+/// Those of a rich text.
+pub fn spans_of(content: &RichContent) -> Vec<Span> {
     let span = |span: RichSpan| match span {
         RichSpan::Text(text, marks) => Span { text: Some(text), marks, ..Span::default() },
         RichSpan::Embed(embed, marks) => Span { embed: Some(embed), marks, ..Span::default() },
@@ -41,7 +42,7 @@ pub fn shown(content: &RichContent) -> Vec<Span> {
     content.spans().iter().cloned().map(span).collect()
 }
 
-pub fn read(json: &str) -> Result<RichContent, Fault> {
+pub(super) fn read(json: &str) -> Result<RichContent, Fault> {
     let span = |Span { text, embed, block, marks }| match (text, embed, block) {
         (Some(text), None, None) => Ok(RichSpan::Text(text, marks)),
         (None, Some(embed), None) => Ok(RichSpan::Embed(embed, marks)),

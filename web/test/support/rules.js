@@ -1,0 +1,20 @@
+// One module for a hub and for its clients.
+
+import { Later } from "syncline/rules";
+
+export const mutators = {
+  order(tx, item, who) {
+    if (tx.get("closed")) throw new Error("the shop is closed");
+    const id = (tx.get("last") ?? 0) + 1;
+    tx.put("last", id);
+    tx.put(`orders/${id}`, `${item} for ${who.subject} of ${who.claims.org}`);
+    tx.text("journal").push(`${id}😀`);
+    return id;
+  },
+};
+
+export function validate({ who, now, before }) {
+  if (who.claims.slow && !before("go")) throw new Later("not yet", now + 100);
+}
+
+export const rights = (claims) => ({ write: claims.org === "acme" ? ["r"] : [] });
