@@ -8,8 +8,8 @@ length===n.length?JSON.parse(n):JSON.parse(e,ce)}function G(n){return/^-?\d+$/.t
 function H(n){let e=n.replace(/[eE].*|[-.]/g,"");return/[1-9](.*[1-9])?/.exec(e)?.[0]??""}function ce(n,e){if(typeof e!="string"||!e.startsWith(w))return e;let t=e.slice(w.length);return G(t)?BigInt(t):
 new $(t)}function x(n){try{let e=JSON.stringify([n],de).slice(1,-1);return e.includes(w)?e.replace(oe,"$1"):e}catch(e){throw e instanceof b?e:v(`bad value: ${C(e)}`)}}function de(n,e){switch(typeof e){case"\
 string":case"boolean":return e;case"bigint":return w+e;case"number":if(!Number.isFinite(e))break;return Math.abs(e)>Number.MAX_SAFE_INTEGER?w+e.toExponential():e;case"undefined":if(Array.isArray(this))
-break;return e;case"object":if(e instanceof $)return w+e.digits;if(e===null||Array.isArray(e)||P(e)==="Object")return e}let t=["Blob","File"].includes(P(e))?"; give it to room.blobs.add":"";throw v(`b\
-ad value: JSON has no ${typeof e=="number"?e:P(e)}${t}`)}function P(n){return Object.prototype.toString.call(n).slice(8,-1)}function l(n,e){n().apply(x(e))}function f(n){return n===void 0&&x(n),n}var R=class{open;key;path;constructor(e,t,r){this.open=e,this.key=t,this.path=r}get length(){return this.open().length(this.key,
+break;return e;case"object":if(e instanceof $)return w+e.digits;if(e===null||Array.isArray(e)||q(e)==="Object")return e}let t=["Blob","File"].includes(q(e))?"; give it to room.blobs.add":"";throw v(`b\
+ad value: JSON has no ${typeof e=="number"?e:q(e)}${t}`)}function q(n){return Object.prototype.toString.call(n).slice(8,-1)}function l(n,e){n().apply(x(e))}function f(n){return n===void 0&&x(n),n}var R=class{open;key;path;constructor(e,t,r){this.open=e,this.key=t,this.path=r}get length(){return this.open().length(this.key,
 this.path)}insert(e,t){this.splice(e,0,t)}push(e){this.splice(this.length,0,e)}delete(e,t){this.splice(e,t,"")}splice(e,t,r=""){E("pos",e),E("count",t),this.open().splice(this.key,this.path,this.isRich(),
 e,t,u("text",r))}isRich(){return!1}},j=class extends R{replace(e,t,r){let[i,a]=[this.#n(e),this.#n(e+E("count",t))];this.open().replace(this.key,this.path,i,a-i,x(r))}mark(e,t,r,i=!0){this.#e("mark",e,
 t,r,i)}unmark(e,t,r,i){this.#e("unmark",e,t,r,i)}splitBlock(e,t={type:"paragraph"}){this.#t("split_block",{...t,pos:this.#n(e)})}setBlock(e,t){this.#t("set_block",{...t,pos:this.#n(e)})}applyQuill(e){
@@ -49,5 +49,5 @@ must return an object with read, write or own");let t=Object.entries(n??{}).map(
 room:T,now:I}){switch(g){case"validate":{let[y,B]=JSON.parse(h),O=o({room:T,now:I,who:p,keys:y,mutator:B??void 0,before:m,after:M,keysBefore:s});if(O==null||O===!0)return"";throw O===!1?new Error("val\
 idate has refused it"):new TypeError(`it has returned a ${typeof O}; throw an Error to refuse a save`)}case"mutator":case"action":return x(X(e,y=>o(y,S(h),p,{room:T,now:I}))??null);case"rights":return x(
 fe(o(p.claims)??{}));default:{let y=o(p);if(y instanceof Promise)throw new TypeError("it cannot be async");return String(!!y)}}}return o=>{let[g,h]=K(o),[p,T]=[void 0,""];Object.defineProperty(globalThis,
-n,{value:(y,B,V,O,z,q,ne)=>{try{return y==="exports"?x(h):((p?.subject!==z||q!==T)&&([p,T]=[te({subject:z,claims:S(q)}),q]),d(g.get(`${y} ${B}`),y,V,p,{room:O,now:ne}))}catch(re){return`!${JSON.stringify(
+n,{value:(y,B,V,O,z,P,ne)=>{try{return y==="exports"?x(h):((p?.subject!==z||P!==T)&&([p,T]=[te({subject:z,claims:S(P)}),P]),d(g.get(`${y} ${B}`),y,V,p,{room:O,now:ne}))}catch(re){return`!${JSON.stringify(
 he(re))}`}}})}}export{Z as Conflict,$ as ExactNumber,ee as Later,Ie as start};

@@ -32,7 +32,7 @@ function show(value: unknown): string {
 
 /** As `Thrown` in `runtime/src/script/pool.rs`. */
 function thrown(error: unknown): object {
-  const { name, stack, until } = Object(error) as Partial<Later>;
+  const { name, stack, until } = Object(error) as Partial<Error & Pick<Later, "until">>;
   // With no memory for an error, the engine throws null.
   const message = error === null ? "out of memory" : messageOf(error).toWellFormed();
   if (name === "Conflict") return { conflict: message };
