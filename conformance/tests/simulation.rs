@@ -20,7 +20,7 @@ fn the_promise_holds_and_the_runs_exercise_everything() {
 /// that two copies rebase differently; and a prediction that a copy has had accepted, whose dependents come back.
 #[test]
 fn rare_runs_keep_the_promise() {
-    for seed in [1478, 1661, 7866, 10315] {
+    for seed in [518, 1478, 1661, 7866, 10315] {
         simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));
     }
 }

@@ -14,6 +14,12 @@ use web_time::Instant;
 use crate::authority::{CellPage, SaveRange, is_reserved};
 use crate::{Edit, Position, Timing};
 
+/// After this many failures in a row, a room shares the pace of all such rooms.
+const FREE_RETRIES: u32 = 3;
+
+/// So many retries may be under way at once, so that rooms that hang leave room for the others.
+const RETRY_LANES: usize = 4;
+
 /// One consumer's progress through all of a hub's rooms. A room has one delivery under way at a time.
 #[derive(Debug)]
 pub struct Dispatch {
@@ -21,10 +27,12 @@ pub struct Dispatch {
     unstored: BTreeSet<RoomName>,
     /// The rooms that may have saves to deliver.
     behind: BTreeMap<RoomName, Lag>,
-    /// Those of them that wait for their turn, and those that wait to be tried again.
+    /// Those of them that wait for their turn, that wait to be tried again, that keep failing, and that are being tried again.
     turns: VecDeque<RoomName>,
     retries: BTreeSet<(Instant, RoomName)>,
-    /// Paces the retries of all rooms together, so that a dead consumer is not tried for each.
+    stubborn: BTreeSet<(Instant, RoomName)>,
+    retrying: BTreeSet<RoomName>,
+    /// Paces those that keep failing together, so that a dead consumer is not tried for each.
     pace: Backoff,
     paused_until: Option<Instant>,
     timing: Timing,
@@ -36,6 +44,7 @@ struct Lag {
     since: Instant,
     /// Whether it may have had more saves since it was last read.
     has_news: bool,
+    failures: u32,
     /// After a failure: how long to wait, and where that delivery ended, so that the next is the same.
     failure: Option<(Backoff, Option<Epoch>)>,
 }
@@ -43,7 +52,8 @@ struct Lag {
 impl Dispatch {
     /// It starts every room at its beginning. `seed` is for the jitter.
     pub fn new(timing: &Timing, seed: u64) -> Self {
-        let (cursors, unstored, behind, turns, retries, paused_until) = Default::default();
+        let (cursors, unstored, behind, turns, retries, stubborn, retrying, paused_until) =
+            Default::default();
         let pace = Backoff::new(timing.first_retry, timing.longest_retry, seed);
         Self {
             cursors,
@@ -51,6 +61,8 @@ impl Dispatch {
             behind,
             turns,
             retries,
+            stubborn,
+            retrying,
             pace,
             paused_until,
             timing: timing.clone(),
@@ -72,7 +84,10 @@ impl Dispatch {
         if let Some(lag) = self.behind.get_mut(room) {
             lag.has_news = true;
         } else if !is_reserved(room) {
-            self.behind.insert(room.clone(), Lag { since: now, has_news: true, failure: None });
+            self.behind.insert(
+                room.clone(),
+                Lag { since: now, has_news: true, failures: 0, failure: None },
+            );
             self.turns.push_back(room.clone());
         }
     }
@@ -88,8 +103,14 @@ impl Dispatch {
     pub fn poll(&mut self, now: Instant) -> Option<(RoomName, SaveRange)> {
         let room = match self.deadline().is_some_and(|at| at <= now) {
             true => {
-                self.paused_until = self.paused_until.map(|_| now + self.pace.delay());
-                self.retries.pop_first()?.1
+                let (_, room) = if self.retries.first().is_some_and(|(at, _)| *at <= now) {
+                    self.retries.pop_first()?
+                } else {
+                    self.paused_until = self.paused_until.map(|_| now + self.pace.delay());
+                    self.stubborn.pop_first()?
+                };
+                self.retrying.insert(room.clone());
+                room
             }
             false => self.turns.pop_front()?,
         };
@@ -102,11 +123,14 @@ impl Dispatch {
 
     /// When a retry is due.
     pub fn deadline(&self) -> Option<Instant> {
-        self.retries.first().map(|(at, _)| self.paused_until.map_or(*at, |until| until.max(*at)))
+        let paced = self.stubborn.first().map(|(at, _)| self.paused_until.unwrap_or(*at).max(*at));
+        let first = self.retries.first().map(|(at, _)| *at).into_iter().chain(paced).min();
+        first.filter(|_| self.retrying.len() < RETRY_LANES)
     }
 
     /// The consumer has all up to `cursor`, of a room that was then at `epoch`.
     pub fn delivered(&mut self, room: &RoomName, cursor: Position, epoch: Epoch, now: Instant) {
+        self.retrying.remove(room);
         if self.cursors.get(room).copied().unwrap_or_default() != cursor {
             self.cursors.insert(room.clone(), cursor);
             self.unstored.insert(room.clone());
@@ -120,12 +144,16 @@ impl Dispatch {
 
     /// It has not taken the saves through an epoch, or they could not be read.
     pub fn failed(&mut self, room: &RoomName, through: Option<Epoch>, now: Instant) {
+        self.retrying.remove(room);
         let Some(lag) = self.behind.get_mut(room) else { return };
+        lag.failures = lag.failures.saturating_add(1);
         self.seed = self.seed.wrapping_add(1);
         let fresh =
             || (Backoff::new(self.timing.first_retry, self.timing.longest_retry, self.seed), None);
         let (wait, end) = lag.failure.get_or_insert_with(fresh);
-        self.retries.insert((now + wait.delay(), room.clone()));
+        let waiting =
+            if lag.failures > FREE_RETRIES { &mut self.stubborn } else { &mut self.retries };
+        waiting.insert((now + wait.delay(), room.clone()));
         wait.failed();
         *end = through.or(*end);
         self.paused_until.get_or_insert(now);
@@ -152,5 +180,37 @@ impl Dispatch {
         let edits = rooms.by_ref().take(most).filter_map(put).collect();
         self.unstored = rooms.collect();
         edits
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rooms_that_keep_failing_hold_up_no_other() {
+        let (timing, mut now) = (Timing::default(), Instant::now());
+        let (mut dispatch, name) = (Dispatch::new(&timing, 1), |it: &str| it.parse().unwrap());
+        (0..20).for_each(|number| dispatch.hint(&name(&format!("bad{number}")), now));
+        for _ in 0..200 {
+            while let Some((room, _)) = dispatch.poll(now) {
+                dispatch.failed(&room, None, now);
+            }
+            now = dispatch.deadline().unwrap();
+        }
+        let (hanging, good) = (dispatch.poll(now).unwrap().0, name("good"));
+        dispatch.hint(&good, now);
+        for wait in [timing.first_retry, timing.first_retry * 2] {
+            assert_eq!(dispatch.poll(now).unwrap().0, good);
+            dispatch.failed(&good, None, now);
+            now += wait * 2;
+        }
+        dispatch.failed(&hanging, None, now);
+
+        let later = std::iter::from_fn(|| {
+            now += timing.longest_retry * 2;
+            dispatch.poll(now)
+        });
+        assert_eq!(later.count(), RETRY_LANES);
     }
 }

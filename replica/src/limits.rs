@@ -71,7 +71,7 @@ pub struct Limits {
     /// Default: 100,000.
     pub saves_per_second: u32,
     /// How often each hour a principal may make the hub record something without the right to
-    /// write: a run of forbidden saves, or a request for admission. The rest are deferred.
+    /// write: a run of forbidden saves, a request for admission, or a KiB of an invitation. The rest are deferred.
     /// Default: 1,000.
     pub refusals_per_hour: u32,
     /// The most requests for admission that may be pending on a hub. Default: 256.

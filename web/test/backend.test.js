@@ -98,7 +98,8 @@ test("an invitation admits its holder, and an approval may grant less", async (t
     { expiresIn: 60_000, requestId: "i" },
   );
   assert.equal(invitation.expiresAt - invitation.createdAt, 60_000);
-  assert.deepEqual(await owner.admissions.lookUp("i"), { invited: invitation });
+  const { invited } = await owner.admissions.lookUp("i");
+  assert.deepEqual([invited.id, invited.code], [invitation.id, undefined]);
   assert.equal(await owner.admissions.lookUp("other"), undefined);
   assert.equal((await guest.admissions.redeem(invitation.code)).invitation, invitation.id);
   const save = (await guest.room("team/a")).edit((tx) => tx.put("a", 1));

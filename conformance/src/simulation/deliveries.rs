@@ -99,8 +99,10 @@ impl Simulation {
                 self.survey_for_webhook();
             }
             (Request::Read(room, Reading::Saves(range)), Some(Response::Image(image))) => {
-                let (saves, is_taken) =
-                    (image.saves(&room, &range).map_err(damaged)?, !self.chance(300));
+                let (saves, is_taken) = (
+                    image.saves(&room, &range).map_err(damaged)?,
+                    !self.chance([300, 1000][self.plan.acts % 2]),
+                );
                 // An endpoint may take them and fail all the same.
                 if is_taken || self.random.bool() {
                     self.check_delivery(&saves, &range)?;

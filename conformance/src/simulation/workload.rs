@@ -419,7 +419,11 @@ impl Simulation {
                 room.add("created", 1)?;
                 let number: i64 = room.get_as("created")?.unwrap_or_default();
                 room.put(&format!("guess/{work}"), &number)?;
-                Ok(room.text("journal")?.insert(0, &token(work).to_string())?)
+                // A calm save would come back with the call that had created its text.
+                if room.revision("journal").is_some() {
+                    room.text("journal")?.insert(0, &token(work).to_string())?;
+                }
+                Ok(())
             }));
             inputs.take_forecast(forecast);
             self.referee.tally.forecasts += 1;

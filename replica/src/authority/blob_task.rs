@@ -92,9 +92,10 @@ impl BlobTask {
             Ok(BlobResult::Partial(held)) => Reply::Held { held, whole: false },
             Ok(BlobResult::Whole) => Reply::Held { held: self.blob.size, whole: true },
             Ok(BlobResult::Chunk(chunk)) => Reply::Chunk { chunk },
-            Ok(BlobResult::Mismatch) => {
-                refusal(ReasonCode::Invalid, "the blob does not match its hash")
-            }
+            Ok(BlobResult::Mismatch) => refusal(
+                ReasonCode::Invalid,
+                "the blob does not match its hash, which must be BLAKE3",
+            ),
             Ok(BlobResult::NoSpace) => refusal(
                 ReasonCode::RoomFull,
                 format!("the room's blobs are at their quota of {} bytes", limits.room_blob_bytes),

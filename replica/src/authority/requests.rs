@@ -233,12 +233,19 @@ impl Authority {
 
     /// Returns the reply, unless it has to wait for a commit.
     fn operate(&mut self, from: &Origin, nonce: u64, request: AdmissionRequest) -> Option<Reply> {
-        if let Err(reason) = request.check_size(&self.settings.limits) {
-            return Some(Reply::Refused(reason));
-        }
+        let bytes = match request.check_size(&self.settings.limits) {
+            Ok(bytes) => bytes,
+            Err(reason) => return Some(Reply::Refused(reason)),
+        };
+        let mut cost = 1;
         // An owner's work is paced as saves are, so that no revocation has to wait for long. So is a writer's on its leases.
         let is_paced_as_saves = match &request.operation {
             Some(Operation::Request { .. } | Operation::Redeem { .. }) => false,
+            // Its answer is kept whole for as long as its request id, under no quota.
+            Some(Operation::Invite { .. }) => {
+                cost += bytes >> 10;
+                false
+            }
             Some(
                 Operation::Acquire { name, .. }
                 | Operation::Renew { name, .. }
@@ -255,7 +262,7 @@ impl Authority {
             _ => from.caller.token_has(|access| !access.rights.write.is_empty()),
         };
         if !is_paced_as_saves
-            && let Err(wait) = self.rates.requests.take(from.caller.principal(), 1, from.now)
+            && let Err(wait) = self.rates.requests.take(from.caller.principal(), cost, from.now)
         {
             return Some(later(wait, "this principal has asked too often"));
         }

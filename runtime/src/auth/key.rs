@@ -1,5 +1,6 @@
 //! One key of a JSON Web Key Set.
 
+use jsonwebtoken::errors::Error;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, EncodingKey, Validation};
 use serde::{Deserialize, Serialize};
@@ -55,7 +56,7 @@ impl KeySet {
                 causes.join("; ")
             }));
         }
-        causes.iter().for_each(|cause| tracing::debug!(cause, "passing over a key"));
+        causes.iter().for_each(|cause| tracing::info!(cause, "passing over a key"));
         Ok(keys)
     }
 }
@@ -103,12 +104,12 @@ impl Key {
     }
 
     /// The claims of a token that it has signed, and that has begun. One with an audience passes only if that is checked elsewhere.
-    pub(super) fn verify(&self, token: &Token, is_audience_checked: bool) -> Option<Json> {
+    pub(super) fn verify(&self, token: &Token, is_audience_checked: bool) -> Result<Json, Error> {
         let mut validation = Validation::new(self.algorithms[0]);
         validation.algorithms.clone_from(&self.algorithms);
         // The library counts in whole seconds.
         (validation.validate_exp, validation.validate_nbf) = (false, true);
         (validation.leeway, validation.validate_aud) = (SKEW_SECONDS, !is_audience_checked);
-        Some(jsonwebtoken::decode(token.expose(), &self.verifier, &validation).ok()?.claims)
+        Ok(jsonwebtoken::decode(token.expose(), &self.verifier, &validation)?.claims)
     }
 }

@@ -39,7 +39,9 @@ pub enum KeysError {
         cause: io::Error,
     },
     /// The text is no usable key set.
-    #[error("the keys are not a JSON Web Key Set, such as `syncline keygen` writes: {0}")]
+    #[error(
+        "the keys are not a JSON Web Key Set, such as a provider publishes or `syncline keygen` writes: {0}"
+    )]
     Malformed(String),
     /// The system has no randomness.
     #[error("cannot draw a key: {0}")]
@@ -125,7 +127,7 @@ impl Keys {
 
     /// Checks a token's signature and its time.
     pub fn verify(&self, token: &Token) -> Result<Access, TokenFault> {
-        let claims = self.keys.iter().find_map(|key| key.verify(token, false));
+        let claims = self.keys.iter().find_map(|key| key.verify(token, false).ok());
         claims::to_access(claims.ok_or(TokenFault::Invalid)?, false)
     }
 }

@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use jsonwebtoken::errors::ErrorKind;
 use serde::Deserialize;
 use syncline_replica::Access;
 use syncline_transport::tls::ClientTls;
@@ -140,7 +141,7 @@ impl Authenticator for IdentityProvider {
         let unread = jsonwebtoken::dangerous::insecure_decode::<Address>(token.expose());
         let (id, address) = unread
             .map(|it| (it.header.kid, it.claims))
-            .map_err(|_| refused("it is no JSON Web Token"))?;
+            .map_err(|_| refused("it is no JSON Web Token, or its algorithm is not known here"))?;
         self.check_address(&address).map_err(|cause| refused(&cause))?;
         let keys =
             self.source.keys_for(id.as_deref(), address.iat).await.ok_or(TokenFault::Unchecked)?;
@@ -151,13 +152,28 @@ impl Authenticator for IdentityProvider {
                 .zip(tenant)
                 .is_none_or(|(of, tenant)| of.contains("{tenantid}") || of.contains(tenant))
         };
-        let claims = keys.iter().filter(is_for_tenant).find_map(|key| key.verify(token, true));
-        claims::to_access(
-            claims.ok_or_else(|| {
-                refused("none of the provider's keys has signed it, or it has not begun")
-            })?,
-            true,
-        )
+        let mut cause = format!(
+            "none of the provider's keys has signed it; its kid is {:.100?}",
+            id.unwrap_or_default()
+        );
+        for key in keys.iter().filter(is_for_tenant) {
+            match key.verify(token, true).map_err(|error| error.into_kind()) {
+                Ok(claims) => {
+                    return claims::to_access(claims, true).map_err(|fault| match fault {
+                        TokenFault::Invalid => {
+                            refused("its sub must be a text, and its exp and iat times")
+                        }
+                        other => other,
+                    });
+                }
+                Err(ErrorKind::ImmatureSignature) => cause = "its nbf is still to come".into(),
+                Err(
+                    ErrorKind::MissingRequiredClaim(name) | ErrorKind::InvalidClaimFormat(name),
+                ) => cause = format!("its {name} is missing or no time"),
+                Err(_) => {}
+            }
+        }
+        Err(refused(&cause))
     }
 }
 

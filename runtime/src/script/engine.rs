@@ -46,6 +46,10 @@ fn is_overdue() -> bool {
     DEADLINE.get().is_some_and(|deadline| Instant::now() >= deadline)
 }
 
+fn too_long(time: Duration) -> String {
+    format!("it ran for more than {time:?}")
+}
+
 impl Engine {
     pub(super) fn start(script: &Script) -> Result<Self, ScriptError> {
         let runtime = Runtime::new().map_err(|error| script.error(None, error))?;
@@ -71,7 +75,12 @@ impl Engine {
                 .get::<_, Function>(ENTRY)?
                 .call((kind, name, input, room, subject, claims, now))
         };
-        HOST.set(host, || self.within(script, script.time, call))
+        let answer: String = HOST.set(host, || self.within(script, script.time, call))?;
+        // What it throws then may be only that its room no longer answers.
+        match answer.starts_with('!') && is_overdue() {
+            true => Err(Crash { line: None, cause: too_long(script.time) }),
+            false => Ok(answer),
+        }
     }
 
     /// Whether a rule has left promises behind. They are never run, and would pile up.
@@ -96,8 +105,9 @@ impl Engine {
                     CaughtError::Value(value) => (value.get::<rquickjs::Coerced<String>>().map(|it| it.0).unwrap_or_default(), None),
                 };
                 let cause = match cause {
-                    _ if is_overdue() => format!("it ran for more than {time:?}"),
+                    _ if is_overdue() => too_long(time),
                     cause if cause.starts_with("could not load module") => format!("{cause}; bundle the rules into one file, which may import only \"syncline/rules\""),
+                    cause if matches!(&*cause, "module is not defined" | "exports is not defined") => format!("{cause}; write the rules as an ES module, with `export`"),
                     cause => cause,
                 };
                 Crash { line: trace.and_then(|trace| script.line_in(&trace)), cause }

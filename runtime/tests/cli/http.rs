@@ -86,6 +86,18 @@ fn a_key_makes_a_retry_safe_across_a_kill_and_a_replica() {
 }
 
 #[test]
+fn a_retry_gets_its_first_answer_in_a_full_room() {
+    let world = World::new();
+    let hub = Hub::with(&world.path("hub"), &["--max-room-bytes", "2000"]);
+    let save = |number| {
+        Http::to(&hub.url).with(format!("Idempotency-Key: {number}")).post(SAVES, put("a", number))
+    };
+    let accepted = (1..1000).take_while(|number| save(*number).status() == 200).count();
+    save(1000).problem(422, "room_full");
+    assert_eq!(save(accepted).ok()["epoch"], accepted);
+}
+
+#[test]
 fn each_mistake_has_its_problem() {
     let world = World::new();
     let hub =

@@ -98,6 +98,15 @@ fn a_hub_applies_each_export_on_links_and_over_http() {
     let plain = http.bearing(&world.token("eve --write own"));
     plain.post("/v1/saves?room=undefined/shop", put("a", 1)).problem(403, "forbidden");
     plain.post("/v1/saves?room=own", put("a", 1)).ok();
+    for (org, room, outcome) in [
+        (json!("null-island"), "null-island/a", "accepted"),
+        (json!(null), "null/a", "rejected"),
+        (json!({"id": 1}), "[object Object]/a", "rejected"),
+    ] {
+        let case =
+            json!({"save": put("a", 1), "room": room, "claims": {"org": org}, "expect": outcome});
+        try_saves(&world, SHOP, &[case], &[]).0.expect(0, "");
+    }
 }
 
 #[test]
@@ -137,6 +146,13 @@ fn saves_are_tried_with_no_hub() {
         .0
         .expect(1, "line 1 is accepted");
     try_saves(&world, SHOP, &[json!({"cal": "order"})], &[]).0.expect(1, "line 1: ");
+    try_saves(&world, SHOP, &[], &[]).0.expect(1, "no save");
+    for (code, status) in [(json!(null), 1), (json!("denied"), 1), (json!("hook_failed"), 0)] {
+        let case = json!({"save": put("a", 1), "expect": "rejected", "code": code});
+        try_saves(&world, "export const validate = () => null.a", &[case], &[])
+            .0
+            .expect(status, "");
+    }
 }
 
 #[test]
@@ -163,16 +179,15 @@ fn a_rule_that_runs_wild_fails_only_its_own_save() {
         "export const mutators = {{\n{}look: (tx) => tx.keys() }};",
         String::from_iter(mutators)
     );
-    let calls = (0..wild.len()).flat_map(|index| {
-        [json!({"call": format!("m{index}"), "expect": "rejected"}), json!({"call": "look"})]
-    });
+    let calls = (0..wild.len())
+        .flat_map(|index| [json!({"call": format!("m{index}")}), json!({"call": "look"})]);
     let (run, lines) = try_saves(
         &World::new(),
         &rules,
         &Vec::from_iter(calls),
         &["--max-rule-memory-bytes", "8MiB"],
     );
-    run.expect(0, "");
+    run.expect(3, "");
     for ((body, cause), pair) in wild.iter().zip(lines.chunks(2)) {
         assert!(pair[0]["reason"].as_str().unwrap().contains(cause), "{body}: {}", pair[0]);
         assert_eq!(pair[1]["result"], json!([]));

@@ -38,7 +38,8 @@ fn an_invitation_is_redeemed_once_for_each_use_by_a_crowd_and_through_a_kill() {
     let invite = "admission invite --read team/notes --uses 3 --request-id first";
     let invitation = answer(&owner, invite);
     assert_eq!(answer(&owner, invite), invitation);
-    assert_eq!(answer(&owner, "admission look-up first")["invited"], invitation);
+    let found = &answer(&owner, "admission look-up first")["invited"];
+    assert_eq!((&found["id"], &found["code"]), (&invitation["id"], &Value::Null));
     owner.run(&["admission", "look-up", "second"]).expect(1, "no operation");
     assert_eq!(answer(&owner, "admission invitations")["code"], Value::Null);
 
@@ -104,6 +105,13 @@ fn an_approval_may_grant_less_and_never_more() {
     let approve =
         ["admission", "approve", text(&asked["id"]), "--revision", &asked["revision"].to_string()];
     owner.run(&[&approve[..], &["--read", "other"]].concat()).expect(1, "");
+    let mistaken = json!({"id": asked["id"], "revision": asked["revision"], "rights": {}});
+    let owners = Http::to(&hub.url).bearing(&world.token("owner --own *"));
+    let refusal = owners.post("/v1/operations", json!({"approve": mistaken}));
+    assert!(refusal.problem(400, "bad_request").contains("takes no \"rights\""));
+    let large = json!({"rights": {"read": ["x"]}, "lasts_micros": 1, "uses": 1, "note": "n".repeat(250_000)});
+    let invite = |_| owners.post("/v1/operations", json!({"invite": large})).status();
+    assert_eq!([0; 5].map(invite), [200, 200, 200, 200, 429]);
     owner.ok(&[&approve[..], &["--read", "team/a"]].concat());
     let http = Http::to(&hub.url).bearing(&world.token("guest"));
     let listed = &http.get("/v1/admissions").ok()["admissions"][0];

@@ -137,3 +137,29 @@ fn a_dead_endpoint_shows_in_the_metrics_and_is_told_of_its_gap() {
     save(&Http::to(&hub.url));
     assert_eq!(epochs(&endpoint.taken()), [21]);
 }
+
+#[test]
+fn neither_a_hold_nor_a_quota_keeps_the_secret_and_the_cursors_from_the_store() {
+    let (world, endpoint) = (World::new(), Mock::start(200, ""));
+    let (store, options) =
+        (world.path("hub"), ["--webhook", &endpoint.url, "--max-room-bytes", "1000"]);
+    let save = |hub: &Hub, room: usize| {
+        let put = json!({"op": "put", "key": "a", "value": 1});
+        Http::to(&hub.url).post(&format!("/v1/saves?room={room}"), put).ok()
+    };
+    let hub = world.hub();
+    (0..30).for_each(|room| _ = save(&hub, room));
+    hub.process.terminate().expect(0, "");
+    let hold = |more: &[&str]| {
+        world.replica("a").ok(&[&["hold", "--store", store.to_str().unwrap()], more].concat())
+    };
+    hold(&[]);
+    let hub = Hub::with(&store, &options);
+    (0..30).for_each(|_| _ = endpoint.taken());
+    while metric(&Http::to(&hub.url), "rooms_behind") > 0 {}
+    hub.process.terminate().expect(0, "");
+    hold(&["--lift"]);
+    let hub = Hub::with(&store, &options);
+    save(&hub, 30);
+    assert_eq!(endpoint.taken().json()["room"], "30");
+}

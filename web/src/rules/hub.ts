@@ -43,12 +43,25 @@ function thrown(error: unknown): object {
   return { reject: message };
 }
 
+/** What a template makes of a claim that is missing, or that is no text. */
+const LACKING = /(^|[^a-z0-9])(undefined|null)($|[^a-z0-9])|\[object Object\]/i;
+
+function textsOf(value: unknown): string[] {
+  if (typeof value === "string") return [value];
+  return typeof value === "object" ? Object.values(value ?? {}).flatMap(textsOf) : [];
+}
+
 /** A pattern that is made from a claim that the token lacks would be shared by all such tokens. */
-function granted(rights: unknown): unknown {
+function granted(rights: unknown, claims: Who["claims"]): unknown {
+  // A claim may have such a word among others, as "null-island" does.
+  const innocent = textsOf(claims).filter(
+    (text) => LACKING.test(text) && /[a-z0-9]/i.test(text.replace(LACKING, "")),
+  );
   const isMeant = (pattern: unknown) => {
-    const isLacking = /(^|[^a-z0-9])(undefined|null)($|[^a-z0-9])/i.test(String(pattern));
+    const rest = innocent.reduce((rest, text) => rest.replaceAll(text, "x"), String(pattern));
+    const isLacking = LACKING.test(rest);
     if (isLacking)
-      console.warn(`the rooms "${pattern}" are not granted, since a claim seems to be missing`);
+      console.warn(`the rooms "${pattern}" are not granted, since a claim is missing or no text`);
     return !isLacking;
   };
   if (typeof rights !== "object" || rights instanceof Promise || Array.isArray(rights)) {
@@ -110,7 +123,7 @@ export function start(
           transactOver(host, (tx) => rule(tx, parse(input), who, { room, now })) ?? null,
         );
       case "rights":
-        return stringify(granted(rule(who.claims) ?? {}));
+        return stringify(granted(rule(who.claims) ?? {}, who.claims));
       default: {
         const passes = rule(who);
         if (passes instanceof Promise) throw new TypeError("it cannot be async");

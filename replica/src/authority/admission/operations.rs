@@ -89,12 +89,13 @@ impl AdmissionRequest {
         }
     }
 
-    pub(crate) fn check_size(&self, limits: &Limits) -> Result<(), Reason> {
+    /// Gives its size.
+    pub(crate) fn check_size(&self, limits: &Limits) -> Result<usize, Reason> {
         let bytes = serde_json::to_vec(&self.operation).map_or(usize::MAX, |json| json.len());
         let detail =
             || format!("it has {bytes} bytes, and the limit is {}", limits.admission_bytes);
         let fits = bytes <= limits.admission_bytes;
-        if fits { Ok(()) } else { Err(Reason::new(ReasonCode::TooLarge, detail())) }
+        if fits { Ok(bytes) } else { Err(Reason::new(ReasonCode::TooLarge, detail())) }
     }
 
     /// What a repetition must have too. A renewal has nothing, since it can be repeated as it is, and is too

@@ -38,20 +38,18 @@ impl Room {
         };
         let (limits, timing) = (batch.limits.clone(), batch.timing.clone());
         let rules = Rules::new().mutator(name, move |room, ()| request.run(room, &limits, &timing));
-        // Neither a hold nor a quota may stand in the way of a revocation.
-        let (room_bytes, save_bytes, result_bytes) = (usize::MAX, usize::MAX, usize::MAX);
-        let limits = Limits { room_bytes, save_bytes, result_bytes, ..batch.limits.clone() };
-        let batch = Batch { rules: &rules, limits: &limits, hold: None, ..*batch };
-        self.decide_own((save, None), &caller, permission, &batch)
+        self.decide_reserved((save, None), &caller, permission, &rules, batch)
     }
 
     /// Gives the answer to an earlier operation again.
     pub(crate) fn look_up(&self, principal: &Principal, request_id: &IdempotencyKey) -> Answer {
         let verdict = self.keyed.find(principal, request_id).cloned();
-        Answer {
-            reply: Some(Box::new(verdict.map_or(Reply::Unknown, reply_of))),
-            ..Answer::default()
+        let mut reply = verdict.map_or(Reply::Unknown, reply_of);
+        // Any token of the principal may ask, even one that could not have invited.
+        if let Reply::Invited(invitation) = &mut reply {
+            invitation.code = None;
         }
+        Answer { reply: Some(Box::new(reply)), ..Answer::default() }
     }
 
     fn close_admissions(

@@ -290,7 +290,8 @@ impl Room {
         }
         let replayed = save.once.as_ref().and_then(|once| self.keyed.replay(principal, once));
         let once = save.once.clone().filter(|_| replayed.is_none());
-        let is_overfull = self.is_overfull(batch.limits);
+        // Repeating an answer for a save that the hub has made records nothing.
+        let is_overfull = self.is_overfull(batch.limits) && !(author.is_hub && replayed.is_some());
         let mut submitted = Some(save);
         let verdict = match replayed.map_or_else(|| self.attempt(&mut submitted, author, batch), Ok)
         {

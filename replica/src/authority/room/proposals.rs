@@ -9,7 +9,7 @@ use crate::authority::access::Caller;
 use crate::authority::admission::{Permission, is_reserved};
 use crate::cell::attachments;
 use crate::store::StorageError;
-use crate::{Edit, Rules, draft};
+use crate::{Edit, Limits, Rules, draft};
 
 /// Work for the hub to make a save of, on its own copy of a room.
 #[derive(Clone, Debug, Default)]
@@ -49,8 +49,25 @@ impl Room {
             save.conditions = edits.iter().filter_map(Edit::condition).collect();
         }
         save.once = idempotency_key.map(|key| Box::new(draft::once(key, &save, &edits)));
-        let (edits, none) = (save.call.is_none().then_some(&*edits), Rules::new());
-        let rules = if is_reserved(batch.room) { &none } else { batch.rules };
-        self.decide_own((save, edits), &caller, permission, &Batch { rules, ..*batch })
+        let edits = save.call.is_none().then_some(&*edits);
+        match is_reserved(batch.room) {
+            true => self.decide_reserved((save, edits), &caller, permission, &Rules::new(), batch),
+            false => self.decide_own((save, edits), &caller, permission, batch),
+        }
+    }
+
+    /// In the hub's own rooms, neither a hold nor a quota may stand in the way, as of a revocation.
+    pub(super) fn decide_reserved(
+        &mut self,
+        work: (Save, Option<&[Edit]>),
+        caller: &Caller,
+        permission: Permission,
+        rules: &Rules,
+        batch: &Batch<'_>,
+    ) -> Result<Answer, StorageError> {
+        let (room_bytes, save_bytes, result_bytes) = (usize::MAX, usize::MAX, usize::MAX);
+        let limits = Limits { room_bytes, save_bytes, result_bytes, ..batch.limits.clone() };
+        let batch = Batch { rules, limits: &limits, hold: None, ..*batch };
+        self.decide_own(work, caller, permission, &batch)
     }
 }

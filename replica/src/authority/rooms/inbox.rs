@@ -10,7 +10,7 @@ use syncline_wire::native::{
 use syncline_wire::{IdempotencyKey, RoomName};
 
 use crate::authority::access::{Caller, LinkId};
-use crate::authority::admission::{AdmissionRequest, Permission, Registry, Reliance};
+use crate::authority::admission::{AdmissionRequest, Permission, Registry, Reliance, is_reserved};
 use crate::authority::links::{Link, Links};
 use crate::authority::rate_limit::later;
 use crate::authority::room::{Answer, Proposal, Stop, Submission};
@@ -125,6 +125,8 @@ impl Inbox {
         registry: &Registry,
     ) -> (Vec<(Request, Permission)>, usize) {
         self.writers.clear();
+        // It counts from the front, and a batch can be taken without asking it.
+        self.needed.take_if(|_| self.ready > 0);
         let judge = |(sender, request)| {
             let writer = match &request {
                 Request::Saves(saves) => Some(&saves.caller),
@@ -154,6 +156,7 @@ impl Inbox {
         registry: &Registry,
         is_holding: bool,
     ) -> bool {
+        let is_holding = is_holding && !is_reserved(name);
         let is_barred =
             |writer| is_holding || registry.permission(writer, name) != Permission::Write;
         self.writers.iter().any(is_barred) || self.leases.is_outdated(&registry.leases)

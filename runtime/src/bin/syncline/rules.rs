@@ -37,7 +37,8 @@ pub enum RulesCommand {
     /// Try saves against a module, with no hub, and print a JSON line for each
     #[command(
         after_help = r#"A line is one for `apply`, or an object with "save" or "call". That may have its own "room", "subject" and
-"claims", and may "expect" accepted, rejected, conflicted or deferred. Each line sees the ones before it:
+"claims", and may "expect" accepted, rejected, conflicted or deferred, and a "code". A rule that fails meets
+an expectation only with the code "hook_failed". Each line sees the ones before it:
   {"op":"put","key":"price","value":3}
   {"save":{"op":"put","key":"price","value":-1},"expect":"rejected"}
   {"call":"order","args":"tea","subject":"ada","claims":{"org":"acme"},"room":"acme/shop"}
@@ -78,6 +79,7 @@ struct Case {
     subject: Option<String>,
     claims: Option<Json>,
     expect: Option<Outcome>,
+    code: Option<ReasonCode>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -136,28 +138,36 @@ pub fn run(RulesCommand::Test(options): RulesCommand) -> anyhow::Result<Ending> 
         )),
         None => Box::new(io::stdin().lock()),
     };
-    let (mut ending, mut surprises) = (Ending::Done, 0);
+    let (mut ending, mut tried, mut surprises) = (Ending::Done, 0, 0);
     for (text, line) in input.lines().zip(1..) {
         let place = || format!("line {line}");
         let Some(case) = Case::read(&text.with_context(place)?).with_context(place)? else {
             continue;
         };
-        let expected = case.expect;
+        let (expected, expected_code) = (case.expect, case.code);
+        tried += 1;
         let (outcome, details) =
             describe(case.run(&mut trial, &options, &rules).with_context(place)?)?;
+        let code = if let Details::Returned { code, .. } = details { Some(code) } else { None };
         print_json(&Report { line, outcome, details })?;
-        match expected {
-            Some(expected) if expected != outcome => {
-                surprises += 1;
-                complain(
-                    format!("line {line} is {outcome:?}, and was to be {expected:?}")
-                        .to_lowercase(),
-                );
+        let surprise = match (expected, expected_code) {
+            (Some(expected), _) if expected != outcome => {
+                format!("is {outcome:?}, and was to be {expected:?}").to_lowercase()
             }
-            None if outcome != Outcome::Accepted => ending = Ending::HandedBack,
-            _ => {}
-        }
+            (_, Some(_)) if code != expected_code => "has another code".into(),
+            (Some(_), None) if code == Some(ReasonCode::HookFailed) => {
+                "has made a rule fail".into()
+            }
+            (None, None) if outcome != Outcome::Accepted => {
+                ending = Ending::HandedBack;
+                continue;
+            }
+            _ => continue,
+        };
+        surprises += 1;
+        complain(format!("line {line} {surprise}"));
     }
+    ensure!(tried > 0, "there is no save to try");
     ensure!(surprises == 0, "{surprises} of the outcomes are not the expected ones");
     Ok(ending)
 }

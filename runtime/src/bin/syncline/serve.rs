@@ -97,7 +97,10 @@ impl ServeOptions {
         let Some(folder) = self.files.as_ref().and_then(|folder| folder.canonicalize().ok()) else {
             return Ok(());
         };
-        for file in [&self.config, &self.tls_key, &self.sign_in.keys].into_iter().flatten() {
+        for file in [&self.config, &self.tls_key, &self.sign_in.keys, &self.sign_in.jwks]
+            .into_iter()
+            .flatten()
+        {
             let is_served = file.canonicalize().is_ok_and(|file| file.starts_with(&folder));
             ensure!(
                 !is_served,

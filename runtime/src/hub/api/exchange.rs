@@ -68,7 +68,7 @@ impl Exchange {
 
     /// A parameter that is true by its name alone.
     pub(super) fn flag(&self, name: &str) -> Result<bool, Problem> {
-        match self.parameters.get(name).map(String::as_str) {
+        match self.parameters.get(name).map(|value| value.to_lowercase()).as_deref() {
             None | Some("false" | "0") => Ok(false),
             Some("" | "true" | "1") => Ok(true),
             Some(_) => Err(Problem::bad(format_args!("{name} is true or false"))),

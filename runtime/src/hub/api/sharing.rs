@@ -8,10 +8,23 @@ use super::{Answer, Exchange, Problem, json};
 use crate::hub::direct::Setback;
 use crate::random;
 
+/// A link passes over members that a later release may add. Here one is a mistake, which could grant too much.
+fn read(body: &str) -> Result<Operation, String> {
+    let (mut json, mut unknown) = (serde_json::Deserializer::from_str(body), None);
+    let operation = serde_ignored::deserialize(&mut json, |path| unknown = Some(path.to_string()));
+    let operation =
+        operation.and_then(|it| json.end().map(|()| it)).map_err(|it| it.to_string())?;
+    match unknown {
+        Some(name) => {
+            Err(format!("it takes no {name:.100?}; /v1/openapi.json has each one's members"))
+        }
+        None => Ok(operation),
+    }
+}
+
 pub(super) async fn operate(mut exchange: Exchange) -> Answer {
     let (given, mut link) = (exchange.idempotency_key()?, exchange.link().await?);
-    let operation = serde_json::from_str(&exchange.json_text().await?);
-    let mut operation = operation
+    let mut operation = read(&exchange.json_text().await?)
         .map_err(|error| Problem::bad(format_args!("the body is no operation: {error}")))?;
     if let Operation::Invite { code: code @ None, .. } = &mut operation {
         *code = Some(random::name().map_err(Problem::unavailable)?);

@@ -60,7 +60,7 @@ options! {
     max_rooms_per_connection: usize = limits.rooms_per_link, "N", count;
     /// The most saves a second from each principal; the rest wait
     max_saves_per_second: u32 = limits.saves_per_second, "N", count;
-    /// How often each hour a principal may have forbidden saves recorded, ask for admission or redeem
+    /// How often each hour a principal may have forbidden saves recorded, ask for admission, invite or redeem
     max_refusals_per_hour: u32 = limits.refusals_per_hour, "N", count;
     /// The most pending requests for admission
     max_pending_admissions: usize = limits.pending_admissions, "N", count;

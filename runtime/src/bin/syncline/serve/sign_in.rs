@@ -6,7 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use clap::{ArgGroup, Args};
 use syncline::{
-    Access, Authenticator, IdentityProvider, Keys, ProviderBuilder, Timing, Token, TokenFault,
+    Access, Authenticator, IdentityProvider, Keys, KeysError, ProviderBuilder, Timing, Token,
+    TokenFault,
 };
 
 use super::limits::shown_time;
@@ -20,7 +21,7 @@ pub struct SignInOptions {
     pub keys: Option<PathBuf>,
     /// Let in an identity provider's tokens, by the keys at this URL or in this file
     #[arg(long, value_name = "URL | FILE", requires = "issuer")]
-    jwks: Option<PathBuf>,
+    pub jwks: Option<PathBuf>,
     /// Their `iss`, to the letter; repeat it for more. Without --jwks, it holds for the tokens of --keys
     #[arg(long, value_name = "ISS", requires = "checks")]
     issuer: Vec<String>,
@@ -69,17 +70,15 @@ impl SignIn {
     }
 
     pub async fn reload(&mut self, options: &SignInOptions) {
-        let mut results = Vec::from_iter(
-            options.own_keys().map(|file| Keys::load(file).map(|keys| self.keys = Some(keys))),
-        );
-        if let Some(provider) = &self.provider {
-            results.push(provider.refresh().await);
+        let report = |whose: &str, result: Result<(), KeysError>| match result {
+            Ok(()) => tracing::info!(whose, "the keys are reloaded"),
+            Err(error) => tracing::error!(whose, "the old keys stay: {error}"),
+        };
+        if let Some(file) = options.own_keys() {
+            report("the hub's", Keys::load(file).map(|keys| self.keys = Some(keys)));
         }
-        for result in results {
-            match result {
-                Ok(()) => tracing::info!("the keys are reloaded"),
-                Err(error) => tracing::error!("the old keys stay: {error}"),
-            }
+        if let Some(provider) = &self.provider {
+            report("the provider's", provider.refresh().await);
         }
     }
 }
