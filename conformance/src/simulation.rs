@@ -14,6 +14,7 @@ mod hub;
 mod mesh;
 mod model;
 mod network;
+mod parts;
 mod plan;
 mod plant;
 mod presence;
@@ -41,6 +42,7 @@ use self::device::{Device, Newcomer};
 use self::hub::Hub;
 use self::mesh::MeshSimulation;
 use self::network::Link;
+use self::parts::PartsSimulation;
 use self::plan::Plan;
 pub use self::plant::Plant;
 use self::referee::Referee;
@@ -77,8 +79,12 @@ pub fn trace(seed: u64, plant: Option<Plant>) -> Result<(Tally, Vec<String>), Fa
     }
 }
 
-/// Of every five seeds, one is a mesh, and one has two hubs on a store. One in seven has a backend.
+/// One seed in eleven has replicas of parts of a room. Of every five others, one is a mesh, and one has two hubs on a store. One in seven has a backend.
 fn run(seed: u64, plant: Option<Plant>, is_traced: bool) -> (Result<Tally, Broken>, Vec<String>) {
+    if seed % 11 == 10 {
+        let mut parts = PartsSimulation::new(seed, plant, is_traced);
+        return (guard(|| parts.run()), parts.trace.unwrap_or_default());
+    }
     if seed % 5 == 4 {
         let mut mesh = MeshSimulation::new(seed, plant, is_traced);
         return (guard(|| mesh.run()), mesh.trace.unwrap_or_default());

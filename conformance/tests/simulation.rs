@@ -16,7 +16,7 @@ fn the_promise_holds_and_the_runs_exercise_everything() {
     panic!("something never happened: {tally}");
 }
 
-/// In turn: typing while an edit of a prediction is hidden; discarding a draft in the midst of a rebase; a counter
+/// In turn: a count of waiting saves that outlives its batch; typing while an edit of a prediction is hidden; discarding a draft in the midst of a rebase; a counter
 /// that two copies rebase differently; and a prediction that a copy has had accepted, whose dependents come back.
 #[test]
 fn rare_runs_keep_the_promise() {
@@ -66,7 +66,7 @@ fn each_planted_bug_is_caught_for_what_it_is() {
             Plant::MeshWritesNothing => Promise::DiskFirst,
             Plant::MeshDropsShadowed => Promise::NothingLost,
             Plant::MeshNeverPulls => Promise::Settles,
-            Plant::AddedCondition => Promise::MatchesModel,
+            Plant::AddedCondition | Plant::EmptyExcerpts => Promise::MatchesModel,
         };
         assert!(is_caught(plant, expected), "{plant:?}");
     };

@@ -37,13 +37,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use syncline_wire::RoomName;
-use syncline_wire::native::{Envelope, Token, TokenFault};
+use syncline_wire::native::{Envelope, Prefixes, Token, TokenFault};
 use web_time::{Instant, SystemTime};
 
 pub use self::access::{Access, LinkId, Who};
 pub use self::admission::ADMISSIONS_ROOM;
 pub(crate) use self::admission::is_reserved;
-use self::blob_task::no_such_room;
 pub use self::blob_task::{BlobResult, BlobTask, BlobWork};
 use self::cluster::Cluster;
 pub use self::counts::Counts;
@@ -369,11 +368,9 @@ impl Authority {
         let Some(link) = self.links.wake(id) else { return };
         link.waiting_bytes -= task.size();
         // Its rights may have gone meanwhile.
-        let may_read = |caller| self.gate.registry.may_read(caller, &task.room);
-        let reply = match link.identity.caller.as_ref().is_some_and(may_read) {
-            true => task.reply(result, &self.settings.limits),
-            false => no_such_room(),
-        };
+        let readable = |caller| self.gate.registry.readable(caller, &task.room);
+        let readable = link.identity.caller.as_ref().map_or_else(Prefixes::none, readable);
+        let reply = task.reply(result, &readable, &self.settings.limits);
         if !link.is_cut() {
             link.send(&Envelope::Reply { nonce: task.nonce, reply: Box::new(reply) });
         }

@@ -151,3 +151,4 @@ pub use syncline_crdt::{
     RichSpan, RichText, Seed, Side, TextCursor, TextPatch, Unit,
 };
 pub use syncline_reliable_sync::Action;
+pub use syncline_wire::native::Prefixes;

@@ -6,6 +6,9 @@ use syncline_wire::DEFAULT_MAX_FRAME_BYTES;
 use syncline_wire::native::{HubLimits, Op, Save, Value, Verdict};
 use web_time::SystemTime;
 
+/// The most prefixes that an app can select in one room. Queries and queued saves may add some.
+pub(crate) const MOST_PREFIXES: usize = 4096;
+
 /// Bounds on what a replica or a hub holds and sends. Past one comes a typed refusal or
 /// backpressure, never a silent drop.
 ///

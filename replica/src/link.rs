@@ -96,6 +96,7 @@ pub(crate) fn hub_handshake(
         feature::MOVES,
         feature::LIMITS,
         feature::SHARING,
+        feature::SELECTIONS,
     ]
     .into_iter()
     .fold(handshake(peer, codec, limits, kinds), Handshake::with_feature)

@@ -13,7 +13,7 @@ mod task;
 
 pub use self::hub::{HubCommit, HubRoom};
 pub use self::memory::MemoryStore;
-pub(crate) use self::replica::Renames;
+pub(crate) use self::replica::{Extent, Renames};
 pub use self::replica::{HeldRoom, ReplicaCommit, ReplicaRoom};
 pub use self::rows::changes::{DeletedRows, PutRow, RowChanges};
 pub use self::task::HubTask;

@@ -64,6 +64,16 @@ impl Client {
         Ok(Room::new(self.engine.room(name).await?, &self.local))
     }
 
+    /// The same for only the cells under some prefixes, so that no others are fetched. See [`Room::select`].
+    pub async fn room_part(
+        &self,
+        name: impl AsRef<str>,
+        prefixes: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Room, Error> {
+        self.engine.select(&RoomName::new(name.as_ref())?, prefixes.into_iter().collect())?;
+        self.room(name).await
+    }
+
     /// Stops syncing a room, and waits until its pending work is on the local disk and it has left
     /// memory. Its streams end, and its handles see no cells until it is opened again. Releasing a
     /// room that is not open does nothing. If this is cancelled, the room is untouched, or is released in full.

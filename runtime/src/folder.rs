@@ -89,7 +89,7 @@ use self::scope::Scope;
 use self::syncer::Syncer;
 pub use self::trash::Trash;
 pub use self::trash_id::TrashId;
-use crate::Room;
+use crate::{Prefixes, Room};
 
 /// A conflict between blobs takes about seven rounds. A file that keeps changing would take any number.
 const MOST_ROUNDS: usize = 20;
@@ -142,6 +142,21 @@ impl Folder {
         replica: impl Into<PathBuf>,
     ) -> FolderBuilder {
         FolderBuilder::new(path.into(), room.clone(), replica.into())
+    }
+
+    /// What to [select](Room::select) of a room to sync only some subfolders, such as `docs/`: their files, which of those are
+    /// executable, and the lists of ignored files on the way to them. A folder leaves every path alone whose cell is not held.
+    pub fn selection(subfolders: impl IntoIterator<Item: AsRef<str>>) -> Prefixes {
+        let mut all = Vec::new();
+        for prefix in subfolders {
+            let prefix = prefix.as_ref();
+            let above = prefix.match_indices('/').map(|(end, _)| &prefix[..end]).chain([""]);
+            for path in above.map(|folder| names::join(folder, ".gitignore")).chain([prefix.into()])
+            {
+                all.extend([format!("{}{path}", names::EXECUTABLE), path]);
+            }
+        }
+        all.into()
     }
 
     /// Sends the folder's changes and takes the room's, until there are none left. While the hub is

@@ -130,8 +130,8 @@ pub use syncline_transport as transport;
 pub use syncline_wire as wire;
 pub use syncline_wire::native::{
     Admission, AdmissionState, BadBlob, BadToken, Blob, CrdtKind, HubLimits, Invitation, Json,
-    JsonError, Lease, LogEntry, LogPage, Obstacle, Op, Presence, Reason, ReasonCode, Refusal,
-    Rights, RoomSet, Token, TokenFault, Value,
+    JsonError, Lease, LogEntry, LogPage, Obstacle, Op, Prefixes, Presence, Reason, ReasonCode,
+    Refusal, Rights, RoomSet, Token, TokenFault, Value,
 };
 pub use syncline_wire::{
     AdmissionId, Codec, Epoch, IdempotencyKey, Key, MutatorName, NameError, PeerId, RoomName,

@@ -8,6 +8,10 @@ import type { Session } from "./session.js";
 export interface Rights {
   read?: string[];
   write?: string[];
+  /** Rooms, each with a prefix of the keys to read there. */
+  read_keys?: [rooms: string, prefix: string][];
+  /** The same to read and write. */
+  write_keys?: [rooms: string, prefix: string][];
 }
 
 /** A request for access, and what has become of it. */
@@ -145,6 +149,6 @@ export class Admissions {
 }
 
 function checked(rights: Rights): Rights {
-  checkOptions(rights, ["read", "write"]);
+  checkOptions(rights, ["read", "write", "read_keys", "write_keys"]);
   return rights;
 }

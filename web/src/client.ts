@@ -1,7 +1,14 @@
 import { deleteStore, openSession } from "#platform";
 import { Admissions } from "./admissions.js";
 import type { CellValue } from "./cells.js";
-import { checkText, type ErrorCode, invalid, messageOf, SynclineError } from "./errors.js";
+import {
+  checkOptions,
+  checkText,
+  type ErrorCode,
+  invalid,
+  messageOf,
+  SynclineError,
+} from "./errors.js";
 import { Leases } from "./leases.js";
 import {
   abortable,
@@ -16,7 +23,7 @@ import { type ClientOptions, settingsOf } from "./options.js";
 import { Predictor } from "./predictions.js";
 import { LiveQuery, type Query, type Reach } from "./query.js";
 import type { Draft, HubInfo, RoomChange, Status, Transfer } from "./records.js";
-import { Room } from "./room.js";
+import { prefixesOf, Room } from "./room.js";
 import { RoomState } from "./room-state.js";
 import type { ReplicaStatus, Session } from "./session.js";
 import { Watches } from "./watches.js";
@@ -88,10 +95,20 @@ export class Client {
     return new Admissions(this.#session);
   }
 
-  /** Opens a room from this disk, without waiting for the hub. From now on it syncs. */
-  async room(name: string): Promise<Room> {
+  /**
+   * Opens a room from this disk, without waiting for the hub. From now on it syncs. `only` is what
+   * `room.select` takes, and holds from the start, so that no other cells are fetched.
+   */
+  async room(name: string, options: { only?: readonly string[] } = {}): Promise<Room> {
     checkText("name", name);
+    checkOptions(options, ["only"]);
     this.#life.signal.throwIfAborted();
+    if (options.only !== undefined) {
+      await this.#session.call({ method: "select", room: name, keys: prefixesOf(options.only) });
+      const room = await this.room(name);
+      await room.select(options.only);
+      return room;
+    }
     const open = this.#rooms.get(name);
     if (open) return open.room;
     const state = new RoomState(this.#session);
@@ -182,22 +199,30 @@ export class Client {
         if (it.type === "full")
           report("", "rooms were left out, since more matched than adoptedRooms");
         else if (it.type === "failed") report(it.name, `room ${it.name}: ${it.error.message}`);
-        else if (it.type === "ready") report(it.room.name, undefined);
         else if (it.type === "released") report(it.name, undefined);
+        else if (it.type === "ready") {
+          it.room.holdFor(reach);
+          report(it.room.name, undefined);
+        }
       };
       this.#adopt({ pattern: rooms }, note, { signal });
     });
   }
 
-  #open(names: string[], { report }: Reach): void {
+  #open(names: string[], reach: Reach): void {
     for (const name of names)
-      this.room(name).catch((error) => report(name, `room ${name}: ${messageOf(error)}`));
+      this.room(name).then(
+        (room) => room.holdFor(reach),
+        (error) => reach.report(name, `room ${name}: ${messageOf(error)}`),
+      );
   }
 
   /** No list of the hub's says that one of these is forbidden. */
-  #openNamed({ named, report, signal }: Reach): void {
+  #openNamed(reach: Reach): void {
+    const { named, report, signal } = reach;
     const open = async (name: string) => {
       const room = await this.room(name);
+      room.holdFor(reach);
       room.onReady(() => report(name, undefined), { signal });
       await room.ready({ signal }).catch((error) => {
         if (error.code === "room_unavailable") throw error;

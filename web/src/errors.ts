@@ -12,6 +12,8 @@ export type ErrorCode =
   | "queue_full"
   /** There is no such draft, archive or cell. */
   | "not_found"
+  /** The key is outside the part of the room that this replica holds. */
+  | "not_synced"
   /** What a draft edits is gone, or is made by another draft. */
   | "gone"
   /** A transaction was used after its end, or begun inside another of the same room. */

@@ -80,6 +80,10 @@ type Told<T> = [result: QueryResult<T>, changes: QueryChanges<T>, number: number
 /** @internal */
 export interface Reach {
   reads(room: string): boolean;
+  /** The prefixes that it reads there. */
+  needs(room: string): string[];
+  /** Those of its rooms that no hub has spoken of yet. */
+  loading: Set<string>;
   /** The rooms that it names without a wildcard. */
   named: string[];
   /** Says why a room is missing, or that it no longer is. */
@@ -94,6 +98,7 @@ export class LiveQuery<T = CellValue> {
   #result: QueryResult<T> = NO_RESULT;
   readonly #listeners = new Listeners<Told<T>>();
   #taken = 0;
+  readonly #isComplete: () => boolean;
   /** Ends it. The last result stays. */
   readonly close: Stop;
 
@@ -122,6 +127,8 @@ export class LiveQuery<T = CellValue> {
       ending.abort();
     });
     this.close = until(signal, stop);
+    const loading = new Set<string>();
+    this.#isComplete = () => !ending.signal.aborted && loading.size === 0 && watch.isComplete();
     if (ending.signal.aborted) return;
     const joined = Object.values(query.join ?? {}).flatMap((it) =>
       typeof it === "string" ? [] : it.room,
@@ -136,12 +143,27 @@ export class LiveQuery<T = CellValue> {
       this.#listeners.tell([this.#result, { rows: [], groups: [] }, ++this.#taken]);
     };
     const named = rooms.includes("*") ? joined : [rooms, ...joined];
-    openRooms({ reads: watch.reads, named, report, signal: ending.signal });
+    openRooms({
+      reads: watch.reads,
+      needs: watch.needs,
+      loading,
+      named,
+      report,
+      signal: ending.signal,
+    });
   }
 
   /** The results now, with every edit so far. It is the same object until they change. */
   result(): QueryResult<T> {
     return this.#result;
+  }
+
+  /**
+   * Whether its open rooms are loaded with every cell that it needs and that this client may read. In a
+   * room that is held in part it brings those in, and its listeners hear when this changes.
+   */
+  get isComplete(): boolean {
+    return this.#result.problem === undefined && this.#isComplete();
   }
 
   onChange(

@@ -80,13 +80,73 @@ export class Room {
     );
   }
 
-  /** What a cell shows, or `undefined` if there is none. The type is the caller's word. */
+  /**
+   * Holds and syncs only the cells under these prefixes, in every tab, from now on. `[""]` is the whole
+   * room. Other cells leave at once, but for those that queued saves or live queries need.
+   */
+  async select(prefixes: readonly string[]): Promise<void> {
+    const keys = prefixesOf(prefixes);
+    await this.#call("select", { keys });
+    this.#watches.deliver();
+    const covers = (all: readonly string[], others: readonly string[]) =>
+      others.every((other) => all.some((prefix) => other.startsWith(prefix)));
+    // Another tab's choice may follow in the same news.
+    const before = String(this.selection);
+    const isHere = () => covers(keys, this.selection) && covers(this.selection, keys);
+    await this.#state.until(() => isHere() || String(this.selection) !== before);
+  }
+
+  /** Those prefixes. */
+  get selection(): string[] {
+    return this.#core.selection();
+  }
+
+  /** The prefixes that this client may read, as the hub has last said. */
+  get readable(): string[] {
+    return this.#core.readable();
+  }
+
+  /** Whether it has what the hub has under a key or a prefix. */
+  isSynced(prefix: string): boolean {
+    return this.isReady && this.#core.isHeld(checkText("prefix", prefix));
+  }
+
+  /** @internal A tab's queries have to tell the tab with the store what they need. */
+  holdFor({ needs, loading, signal }: Reach): void {
+    if (!this.#session.isGuest || signal.aborted || this.#state.signal.aborted) return;
+    if (!this.isReady) {
+      loading.add(this.name);
+      this.onReady(() => loading.delete(this.name), { signal });
+    }
+    const request = { method: "holdKeys", room: this.name, keys: needs(this.name) };
+    until(
+      signal,
+      until(
+        this.#state.signal,
+        this.#session.subscribe(request, () => {}),
+      ),
+    );
+  }
+
+  /**
+   * What a cell shows, or `undefined` if there is none. The type is the caller's word. A key outside
+   * the part of the room that is held throws `not_synced`.
+   */
   get<T = CellValue>(key: string): T | undefined {
+    const value = this.peek<T>(key);
+    if (value === undefined) this.#core.checkHeld(key);
+    return value;
+  }
+
+  /** The same, but `undefined` for such a key too. */
+  peek<T = CellValue>(key: string): T | undefined {
     return this.#core.get(checkText("key", key));
   }
 
   has(key: string): boolean {
-    return this.kind(key) !== undefined;
+    if (this.kind(key) !== undefined) return true;
+    this.#core.checkHeld(key);
+    return false;
   }
 
   kind(key: string): CellKind | undefined {
@@ -384,6 +444,12 @@ export class Room {
     const stop = this.#session.subscribe({ method, room: this.name }, listener);
     return until(this.#state.signal, stop);
   }
+}
+
+/** @internal */
+export function prefixesOf(prefixes: readonly string[]): string[] {
+  if (!Array.isArray(prefixes)) throw invalid("a selection is a list of prefixes");
+  return prefixes.map((prefix) => checkText("prefix", prefix));
 }
 
 function idOf(draft: Draft | number): number {

@@ -55,6 +55,8 @@ export class Watches {
     this.deliver();
     return {
       reads: (room: string) => this.#core().reads(id, room),
+      needs: (room: string) => this.#core().needs(id, room),
+      isComplete: () => this.#core().isComplete(id),
       stop: () => {
         if (this.#queries.delete(id)) this.#core().unwatch(id);
       },

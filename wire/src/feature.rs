@@ -22,6 +22,8 @@ pub const MOVES: &str = "syncline-moves-v1";
 pub const LIMITS: &str = "syncline-limits-v1";
 /// A hub has invitations, leases and approvals of less than was asked, and looks operations up.
 pub const SHARING: &str = "syncline-sharing-v1";
+/// A subscription may have an [`Interest`](crate::native::Interest) in part of a room.
+pub const SELECTIONS: &str = "syncline-selections-v1";
 /// A native link is between two peers of a mesh.
 pub const MESH: &str = "syncline-mesh-v1";
 /// Plain JSON frames write byte strings in base64, not as arrays.

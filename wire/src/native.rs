@@ -9,6 +9,7 @@ mod blob;
 mod cell;
 mod digest;
 mod history;
+mod interest;
 mod json;
 mod kind;
 mod limits;
@@ -16,6 +17,7 @@ mod log;
 mod mesh;
 mod outcome;
 mod part;
+mod prefixes;
 mod presence;
 mod question;
 mod run;
@@ -29,6 +31,7 @@ pub use self::blob::{BadBlob, Blob};
 pub use self::cell::{Cell, Content, Value};
 pub use self::digest::Digest;
 pub use self::history::{Bookmark, Cursor, Delta, Mark, SnapshotPage, Span, Subscribe};
+pub use self::interest::{Excerpt, Interest, Readable};
 pub use self::json::{Json, JsonError};
 pub use self::kind::{CrdtKind, KindSet};
 pub use self::limits::HubLimits;
@@ -36,6 +39,7 @@ pub use self::log::{LogEntry, LogPage};
 pub use self::mesh::{MESH_BUCKETS, MeshCell, MeshFrame};
 pub use self::outcome::{Deferral, Outcome, Reason, ReasonCode, Refusal, Verdict};
 pub use self::part::Part;
+pub use self::prefixes::Prefixes;
 pub use self::presence::{Follower, Presence, PresenceUpdate};
 pub use self::question::{Admission, AdmissionState, Operation, Question, Reply};
 pub use self::run::Run;
@@ -206,6 +210,12 @@ pub enum RoomFrame {
     SubmitRuns(Submit, Vec<Run>),
     /// The same for a [`Delta`](Self::Delta).
     DeltaRuns(Delta, Vec<Run>),
+    /// A [`Subscribe`](Self::Subscribe) to part of the room.
+    SubscribeTo(Subscribe, Box<Interest>),
+    /// From the hub: the subscription was mistaken about what it may read.
+    Readable(Readable),
+    /// From the hub, in place of a [`Delta`](Self::Delta) for part of the room.
+    Excerpt(Box<Excerpt>),
 }
 
 /// Why the hub stopped serving a room on this link. It is not an outcome: queued saves stay queued.
@@ -235,6 +245,8 @@ pub enum Obstacle {
     /// The same as [`NotFound`](Self::NotFound), for a subscriber whose cursor is in the room's
     /// history. The hub has all that it had.
     Withdrawn,
+    /// The subscriber may now read other cells of the room. It should subscribe again at once.
+    RightsChanged,
     /// A cause that this version does not know.
     #[serde(other)]
     Other,

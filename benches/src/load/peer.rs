@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use syncline::transport::{Dialer, FrameSink, FrameSource, Framing, Transport};
 use syncline_wire::native::{
-    Change, Cursor, Envelope, Json, Op, RoomFrame, SESSION_ID, Save, SaveId, Submit, Subscribe,
-    Target, Value, Verdict,
+    Change, Cursor, Envelope, Interest, Json, Op, Prefixes, RoomFrame, SESSION_ID, Save, SaveId,
+    Submit, Subscribe, Target, Value, Verdict,
 };
 use syncline_wire::{Codec, Handshake, PeerId, RoomName, feature};
 
@@ -48,7 +48,8 @@ impl Peer {
     pub async fn greet(url: &str) -> Result<Self> {
         let (mut peer, hello) =
             (Self::dial(url).await?, Handshake::new(PeerId::new(1), SESSION_ID, Codec::Protobuf));
-        peer.send([hello.with_feature(feature::ROOMS).encode()]).await?;
+        peer.send([hello.with_feature(feature::ROOMS).with_feature(feature::SELECTIONS).encode()])
+            .await?;
         peer.receive().await.map(|_| peer)
     }
 
@@ -76,6 +77,28 @@ impl Peer {
                 other => bail!("the hub answered a subscription with {other:?}"),
             }
             self.ping().await?;
+        }
+    }
+
+    /// Follows the cells under a prefix of a room that has some. Returns how many its snapshot has had, and its bytes.
+    pub async fn follow_part(&mut self, room: &RoomName, prefix: &str) -> Result<(usize, usize)> {
+        let keys = Prefixes::from_iter([prefix]);
+        let interest = Box::new(Interest::new(keys.clone(), keys, Prefixes::ALL));
+        let frame = RoomFrame::SubscribeTo(Subscribe::default(), interest);
+        self.send([Codec::Protobuf.encode(&Envelope::Room { room: room.clone(), frame })]).await?;
+        let (mut cells, mut bytes) = (0, 0);
+        loop {
+            let frame = self.receive().await?;
+            bytes += frame.len();
+            let Envelope::Room { frame: RoomFrame::SnapshotPage(page), .. } =
+                Codec::Protobuf.decode(frame)?
+            else {
+                bail!("the hub answered a subscription with no snapshot");
+            };
+            cells += page.cells.len();
+            if page.last {
+                return Ok((cells, bytes));
+            }
         }
     }
 

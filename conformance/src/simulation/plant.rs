@@ -53,6 +53,8 @@ pub enum Plant {
     HollowBlobs,
     /// The collector does not look inside JSON.
     CollectedAttachments,
+    /// A reader of part of a room is moved on without the saves that concern it.
+    EmptyExcerpts,
     /// No peer hears that another has left.
     LingeringPresence,
     /// A store that two hubs share locks no room.
@@ -108,6 +110,9 @@ impl Plant {
                         save.changes.iter().filter(|change| change.key.as_str() == "x").map(absent),
                     );
                 }
+            }
+            (Self::EmptyExcerpts, Envelope::Room { frame: RoomFrame::Excerpt(excerpt), .. }) => {
+                (excerpt.delta.saves, excerpt.epochs) = Default::default()
             }
             (Self::HiddenFork, Envelope::Room { frame, .. }) => {
                 let RoomFrame::Forked { request } = *frame else { return false };

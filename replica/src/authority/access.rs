@@ -98,6 +98,18 @@ impl Access {
         Self { rights: self.rights.write(rooms), ..self }
     }
 
+    /// Adds the cells under a prefix to read.
+    #[must_use]
+    pub fn read_keys(self, rooms: RoomPattern, prefix: impl Into<String>) -> Self {
+        Self { rights: self.rights.read_keys(rooms, prefix), ..self }
+    }
+
+    /// Adds the cells under a prefix to read and write.
+    #[must_use]
+    pub fn write_keys(self, rooms: RoomPattern, prefix: impl Into<String>) -> Self {
+        Self { rights: self.rights.write_keys(rooms, prefix), ..self }
+    }
+
     /// Adds rooms to read, write and admit others to.
     #[must_use]
     pub fn own(mut self, rooms: RoomPattern) -> Self {

@@ -28,7 +28,7 @@ use web_time::SystemTime;
 
 pub(crate) use self::leases::{Leases, Reliance};
 pub(crate) use self::operations::{AdmissionRequest, Done};
-pub(crate) use self::registry::{Permission, Registry};
+pub(crate) use self::registry::{Permission, Reach, Registry};
 use crate::limits::{micros, micros_since_1970};
 use crate::{Principal, Timing};
 

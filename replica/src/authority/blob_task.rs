@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use syncline_wire::RoomName;
-use syncline_wire::native::{Blob, Reason, ReasonCode, Reply};
+use syncline_wire::native::{Blob, Prefixes, Reason, ReasonCode, Reply};
 
 use super::access::Caller;
 use super::admission::Registry;
@@ -26,6 +26,8 @@ pub struct BlobTask {
     /// What to do there.
     pub work: BlobWork,
     pub(crate) nonce: u64,
+    /// What its asker must be able to read when it is done: the whole room, or else cells of which one names the blob.
+    pub(crate) needs: Prefixes,
 }
 
 /// What a [`BlobTask`] does.
@@ -72,7 +74,7 @@ impl BlobTask {
         let (Self { room, blob, offset, .. }, limit) = (self, limits.blob_bytes);
         match &self.work {
             BlobWork::Get(_) => (!registry.may_read(caller, room)).then(no_such_room),
-            _ if !registry.may_write(caller, room) => Some(refusal(
+            _ if registry.writable(caller, room).is_empty() => Some(refusal(
                 ReasonCode::Forbidden,
                 "there is no such room that this token may write",
             )),
@@ -87,8 +89,20 @@ impl BlobTask {
         }
     }
 
-    pub(crate) fn reply(&self, result: Result<BlobResult, StorageError>, limits: &Limits) -> Reply {
+    /// For an asker that may now read these cells.
+    pub(crate) fn reply(
+        &self,
+        result: Result<BlobResult, StorageError>,
+        readable: &Prefixes,
+        limits: &Limits,
+    ) -> Reply {
         match result {
+            _ if readable.is_empty() => no_such_room(),
+            Ok(BlobResult::Chunk(_) | BlobResult::Whole)
+                if matches!(self.work, BlobWork::Get(_)) && !readable.includes(&self.needs) =>
+            {
+                self.reply(Ok(BlobResult::Missing), readable, limits)
+            }
             Ok(BlobResult::Partial(held)) => Reply::Held { held, whole: false },
             Ok(BlobResult::Whole) => Reply::Held { held: self.blob.size, whole: true },
             Ok(BlobResult::Chunk(chunk)) => Reply::Chunk { chunk },

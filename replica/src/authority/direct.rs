@@ -49,11 +49,12 @@ impl Authority {
 
     fn read(&mut self, from: &Origin, name: &RoomName, reading: Reading) {
         let Some(link) = self.links.get_mut(from.link) else { return };
-        if !self.gate.registry.may_read(&from.caller, name) {
+        let readable = self.gate.registry.readable(&from.caller, name);
+        if readable.is_empty() {
             return link.hide(name);
         }
         let Some(direct) = &mut link.direct else { return };
-        direct.reading = Some(reading);
+        (direct.reading, direct.readable) = (Some(reading), readable);
         if let Some(other) = direct.room.replace(name.clone()).filter(|other| other != name) {
             self.rooms.unsubscribe(from.link, &other, &mut self.links);
         }
@@ -62,7 +63,7 @@ impl Authority {
 
     fn propose(&mut self, from: Origin, name: &RoomName, proposal: Proposal) {
         let Some(link) = self.links.get_mut(from.link) else { return };
-        if !self.gate.registry.may_write(&from.caller, name) {
+        if self.gate.registry.writable(&from.caller, name).is_empty() {
             let verdict = Verdict::Returned(Reason::new(ReasonCode::Forbidden, FORBIDDEN));
             return link
                 .direct

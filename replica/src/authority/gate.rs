@@ -70,14 +70,14 @@ impl Gate {
         Ok(!is_alike)
     }
 
-    /// Ends a link's feeds of rooms that it may no longer read, and tells it of those that it now may.
+    /// Ends a link's feeds of rooms that it may no longer read as before, and tells it of those that it now may.
     pub(crate) fn apply_rights(&self, id: LinkId, links: &mut Links, rooms: &mut Rooms) {
         let Some(link) = links.wake(id) else { return };
         let Some(caller) = link.identity.caller.clone() else { return };
         let may_read = |room: &_| self.registry.may_read(&caller, room);
-        let lost: Vec<_> = link.rooms().filter(|room| !may_read(room)).cloned().collect();
-        lost.iter().for_each(|room| link.hide(room));
-        if link.guest.as_ref().is_some_and(|room| !self.registry.may_write(&caller, room)) {
+        let mut lost = Vec::from_iter(link.rooms().cloned());
+        lost.retain(|room| link.set_readable(room, self.registry.readable(&caller, room)));
+        if link.guest.as_ref().is_some_and(|room| !self.registry.writable(&caller, room).is_all()) {
             link.close(LinkError::Unavailable("there is no such session for this token".into()));
         }
         if link.hidden().any(may_read) {

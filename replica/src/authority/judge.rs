@@ -8,7 +8,8 @@ use std::collections::{HashMap, HashSet};
 
 use syncline_crdt::{ApplyError, PeerId};
 use syncline_wire::native::{
-    Cell, Change, Condition, Content, CrdtKind, Cursor, KindSet, Op, ReasonCode, Save, WriterId,
+    Cell, Change, Condition, Content, CrdtKind, Cursor, KindSet, Op, Prefixes, ReasonCode, Save,
+    WriterId,
 };
 use syncline_wire::{Epoch, Key};
 
@@ -25,6 +26,8 @@ pub(crate) struct Judge {
     pub(crate) confirmed: Confirmed,
     pub(crate) decoded: Decoded,
     pub(crate) indexes: Indexes,
+    /// What the author of the save at hand may read.
+    pub(crate) readable: Prefixes,
 }
 
 /// The CRDT cells that have been edited, or read by a hook, since the room was loaded.
@@ -84,7 +87,12 @@ fn decode(key: &Key, cells: &Confirmed, peer: PeerId) -> Result<Live, StorageErr
 
 impl Judge {
     pub(crate) fn new(confirmed: Confirmed) -> Self {
-        Self { confirmed, decoded: Decoded::default(), indexes: Indexes::default() }
+        Self {
+            confirmed,
+            decoded: Decoded::default(),
+            indexes: Indexes::default(),
+            readable: Prefixes::ALL,
+        }
     }
 
     /// Checks each change of a save that a replica made.

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use syncline_wire::native::{
-    Deferral, Envelope, Follower, Obstacle, Operation, Presence, Question, Reason, ReasonCode,
-    Reply, RoomFrame, Save, Submit, Subscribe,
+    Deferral, Envelope, Follower, Interest, Obstacle, Operation, Prefixes, Presence, Question,
+    Reason, ReasonCode, Reply, RoomFrame, Save, Submit, Subscribe,
 };
 use syncline_wire::{Epoch, RoomName, feature};
 use web_time::Instant;
@@ -15,10 +15,10 @@ use super::admission::{ADMISSIONS_ROOM, AdmissionRequest, is_reserved};
 use super::blob_task::{BlobTask, BlobWork, no_such_room};
 use super::links::{Decoded, Feed};
 use super::rate_limit::{MOMENT, later};
-use super::room::Submission;
+use super::room::{Cut, Submission};
 use super::rooms::{Request, Slot};
 use crate::LinkError;
-use crate::limits::{OVERHEAD_BYTES, micros};
+use crate::limits::{MOST_PREFIXES, OVERHEAD_BYTES, micros};
 
 /// Where a frame is from.
 pub(super) struct Origin {
@@ -95,7 +95,22 @@ impl Authority {
                 let detail = format!("a link may follow {} rooms", limits.rooms_per_link);
                 link.refuse(name, Obstacle::TooManyRooms, detail);
             }
-            RoomFrame::Subscribe(subscribe) => self.subscribe(&from, name, subscribe),
+            RoomFrame::Subscribe(subscribe) => {
+                self.subscribe(&from, name, subscribe, Interest::default())
+            }
+            RoomFrame::SubscribeTo(_, interest)
+                if interest.keys.iter().count() > 4 * MOST_PREFIXES =>
+            {
+                link.refuse(
+                    name,
+                    Obstacle::TooLarge,
+                    "the subscription has too many prefixes".into(),
+                );
+                self.rooms.unsubscribe(id, name, &mut self.links);
+            }
+            RoomFrame::SubscribeTo(subscribe, interest) => {
+                self.subscribe(&from, name, subscribe, *interest)
+            }
             RoomFrame::Submit(submit) => self.submit(from, name, submit, false),
             RoomFrame::SubmitRuns(submit, _) => self.submit(from, name, submit, true),
             RoomFrame::SetPresence { state } if link.feed(name).is_some() => {
@@ -103,7 +118,9 @@ impl Authority {
                 let state = state.filter(|state| state.as_str().len() <= limits.presence_bytes);
                 let (peer, principal) = (self.links.peer(id), from.caller.principal());
                 let presence = state.map(|state| Presence::new(peer, principal.to_string(), state));
+                let readable = self.gate.registry.readable(&from.caller, name);
                 self.rooms.update(name, |slot| {
+                    slot.subscribers.presence.limit(peer, readable);
                     slot.subscribers.presence.watch(id, name, &mut self.links);
                     slot.subscribers.presence.set(peer, presence, name, &mut self.links);
                 });
@@ -118,13 +135,26 @@ impl Authority {
         Ok(())
     }
 
-    fn subscribe(&mut self, from: &Origin, name: &RoomName, subscribe: Subscribe) {
+    fn subscribe(
+        &mut self,
+        from: &Origin,
+        name: &RoomName,
+        subscribe: Subscribe,
+        interest: Interest,
+    ) {
         let (id, cursor) = (from.link, subscribe.cursor);
         let Some(link) = self.links.get_mut(id) else { return };
-        if self.gate.registry.may_read(&from.caller, name) {
-            link.set_feed(name, Feed::new(subscribe, link.kinds, link.has(feature::RUNS)));
+        let readable = self.gate.registry.readable(&from.caller, name);
+        if !readable.is_empty() {
+            let interest = link.has(feature::SELECTIONS).then_some(interest);
+            let cut = Cut::new(from.caller.principal(), readable, interest.as_ref(), &subscribe);
+            link.set_feed(
+                name,
+                Feed::new(subscribe, (cut.clone(), interest), link.kinds, link.has(feature::RUNS)),
+            );
             self.rooms.open(name, |slot| {
                 slot.subscribers.presence.leave(id, name, &mut self.links);
+                slot.subscribers.audience.set(id, cut);
                 slot.subscribers.start(id);
             });
         } else if cursor.epoch > Epoch::ZERO && link.has(feature::WITHDRAWALS) && !is_reserved(name)
@@ -142,7 +172,7 @@ impl Authority {
         let (Some(link), Some(first)) = (self.links.get_mut(id), submit.saves.first()) else {
             return;
         };
-        if (submit.settle || !self.gate.registry.may_write(&caller, name))
+        if (submit.settle || self.gate.registry.writable(&caller, name).is_empty())
             && let Err(wait) =
                 self.rates.refusals.take(caller.principal(), runs(&submit.saves), now)
         {
@@ -216,12 +246,22 @@ impl Authority {
             Question::Followers { room } => Some(self.followers(caller, &room)),
             Question::PutBlob { room, blob, offset, chunk } => self.queue_blob_task(
                 &from,
-                BlobTask { room, blob, offset, work: BlobWork::Put(chunk), nonce },
+                BlobTask {
+                    room,
+                    blob,
+                    offset,
+                    work: BlobWork::Put(chunk),
+                    nonce,
+                    needs: Prefixes::ALL,
+                },
             ),
             Question::GetBlob { room, blob, offset, length } => {
                 let work =
                     BlobWork::Get((length as usize).min(limits.frame_bytes / 2).min(1 << 20));
-                self.queue_blob_task(&from, BlobTask { room, blob, offset, work, nonce })
+                self.queue_blob_task(
+                    &from,
+                    BlobTask { room, blob, offset, work, nonce, needs: Prefixes::ALL },
+                )
             }
             _ => return Err(LinkError::WrongDirection),
         };
@@ -251,7 +291,7 @@ impl Authority {
                 | Operation::Renew { name, .. }
                 | Operation::Release { name, .. },
             ) => {
-                if !self.gate.registry.may_write(&from.caller, name) {
+                if !self.gate.registry.writable(&from.caller, name).is_all() {
                     let detail = format!(
                         "only a token that may write a room {name:?} can hold a lease of that name"
                     );
@@ -280,19 +320,28 @@ impl Authority {
     }
 
     /// Returns the reply, unless it has to wait for the store.
-    fn queue_blob_task(&mut self, from: &Origin, task: BlobTask) -> Option<Reply> {
+    fn queue_blob_task(&mut self, from: &Origin, mut task: BlobTask) -> Option<Reply> {
         let (limits, hold) = (&self.settings.limits, self.hold.as_deref());
         if let Some(refusal) = task.objection(&from.caller, &self.gate.registry, limits, hold) {
             return Some(refusal);
         }
         let link = self.links.get_mut(from.link)?;
-        link.waiting_bytes += task.size();
-        link.blob_tasks.push_back(task);
+        let readable = self.gate.registry.readable(&from.caller, &task.room);
+        if matches!(task.work, BlobWork::Get(_)) && !readable.is_all() {
+            if !link.has_cleared(&task, &readable) {
+                let (room, request) = (task.room.clone(), Request::Blob(Box::new(task), readable));
+                self.rooms
+                    .open(&room, |slot| slot.inbox.push(from.link, link, request, from.bytes));
+                return None;
+            }
+            task.needs = readable;
+        }
+        link.push_blob_task(task);
         None
     }
 
     fn followers(&self, caller: &Caller, name: &RoomName) -> Reply {
-        if !self.gate.registry.may_read(caller, name) {
+        if !self.gate.registry.readable(caller, name).is_all() {
             return no_such_room();
         }
         let slot = self.rooms.get(name);

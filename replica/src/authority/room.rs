@@ -1,6 +1,7 @@
 //! A loaded room: what it holds, where a reader starts, and what its next commit writes.
 
 mod admissions;
+mod cut;
 mod decide;
 mod history;
 mod keyed;
@@ -9,16 +10,19 @@ mod marks;
 mod moves;
 mod proposals;
 mod published;
+mod reach;
 mod reading;
 mod segment;
 mod snapshot;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use syncline_wire::native::{Bookmark, Cursor, KindSet, Obstacle, SaveId};
+use syncline_wire::native::{Bookmark, Cursor, KindSet, Obstacle, Prefixes, SaveId};
 use syncline_wire::{Epoch, Key, RoomName};
 
 pub use self::admissions::close_admissions;
+pub(crate) use self::cut::Cut;
 pub(crate) use self::decide::{Answer, Batch, FORBIDDEN, Stop, Submission};
 use self::keyed::Keyed;
 use self::log::{Log, Position};
@@ -28,8 +32,9 @@ pub(crate) use self::published::{LogExcerpt, Published};
 pub use self::reading::{CellPage, CellRange, Image, Reading, SaveRange};
 pub(crate) use self::segment::Segment;
 pub(crate) use self::snapshot::Snapshot;
+use super::blob_task::BlobTask;
 use super::judge::Judge;
-use crate::cell::{CellMap, Confirmed};
+use crate::cell::{CellMap, Confirmed, attachments};
 use crate::limits::OVERHEAD_BYTES;
 use crate::store::{Edition, HubCommit, HubRoom, News, StorageError};
 
@@ -54,6 +59,18 @@ pub(crate) struct Start {
     pub(crate) kinds: KindSet,
     /// What it wants in place of a feed.
     pub(crate) reading: Option<Reading>,
+    /// `None` if it follows the whole room.
+    pub(crate) cut: Option<Arc<Cut>>,
+    /// The cells that it has as of its cursor, if it lacks some that it follows.
+    pub(crate) held: Option<Prefixes>,
+    /// Whether it is wrong about what it may read.
+    pub(crate) is_mistaken: bool,
+}
+
+impl Start {
+    pub(crate) fn reads_log(&self) -> bool {
+        self.bookmark.is_some() || self.held.is_some()
+    }
 }
 
 /// How a subscriber goes on.
@@ -68,6 +85,11 @@ pub(crate) enum Placement {
     },
     /// It has history that this room lacks.
     Forked,
+    /// It is to be told what it may read.
+    Mistaken {
+        /// Whether the room has all of its history.
+        is_vouched: bool,
+    },
     Image(Box<Image>),
 }
 
@@ -136,23 +158,42 @@ impl Room {
         }
         let (head, position) = (self.log.head(), self.log.locate(start.cursor));
         let is_new = start.cursor == Cursor::default() && head.epoch > Epoch::ZERO;
+        let is_vouched = !matches!(position, Position::InAnotherHistory);
         match position {
+            _ if start.is_mistaken => return Placement::Mistaken { is_vouched },
             _ if is_new || start.rewind => {}
-            Position::InLog => return Placement::Log(start.cursor.epoch),
+            Position::InLog if start.held.is_none() => return Placement::Log(start.cursor.epoch),
             Position::InAnotherHistory => return Placement::Forked,
-            Position::BeforeHorizon => {}
+            Position::InLog | Position::BeforeHorizon => {}
         }
-        let marks = start.unanswered.iter().map(|first| self.marks.mark_from(*first)).collect();
-        let mut snapshot = Snapshot::new(head, self.cells().clone(), start.kinds, marks);
-        if let Some(bookmark) = start.bookmark
-            && let Some(outdated) = self.outdated(&bookmark)
+        let mark = |first: &SaveId| {
+            let mut mark = self.marks.mark_from(*first);
+            if start
+                .cut
+                .as_ref()
+                .is_some_and(|cut| !cut.sees_results(first.writer, self.marks.authors()))
+            {
+                mark.results.clear();
+            }
+            mark
+        };
+        let keys = start.cut.as_ref().map_or(Prefixes::ALL, |cut| cut.keys.clone());
+        let marks = start.unanswered.iter().map(mark).collect();
+        let mut snapshot =
+            Snapshot::new(head, self.cells().clone(), (start.kinds, keys.clone()), marks);
+        if let Some(bookmark) = start.bookmark {
+            let is_had = |key: &Key| *key <= bookmark.through && keys.covers(key.as_str());
+            if let Some(outdated) = self.changed_since(bookmark.cursor, is_had) {
+                snapshot = snapshot.continuing(bookmark, outdated);
+            }
+        } else if let Some(held) = start.held.filter(|_| !start.rewind)
+            && let Some(outdated) =
+                self.changed_since(start.cursor, |key| held.covers(key.as_str()))
         {
-            snapshot = snapshot.continuing(bookmark, outdated);
+            snapshot = snapshot.adding_to(held, outdated);
         }
         // Only a replica with newer kinds can have missed cells.
-        let is_refill = start.rewind
-            && start.kinds != KindSet::default()
-            && !matches!(position, Position::InAnotherHistory);
+        let is_refill = start.rewind && start.kinds != KindSet::default() && is_vouched;
         Placement::Snapshot { snapshot: Box::new(snapshot), is_refill }
     }
 
@@ -165,13 +206,29 @@ impl Room {
         Answer { stop: Some(Stop::Hidden(cause)), ..Answer::default() }
     }
 
-    /// The keys up to a bookmark that have changed since, if the log can tell.
-    fn outdated(&self, bookmark: &Bookmark) -> Option<BTreeSet<Key>> {
-        let Position::InLog = self.log.locate(bookmark.cursor) else { return None };
+    /// Lets a reader of these cells read a blob, if one of them names it.
+    pub(crate) fn clear_blob(&self, mut task: Box<BlobTask>, keys: Prefixes) -> Answer {
+        if self
+            .cells()
+            .within(&keys)
+            .any(|held| attachments::named_by(&held.shared()).contains(&task.blob))
+        {
+            task.needs = keys;
+        }
+        Answer { blob_task: Some(task), ..Answer::default() }
+    }
+
+    /// Those of some keys that have changed after a cursor, if the log can tell.
+    fn changed_since(
+        &self,
+        cursor: Cursor,
+        is_wanted: impl Fn(&Key) -> bool,
+    ) -> Option<BTreeSet<Key>> {
+        let Position::InLog = self.log.locate(cursor) else { return None };
         let mut keys = BTreeSet::new();
-        for segment in self.log.segments().after(bookmark.cursor.epoch) {
+        for segment in self.log.segments().after(cursor.epoch) {
             let changes = segment.delta().ok()?.saves.into_iter().flat_map(|save| save.changes);
-            keys.extend(changes.map(|change| change.key).filter(|key| *key <= bookmark.through));
+            keys.extend(changes.map(|change| change.key).filter(&is_wanted));
         }
         Some(keys)
     }

@@ -1,5 +1,6 @@
 //! The rooms that a hub has in memory, and which of them have work.
 
+mod audience;
 mod inbox;
 mod job;
 mod presence;
@@ -17,6 +18,7 @@ pub(crate) use self::inbox::Request;
 pub(crate) use self::job::Conditions;
 use self::job::Task;
 pub use self::job::{HubWork, Job, JobResult};
+pub(crate) use self::presence::RoomPresence;
 pub(crate) use self::slot::{Checks, Progress, Slot};
 use super::access::LinkId;
 use super::admission::{ADMISSIONS_ROOM, Registry};

@@ -233,12 +233,16 @@ impl Rules {
         let review = Review::new(Cells::new(judge), save, checked, context);
         let verdict = guard(format_args!("a validator"), context, || {
             self.charts.iter().try_for_each(|rule| rule.check(&review))?;
-            self.validators.iter().try_for_each(|validator| validator(&review))?;
-            self.unique
-                .iter()
-                .zip(indexes.iter_mut())
-                .try_for_each(|(rule, index)| rule.check(&review, index))
+            self.validators.iter().try_for_each(|validator| validator(&review))
         });
+        let verdict = match verdict {
+            Err(objection) if review.has_seen_secrets() => Err(objection.without_detail()),
+            Err(objection) => Err(objection),
+            Ok(()) => guard(format_args!("a validator"), context, || {
+                let mut unique = self.unique.iter().zip(indexes.iter_mut());
+                unique.try_for_each(|(rule, index)| rule.check(&review, index))
+            }),
+        };
         review.finish()?;
         judge.indexes = indexes;
         verdict

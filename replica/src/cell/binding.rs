@@ -40,7 +40,10 @@ impl From<EditError> for Fault {
     fn from(error: EditError) -> Self {
         use EditError::*;
         let code = match error {
-            Key(_) | Value(_) | IdleUndoManager | NoSuchSelection(_) => "invalid_argument",
+            Key(_) | Value(_) | IdleUndoManager | NoSuchSelection(_) | TooManyPrefixes { .. } => {
+                "invalid_argument"
+            }
+            NotSynced(_) => "not_synced",
             WrongKind { .. } => "wrong_kind",
             TooLarge { .. } | PresenceTooLarge { .. } => "too_large",
             QueueFull { .. } => "queue_full",

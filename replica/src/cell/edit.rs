@@ -250,7 +250,7 @@ impl Edit {
 }
 
 impl Expect {
-    pub(super) fn of(self, key: Key) -> Condition {
+    pub(crate) fn of(self, key: Key) -> Condition {
         match self {
             Self::Absent => Condition::Absent { key },
             Self::Present => Condition::Present { key },

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 use syncline_wire::Epoch;
-use syncline_wire::native::{Blob, Cell, CrdtKind};
+use syncline_wire::native::{Blob, Cell, CrdtKind, Prefixes};
 
 use self::page::Page;
 use super::Held;
@@ -51,6 +51,20 @@ impl CellMap {
         };
         let pages = self.pages.range::<_, str>((first, Bound::Unbounded));
         pages.flat_map(|(_, page)| page.iter()).skip(skipped)
+    }
+
+    /// Those of them whose keys start with `prefix`.
+    pub(crate) fn under<'a, 'p>(
+        &'a self,
+        prefix: &'p str,
+        start: &str,
+    ) -> impl Iterator<Item = Held<'a>> + use<'a, 'p> {
+        self.from(start.max(prefix)).take_while(move |held| held.key.as_str().starts_with(prefix))
+    }
+
+    /// The cells under any of some prefixes, in order.
+    pub(crate) fn within<'a>(&'a self, keys: &'a Prefixes) -> impl Iterator<Item = Held<'a>> {
+        keys.iter().flat_map(|prefix| self.under(prefix, ""))
     }
 
     /// The cells before `end`, or else all, from the last to the first.

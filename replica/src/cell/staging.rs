@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use syncline_crdt::PeerId;
-use syncline_wire::native::{Change, Condition, CrdtKind, Op, Target, Value};
+use syncline_wire::native::{Change, Condition, CrdtKind, Op, Prefixes, Target, Value};
 use syncline_wire::{Epoch, Key};
 
 pub(crate) use self::undoing::{CellStep, Coverage, Generation, Step};
@@ -80,6 +80,9 @@ pub(crate) struct Staging {
     /// The least that its save will take, and the most that it may.
     bytes: usize,
     pub(crate) max_bytes: usize,
+    /// The keys that it may write, and those of which it can tell whether they hold a cell.
+    pub(crate) selected: Prefixes,
+    pub(crate) synced: Prefixes,
 }
 
 /// The net effect on one cell.
@@ -121,7 +124,20 @@ impl Staging {
             steps: Vec::new(),
             bytes,
             max_bytes: usize::MAX,
+            selected: Prefixes::ALL,
+            synced: Prefixes::ALL,
         }
+    }
+
+    pub(crate) fn check_selected(&self, key: &Key) -> Result<(), EditError> {
+        self.selected
+            .covers(key.as_str())
+            .then_some(())
+            .ok_or_else(|| EditError::NotSynced(key.to_string()))
+    }
+
+    pub(crate) fn check_synced(&self, prefix: &str) -> Result<(), EditError> {
+        self.synced.covers(prefix).then_some(()).ok_or_else(|| EditError::NotSynced(prefix.into()))
     }
 
     pub(crate) fn wall_micros(&self) -> u64 {
@@ -136,7 +152,11 @@ impl Staging {
         match &mut edit {
             Edit::Expect { .. } if self.is_prediction => return Ok(()),
             Edit::Put { expect, .. } if self.is_prediction => *expect = None,
-            _ => {}
+            Edit::Expect { .. } => {}
+            Edit::Delete { key } | Edit::Move { key, .. } if cells.kind(key).is_none() => {
+                self.check_synced(key.as_str())?
+            }
+            other => self.check_selected(other.key())?,
         }
         if let Some(edits) = self.rewrite.map_or(Ok(None), |rewrite| rewrite(&edit, cells))? {
             return edits.into_iter().try_for_each(|edit| self.apply(cells, edit));

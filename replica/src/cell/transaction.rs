@@ -71,7 +71,15 @@ impl<'a> Transaction<'a> {
 
     /// Reads a cell through its JSON form.
     pub fn get_as<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, EditError> {
-        Ok(self.get(key).map(|value| value.to_named(key)).transpose()?)
+        match self.get(key) {
+            Some(value) => Ok(Some(value.to_named(key)?)),
+            None => self.staging.check_synced(key).map(|()| None),
+        }
+    }
+
+    /// Whether a key or a prefix is in the part of the room that the replica holds. Elsewhere, a cell that is missing may well exist.
+    pub fn is_synced(&self, prefix: &str) -> bool {
+        self.staging.synced.covers(prefix)
     }
 
     /// The keys that start with `prefix`, in order.
@@ -131,6 +139,7 @@ impl<'a> Transaction<'a> {
 
     /// Deletes every cell here whose key starts with `prefix`. One that someone else adds meanwhile stays.
     pub fn delete_prefix(&mut self, prefix: &str) -> Result<(), EditError> {
+        self.staging.check_synced(prefix)?;
         self.keys(prefix).into_iter().try_for_each(|key| self.apply(Edit::Delete { key }))
     }
 

@@ -195,6 +195,7 @@ impl HubLink {
         self.schedule.note_deadline(room.arm(now));
         self.schedule.wake(&name, room);
         *local.backlog_bytes += bytes;
+        local.rooms.has_parts |= !room.content.scope.is_whole();
         local.rooms.touch(&name);
         local.rooms.wakeups.add(&name);
         Ok(())
@@ -264,12 +265,14 @@ impl HubLink {
         // A queued save may be from a time with other limits. Only the link's can stop it.
         let limits = Limits { save_bytes: usize::MAX, ..local.config.limits.clone() };
         let kinds = KindSet::agreed(|feature| session.has(feature));
-        let [has_runs, has_moves] = [feature::RUNS, feature::MOVES].map(|name| session.has(name));
+        let [has_runs, has_moves, has_selections] =
+            [feature::RUNS, feature::MOVES, feature::SELECTIONS].map(|name| session.has(name));
         let capacity = Capacity {
             limits: limits.within(session.max_frame_bytes()),
             kinds,
             has_runs,
             has_moves,
+            has_selections,
         };
         if let Some((room, frame)) =
             self.schedule.next_frame(local.rooms, &capacity, wall_micros, now)
@@ -350,6 +353,7 @@ impl HubLink {
         let is_current = |room: &Room| {
             room.stored.head.cursor == room.follower.cursor()
                 && !room.follower.is_behind()
+                && !room.content.scope.is_unsettled()
                 && (!is_expected || room.follower.is_answered())
         };
         let has_heard = match is_expected {

@@ -67,9 +67,9 @@ impl Remote {
         }
     }
 
-    /// Has a room repaired, or go on as another writer, if that is due.
-    pub(crate) fn renew_writer(&mut self, name: &RoomName, room: &mut Room) {
-        if let (true, Self::Hub(hub)) = (room.repair() | room.renew_writer(), self) {
+    /// Has a room repaired or tidied, if that is due.
+    pub(crate) fn tidy(&mut self, name: &RoomName, room: &mut Room) {
+        if let (true, Self::Hub(hub)) = (room.repair() | room.tidy(), self) {
             hub.schedule.wake(name, room);
         }
     }

@@ -1,6 +1,7 @@
 //! The public face of a replica. Each method passes its input to the part that it concerns.
 
 mod predictions;
+mod scope;
 mod sharing;
 mod undo;
 
@@ -208,7 +209,7 @@ impl Replica {
         if room.is_held() {
             return Err(EditError::Nested(name.clone()));
         }
-        self.remote.renew_writer(name, room);
+        self.remote.tidy(name, room);
         let staging = room.content.begin(&terms, &self.config.limits, self.wall_micros)?;
         room.is_being_edited = true;
         Ok(OpenSave { room: name.clone(), terms, staging })
@@ -250,13 +251,12 @@ impl Replica {
                 self.rooms.touch(&open.room);
             }
         }
-        if let Some(room) = self.rooms.open.get_mut(&open.room) {
-            self.remote.renew_writer(&open.room, room);
-        }
+        self.tidy(&open.room);
     }
 
     /// Gives a room one frame that came while it was held. Returns whether there may be more.
     pub(crate) fn catch_up(&mut self, name: &RoomName, now: Instant) -> Result<bool, LinkError> {
+        self.tidy(name);
         let (remote, local) = self.split();
         remote.catch_up(local, name, now)
     }

@@ -21,6 +21,7 @@ pub(crate) mod follower;
 mod log_reads;
 mod pages;
 mod presence;
+pub(crate) mod scope;
 pub(super) mod undo;
 mod uploads;
 
@@ -28,8 +29,8 @@ use std::time::Duration;
 
 use syncline_crdt::PeerId;
 use syncline_wire::native::{
-    self, Deferral, Delta, KindSet, LogPage, Obstacle, RoomFrame, Run, SnapshotPage, Subscribe,
-    Verdict, WriterId,
+    self, Deferral, Delta, Excerpt, LogPage, Obstacle, Prefixes, RoomFrame, Run, SnapshotPage,
+    Subscribe, Verdict, WriterId,
 };
 use syncline_wire::{Epoch, RoomName};
 use web_time::Instant;
@@ -72,6 +73,9 @@ pub enum RoomError {
     /// come back as drafts, but for those that the hub had accepted. It returns if access does.
     #[error("there is no such room for this token")]
     NotFound,
+    /// The replica holds part of the room, and the hub is of a release that serves only whole rooms.
+    #[error("the hub is too old to sync part of a room")]
+    WholeRoomsOnly,
     /// The hub sent data that does not apply. None of it is stored, and the room waits until the
     /// replica is opened again.
     #[error("the hub sent unusable data: {0}")]
@@ -127,6 +131,7 @@ fn epoch_told(frame: &RoomFrame) -> Option<Epoch> {
     match frame {
         RoomFrame::Resumed { epoch, .. } => Some(*epoch),
         RoomFrame::Delta(delta) | RoomFrame::DeltaRuns(delta, _) => Some(delta.cursor.epoch),
+        RoomFrame::Excerpt(excerpt) => Some(excerpt.delta.cursor.epoch),
         RoomFrame::SnapshotPage(page) => Some(page.cursor.epoch),
         RoomFrame::Outcomes(outcomes) => outcomes.iter().filter_map(accepted_at).max(),
         _ => None,
@@ -153,7 +158,7 @@ impl Room {
         }
         content.shadowed = Shadowed::from_stored(shadowed)?;
         Ok(Self {
-            stored: Stored { head, rewinds: 0 },
+            stored: Stored { head, rewinds: 0, scope: 0 },
             content,
             follower,
             lineage,
@@ -179,6 +184,7 @@ impl Room {
     pub(crate) fn lend(&self) -> Self {
         let mut lent = Self::default();
         self.content.view.share_with(&mut lent.content.view);
+        lent.content.scope.mirror(self.content.scope.shown());
         lent
     }
 
@@ -221,6 +227,8 @@ impl Room {
             RoomFrame::DeltaRuns(delta, runs) => {
                 applied = self.take_delta(delta, &runs, &config.limits)
             }
+            RoomFrame::Excerpt(excerpt) => applied = self.take_excerpt(&excerpt),
+            RoomFrame::Readable(readable) => self.take_readable(readable),
             RoomFrame::SnapshotPage(page) => applied = self.take_page(page, &config.limits),
             RoomFrame::Outcomes(outcomes) => {
                 outcomes.into_iter().for_each(|outcome| self.take_outcome(outcome))
@@ -235,13 +243,16 @@ impl Room {
             }
             RoomFrame::Unavailable(native::Unavailable { cause: Obstacle::NotFound, .. }) => {
                 if !self.follower.is_vouched() {
-                    self.content.archive_confirmed(self.epoch());
+                    self.content.archive_outside(&Prefixes::none(), self.epoch());
                 }
                 self.remove()
             }
             RoomFrame::Unavailable(native::Unavailable { cause: Obstacle::Withdrawn, .. }) => {
                 self.remove()
             }
+            RoomFrame::Unavailable(native::Unavailable {
+                cause: Obstacle::RightsChanged, ..
+            }) => self.follower.subscribe_again(),
             RoomFrame::Unavailable(native::Unavailable { cause, detail }) => {
                 self.error = Some(RoomError::Unavailable { cause, detail: printable(&detail) });
                 self.follower.pause(now);
@@ -254,7 +265,7 @@ impl Room {
             self.halt(&error);
             return Ok(None);
         }
-        self.renew_writer();
+        self.tidy();
         if self.content.queue.answers() > answers {
             self.progress += 1;
             self.follower.save_answered();
@@ -281,6 +292,7 @@ impl Room {
         self.follower.bar(self.pending() > 0);
         self.content.forget_confirmed(|| self.writers.draw());
         self.content.queue.rewind();
+        self.content.scope.review();
         self.pages.clear();
         self.presence.start_over();
         self.error = None;
@@ -313,8 +325,13 @@ impl Room {
         is_due
     }
 
+    /// Does what has had to wait for the app to let go of the view. Returns whether there was anything.
+    pub(crate) fn tidy(&mut self) -> bool {
+        self.follow_scope() | self.renew_writer()
+    }
+
     /// Goes on as another writer, if this one is retired, or has made or deleted too much to keep track of. Returns whether it did.
-    pub(crate) fn renew_writer(&mut self) -> bool {
+    fn renew_writer(&mut self) -> bool {
         let is_spent = self.content.view.needs_new_writer()
             || self.content.next_save.original().sequence >= MOST_SAVES;
         let is_due = (self.is_writer_retired || is_spent) && !self.is_held();
@@ -397,14 +414,39 @@ impl Room {
         Ok(())
     }
 
+    fn take_excerpt(
+        &mut self,
+        Excerpt { request, delta, epochs, .. }: &Excerpt,
+    ) -> Result<(), StorageError> {
+        let is_in_order =
+            std::iter::once(&delta.base_epoch).chain(epochs).is_sorted_by(|one, next| one < next);
+        if !is_in_order
+            || epochs.len() != delta.saves.len()
+            || epochs.last() > Some(&delta.cursor.epoch)
+        {
+            return Err(StorageError::Damaged("an excerpt's epochs do not fit its saves".into()));
+        }
+        // An earlier subscription's may lack cells that are here by now.
+        let was_behind = self.follower.is_behind();
+        if *request == self.follower.request() && self.follower.admit(delta) {
+            self.progress += u64::from(was_behind);
+            delta
+                .saves
+                .iter()
+                .zip(epochs)
+                .for_each(|(save, epoch)| self.content.confirm(save, *epoch));
+        }
+        Ok(())
+    }
+
     fn take_page(&mut self, mut page: SnapshotPage, limits: &Limits) -> Result<(), StorageError> {
-        if !self.follower.wants(&page) || !self.pages.wants(&page) {
+        if !self.follower.wants(&page) || !self.pages.wants(&page, self.follower.is_widening) {
             return Ok(());
         }
         let (cursor, marks) = (page.cursor, std::mem::take(&mut page.marks));
         self.progress += 1;
         self.follower.log_advanced();
-        let Some(cells) = self.pages.stage(page) else {
+        let Some(cells) = self.pages.stage(page, &self.content.confirmed) else {
             let too_large = || format!("its snapshot passes {} bytes", limits.room_bytes);
             let fits = self.pages.bytes() <= limits.room_bytes;
             return if fits { Ok(()) } else { Err(StorageError::Damaged(too_large())) };
@@ -416,6 +458,7 @@ impl Room {
             self.is_writer_retired |= self.pending() > 0;
         }
         self.content.install(cells, &marks, cursor.epoch);
+        self.content.scope.filled();
         self.follower.installed(cursor);
         Ok(())
     }
@@ -453,7 +496,7 @@ impl Room {
             return None;
         }
         if let Some(request) = self.follower.take_due() {
-            return self.subscribe(request, capacity.kinds).map(RoomFrame::Subscribe);
+            return self.subscribe(request, capacity);
         }
         if self.follower.is_following()
             && let Some(after) = self.log_reads.next_request()
@@ -484,7 +527,13 @@ impl Room {
         })
     }
 
-    fn subscribe(&mut self, request: u64, kinds: KindSet) -> Option<Subscribe> {
+    fn subscribe(&mut self, request: u64, capacity: &Capacity) -> Option<RoomFrame> {
+        let interest = self.content.scope.interest();
+        if interest.is_some() && !capacity.has_selections {
+            self.error = Some(RoomError::WholeRoomsOnly);
+            return None;
+        }
+        self.follower.is_widening = interest.as_ref().is_some_and(|it| it.held != it.keys);
         self.content.queue.rewind();
         self.log_reads.ask_again();
         self.presence.start_over();
@@ -495,8 +544,13 @@ impl Room {
         };
         let is_refilling = self.follower.is_refilling();
         let bookmark = self.pages.bookmark().filter(|_| !is_refilling);
-        self.follower.offer(kinds, cursor.epoch == Epoch::ZERO && bookmark.is_none());
-        Some(Subscribe { request, cursor, unanswered, rewind: rewind || is_refilling, bookmark })
+        self.follower.offer(capacity.kinds, cursor.epoch == Epoch::ZERO && bookmark.is_none());
+        let subscribe =
+            Subscribe { request, cursor, unanswered, rewind: rewind || is_refilling, bookmark };
+        Some(match interest {
+            None => RoomFrame::Subscribe(subscribe),
+            Some(interest) => RoomFrame::SubscribeTo(subscribe, interest),
+        })
     }
 
     /// Notes that the link is busy with a long frame, behind which anything awaited may be.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Bound;
 
+use syncline_wire::native::Prefixes;
 use syncline_wire::{Epoch, RoomName};
 
 use super::config::ReplicaConfig;
@@ -29,6 +30,10 @@ pub(crate) struct Rooms {
     pub(crate) wakeups: Wakeups,
     /// A room's name is touched, as a key, when it opens.
     pub(crate) openings: Observers,
+    /// The selections for rooms that are about to be opened.
+    pub(crate) preselected: BTreeMap<RoomName, Prefixes>,
+    /// Whether any room has been held only in part.
+    pub(crate) has_parts: bool,
 }
 
 /// Where something may have happened that a call is waiting for.
@@ -75,11 +80,29 @@ impl Rooms {
         let (open, leaving, requests_used, unstored, untold, wakeups, openings) =
             Default::default();
         let closed = held.into_iter().map(|room| (room.name, room.head)).collect();
-        Self { open, leaving, closed, writers, requests_used, unstored, untold, wakeups, openings }
+        let (preselected, has_parts) = Default::default();
+        Self {
+            open,
+            leaving,
+            closed,
+            writers,
+            requests_used,
+            unstored,
+            untold,
+            wakeups,
+            openings,
+            preselected,
+            has_parts,
+        }
     }
 
     pub(crate) fn insert(&mut self, name: &RoomName, mut room: Room) -> &mut Room {
         room.follower.number_after(self.requests_used);
+        self.preselected.remove(name).into_iter().for_each(|keys| room.content.scope.select(keys));
+        if room.tidy() || room.content.scope.version > 0 {
+            self.touch(name);
+        }
+        self.has_parts |= !room.content.scope.is_whole();
         self.closed.remove(name);
         self.openings.touch(Touch::Key(name.as_str()));
         self.wakeups.add(name);

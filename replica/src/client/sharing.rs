@@ -7,12 +7,12 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use syncline_crdt::packing::{Reader, Writer};
-use syncline_wire::native::{Cell, SaveId};
+use syncline_wire::native::{Cell, Prefixes, SaveId};
 use syncline_wire::{Epoch, Key, Protobuf};
 
 use crate::draft::MadeDelta;
 use crate::storage_error::StorageError;
-use crate::store::Renames;
+use crate::store::{Extent, Renames};
 use crate::{Draft, Ticket};
 
 /// A guest's save, or a draft that it keeps.
@@ -59,6 +59,8 @@ pub(crate) struct News {
     pub(crate) retires_writers: bool,
     /// The size of its queue and drafts.
     pub(crate) held_bytes: usize,
+    /// Its extent and where the app may edit, if those are news.
+    pub(crate) scope: Option<(Extent, Prefixes)>,
     pub(crate) cells: Vec<CellNews>,
 }
 
@@ -90,8 +92,15 @@ impl Shown {
 impl News {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut bytes = Writer::default();
-        bytes.byte(u8::from(self.is_whole) | u8::from(self.retires_writers) << 1);
+        bytes.byte(
+            u8::from(self.is_whole)
+                | u8::from(self.retires_writers) << 1
+                | u8::from(self.scope.is_some()) << 2,
+        );
         bytes.number(self.held_bytes as u64);
+        if let Some(scope) = &self.scope {
+            bytes.bytes(&serde_json::to_vec(scope).expect("it has only lists of texts"));
+        }
         for CellNews { content, is_pending, is_rollback } in &self.cells {
             let (form, body) = match content {
                 Shown::Gone(key) => (0, key.as_str().into()),
@@ -112,6 +121,7 @@ impl News {
     fn read(bytes: &mut Reader<'_>) -> Result<Self, Box<dyn std::error::Error>> {
         let (flags, held_bytes, mut cells) =
             (bytes.byte()?, bytes.number()?.try_into()?, Vec::new());
+        let scope = if flags & 4 > 0 { serde_json::from_slice(bytes.bytes()?)? } else { None };
         while !bytes.is_empty() {
             let (flags, body) = (bytes.byte()?, bytes.bytes()?);
             let cell = || Cell::from_own_protobuf(Bytes::copy_from_slice(body));
@@ -122,6 +132,12 @@ impl News {
             };
             cells.push(CellNews { content, is_pending: flags & 1 > 0, is_rollback: flags & 2 > 0 });
         }
-        Ok(Self { is_whole: flags & 1 > 0, retires_writers: flags & 2 > 0, held_bytes, cells })
+        Ok(Self {
+            is_whole: flags & 1 > 0,
+            retires_writers: flags & 2 > 0,
+            held_bytes,
+            scope,
+            cells,
+        })
     }
 }

@@ -73,6 +73,8 @@ impl Barrier {
             && head.cursor.epoch >= heard.min(*self.epoch.get_or_insert(heard))
             && room.stored.rewinds == room.follower.rewinds()
             && head.first_pending >= self.next_ticket
+            && room.stored.scope == room.content.scope.version
+            && !room.content.scope.is_unsettled()
             && !room.follower.lacks_kinds()
             && (!room.is_ready() || head.kinds == room.follower.kinds())
     }

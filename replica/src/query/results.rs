@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use foldhash::HashMap;
-use syncline_wire::native::Json;
+use syncline_wire::native::{Json, Prefixes};
 use syncline_wire::{Key, RoomName};
 
 use super::groups::Groups;
@@ -38,6 +38,9 @@ pub struct Results {
     inbox: Arc<Inbox>,
     openings: Option<Arc<Reporter>>,
     rooms: HashMap<RoomName, Followed>,
+    /// The cells that it needs of each room that it has read, and the rooms that are still to be told.
+    pub(crate) needs: HashMap<RoomName, Arc<Prefixes>>,
+    pub(crate) untold: BTreeSet<RoomName>,
     index: Index,
     rows: Window<Rank, Row>,
 }
@@ -59,7 +62,17 @@ impl Results {
             groups: Groups::new(query),
             horizon: Horizon::new(query.limit),
         };
-        Ok(Self { plan, inbox, openings, rooms, index, rows: Window::new(query.limit) })
+        let (needs, untold) = Default::default();
+        Ok(Self {
+            plan,
+            inbox,
+            openings,
+            rooms,
+            needs,
+            untold,
+            index,
+            rows: Window::new(query.limit),
+        })
     }
 
     /// The rows as of the last refresh.
@@ -85,6 +98,27 @@ impl Results {
     /// The rooms that its joins name.
     pub fn joined_rooms(&self) -> impl Iterator<Item = &RoomName> {
         self.plan.joins.iter().filter_map(|join| join.room.as_ref())
+    }
+
+    /// The cells of a room that it reads.
+    pub fn needs(&self, room: &RoomName) -> Prefixes {
+        let has_rows = self.plan.rooms.matches(room.as_str());
+        let joins = self
+            .plan
+            .joins
+            .iter()
+            .filter(|join| join.room.as_ref().map_or(has_rows, |it| it == room));
+        joins
+            .map(|join| join.prefix.clone())
+            .chain(has_rows.then(|| self.plan.keys.prefix()))
+            .collect()
+    }
+
+    /// Whether each open room that it has read is loaded, and has all the cells that it needs and that the replica may read.
+    pub fn is_complete(&self, replica: &Replica) -> bool {
+        self.needs
+            .iter()
+            .all(|(name, keys)| replica.room(name).is_none_or(|room| room.has_all_readable(keys)))
     }
 
     /// Has a task woken by the next change that concerns it.
@@ -186,6 +220,9 @@ impl Results {
             );
             new.reporter = Some(self.inbox.follow(room.observers(), Some(name), &prefixes));
             self.rooms.insert(name.clone(), new);
+            let needs = self.needs(name);
+            self.needs.entry(name.clone()).or_insert_with(|| Arc::new(needs));
+            self.untold.insert(name.clone());
         }
         let mut gone = Vec::from_iter(old);
         gone.sort_by(|one, other| other.0.cmp(&one.0));

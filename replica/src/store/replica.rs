@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use syncline_crdt::rebase::Alias;
-use syncline_wire::native::{Blob, Cell, Cursor, KindSet, SnapshotPage};
+use syncline_wire::native::{Blob, Cell, Cursor, KindSet, Prefixes, SnapshotPage};
 use syncline_wire::{Epoch, Key, RoomName};
 
 use crate::cell::attachments::{self, named_by};
@@ -40,6 +40,19 @@ pub struct ReplicaRoom {
     pub(crate) archives: Vec<Archive>,
     /// In a mesh, the cells whose keys show another kind.
     pub(crate) shadowed: Vec<Cell>,
+    pub(crate) extent: Extent,
+}
+
+/// Which cells of a room a replica has. The default is all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    /// What the app has asked for, and what the hub has last said that it may read.
+    pub(crate) selected: Prefixes,
+    pub(crate) readable: Prefixes,
+    /// What it subscribes to, and so what any stored pages are of.
+    pub(crate) followed: Prefixes,
+    /// The part of that for which the confirmed cells are the hub's at the cursor. It has no others.
+    pub(crate) held: Prefixes,
 }
 
 impl ReplicaRoom {
@@ -152,6 +165,8 @@ pub struct ReplicaCommit {
     /// Shadowed cells to set.
     #[doc(hidden)]
     pub shadowed: Vec<Cell>,
+    /// Its new extent.
+    pub(crate) extent: Option<Extent>,
     /// What the replica knows of its hub from now on.
     pub(crate) hub: HubInfo,
 }
@@ -173,6 +188,7 @@ impl ReplicaCommit {
             unarchived: Vec::new(),
             shadowed: Vec::new(),
             hub: HubInfo::default(),
+            extent: None,
             requeued: None,
             forgets_renames: false,
             renames: Vec::new(),

@@ -34,6 +34,7 @@ pub(super) mod kind {
     pub const SHADOWED: u8 = 12;
     pub const DEQUEUED: u8 = 13;
     pub const RENAMES: u8 = 14;
+    pub const EXTENT: u8 = 15;
 }
 
 /// The greatest part, which databases with signed integers can hold.

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use syncline_replica::{Access, Principal};
-use syncline_wire::native::{Json, JsonError, RoomSet, TokenFault};
+use syncline_wire::native::{Json, JsonError, Rights, RoomSet, TokenFault};
 
 /// Times are in seconds since 1970, with fractions.
 #[derive(Serialize, Deserialize)]
@@ -22,10 +22,8 @@ struct Claims {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Grants {
-    #[serde(skip_serializing_if = "RoomSet::is_empty")]
-    read: RoomSet,
-    #[serde(skip_serializing_if = "RoomSet::is_empty")]
-    write: RoomSet,
+    #[serde(flatten)]
+    rights: Rights,
     #[serde(skip_serializing_if = "RoomSet::is_empty")]
     own: RoomSet,
 }
@@ -59,11 +57,7 @@ pub(super) fn of(access: &Access, lasts: Duration) -> Result<BTreeMap<String, Js
         return Err("its subject is empty".into());
     }
     from_seconds(claims.exp).map_err(|_| "no clock reaches its end")?;
-    let grants = Grants {
-        read: access.rights.read.clone(),
-        write: access.rights.write.clone(),
-        own: access.owns.clone(),
-    };
+    let grants = Grants { rights: access.rights.clone(), own: access.owns.clone() };
     all.extend(members(Json::new(&claims))?.into_iter().chain(members(Json::new(&grants))?));
     Ok(all)
 }
@@ -82,7 +76,7 @@ pub(super) fn to_access(json: Json, is_from_provider: bool) -> Result<Access, To
         .or(is_from_provider.then(Grants::default))
         .ok_or(TokenFault::Invalid)?;
     let mut access = Access::new(Principal::new(claims.sub));
-    (access.rights.read, access.rights.write) = (grants.read, grants.write);
+    access.rights = grants.rights;
     access.issued_at = claims.iat.map(from_seconds).transpose()?;
     access.has_foreign_clock = claims.syncline_clock.as_ref() != Some(&CLOCK);
     (access.claims, access.is_from_provider) = (Some(json), is_from_provider);

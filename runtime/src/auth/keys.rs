@@ -61,8 +61,20 @@ pub enum KeysError {
 
 impl Keys {
     /// The claims that a hub reads or checks itself.
-    pub const RESERVED_CLAIMS: &[&str] =
-        &["sub", "iat", "exp", "nbf", "aud", "iss", "read", "write", "own", "syncline_clock"];
+    pub const RESERVED_CLAIMS: &[&str] = &[
+        "sub",
+        "iat",
+        "exp",
+        "nbf",
+        "aud",
+        "iss",
+        "read",
+        "write",
+        "read_keys",
+        "write_keys",
+        "own",
+        "syncline_clock",
+    ];
 
     /// One new secret key.
     pub fn generate() -> Result<Self, KeysError> {

@@ -12,7 +12,7 @@ use syncline_replica::{
     Archive, CellValue, Document, Draft, Edit, EditError, ItemId, Query, QueueState, RoomError,
     TextCursor, Ticket, Transaction, UndoOptions,
 };
-use syncline_wire::native::{CrdtKind, Json, LogPage, Presence};
+use syncline_wire::native::{CrdtKind, Json, LogPage, Prefixes, Presence};
 use syncline_wire::{Epoch, Key, RoomName};
 
 use super::save::{Save, SaveBuilder};
@@ -102,7 +102,35 @@ impl Room {
         SaveBuilder::new(&self.inner, self.local.mutators.as_deref())
     }
 
-    /// A cell's content.
+    /// Holds and syncs only the cells under these prefixes, from now on and after a restart. `[""]` is the whole room.
+    ///
+    /// Other cells leave at once, also offline, but for those that queued saves or live queries need. Editing them is an error.
+    /// New ones are [synced](Self::is_synced) once the hub has sent them, which [`sync`](Self::sync) waits for.
+    pub fn select(&self, prefixes: impl IntoIterator<Item: AsRef<str>>) -> Result<(), Error> {
+        Ok(self.inner.select(prefixes.into_iter().collect())?)
+    }
+
+    /// Those prefixes.
+    pub fn selection(&self) -> Prefixes {
+        self.inner.inspect(|_, room| room.selection().clone())
+    }
+
+    /// The cells that this client may read, as the hub has last said.
+    pub fn readable(&self) -> Prefixes {
+        self.inner.inspect(|_, room| room.readable().clone())
+    }
+
+    /// Whether it has what the hub has under a key or a prefix. If not, a cell that is missing there may well exist.
+    pub fn is_synced(&self, prefix: &str) -> bool {
+        self.inner.inspect(|_, room| room.is_synced(prefix))
+    }
+
+    /// A cell's content. A key outside the part of the room that it holds is [`EditError::NotSynced`].
+    pub fn try_get(&self, key: &str) -> Result<Option<CellValue>, Error> {
+        Ok(self.inner.read(|room| room.try_get(key))?)
+    }
+
+    /// A cell's content, if that is here. In a room that is held in part, use [`try_get`](Self::try_get).
     pub fn get(&self, key: &str) -> Option<CellValue> {
         self.inner.read(|room| room.get(key))
     }
@@ -110,7 +138,7 @@ impl Room {
     /// A cell's content, through its JSON form. To have a number exactly as it was written, ask for
     /// an integer type that holds it, or for [`Json`](crate::Json).
     pub fn get_as<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
-        Ok(self.get(key).map(|value| value.to_named(key)).transpose()?)
+        Ok(self.try_get(key)?.map(|value| value.to_named(key)).transpose()?)
     }
 
     /// The cell of one kind. Where the peers of a mesh have made a key as several kinds,

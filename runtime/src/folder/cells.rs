@@ -55,6 +55,7 @@ pub(super) fn is_marked(room: &Room, key: &Key) -> bool {
 /// Whether the room shows something other than what the hub has confirmed of a file.
 pub(super) fn is_unsure(room: &Room, key: &Key, entry: &Entry) -> bool {
     room.is_pending(key)
+        || !room.held().covers(key.as_str())
         || names::marker(key).is_some_and(|marker| room.is_pending(&marker))
         || entry.sent.and_then(|sent| sent.ticket).is_some_and(|ticket| room.is_queued(ticket))
         // A room that is loading, or was taken away, has cells that it does not show.

@@ -1,10 +1,11 @@
-//! Which paths are left alone, in both directions: those in a `.gitignore`, `.git`, and the replica.
+//! Which paths are left alone, in both directions: those in a `.gitignore`, `.git`, the replica, and all outside the part of the room that is held.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::time::Duration;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use syncline_wire::native::Prefixes;
 
 use super::disk::{Disk, Node};
 use super::names;
@@ -18,6 +19,8 @@ pub(super) struct Ignored {
     pub(super) replica: Option<String>,
     /// Paths that stay ignored whatever the lists say.
     pub(super) withheld: Withheld,
+    /// The paths whose cells the replica holds.
+    pub(super) held: Prefixes,
     /// Each folder's list, since the last [`reread`](Self::reread).
     lists: HashMap<String, Option<List>>,
     earlier: HashMap<String, List>,
@@ -35,6 +38,7 @@ impl Ignored {
         Self {
             replica,
             withheld,
+            held: Prefixes::ALL,
             lists: HashMap::new(),
             earlier: HashMap::new(),
             links: HashMap::new(),
@@ -73,6 +77,13 @@ impl Ignored {
         Ok(false)
     }
 
+    /// Whether the replica holds no cell for a path, or for anything beneath it.
+    pub(super) fn is_unheld(&self, path: &str, is_folder: bool) -> bool {
+        let leads_there =
+            |prefix: &str| prefix.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
+        !(self.held.covers(path) || is_folder && self.held.iter().any(leads_there))
+    }
+
     /// For a path whose folder is not ignored. The nearest list with a matching line decides.
     pub(super) fn names(
         &mut self,
@@ -83,6 +94,7 @@ impl Ignored {
         let (mut folder, name) = names::split(path);
         if names::is_git(name)
             || names::is_unfinished(name)
+            || self.is_unheld(path, is_folder)
             || self.replica.as_deref() == Some(path)
             || self.withheld.paths().contains(path)
         {

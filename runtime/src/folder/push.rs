@@ -85,7 +85,7 @@ impl Write {
             (Some(new), None) => tx.delete(key).and_then(|()| tx.put_blob(key, new.content))?,
         }
         match (
-            names::marker(&self.key),
+            names::marker(&self.key).filter(|marker| tx.is_synced(marker.as_str())),
             self.new.is_some_and(|new| new.is_executable),
             self.old.is_marked,
         ) {

@@ -56,6 +56,10 @@ impl<D: Disk, C: Cells> Reconciler<'_, D, C> {
 
     fn inspect_one(&mut self, key: &Key, found: Option<Stamp>) -> Result<Option<Item>, FileError> {
         let sides = &mut *self.sides;
+        // Its base stays, for when its cell is held again.
+        if sides.ignored.is_unheld(key.as_str(), false) {
+            return Ok(None);
+        }
         let is_safe = names::check(key, cfg!(windows));
         let stamp = match found {
             Some(stamp) => Some(stamp),
@@ -122,8 +126,16 @@ impl<D: Disk, C: Cells> Reconciler<'_, D, C> {
             (Some(stamp), _) => Some(sides.read(key, stamp)?.0),
             (None, _) => None,
         };
+        let has_bit =
+            names::marker(key).is_none_or(|marker| sides.ignored.held.covers(marker.as_str()));
         let mut item = Item { key: key.clone(), base: entry.base, file, stamp, cell };
         self.update_base(&mut item, entry)?;
+        // Without its cell, the executable bit stays as it is here.
+        if !has_bit {
+            item.cell.is_marked = file.is_some_and(|file| file.is_executable);
+            let versions = item.base.iter_mut().chain(&mut item.cell.version);
+            versions.for_each(|version| version.is_executable = item.cell.is_marked);
+        }
         if item.decision() != Decision::Agree {
             return Ok(Some(item));
         }

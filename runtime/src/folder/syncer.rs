@@ -36,10 +36,11 @@ impl<D: Disk, C: Cells> Syncer<D, C> {
 
     /// Whether a pass has something to do though nothing has changed on the disk or among the cells.
     pub(super) fn is_due(&self) -> bool {
-        let Sides { cells, index, again, awaited, .. } = &self.sides;
+        let Sides { cells, index, again, awaited, ignored, .. } = &self.sides;
         !again.is_empty()
             || cells.read(|room| {
                 Some(room.lineage()) != index.head.lineage
+                    || *room.held() != ignored.held
                     || awaited.iter().any(|key| !cells::is_unsure(room, key, &index.get(key)))
             })
     }
@@ -50,10 +51,15 @@ impl<D: Disk, C: Cells> Syncer<D, C> {
         self.puller.abandon();
         self.sides.finder = Finder::default();
         self.sides.ignored.reread();
+        let held = self.sides.cells.read(|room| room.held().clone());
+        scope.is_everything |=
+            mem::replace(&mut self.sides.ignored.held, held) != self.sides.ignored.held;
         scope.is_everything |= self.check_folder()? | self.check_room();
         let Sides { cells, index, again, awaited, deferred, .. } = &mut self.sides;
         cells.read(|room| {
-            let is_answered = |key: &Key| !cells::is_unsure(room, key, &index.get(key));
+            let is_answered = |key: &Key| {
+                !(room.held().covers(key.as_str()) && cells::is_unsure(room, key, &index.get(key)))
+            };
             scope.keys.extend(awaited.extract_if(.., is_answered));
         });
         scope.keys.extend(mem::take(again).into_iter().chain(mem::take(deferred)));

@@ -21,6 +21,8 @@ pub(super) fn withhold<D: Disk, C: Cells>(
     if walk.has_gaps {
         return Err(FileError::Blocked(folder.into()));
     }
+    // What is merely not held has no rule to lose.
+    walk.ignored.retain(|path| !sides.ignored.is_unheld(path, true));
     for path in walk.ignored {
         let moved = names::join(renamed, path[folder.len()..].trim_start_matches('/'));
         for path in [path, moved].into_iter().filter_map(|path| path.parse().ok()) {

@@ -10,8 +10,8 @@ use syncline_reactive::Chart;
 use syncline_replica::{
     Access, ChartRule, Denial, Mutation, Review, Rules, RulesError, Unique, Who, binding,
 };
-use syncline_wire::RoomName;
 use syncline_wire::native::{Json, RoomSet};
+use syncline_wire::{RoomName, RoomPattern};
 
 use super::ScriptError;
 use super::engine::Task;
@@ -49,6 +49,8 @@ struct Granted {
     read: RoomSet,
     write: RoomSet,
     own: RoomSet,
+    read_keys: Vec<(RoomPattern, String)>,
+    write_keys: Vec<(RoomPattern, String)>,
 }
 
 pub(super) fn rules(pool: &Arc<Pool>) -> Result<Rules, ScriptError> {
@@ -150,11 +152,13 @@ fn mutate(
         .parse()?)
 }
 
-fn grant(pool: &Pool, access: Access) -> Result<Access, Denial> {
+fn grant(pool: &Pool, mut access: Access) -> Result<Access, Denial> {
     let granted: Json = pool.run(by("rights", &access.who()), &no_room)?.parse()?;
-    let Granted { read, write, own } = granted
+    let Granted { read, write, own, read_keys, write_keys } = granted
         .to()
         .map_err(|error| Denial::fault(format!("rights has returned no rights: {error}")))?;
+    access.rights.read_keys.extend(read_keys);
+    access.rights.write_keys.extend(write_keys);
     let access = read.iter().cloned().fold(access, Access::read);
     Ok(own.iter().cloned().fold(write.iter().cloned().fold(access, Access::write), Access::own))
 }

@@ -22,6 +22,7 @@ mod http_blobs;
 mod input;
 mod many_rooms;
 mod operating;
+mod parts;
 mod queries;
 mod rebasing;
 mod reporting;

@@ -21,11 +21,17 @@ pub struct Guarded {
     pub hub: Hub,
 }
 
-/// Reads `NAME r:PATTERN w:PATTERN o:PATTERN`.
+/// Reads `NAME r:PATTERN w:PATTERN o:PATTERN`. With `=PREFIX` after its pattern, a right is by key.
 pub fn access(text: &str) -> Access {
     let mut words = text.split(' ');
     let principal = Principal::new(words.next().unwrap());
     words.fold(Access::new(principal), |access, word| match word.split_once(':').unwrap() {
+        ("r", part) if let Some((rooms, keys)) = part.split_once('=') => {
+            access.read_keys(rooms.parse().unwrap(), keys)
+        }
+        ("w", part) if let Some((rooms, keys)) = part.split_once('=') => {
+            access.write_keys(rooms.parse().unwrap(), keys)
+        }
         ("r", rooms) => access.read(rooms.parse().unwrap()),
         ("w", rooms) => access.write(rooms.parse().unwrap()),
         (_, rooms) => access.own(rooms.parse().unwrap()),

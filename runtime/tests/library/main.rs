@@ -16,6 +16,7 @@ mod isolation;
 mod limits;
 mod meshes;
 mod owners;
+mod parts;
 mod plain_links;
 mod presence;
 mod queries;

@@ -161,7 +161,19 @@ impl Core {
 
     /// Whether that query reads a room once it is open.
     pub fn reads(&self, id: u32, room: &str) -> bool {
-        room.parse().is_ok_and(|room| self.watches.reads(id, &room))
+        room.parse().is_ok_and(|room| self.watches.of_query(id, |query| query.reads(&room)))
+    }
+
+    /// The prefixes that it reads there.
+    pub fn needs(&self, id: u32, room: &str) -> Vec<String> {
+        self.watches
+            .of_query(id, |query| room.parse().map_or(Vec::new(), |room| query.needs(&room).into()))
+    }
+
+    /// Whether its open rooms have all the cells that it needs.
+    #[wasm_bindgen(js_name = isComplete)]
+    pub fn is_complete(&self, id: u32) -> bool {
+        self.watches.of_query(id, |query| query.is_complete())
     }
 
     /// Ends a watch.

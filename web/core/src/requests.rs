@@ -10,7 +10,7 @@ use futures_util::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
 use syncline_replica::engine::{CallError, Engine, Inputs, Room, Transfer};
 use syncline_replica::{EditError, Principal, Ticket};
-use syncline_wire::native::{Blob, Json, Operation, Reply};
+use syncline_wire::native::{Blob, Json, Operation, Prefixes, Reply};
 use syncline_wire::{Epoch, RoomName};
 use web_time::Instant;
 
@@ -37,6 +37,7 @@ pub struct Request {
     #[serde(default)]
     after: Epoch,
     pattern: Option<String>,
+    keys: Option<Prefixes>,
     token: Option<String>,
     can_renew: Option<bool>,
     blob: Option<Blob>,
@@ -106,6 +107,7 @@ impl Responder {
                 self.rooms.borrow_mut().remove(&name);
                 engine.release(&name).await?
             }
+            ("select", Some(name)) => engine.select(&name, needed(request.keys)?)?,
             (_, Some(name)) => return answer_in(&self.room(&name)?, request, tell).await,
             ("resume", _) => engine.resume().await?,
             ("close", _) => engine.close().await?,
@@ -174,10 +176,11 @@ impl Responder {
 }
 
 async fn answer_in(room: &Room, request: Request, tell: Tell<'_>) -> Result<String, Fault> {
-    let Request { method, id, after, blob, state, .. } = request;
+    let Request { method, id, after, blob, state, keys, .. } = request;
     match &*method {
         "ready" => room.ready().await?,
         "sync" => room.sync().await?,
+        "holdKeys" => match room.hold_keys(needed(keys)?).await {},
         "log" => return Ok(shown::log(&room.log(after).await?)),
         "archives" => return Ok(room.inspect(|_, room| shown::archives(room))),
         "queuedEdits" => return answer(room.inspect(|_, room| room.queued_edits(id))),

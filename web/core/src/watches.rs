@@ -9,7 +9,7 @@ use futures_util::{Stream, StreamExt};
 use serde::Serialize;
 use syncline_replica::engine::{Detail, LiveQuery, Room, Update, Updates};
 use syncline_replica::{CellValue, Origin};
-use syncline_wire::{Key, RoomName};
+use syncline_wire::Key;
 use wasm_bindgen::JsValue;
 
 use crate::js::to_js;
@@ -89,9 +89,12 @@ impl Watches {
         self.insert(Watched::Query(Box::new(query)))
     }
 
-    /// Whether a query reads a room once that is open.
-    pub fn reads(&self, id: u32, room: &RoomName) -> bool {
-        matches!(self.all.borrow().get(&id), Some(Watch { watched: Watched::Query(query), .. }) if query.reads(room))
+    /// Asks something of a query, unless it has ended.
+    pub fn of_query<T: Default>(&self, id: u32, ask: impl FnOnce(&LiveQuery) -> T) -> T {
+        match self.all.borrow().get(&id) {
+            Some(Watch { watched: Watched::Query(query), .. }) => ask(query),
+            _ => T::default(),
+        }
     }
 
     fn insert(&self, watched: Watched) -> u32 {

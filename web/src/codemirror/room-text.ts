@@ -20,7 +20,7 @@ function read(room: Room, address: TextAddress): string | undefined {
   const kind = room.kind(key);
   if (kind === undefined) return "";
   if (kind !== (path === undefined ? "text" : "document")) return undefined;
-  const value = path === undefined ? room.get(key) : room.node(key, path);
+  const value = path === undefined ? room.peek(key) : room.node(key, path);
   if (value === undefined) return "";
   // A document's plain string reads like a text, but has no cursors.
   return typeof value === "string" && room.cursor(address, 0) !== undefined ? value : undefined;

@@ -51,7 +51,7 @@ export function cellSource<T>(room: Room, key: string): Source<T | undefined> {
   return watched<T | undefined>(
     (listener) => room.watchCell(key, listener, CHANGES_ONLY),
     undefined,
-    (last) => share(last, room.get<T>(key)),
+    (last) => share(last, room.peek<T>(key)),
   );
 }
 
@@ -61,7 +61,8 @@ export function keysSource(room: Room, prefix: string, empty: readonly string[])
     (listener) => room.watch(prefix, listener, CHANGES_ONLY),
     empty,
     (last, changed) => {
-      if (changed && [...changed].every((key) => known.has(key) === room.has(key))) return last;
+      if (changed && [...changed].every((key) => known.has(key) === (room.kind(key) !== undefined)))
+        return last;
       const keys = room.keys(prefix);
       known = new Set(keys);
       return sameList(last, keys);
@@ -82,7 +83,7 @@ export function entriesSource<T>(room: Room, prefix: string, empty: readonly Ent
   const readChanged = (changed: ReadonlySet<string>) => {
     let hasGrown = false;
     for (const key of changed) {
-      const value = room.get<T>(key);
+      const value = room.peek<T>(key);
       hasGrown ||= value !== undefined && !known.has(key);
       if (value === undefined) known.delete(key);
       else known.set(key, entryOf(key, value));
@@ -90,7 +91,7 @@ export function entriesSource<T>(room: Room, prefix: string, empty: readonly Ent
     if (!hasGrown) return;
     // The order is the room's, which is not that of JavaScript's strings.
     const keys = room.keys(prefix);
-    known = new Map(keys.map((key) => [key, known.get(key) ?? [key, room.get<T>(key) as T]]));
+    known = new Map(keys.map((key) => [key, known.get(key) ?? [key, room.peek<T>(key) as T]]));
   };
   return watched(
     (listener) => room.watch(prefix, listener, CHANGES_ONLY),

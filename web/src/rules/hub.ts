@@ -65,7 +65,7 @@ function granted(rights: unknown, claims: Who["claims"]): unknown {
     return !isLacking;
   };
   if (typeof rights !== "object" || rights instanceof Promise || Array.isArray(rights)) {
-    throw new TypeError("it must return an object with read, write or own");
+    throw new TypeError("it must return an object with read, write, read_keys, write_keys or own");
   }
   const lists = Object.entries(rights ?? {}).map(([name, rooms]) => [
     name,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Prefixes;
 use crate::{RoomName, RoomPattern};
 
 /// A credential for a hub. It prints as `Token(..)`, so that no log or error can show it.
@@ -82,7 +83,7 @@ pub enum TokenFault {
     Invalid,
 }
 
-/// The rooms that someone may read and write. The default is none.
+/// The rooms, and the parts of rooms, that someone may read and write. The default is none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -93,6 +94,20 @@ pub struct Rights {
     /// The rooms to read and write.
     #[serde(skip_serializing_if = "RoomSet::is_empty")]
     pub write: RoomSet,
+    /// Rooms, each with a prefix of the keys to read there.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub read_keys: BTreeSet<(RoomPattern, String)>,
+    /// The same to read and write.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub write_keys: BTreeSet<(RoomPattern, String)>,
+}
+
+/// The prefixes that hold for every room that a name or a pattern stands for.
+fn prefixes_in<'a>(
+    keys: &'a BTreeSet<(RoomPattern, String)>,
+    rooms: &'a str,
+) -> impl Iterator<Item = &'a String> {
+    keys.iter().filter(move |(pattern, _)| pattern.matches(rooms)).map(|(_, prefix)| prefix)
 }
 
 impl Rights {
@@ -110,7 +125,29 @@ impl Rights {
         self
     }
 
-    /// Whether they allow reading a room.
+    /// Adds the cells under a prefix to read.
+    #[must_use]
+    pub fn read_keys(mut self, rooms: RoomPattern, prefix: impl Into<String>) -> Self {
+        self.read_keys.insert((rooms, prefix.into()));
+        self
+    }
+
+    /// Adds the cells under a prefix to read and write.
+    #[must_use]
+    pub fn write_keys(mut self, rooms: RoomPattern, prefix: impl Into<String>) -> Self {
+        self.write_keys.insert((rooms, prefix.into()));
+        self
+    }
+
+    /// Adds all that others allow.
+    pub fn add(&mut self, more: &Self) {
+        self.read.extend(more.read.iter().cloned());
+        self.write.extend(more.write.iter().cloned());
+        self.read_keys.extend(more.read_keys.iter().cloned());
+        self.write_keys.extend(more.write_keys.iter().cloned());
+    }
+
+    /// Whether they allow reading a whole room.
     pub fn may_read(&self, room: &RoomName) -> bool {
         self.read.contains(room) || self.may_write(room)
     }
@@ -120,15 +157,49 @@ impl Rights {
         self.write.contains(room)
     }
 
+    /// The cells of a room that they allow reading.
+    pub fn readable(&self, room: &RoomName) -> Prefixes {
+        self.readable_in(room.as_str())
+    }
+
+    /// Those that they allow writing.
+    pub fn writable(&self, room: &RoomName) -> Prefixes {
+        self.writable_in(room.as_str())
+    }
+
+    fn readable_in(&self, rooms: &str) -> Prefixes {
+        if self.read.has(rooms) || self.write.has(rooms) {
+            return Prefixes::ALL;
+        }
+        prefixes_in(&self.read_keys, rooms).chain(prefixes_in(&self.write_keys, rooms)).collect()
+    }
+
+    fn writable_in(&self, rooms: &str) -> Prefixes {
+        if self.write.has(rooms) {
+            Prefixes::ALL
+        } else {
+            prefixes_in(&self.write_keys, rooms).collect()
+        }
+    }
+
     /// Whether they allow all that others do.
     pub fn covers(&self, other: &Self) -> bool {
         other.write.iter().all(|rooms| self.write.covers(rooms))
             && other.read.iter().all(|rooms| self.read.covers(rooms) || self.write.covers(rooms))
+            && other
+                .write_keys
+                .iter()
+                .all(|(rooms, keys)| self.writable_in(rooms.as_str()).covers(keys))
+            && other
+                .read_keys
+                .iter()
+                .all(|(rooms, keys)| self.readable_in(rooms.as_str()).covers(keys))
     }
 
-    /// The patterns of both kinds.
+    /// The patterns of rooms, of every kind.
     pub fn patterns(&self) -> impl Iterator<Item = &RoomPattern> {
-        self.read.iter().chain(self.write.iter())
+        let parts = self.read_keys.iter().chain(&self.write_keys).map(|(rooms, _)| rooms);
+        self.read.iter().chain(self.write.iter()).chain(parts)
     }
 }
 
@@ -202,6 +273,25 @@ mod tests {
         for beyond in ["team", "team*", "teams/a", "solo*", "solo/a", "*"] {
             assert!(!set.covers(&beyond.parse().unwrap()), "{beyond}");
         }
+    }
+
+    #[test]
+    fn rights_by_key_cover_only_what_lies_within_their_rooms_and_prefixes() {
+        let rooms = |pattern: &str| pattern.parse().unwrap();
+        let ours =
+            Rights::default().read_keys(rooms("team/*"), "a/").write_keys(rooms("solo"), "b/");
+        let covers = |pattern, prefix| {
+            let none = Rights::default;
+            [none().read_keys(rooms(pattern), prefix), none().write_keys(rooms(pattern), prefix)]
+                .map(|it| ours.covers(&it))
+        };
+        assert_eq!(covers("team/x*", "a/b"), [true, false]);
+        assert_eq!(covers("solo", "b/"), [true, true]);
+        for (pattern, prefix) in [("team*", "a/"), ("team/x", "a"), ("solo*", "b/"), ("solo", "a/")]
+        {
+            assert_eq!(covers(pattern, prefix), [false, false], "{pattern} {prefix}");
+        }
+        assert!(!ours.covers(&Rights::default().read(rooms("solo"))));
     }
 
     #[test]

@@ -44,7 +44,9 @@ impl Reliance {
             return judge.check_condition(condition);
         };
         // The first release had no leases, so there may be such a cell.
-        if judge.check_condition(condition).is_ok() {
+        let is_cell =
+            judge.readable.covers(key.as_str()) && judge.confirmed.get(key.as_str()).is_some();
+        if is_cell && judge.check_condition(condition).is_ok() {
             return Ok(());
         }
         self.named.borrow_mut().insert(name.to_owned());
@@ -54,9 +56,7 @@ impl Reliance {
                 detail: "the hub is reading its leases".into(),
             }),
             Some(Some(fence)) if *fence == revision.get() => Ok(()),
-            Some(None) if judge.confirmed.get(key.as_str()).is_some() => {
-                judge.check_condition(condition)
-            }
+            Some(None) if is_cell => judge.check_condition(condition),
             Some(_) => Err(returned(ReasonCode::Superseded, superseded(name))),
         }
     }

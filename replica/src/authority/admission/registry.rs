@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::de::DeserializeOwned;
-use syncline_wire::native::{Admission, AdmissionState, Content, Invitation, Reply, Rights, Value};
+use syncline_wire::native::{
+    Admission, AdmissionState, Content, Invitation, Prefixes, Reply, Rights, Value,
+};
 use syncline_wire::{AdmissionId, RoomName};
 use web_time::SystemTime;
 
@@ -27,12 +29,20 @@ pub(crate) struct Registry {
 }
 
 /// Whether a caller may write a room.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Permission {
-    Write,
+    /// These keys, of which there are some.
+    Write(Reach),
     None,
     /// Its token has been revoked, which is no outcome.
     Revoked,
+}
+
+/// The cells of a room that a caller may read and write. The default is all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Reach {
+    pub(crate) read: Prefixes,
+    pub(crate) write: Prefixes,
 }
 
 #[derive(Debug, Default)]
@@ -99,7 +109,7 @@ impl Registry {
         for principal in &changes.revoked {
             if let Some(Grants { each, all }) = self.grants.get_mut(principal) {
                 *all = Rights::default();
-                each.values().for_each(|rights| add(all, rights));
+                each.values().for_each(|rights| all.add(rights));
             }
         }
         changes.changed
@@ -109,7 +119,7 @@ impl Registry {
         let principal = Principal::new(admission.principal);
         if admission.state == AdmissionState::Approved {
             let grants = self.grants.entry(principal.clone()).or_default();
-            add(&mut grants.all, &admission.rights);
+            grants.all.add(&admission.rights);
             grants.each.insert(admission.id, admission.rights);
             changes.changed.insert(principal);
         } else if let Some(grants) = self.grants.get_mut(&principal)
@@ -126,34 +136,44 @@ impl Registry {
         self.fences.get(&access.principal).is_some_and(|fence| issued_at <= *fence)
     }
 
+    /// Whether a caller may read any of a room.
     pub(crate) fn may_read(&self, caller: &Caller, room: &RoomName) -> bool {
-        self.allows(caller, room, Rights::may_read)
+        !self.readable(caller, room).is_empty()
     }
 
-    pub(crate) fn may_write(&self, caller: &Caller, room: &RoomName) -> bool {
-        self.allows(caller, room, Rights::may_write)
+    pub(crate) fn readable(&self, caller: &Caller, room: &RoomName) -> Prefixes {
+        self.allowed(caller, room, Rights::readable)
+    }
+
+    pub(crate) fn writable(&self, caller: &Caller, room: &RoomName) -> Prefixes {
+        self.allowed(caller, room, Rights::writable)
     }
 
     /// What holds for a frame of saves that is about to be decided.
     pub(crate) fn permission(&self, caller: &Caller, room: &RoomName) -> Permission {
-        match (self.is_fenced(caller), self.may_write(caller, room)) {
-            (true, _) => Permission::Revoked,
-            (false, true) => Permission::Write,
-            (false, false) => Permission::None,
+        match self.writable(caller, room) {
+            _ if self.is_fenced(caller) => Permission::Revoked,
+            write if write.is_empty() => Permission::None,
+            write => Permission::Write(Reach { read: self.readable(caller, room), write }),
         }
     }
 
-    fn allows(
+    fn allowed(
         &self,
         caller: &Caller,
         room: &RoomName,
-        may: fn(&Rights, &RoomName) -> bool,
-    ) -> bool {
-        let is_granted =
-            || self.grants.get(caller.principal()).is_some_and(|grants| may(&grants.all, room));
-        match is_reserved(room) {
-            true => matches!(caller, Caller::Hub),
-            false => caller.token_has(|access| may(&access.rights, room)) || is_granted(),
+        keys: fn(&Rights, &RoomName) -> Prefixes,
+    ) -> Prefixes {
+        match caller {
+            Caller::Hub => Prefixes::ALL,
+            _ if is_reserved(room) => Prefixes::none(),
+            Caller::Trusted(_) => Prefixes::ALL,
+            Caller::Bearer(access) => {
+                match (keys(&access.rights, room), self.grants.get(&access.principal)) {
+                    (own, Some(grants)) if !own.is_all() => own.union(&keys(&grants.all, room)),
+                    (own, _) => own,
+                }
+            }
         }
     }
 
@@ -215,9 +235,4 @@ impl Registry {
         }
         (shown, rest.peek().and(last).and_then(|key| key.as_str()[prefix.len()..].parse().ok()))
     }
-}
-
-fn add(all: &mut Rights, more: &Rights) {
-    all.read.extend(more.read.iter().cloned());
-    all.write.extend(more.write.iter().cloned());
 }

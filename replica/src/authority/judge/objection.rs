@@ -29,3 +29,15 @@ impl From<StorageError> for Objection {
 pub(crate) fn returned(code: ReasonCode, detail: impl Into<String>) -> Objection {
     Objection::Returned(Reason::new(code, detail))
 }
+
+impl Objection {
+    /// Takes out a rule's words, which may quote cells that the save's author may not read.
+    pub(crate) fn without_detail(mut self) -> Self {
+        if let Self::Returned(Reason { detail, .. }) | Self::Deferred { detail, .. } = &mut self {
+            *detail =
+                "a rule has objected, after reading a cell that the save's author may not read"
+                    .into();
+        }
+        self
+    }
+}

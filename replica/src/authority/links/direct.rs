@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use syncline_wire::RoomName;
-use syncline_wire::native::{Deferral, Envelope, Question, Reply, RoomFrame, Unavailable, Verdict};
+use syncline_wire::native::{
+    Deferral, Envelope, Prefixes, Question, Reply, RoomFrame, Unavailable, Verdict,
+};
 
 use crate::authority::room::{Image, Proposal, Reading};
 
@@ -38,6 +40,7 @@ pub(crate) struct Direct {
     /// The room that it follows, and what it waits to read of that.
     pub(crate) room: Option<RoomName>,
     pub(crate) reading: Option<Reading>,
+    pub(crate) readable: Prefixes,
     pub(crate) responses: VecDeque<Response>,
 }
 

@@ -9,6 +9,7 @@ use syncline_wire::{RoomName, Session};
 use super::plain::PlainUpdate;
 use crate::LinkError;
 use crate::authority::room::{LogExcerpt, Segment};
+use crate::limits::save_size;
 
 /// A link's next frame, still to be encoded. Any thread may [run](Self::run) it.
 #[derive(Debug)]
@@ -26,6 +27,8 @@ pub struct Encoding {
 pub(crate) enum Content {
     /// If it is to be packed in runs, with the stretches that the link has submitted itself.
     Delta(Arc<Segment>, Option<Vec<(SaveId, u64)>>),
+    /// A delta for a reader of part of the room.
+    Cut(Box<RoomFrame>),
     Snapshot(Box<SnapshotPage>),
     Log(Box<LogExcerpt>),
     Plain(Box<PlainUpdate>),
@@ -51,6 +54,9 @@ impl Encoding {
                 let sizes = page.cells.iter().map(crate::cell::footprint);
                 page.last && sizes.sum::<usize>() <= QUICK_BYTES
             }
+            Content::Cut(frame) => {
+                matches!(&**frame, RoomFrame::Excerpt(it) if it.delta.saves.iter().map(save_size).sum::<usize>() <= QUICK_BYTES)
+            }
             Content::Log(_) | Content::Plain(_) => false,
         }
     }
@@ -58,12 +64,13 @@ impl Encoding {
     /// Encodes the frame.
     pub fn run(self) -> Encoded {
         let Self { session, kinds, room, request, content } = self;
-        let is_delta = matches!(content, Content::Delta(..));
+        let is_delta = matches!(content, Content::Delta(..) | Content::Cut(_));
         let encode = |frame| Ok(session.encode(&Envelope::Room { room: room.clone(), frame })?);
         let frame = match content {
             Content::Delta(segment, own) => {
                 segment.frame(room.clone(), &session, kinds, own.as_deref())
             }
+            Content::Cut(frame) => encode(*frame),
             Content::Snapshot(mut page) => {
                 page.cells.iter_mut().for_each(crate::cell::fold_for_travel);
                 encode(RoomFrame::SnapshotPage(*page))

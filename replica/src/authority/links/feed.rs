@@ -1,14 +1,18 @@
 //! One link's place in one room.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use syncline_wire::native::{KindSet, Presence, PresenceUpdate, SaveId, Subscribe};
+use syncline_wire::native::{
+    Excerpt, Interest, KindSet, Prefixes, PresenceUpdate, RoomFrame, SaveId, Subscribe,
+};
 use syncline_wire::{Codec, Epoch, PeerId};
 
 use super::encoding::Content;
 use crate::Limits;
-use crate::authority::room::{Published, Snapshot, Start};
+use crate::authority::room::{Cut, Published, Snapshot, Start};
+use crate::authority::rooms::RoomPresence;
 use crate::limits::OVERHEAD_BYTES;
 
 /// How many stretches of its own saves a link is spared.
@@ -21,6 +25,10 @@ pub(crate) struct Feed {
     /// The saves that the subscriber wants snapshots to account for.
     unanswered: Vec<SaveId>,
     kinds: KindSet,
+    /// `None` if it follows the whole room.
+    cut: Option<Arc<Cut>>,
+    /// For one that follows part of it: the epoch up to which no unsent save concerns it. `None` is all that are published.
+    clear: Option<Epoch>,
     takes_runs: bool,
     /// The last stretches that it has submitted in runs, each as its first save and its length.
     own: Vec<(SaveId, u64)>,
@@ -44,7 +52,7 @@ pub(crate) enum Place {
 #[derive(Clone, Copy)]
 pub(crate) struct RoomView<'a> {
     pub(crate) log: &'a Published,
-    pub(crate) present: &'a BTreeMap<PeerId, Presence>,
+    pub(crate) presence: &'a RoomPresence,
     /// The latest epoch that is known to be on disk, which another hub may have written.
     pub(crate) epoch: Epoch,
 }
@@ -66,10 +74,21 @@ pub(crate) enum Next {
 }
 
 impl Feed {
-    pub(crate) fn new(subscribe: Subscribe, kinds: KindSet, takes_runs: bool) -> Self {
-        let Subscribe { request, cursor, mut unanswered, rewind, bookmark } = subscribe;
+    pub(crate) fn new(
+        subscribe: Subscribe,
+        (cut, interest): (Option<Arc<Cut>>, Option<Interest>),
+        kinds: KindSet,
+        takes_runs: bool,
+    ) -> Self {
+        let Subscribe { request, mut cursor, mut unanswered, rewind, mut bookmark } = subscribe;
         unanswered.sort_unstable();
         unanswered.dedup_by_key(|first| first.writer);
+        let [keys, readable] =
+            cut.as_ref().map_or([&Prefixes::ALL; 2], |cut| [&cut.keys, &cut.readable]);
+        if let Some(cut) = &cut {
+            cut.mask(&mut cursor);
+            bookmark.iter_mut().for_each(|bookmark| cut.mask(&mut bookmark.cursor));
+        }
         let start = Start {
             cursor,
             rewind,
@@ -77,6 +96,11 @@ impl Feed {
             unanswered: unanswered.clone(),
             kinds,
             reading: None,
+            cut: cut.clone(),
+            is_mistaken: interest.as_ref().is_some_and(|it| it.readable != *readable),
+            held: interest
+                .filter(|it| !it.held.includes(keys))
+                .map(|it| it.held.intersection(keys)),
         };
         let place = Place::Starting(Box::new(start));
         Self {
@@ -84,6 +108,8 @@ impl Feed {
             place,
             unanswered,
             kinds,
+            cut,
+            clear: Some(Epoch::ZERO),
             takes_runs,
             own: Vec::new(),
             log_wanted: None,
@@ -94,8 +120,23 @@ impl Feed {
 
     /// Goes back to waiting, for a snapshot.
     pub(crate) fn start_over(&mut self) {
-        let (unanswered, kinds) = (self.unanswered.clone(), self.kinds);
-        self.place = Place::Starting(Box::new(Start { unanswered, kinds, ..Start::default() }));
+        let (unanswered, kinds, cut) = (self.unanswered.clone(), self.kinds, self.cut.clone());
+        self.place =
+            Place::Starting(Box::new(Start { unanswered, kinds, cut, ..Start::default() }));
+        self.clear = Some(Epoch::ZERO);
+    }
+
+    pub(crate) fn readable(&self) -> &Prefixes {
+        self.cut.as_ref().map_or(&Prefixes::ALL, |cut| &cut.readable)
+    }
+
+    pub(crate) fn is_cut(&self) -> bool {
+        self.cut.is_some()
+    }
+
+    /// A save after this epoch concerns it.
+    pub(crate) fn note_news(&mut self, after: Epoch) {
+        self.clear.get_or_insert(after);
     }
 
     pub(crate) fn note_own(&mut self, accepted: &[(SaveId, u64)]) {
@@ -104,24 +145,52 @@ impl Feed {
     }
 
     pub(crate) fn next(&mut self, room: RoomView<'_>, codec: Codec, limits: &Limits) -> Next {
-        if matches!(self.place, Place::Log(sent) if sent >= room.log.epoch) {
+        let (is_current, readable) = (
+            matches!(self.place, Place::Log(sent) if sent >= room.log.epoch),
+            self.readable().clone(),
+        );
+        if is_current {
             self.own.clear();
+            self.clear.take_if(|_| self.cut.as_ref().is_some_and(|cut| !cut.counts_saves()));
         }
         // After any delta, so that a cursor comes no sooner than its text.
-        let is_current = matches!(self.place, Place::Log(sent) if sent >= room.log.epoch);
         if let Some(awareness) = self.awareness.as_mut().filter(|_| is_current)
-            && let Some(update) = awareness.next_update(room.present, limits.batch_bytes)
+            && let Some(update) =
+                awareness.next_update(room.presence, &readable, limits.batch_bytes)
         {
             return Next::Presence(update);
         }
         Next::Content(match (self.log_wanted.take(), &mut self.place) {
-            (Some(after), _) => Content::Log(Box::new(room.log.excerpt(after, limits.batch_bytes))),
+            (Some(after), _) => {
+                Content::Log(Box::new(room.log.excerpt(after, readable, limits.batch_bytes)))
+            }
             (None, Place::Snapshot(snapshot)) => {
-                let page = snapshot.next_page(self.request, limits.batch_bytes);
+                let mut page = snapshot.next_page(self.request, limits.batch_bytes);
                 if page.last {
                     self.place = Place::Log(page.cursor.epoch);
                 }
+                if let Some(cut) = &self.cut {
+                    cut.mask(&mut page.cursor);
+                    page.bookmark.iter_mut().for_each(|bookmark| cut.mask(&mut bookmark.cursor));
+                }
                 Content::Snapshot(Box::new(page))
+            }
+            (None, Place::Log(sent))
+                if let Some(cut) = self.cut.as_ref().filter(|_| !is_current) =>
+            {
+                let epochs = [*sent, self.clear.unwrap_or(room.log.epoch)];
+                let Some((delta, epochs)) =
+                    room.log.cut((cut, self.kinds), epochs, limits.batch_bytes)
+                else {
+                    return Next::FallenBehind;
+                };
+                *sent = delta.cursor.epoch;
+                Content::Cut(Box::new(match cut.counts_saves() {
+                    true => RoomFrame::Delta(delta),
+                    false => {
+                        RoomFrame::Excerpt(Box::new(Excerpt::new(self.request, delta, epochs)))
+                    }
+                }))
             }
             (None, Place::Log(sent)) if *sent < room.log.epoch => {
                 let Some(segment) = room.log.segments.starting_at(*sent) else {
@@ -154,20 +223,20 @@ impl Awareness {
 
     fn next_update(
         &mut self,
-        present: &BTreeMap<PeerId, Presence>,
+        presence: &RoomPresence,
+        readable: &Prefixes,
         batch_bytes: usize,
     ) -> Option<PresenceUpdate> {
         let (mut update, mut bytes) = (PresenceUpdate::default(), 0);
         while bytes <= batch_bytes
             && let Some(peer) = self.changed.pop_first()
         {
-            bytes += OVERHEAD_BYTES;
-            if let Some(presence) = present.get(&peer) {
-                bytes += presence.principal.len() + presence.state.as_str().len();
+            if let Some(presence) = presence.shown_to(readable, peer) {
+                bytes += OVERHEAD_BYTES + presence.principal.len() + presence.state.as_str().len();
                 self.told.insert(peer);
                 update.present.push(presence.clone());
-            } else {
-                self.told.remove(&peer);
+            } else if self.told.remove(&peer) {
+                bytes += OVERHEAD_BYTES;
                 update.gone.push(peer);
             }
         }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use syncline_wire::native::{Envelope, KindSet, Obstacle, RoomFrame, TokenFault, Unavailable};
+use syncline_wire::native::{
+    Blob, Envelope, KindSet, Obstacle, Prefixes, RoomFrame, TokenFault, Unavailable,
+};
 use syncline_wire::{Codec, Epoch, PeerId, RoomName, Session, feature};
 use web_time::Instant;
 
@@ -49,6 +51,8 @@ pub(crate) struct Link {
     /// The size of its saves that are not answered yet.
     pub(crate) waiting_bytes: usize,
     pub(crate) blob_tasks: VecDeque<BlobTask>,
+    /// The last blob that was found among the cells that it may read, so that its other chunks need no search.
+    cleared: Option<Box<(RoomName, Blob, Prefixes)>>,
     /// Counts the changes to its list of rooms.
     pub(crate) directory: u64,
     last_ping: u64,
@@ -83,6 +87,7 @@ impl Link {
             reply_bytes: 0,
             waiting_bytes: 0,
             blob_tasks: VecDeque::new(),
+            cleared: None,
             directory: 0,
             last_ping: 0,
             owes_heartbeat: false,
@@ -192,6 +197,45 @@ impl Link {
             self.direct.iter().flat_map(|it| &it.room),
         );
         self.feeds.keys().chain(plain).chain(direct)
+    }
+
+    /// Holds it to what it may now read of a room that it follows. Returns whether that has ended its feed.
+    pub(crate) fn set_readable(&mut self, room: &RoomName, readable: Prefixes) -> bool {
+        let has_changed = self.feeds.get(room).is_some_and(|feed| *feed.readable() != readable);
+        if readable.is_empty() {
+            self.hide(room);
+            return true;
+        }
+        if has_changed {
+            // An older replica asks again after a pause.
+            let cause = if self.has(feature::SELECTIONS) {
+                Obstacle::RightsChanged
+            } else {
+                Obstacle::Storage
+            };
+            self.refuse(room, cause, "the rights of this token have changed".into());
+        } else if let Some(plain) = &mut self.plain {
+            plain.set_readable(readable);
+        } else if let Some(direct) = &mut self.direct {
+            direct.readable = readable;
+        }
+        has_changed
+    }
+
+    pub(crate) fn push_blob_task(&mut self, task: BlobTask) {
+        if !task.needs.is_all() {
+            self.cleared = Some(Box::new((task.room.clone(), task.blob, task.needs.clone())));
+        }
+        self.waiting_bytes += task.size();
+        self.blob_tasks.push_back(task);
+    }
+
+    /// Whether a task goes on with that blob, under the same rights.
+    pub(crate) fn has_cleared(&self, task: &BlobTask, readable: &Prefixes) -> bool {
+        let is_same = |(room, blob, keys): &(_, _, _)| {
+            (room, blob, keys) == (&task.room, &task.blob, readable)
+        };
+        task.offset > 0 && self.cleared.as_deref().is_some_and(is_same)
     }
 
     pub(crate) fn has_space_for(&self, room: &RoomName, limits: &Limits) -> bool {

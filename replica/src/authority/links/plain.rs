@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use syncline_wire::native::{Cell, Content, Value};
+use syncline_wire::native::{Cell, Content, Prefixes, Value};
 use syncline_wire::plain::{Delta, DeltaOp, Frame, Node, NodeState, Payload, Snapshot};
 use syncline_wire::{Codec, Epoch, Handshake, Key, NodeId, PeerId, RoomName, Session, feature};
 use web_time::Instant;
@@ -57,6 +57,7 @@ impl PlainTerms {
 #[derive(Debug)]
 pub(crate) struct PlainFeed {
     pub(crate) terms: PlainTerms,
+    readable: Prefixes,
     latest: Option<(Epoch, CellMap)>,
     /// `None` when the peer needs a snapshot.
     sent: Option<(Epoch, CellMap)>,
@@ -74,6 +75,7 @@ pub(crate) struct PlainFeed {
 pub(crate) struct PlainUpdate {
     old: Option<(Epoch, CellMap)>,
     new: (Epoch, CellMap),
+    readable: Prefixes,
     nodes: Arc<Mutex<Nodes>>,
 }
 
@@ -88,6 +90,7 @@ impl PlainFeed {
     pub(crate) fn new(terms: PlainTerms) -> Self {
         Self {
             terms,
+            readable: Prefixes::ALL,
             latest: None,
             sent: None,
             nodes: Arc::default(),
@@ -99,6 +102,12 @@ impl PlainFeed {
 
     pub(crate) fn update(&mut self, epoch: Epoch, cells: CellMap) {
         self.latest = Some((epoch, cells));
+    }
+
+    /// Under other rights it starts over.
+    pub(crate) fn set_readable(&mut self, readable: Prefixes) {
+        self.sent.take_if(|_| self.readable != readable);
+        self.readable = readable;
     }
 
     pub(crate) fn sent_epoch(&self) -> Option<Epoch> {
@@ -143,6 +152,7 @@ impl PlainFeed {
         Some(PlainUpdate {
             old: self.sent.replace(new.clone()),
             new,
+            readable: self.readable.clone(),
             nodes: Arc::clone(&self.nodes),
         })
     }
@@ -153,19 +163,28 @@ impl PlainUpdate {
         let mut nodes = self.nodes.lock().unwrap_or_else(PoisonError::into_inner);
         let (epoch, cells) = self.new;
         Ok(match self.old {
-            None => Frame::Snapshot(nodes.snapshot(epoch, &cells)?),
-            Some((base_epoch, old)) => {
-                Frame::Delta(Delta { base_epoch, epoch, ops: nodes.ops(&old, &cells)? })
-            }
+            None => Frame::Snapshot(nodes.snapshot(epoch, &cells, &self.readable)?),
+            Some((base_epoch, old)) => Frame::Delta(Delta {
+                base_epoch,
+                epoch,
+                ops: nodes.ops(&old, &cells, &self.readable)?,
+            }),
         })
     }
 }
 
 impl Nodes {
-    fn snapshot(&mut self, epoch: Epoch, cells: &CellMap) -> Result<Snapshot, LinkError> {
+    fn snapshot(
+        &mut self,
+        epoch: Epoch,
+        cells: &CellMap,
+        keys: &Prefixes,
+    ) -> Result<Snapshot, LinkError> {
         self.ids.retain(|key, _| cells.get(key.as_str()).is_some());
-        let nodes =
-            cells.iter().map(|held| self.node(&held.shared())).collect::<Result<Vec<_>, _>>()?;
+        let nodes = cells
+            .within(keys)
+            .map(|held| self.node(&held.shared()))
+            .collect::<Result<Vec<_>, _>>()?;
         Ok(Snapshot {
             epoch,
             roots: nodes.iter().map(|node| node.node).collect(),
@@ -174,9 +193,17 @@ impl Nodes {
         })
     }
 
-    fn ops(&mut self, old: &CellMap, new: &CellMap) -> Result<Vec<DeltaOp>, LinkError> {
+    fn ops(
+        &mut self,
+        old: &CellMap,
+        new: &CellMap,
+        keys: &Prefixes,
+    ) -> Result<Vec<DeltaOp>, LinkError> {
         let mut ops = Vec::new();
         for (old, new) in old.diff(new) {
+            if old.or(new).is_none_or(|held| !keys.covers(held.key.as_str())) {
+                continue;
+            }
             let [old, new] = [old, new].map(|held| held.map(Held::shared));
             match (old, new) {
                 (Some(old), Some(new)) if type_tag(&old) == type_tag(&new) => {

@@ -74,7 +74,7 @@ impl Room {
         let caller = Caller::Trusted(Principal::default());
         self.decide_admission(
             AdmissionRequest { caller, request_id, operation: None, latest_token: 0 },
-            Permission::Write,
+            Permission::Write(Default::default()),
             &batch,
         )?;
         let commit = self.take_commit(&batch)?.filter(|commit| !commit.cells.is_empty());

@@ -13,7 +13,8 @@ use super::Room;
 use super::log::digest_of;
 use super::marks::Fate;
 use crate::authority::access::{Caller, LinkId, Who};
-use crate::authority::admission::{Permission, Reliance};
+use crate::authority::admission::{Permission, Reach, Reliance};
+use crate::authority::blob_task::BlobTask;
 use crate::authority::judge::{Checked, Objection, returned};
 use crate::authority::known_blobs::KnownBlobs;
 use crate::authority::rate_limit::RateLimit;
@@ -73,6 +74,8 @@ pub(crate) struct Answer {
     pub(crate) stop: Option<Stop>,
     /// For a question that needed no decision.
     pub(crate) reply: Option<Box<Reply>>,
+    /// For one that the store of blobs is to answer.
+    pub(crate) blob_task: Option<Box<BlobTask>>,
 }
 
 #[derive(Debug)]
@@ -130,7 +133,7 @@ impl Room {
             kinds,
             follows_moves,
             is_packed,
-            permission: if submit.settle && permission == Permission::Write {
+            permission: if submit.settle && permission != Permission::Revoked {
                 Permission::None
             } else {
                 permission
@@ -276,14 +279,14 @@ impl Room {
             return Err(Objection::Deferred { wait: None, detail: reason.to_owned() });
         }
         let (id, principal) = (save.id, author.who.principal);
-        if author.permission != Permission::Write {
+        let Permission::Write(reach) = &author.permission else {
             // It is recorded, so that a copy still on its way under a wider token gets the same.
             let verdict = Verdict::Returned(Reason::new(ReasonCode::Forbidden, FORBIDDEN));
             if !author.is_hub {
                 self.marks.forbid(id, principal, verdict.clone());
             }
             return Ok(verdict);
-        }
+        };
         if let Err(wait) = batch.rate.take(principal, 1, batch.now) {
             let detail = format!("the hub takes {} saves a second", batch.limits.saves_per_second);
             return Err(Objection::Deferred { wait: Some(wait), detail });
@@ -293,7 +296,8 @@ impl Room {
         // Repeating an answer for a save that the hub has made records nothing.
         let is_overfull = self.is_overfull(batch.limits) && !(author.is_hub && replayed.is_some());
         let mut submitted = Some(save);
-        let verdict = match replayed.map_or_else(|| self.attempt(&mut submitted, author, batch), Ok)
+        let verdict = match replayed
+            .map_or_else(|| self.attempt(&mut submitted, (author, reach), batch), Ok)
         {
             Err(Objection::Returned(reason)) => Verdict::Returned(reason),
             other => other?,
@@ -320,11 +324,14 @@ impl Room {
     fn attempt(
         &mut self,
         submitted: &mut Option<Save>,
-        author: &Author<'_>,
+        (author, reach): (&Author<'_>, &Reach),
         batch: &Batch<'_>,
     ) -> Result<Verdict, Objection> {
         let save = submitted.as_ref().expect("the save is still to be judged");
-        let followed = if author.follows_moves { self.follow_moves(save)? } else { None };
+        reach.check(save, author.edits)?;
+        self.judge.readable = reach.read.clone();
+        let followed =
+            if author.follows_moves { self.follow_moves(save, &reach.write)? } else { None };
         self.admit(followed.as_ref().unwrap_or(save), author, batch)?;
         if let Some(link) = author.offerer
             && !attachments::of_save(save)
@@ -341,6 +348,7 @@ impl Room {
             Some(maker) => {
                 let (mutated, checked) =
                     maker.run(&mut self.judge, save, context, (batch.limits, batch.leases))?;
+                reach.check_made(&mutated)?;
                 (Some(mutated), checked)
             }
             None if followed.is_some() || save.conditions.iter().any(is_newer) => {

@@ -6,7 +6,7 @@
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
-use syncline_wire::native::{Condition, Digest, Json, Once, Op, Save, Target, Verdict};
+use syncline_wire::native::{Condition, Digest, Json, Once, Op, Prefixes, Save, Target, Verdict};
 use syncline_wire::{Epoch, Key};
 
 use super::Room;
@@ -99,8 +99,13 @@ impl Room {
         Ok(None)
     }
 
-    /// A save with the keys that its cells now have, if any of them has moved.
-    pub(super) fn follow_moves(&mut self, save: &Save) -> Result<Option<Save>, StorageError> {
+    /// A save with the keys that its cells now have, if any of them has moved. To its author, a cell that has moved
+    /// out of the `writable` keys is deleted.
+    pub(super) fn follow_moves(
+        &mut self,
+        save: &Save,
+        writable: &Prefixes,
+    ) -> Result<Option<Save>, StorageError> {
         let mut followed = None::<Save>;
         let is_targeted = |target| target != Target::Any && self.keyed.bytes() > 0;
         let changes = save.changes.iter().enumerate();
@@ -108,7 +113,9 @@ impl Room {
             is_targeted(it.target) && !it.recreate && !matches!(it.op, Op::Put(_))
         });
         for (at, change) in Vec::from_iter(changes) {
-            if let Some(place) = self.whereabouts(&change.key, change.target)? {
+            if let Some(place) = self.whereabouts(&change.key, change.target)?
+                && writable.covers(place.0.as_str())
+            {
                 let change = &mut followed.get_or_insert_with(|| save.clone()).changes[at];
                 (change.key, change.target) = place;
             }
@@ -120,6 +127,7 @@ impl Room {
                 to,
             } = condition
                 && let Some((key, target)) = self.whereabouts(key, *target)?
+                && writable.covers(key.as_str())
             {
                 followed.get_or_insert_with(|| save.clone()).conditions[at] =
                     Condition::Move { key, target, to: to.clone() };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::ser::Serializer;
-use syncline_wire::native::{Change, Cursor, Op};
+use syncline_wire::native::{Change, Cursor, Op, Prefixes};
 use syncline_wire::{Epoch, Key, RoomName};
 
 use super::Room;
@@ -63,6 +63,7 @@ pub struct Image {
     start: (Position, Option<Gap>),
     segments: Vec<Arc<Segment>>,
     authors: Authors,
+    pub(crate) readable: Prefixes,
 }
 
 /// Some cells, in order.
@@ -115,6 +116,7 @@ impl Room {
             start,
             segments,
             authors: self.marks.authors().clone(),
+            readable: Prefixes::none(),
         }
     }
 }
@@ -135,17 +137,18 @@ impl Image {
         CellRange { prefix, after, is_descending, limit }: &CellRange,
     ) -> Result<CellPage, StorageError> {
         let after = after.as_ref().map(Key::as_str);
+        let keys = self.readable.intersection(&Prefixes::from_iter([prefix]));
         let rest: Box<dyn Iterator<Item = Held<'_>>> = match is_descending {
-            true => Box::new(
-                self.cells.before(end_of(prefix).as_deref().into_iter().chain(after).min()),
-            ),
+            true => Box::new(keys.iter().rev().flat_map(|prefix| {
+                let earlier =
+                    self.cells.before(end_of(prefix).as_deref().into_iter().chain(after).min());
+                earlier.take_while(move |held| held.key.as_str().starts_with(prefix))
+            })),
             false => Box::new(
-                self.cells
-                    .from(after.unwrap_or_default().max(prefix))
-                    .skip_while(|it| Some(it.key.as_str()) == after),
+                keys.iter().flat_map(|prefix| self.cells.under(prefix, after.unwrap_or_default())),
             ),
         };
-        let mut rest = rest.take_while(|held| held.key.as_str().starts_with(prefix)).peekable();
+        let mut rest = rest.skip_while(|held| Some(held.key.as_str()) == after).peekable();
         let (mut cells, mut bytes) = (Vec::new(), 0);
         while let Some(held) = rest.next_if(|_| cells.len() < *limit && bytes < PAGE_BYTES) {
             let value = value_of(held)?;
@@ -160,6 +163,7 @@ impl Image {
     pub fn saves(&self, room: &RoomName, range: &SaveRange) -> Result<AcceptedSaves, StorageError> {
         let ((cursor, gap), mut bytes) = (self.start.clone(), 0);
         let mut read = AcceptedSaves { room: room.clone(), gap, saves: Vec::new(), cursor };
+        let keys = self.readable.intersection(&Prefixes::from_iter([&range.prefix]));
         for segment in &self.segments {
             let delta = segment.delta()?;
             let epochs = (delta.base_epoch.get() + 1..).map(Epoch::new);
@@ -170,18 +174,16 @@ impl Image {
                     return Ok(read);
                 }
                 read.cursor = Position::within(delta.cursor, epoch);
-                let wanted = save
-                    .changes
-                    .into_iter()
-                    .filter(|it| it.key.as_str().starts_with(&range.prefix));
+                let wanted = save.changes.into_iter().filter(|it| keys.covers(it.key.as_str()));
                 let changes = wanted
                     .map(|change| self.change(change, epoch))
                     .collect::<Result<Vec<_>, _>>()?;
-                if changes.is_empty() && !range.prefix.is_empty() {
+                if changes.is_empty() && !keys.is_all() {
                     continue;
                 }
+                let call = save.call.filter(|_| self.readable.is_all());
                 let (mutator, result) =
-                    save.call.map_or((None, None), |call| (Some(call.mutator), call.result));
+                    call.map_or((None, None), |call| (Some(call.mutator), call.result));
                 let author = self.authors.get(&save.id.writer).cloned().unwrap_or_default();
                 let save = AcceptedSave {
                     epoch,

@@ -1,12 +1,13 @@
 //! A stretch of a room's log. Every reader shares it, already encoded.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bytes::Bytes;
 use syncline_wire::native::{Delta, Envelope, KindSet, Op, RoomFrame, Save, SaveId};
 use syncline_wire::{Codec, Epoch, Protobuf, RoomName, Session};
 
+use super::cut::Indexed;
 use crate::LinkError;
 use crate::cell::run;
 use crate::limits::{OVERHEAD_BYTES, save_size};
@@ -19,6 +20,8 @@ pub(crate) struct Segment {
     variants: Mutex<Vec<(Variant, Bytes)>>,
     /// Whether it may have runs, so that packing it is worth decoding it.
     has_runs: bool,
+    /// Made once a reader of part of the room needs it.
+    indexed: OnceLock<Result<Indexed, StorageError>>,
 }
 
 /// With whether it is packed in runs.
@@ -30,7 +33,7 @@ pub(crate) struct Segments(pub(super) VecDeque<Arc<Segment>>);
 
 impl Segment {
     pub(super) fn new(stored: LogSegment, has_runs: bool) -> Self {
-        Self { stored, variants: Mutex::default(), has_runs }
+        Self { stored, variants: Mutex::default(), has_runs, indexed: OnceLock::new() }
     }
 
     pub(crate) fn has_runs(&self) -> bool {
@@ -92,6 +95,10 @@ impl Segment {
             variants.push((variant, frame.clone()));
         }
         Ok(frame)
+    }
+
+    pub(crate) fn indexed(&self) -> Result<&Indexed, &StorageError> {
+        self.indexed.get_or_init(|| self.delta().map(Indexed::new)).as_ref()
     }
 
     pub(super) fn delta(&self) -> Result<Delta, StorageError> {

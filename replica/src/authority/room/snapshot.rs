@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::mem;
 
 use syncline_wire::Key;
-use syncline_wire::native::{Bookmark, Cursor, KindSet, Mark, SnapshotPage};
+use syncline_wire::native::{Bookmark, Cursor, KindSet, Mark, Prefixes, SnapshotPage};
 
 use crate::cell::{CellMap, Held};
 use crate::limits::OVERHEAD_BYTES;
@@ -15,6 +15,9 @@ pub(crate) struct Snapshot {
     cells: CellMap,
     /// The reader gets no cell of another kind.
     kinds: KindSet,
+    /// Nor any outside these. Of those that it holds, it gets only the outdated ones.
+    keys: Prefixes,
+    held: Option<Prefixes>,
     marks: Vec<Mark>,
     pages_sent: u64,
     continues: bool,
@@ -25,9 +28,30 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) fn new(cursor: Cursor, cells: CellMap, kinds: KindSet, marks: Vec<Mark>) -> Self {
-        let (bookmark, outdated) = Default::default();
-        Self { cursor, cells, kinds, marks, pages_sent: 0, continues: false, bookmark, outdated }
+    pub(crate) fn new(
+        cursor: Cursor,
+        cells: CellMap,
+        (kinds, keys): (KindSet, Prefixes),
+        marks: Vec<Mark>,
+    ) -> Self {
+        let (held, bookmark, outdated) = Default::default();
+        Self {
+            cursor,
+            cells,
+            kinds,
+            keys,
+            held,
+            marks,
+            pages_sent: 0,
+            continues: false,
+            bookmark,
+            outdated,
+        }
+    }
+
+    /// Leaves out what a reader holds from the log, except the `outdated` keys.
+    pub(crate) fn adding_to(self, held: Prefixes, outdated: BTreeSet<Key>) -> Self {
+        Self { continues: true, held: Some(held), outdated, ..self }
     }
 
     /// Leaves out what a reader has from an earlier snapshot, except the `outdated` keys.
@@ -48,7 +72,8 @@ impl Snapshot {
         if page.last {
             page.marks = mem::take(&mut self.marks);
         } else {
-            page.bookmark = self.bookmark.clone().filter(|_| self.outdated.is_empty());
+            page.bookmark =
+                self.bookmark.clone().filter(|_| self.outdated.is_empty() && self.held.is_none());
         }
         self.pages_sent += 1;
         page
@@ -71,12 +96,16 @@ impl Snapshot {
     /// Returns whether that was all of them.
     fn add_unsent(&mut self, page: &mut SnapshotPage, space: &mut usize) -> bool {
         let through = self.bookmark.take().map(|bookmark| bookmark.through);
-        let from = self.cells.from(through.as_ref().map_or("", Key::as_str));
+        let is_held = |key: &str| self.held.as_ref().is_some_and(|held| held.covers(key));
+        let start = through.as_ref().map_or("", Key::as_str);
+        let prefixes = self.keys.iter().filter(|prefix| !is_held(prefix));
+        let from = prefixes.flat_map(|prefix| self.cells.under(prefix, start));
         let mut rest = from.skip_while(|held| Some(held.key) == through.as_ref()).peekable();
         let mut last = None;
         while let Some(held) = rest.next_if(|_| *space > 0) {
-            *space = space.saturating_sub(held.footprint());
-            page.cells.extend(is_of(held, self.kinds).then(|| held.to_cell()));
+            let is_new = !is_held(held.key.as_str());
+            *space = space.saturating_sub(if is_new { held.footprint() } else { 1 });
+            page.cells.extend((is_new && is_of(held, self.kinds)).then(|| held.to_cell()));
             last = Some(held.key);
         }
         let is_all = rest.peek().is_none();

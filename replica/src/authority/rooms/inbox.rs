@@ -5,12 +5,13 @@ use std::mem;
 use std::time::Duration;
 
 use syncline_wire::native::{
-    Cursor, Deferral, Envelope, Obstacle, Outcome, RoomFrame, SaveId, WriterId,
+    Cursor, Deferral, Envelope, Obstacle, Outcome, Prefixes, RoomFrame, SaveId, WriterId,
 };
 use syncline_wire::{IdempotencyKey, RoomName};
 
 use crate::authority::access::{Caller, LinkId};
 use crate::authority::admission::{AdmissionRequest, Permission, Registry, Reliance, is_reserved};
+use crate::authority::blob_task::BlobTask;
 use crate::authority::links::{Link, Links};
 use crate::authority::rate_limit::later;
 use crate::authority::room::{Answer, Proposal, Stop, Submission};
@@ -32,7 +33,7 @@ pub(crate) struct Inbox {
     senders: Vec<Sender>,
     answers: Vec<Answer>,
     /// Those of them who could write when it was taken.
-    writers: Vec<Caller>,
+    writers: Vec<(Caller, Permission)>,
     leases: Reliance,
 }
 
@@ -46,6 +47,8 @@ pub(crate) enum Request {
     Proposal(Box<(Caller, Proposal)>),
     /// The cursor of a subscriber that may not read the room.
     Cursor(Cursor),
+    /// Whether one of these cells names the blob that a task is to read.
+    Blob(Box<BlobTask>, Prefixes),
 }
 
 /// A link, and how much of its backlog one request takes up.
@@ -89,6 +92,7 @@ impl Inbox {
             }
             Request::Admission(_, nonce) | Request::LookUp(.., nonce) => (0, None, Some(*nonce)),
             Request::Cursor(_) => (0, None, None),
+            Request::Blob(task, _) => (0, None, Some(task.nonce)),
         };
         let bytes = frame_bytes + OVERHEAD_BYTES * (1 + count);
         link.waiting_bytes += bytes;
@@ -138,9 +142,10 @@ impl Inbox {
                 (_, Request::Admission(it, _)) if registry.is_fenced(&it.caller) => {
                     Permission::Revoked
                 }
-                _ => Permission::Write,
+                _ => Permission::Write(Default::default()),
             };
-            self.writers.extend(writer.filter(|_| permission == Permission::Write).cloned());
+            let writer = writer.filter(|_| matches!(permission, Permission::Write(_)));
+            self.writers.extend(writer.map(|writer| (writer.clone(), permission.clone())));
             (sender, (request, permission))
         };
         let requests;
@@ -149,7 +154,7 @@ impl Inbox {
         (requests, self.senders.iter().map(|sender| sender.bytes).sum())
     }
 
-    /// Whether a writer of the batch could no longer write.
+    /// Whether a writer of the batch has other rights by now.
     pub(crate) fn is_outdated(
         &self,
         name: &RoomName,
@@ -158,13 +163,13 @@ impl Inbox {
     ) -> bool {
         let is_holding = is_holding && !is_reserved(name);
         let is_barred =
-            |writer| is_holding || registry.permission(writer, name) != Permission::Write;
+            |(writer, then): &(_, _)| is_holding || registry.permission(writer, name) != *then;
         self.writers.iter().any(is_barred) || self.leases.is_outdated(&registry.leases)
     }
 
     /// Replaces the batch's answers by one that has each request sent again.
     pub(crate) fn defer_batch(&mut self) {
-        let again = |sender: &Sender| {
+        let again = |(sender, answer): (&Sender, Answer)| {
             let detail = "the hub has to decide it again".into();
             let deferral = sender.first.map(|save| Deferral {
                 save,
@@ -172,9 +177,13 @@ impl Inbox {
                 needs_blobs: false,
                 detail,
             });
-            Answer { stop: deferral.map(Stop::Deferred), ..Answer::default() }
+            Answer {
+                stop: deferral.map(Stop::Deferred),
+                blob_task: answer.blob_task,
+                ..Answer::default()
+            }
         };
-        self.answers = self.senders.iter().map(again).collect();
+        self.answers = self.senders.iter().zip(mem::take(&mut self.answers)).map(again).collect();
     }
 
     /// Takes an answer for each request of the batch.
@@ -190,13 +199,17 @@ impl Inbox {
         limits: &Limits,
     ) -> Vec<LinkId> {
         let mut refused = Vec::new();
-        for (sender, answer) in self.senders.drain(..).zip(mem::take(&mut self.answers)) {
+        for (sender, mut answer) in self.senders.drain(..).zip(mem::take(&mut self.answers)) {
             if sender.nonce.is_none() {
                 links.counts.add_outcomes(&answer.outcomes);
                 links.counts.accepted += answer.logged.iter().map(|(_, count)| count).sum::<u64>();
                 links.counts.deferrals += u64::from(matches!(answer.stop, Some(Stop::Deferred(_))));
             }
             let Some(link) = sender.release(links) else { continue };
+            if let Some(task) = answer.blob_task.take() {
+                link.push_blob_task(*task);
+                continue;
+            }
             if let Some(nonce) = sender.nonce {
                 let reply = answer.into_reply().map(Box::new);
                 reply.into_iter().for_each(|reply| link.send(&Envelope::Reply { nonce, reply }));
@@ -204,6 +217,8 @@ impl Inbox {
             }
             let Answer { outcomes, logged, stop, .. } = answer;
             link.feed(name).into_iter().for_each(|feed| feed.note_own(&logged));
+            // One that follows part of the room may need to be brought to an outcome's epoch.
+            link.offer_turn(name);
             in_frames(outcomes, limits).for_each(|frame| link.reply(name, frame));
             match stop {
                 Some(Stop::Deferred(deferral)) => link.reply(name, RoomFrame::Deferred(deferral)),

@@ -117,7 +117,7 @@ impl Job {
                 let runs_hooks = batch.bytes > 0 && !batch.conditions.settings.rules.is_empty();
                 let searches = |(request, _): &(Request, _)| matches!(request, Request::Saves(it) if room.searches_log(it));
                 let reads_log = room.log_bytes() > QUICK_BYTES
-                    && (batch.starts.iter().any(|(_, start)| start.bookmark.is_some())
+                    && (batch.starts.iter().any(|(_, start)| start.reads_log())
                         || batch.requests.iter().any(searches));
                 is_small(room) && batch.bytes <= QUICK_BYTES && !runs_hooks && !reads_log
             }
@@ -198,6 +198,7 @@ impl Decisions {
             Request::LookUp(principal, request_id, _) => Ok(room.look_up(&principal, &request_id)),
             Request::Proposal(proposal) => room.decide_proposal(*proposal, permission, &batch),
             Request::Cursor(cursor) => Ok(room.check_cursor(cursor)),
+            Request::Blob(task, keys) => Ok(room.clear_blob(task, keys)),
         };
         let answers = self.requests.into_iter().map(decide).collect::<Result<_, _>>()?;
         let commit = room.take_commit(&batch)?;

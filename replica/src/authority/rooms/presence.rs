@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use syncline_wire::native::Presence;
+use syncline_wire::native::{Prefixes, Presence};
 use syncline_wire::{PeerId, RoomName};
 
 use crate::authority::access::LinkId;
@@ -10,7 +10,9 @@ use crate::authority::links::{Awareness, Links};
 
 #[derive(Debug, Default)]
 pub(crate) struct RoomPresence {
-    pub(crate) present: BTreeMap<PeerId, Presence>,
+    present: BTreeMap<PeerId, Presence>,
+    /// What those of them may read who may not read the whole room.
+    limited: BTreeMap<PeerId, Prefixes>,
     /// The links that want to hear of it.
     watchers: BTreeSet<LinkId>,
     /// Those of the present who are at other hubs.
@@ -20,6 +22,17 @@ pub(crate) struct RoomPresence {
 impl RoomPresence {
     pub(crate) fn is_watched(&self) -> bool {
         !self.watchers.is_empty()
+    }
+
+    /// Notes what a peer at this hub may read.
+    pub(crate) fn limit(&mut self, peer: PeerId, readable: Prefixes) {
+        self.limited.extend((!readable.is_all()).then_some((peer, readable)));
+    }
+
+    /// A presence may speak of any cell that its peer can read, so only a reader of all those sees it.
+    pub(crate) fn shown_to(&self, readable: &Prefixes, peer: PeerId) -> Option<&Presence> {
+        let theirs = self.limited.get(&peer).unwrap_or(&Prefixes::ALL);
+        self.present.get(&peer).filter(|_| readable.includes(theirs))
     }
 
     /// Those who are present at this hub.
@@ -48,6 +61,7 @@ impl RoomPresence {
 
     pub(crate) fn leave(&mut self, id: LinkId, room: &RoomName, links: &mut Links) {
         self.watchers.remove(&id);
+        self.limited.remove(&links.peer(id));
         self.set(links.peer(id), None, room, links);
     }
 

@@ -76,8 +76,8 @@ impl Slot {
     }
 
     pub(crate) fn view(&self) -> Option<RoomView<'_>> {
-        let (log, present) = (self.published.as_ref()?, &self.subscribers.presence.present);
-        Some(RoomView { log, present, epoch: log.epoch.max(self.cache.surveyed) })
+        let (log, presence) = (self.published.as_ref()?, &self.subscribers.presence);
+        Some(RoomView { log, presence, epoch: log.epoch.max(self.cache.surveyed) })
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -190,8 +190,11 @@ impl Slot {
             Err(error) => self.fail(name, &error, links),
             Ok(Made::Loaded(room, published)) => {
                 // It has readers already if it has dropped a batch.
+                let before = self.published.as_ref().map_or(Epoch::ZERO, |old| old.epoch);
                 match room.edition.life == self.cache.edition.life {
-                    true => self.subscribers.notify(name, (published.epoch, room.cells()), links),
+                    true => {
+                        self.subscribers.notify(name, (before, &published, room.cells()), links)
+                    }
                     false => self.subscribers.dismiss(name, links),
                 }
                 self.published = Some(published);
@@ -316,7 +319,7 @@ impl Slot {
         let before = published.epoch;
         published.follow(room);
         if published.epoch != before {
-            self.subscribers.notify(name, (published.epoch, room.cells()), links);
+            self.subscribers.notify(name, (before, published, room.cells()), links);
         }
     }
 

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use syncline_wire::native::{Obstacle, RoomFrame};
+use syncline_wire::native::{Obstacle, Readable, RoomFrame};
 use syncline_wire::{Epoch, RoomName};
 
+use super::audience::Audience;
 use super::presence::RoomPresence;
 use crate::authority::access::LinkId;
 use crate::authority::links::{Links, Place, Response};
-use crate::authority::room::{Placement, Start};
+use crate::authority::room::{Placement, Published, Start};
 use crate::cell::CellMap;
 
 #[derive(Debug, Default)]
@@ -18,6 +19,7 @@ pub(crate) struct Subscribers {
     starting: BTreeSet<LinkId>,
     /// Those of them that the batch under way starts. They were there before a shared store was asked for news.
     in_batch: BTreeSet<LinkId>,
+    pub(crate) audience: Audience,
     pub(crate) presence: RoomPresence,
 }
 
@@ -37,6 +39,7 @@ impl Subscribers {
     /// Has a link served from its start, or again from a snapshot.
     pub(crate) fn start(&mut self, id: LinkId) {
         self.all.insert(id);
+        self.audience.add(id);
         self.starting.insert(id);
         self.in_batch.remove(&id);
     }
@@ -44,6 +47,7 @@ impl Subscribers {
     pub(crate) fn remove(&mut self, id: LinkId, name: &RoomName, links: &mut Links) {
         self.presence.leave(id, name, links);
         self.all.remove(&id);
+        self.audience.remove(id);
         self.starting.remove(&id);
         self.in_batch.remove(&id);
     }
@@ -90,8 +94,9 @@ impl Subscribers {
         }
         self.starting.remove(&id);
         let Some(link) = links.wake(id) else { return };
-        if let Placement::Image(image) = placement {
+        if let Placement::Image(mut image) = placement {
             let Some(direct) = &mut link.direct else { return };
+            image.readable = direct.readable.clone();
             return direct.responses.extend(direct.reading.take().map(|_| Response::Image(image)));
         }
         let Some(feed) = link.feed(name) else { return };
@@ -101,9 +106,17 @@ impl Subscribers {
             Placement::Log(after) => (Place::Log(after), true),
             Placement::Snapshot { snapshot, is_refill } => (Place::Snapshot(snapshot), is_refill),
             Placement::Image(_) => return,
-            Placement::Forked => {
+            Placement::Forked | Placement::Mistaken { .. } => {
+                let frame = match placement {
+                    Placement::Mistaken { is_vouched } => RoomFrame::Readable(Readable::new(
+                        request,
+                        feed.readable().clone(),
+                        is_vouched,
+                    )),
+                    _ => RoomFrame::Forked { request },
+                };
                 link.end_feed(name);
-                link.reply(name, RoomFrame::Forked { request });
+                link.reply(name, frame);
                 return self.remove(id, name, links);
             }
         };
@@ -113,19 +126,24 @@ impl Subscribers {
         link.offer_turn(name);
     }
 
-    /// Tells them that the room has moved on.
+    /// Tells those whom it concerns that the room has moved on from an epoch.
     pub(crate) fn notify(
         &self,
         name: &RoomName,
-        (epoch, cells): (Epoch, &CellMap),
+        (before, log, cells): (Epoch, &Published, &CellMap),
         links: &mut Links,
     ) {
-        for id in &self.all {
+        for id in &self.audience.whole {
             let Some(link) = links.wake(*id) else { continue };
             match link.plain_feed() {
-                Some(plain) => plain.update(epoch, cells.clone()),
+                Some(plain) => plain.update(log.epoch, cells.clone()),
                 None => link.offer_turn(name),
             }
+        }
+        for id in self.audience.concerned(log, before) {
+            let Some(link) = links.wake(id) else { continue };
+            link.feed(name).into_iter().for_each(|feed| feed.note_news(before));
+            link.offer_turn(name);
         }
     }
 

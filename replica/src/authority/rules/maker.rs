@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use syncline_wire::native::{Call, Change, Condition, Json, ReasonCode, Save};
+use syncline_wire::native::{Call, Change, Condition, Json, Lease, ReasonCode, Save};
 
 use super::cells::Cells;
 use super::{Context, Denial, Mutation, Mutator, guard};
@@ -28,6 +28,7 @@ impl Maker<'_> {
         (limits, leases): (&Limits, &Reliance),
     ) -> Result<(Save, Vec<Checked>), Objection> {
         let name = save.call.as_ref().map_or("", |call| call.mutator.as_str());
+        let readable = judge.readable.clone();
         let mut overlay = Overlay::new(Cells::new(judge));
         let mut staging = Staging::new(micros_since_1970(context.now));
         staging.max_bytes = limits.save_bytes;
@@ -40,7 +41,15 @@ impl Maker<'_> {
         let mut changes = if is_written { staging.changes(&overlay) } else { Vec::new() };
         let conditions = staging.conditions(&overlay, is_written);
         let mut edited = overlay.take_edited();
+        let is_secret = |it: &Condition| {
+            !it.key().as_str().starts_with(Lease::PREFIX) && !readable.covers(it.key().as_str())
+        };
+        let has_seen_secrets = overlay.cells.has_seen_secrets() || conditions.iter().any(is_secret);
         overlay.cells.finish()?;
+        if has_seen_secrets {
+            let detail = format!("the mutator {name:?} uses a cell that its caller may not read");
+            return Err(returned(ReasonCode::Forbidden, detail));
+        }
         let (_, result) = made?;
         if result.as_str().len() > limits.result_bytes {
             let detail = format!("the result of {name:?} passes {} bytes", limits.result_bytes);

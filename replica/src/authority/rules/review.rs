@@ -35,6 +35,10 @@ impl<'a> Review<'a> {
         Self { cells, save, changes, context }
     }
 
+    pub(crate) fn has_seen_secrets(&self) -> bool {
+        self.cells.has_seen_secrets()
+    }
+
     pub(crate) fn finish(self) -> Result<(), StorageError> {
         self.cells.finish()
     }

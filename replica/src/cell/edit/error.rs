@@ -19,6 +19,17 @@ pub enum EditError {
     /// The value has no JSON form.
     #[error("bad value: {0}")]
     Value(#[from] JsonError),
+    /// The replica does not sync this key or prefix, so it cannot tell what is there.
+    #[error(
+        "{0:?} is not synced: it is not selected, not fetched yet, or not readable with this token"
+    )]
+    NotSynced(String),
+    /// A selection has too many prefixes.
+    #[error("a selection has at most {limit} prefixes")]
+    TooManyPrefixes {
+        /// The limit.
+        limit: usize,
+    },
     /// The cell takes other edits.
     #[error("{key:?} is a {actual} cell, not a {wanted} cell; delete it first to change its kind")]
     WrongKind {

@@ -48,12 +48,16 @@ impl Schedule {
             return Some((room, RoomFrame::Unsubscribe));
         }
         while let Some(name) = next_in_turn(&self.senders, self.last_sender.as_ref()) {
-            if let Some(room) = rooms.open.get_mut(&name)
-                && let Some(frame) = room.poll_frame(capacity, wall_micros)
-            {
-                self.note_deadline(room.arm(now));
-                self.last_sender = Some(name.clone());
-                return Some((name, frame));
+            if let Some(room) = rooms.open.get_mut(&name) {
+                if let Some(frame) = room.poll_frame(capacity, wall_micros) {
+                    self.note_deadline(room.arm(now));
+                    self.last_sender = Some(name.clone());
+                    return Some((name, frame));
+                }
+                // It may have found that it cannot subscribe.
+                if room.error.is_some() {
+                    rooms.wakeups.add(&name);
+                }
             }
             self.senders.remove(&name);
         }

@@ -53,7 +53,7 @@ impl Replica {
         let name = forecast.room().clone();
         if let Some(room) = self.rooms.open.get_mut(&name) {
             room.take_forecast(forecast);
-            self.remote.renew_writer(&name, room);
+            self.remote.tidy(&name, room);
             self.rooms.touch(&name);
         }
     }

@@ -157,6 +157,7 @@ fn reason_for(error: EditError) -> Reason {
         EditError::TooLarge { .. } => ReasonCode::TooLarge,
         EditError::QueueFull { .. } => ReasonCode::RoomFull,
         EditError::Occupied(_) | EditError::NoSuchCell(_) => ReasonCode::ConditionFailed,
+        EditError::NotSynced(_) => ReasonCode::Invalid,
         _ => ReasonCode::Dependency,
     };
     Reason::new(code, error.to_string())
@@ -167,9 +168,11 @@ fn reason_for(error: EditError) -> Reason {
 impl Replica {
     /// Opens a room from its host's [snapshot](Self::snapshot).
     pub fn open_as_guest(&mut self, name: &RoomName, snapshot: &[u8]) -> Result<(), StorageError> {
-        let (guest, cells) = Guest::from_snapshot(News::decode(snapshot)?);
+        let mut news = News::decode(snapshot)?;
+        let (scope, (guest, cells)) = (news.scope.take(), Guest::from_snapshot(news));
         let mut room = self.prepare_room(name, ReplicaRoom { cells, ..ReplicaRoom::default() })?()?;
         room.content.guest = Some(Box::new(guest));
+        room.content.scope.mirror(scope.unwrap_or_default());
         self.add_room(name, room);
         Ok(())
     }
@@ -212,14 +215,22 @@ impl Replica {
         news: Option<&[u8]>,
         taken: &[Taken],
     ) -> Result<(), StorageError> {
-        let news = news.map(News::decode).transpose()?;
+        let mut news = news.map(News::decode).transpose()?;
         let Ok(room) = self.rooms.get_mut(name) else { return Ok(()) };
-        let is_retired = room.content.follow_host(news, taken);
+        let scope = news.as_mut().and_then(|news| news.scope.take());
+        let is_rescoped = scope.is_some();
+        scope.into_iter().for_each(|scope| room.content.scope.mirror(scope));
+        // The cells that leave take with them which operation ids they have used.
+        let is_retired = room.content.follow_host(news, taken) || is_rescoped;
         // Nothing is stored, but this folds the deltas that have piled up.
         room.content.confirmed.take_writes()?;
         room.content.refresh()?;
         if is_retired {
             room.retire_writer();
+        }
+        if is_rescoped {
+            self.rooms.has_parts = true;
+            self.rooms.wakeups.add(name);
         }
         self.rooms.touch(name);
         Ok(())

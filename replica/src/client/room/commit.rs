@@ -15,6 +15,8 @@ pub(crate) struct Stored {
 
     /// How many of this opening's rewinds it includes.
     pub(crate) rewinds: u64,
+    /// The version of its scope.
+    pub(crate) scope: u64,
 }
 
 /// A commit, and what may be said once it is done.
@@ -32,6 +34,7 @@ impl Room {
             || self.has_unstored_rewind()
             || (self.is_ready() && self.follower.kinds() != self.stored.head.kinds)
             || self.content.next_ticket != self.stored.head.next_ticket
+            || self.content.scope.version != self.stored.scope
             || self.content.has_answers()
             || self.pages.has_unstored();
         let is_whole =
@@ -59,6 +62,8 @@ impl Room {
 
     fn commit_all(&mut self, mut commit: ReplicaCommit, answers: Vec<Answer>) -> Committing {
         commit.pages = self.pages.take_unstored();
+        let scope = &self.content.scope;
+        commit.extent = (scope.version != self.stored.scope).then(|| scope.extent.clone());
         commit.head = RoomHead {
             cursor: self.follower.cursor(),
             heard: self.follower.heard(),
@@ -73,7 +78,11 @@ impl Room {
             kinds: self.follower.kinds(),
         };
         Committing {
-            stored: Stored { head: commit.head, rewinds: self.follower.rewinds() },
+            stored: Stored {
+                head: commit.head,
+                rewinds: self.follower.rewinds(),
+                scope: scope.version,
+            },
             commit,
             answers,
         }

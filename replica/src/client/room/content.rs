@@ -23,6 +23,7 @@ use self::predictions::Predictions;
 use super::accepted::AcceptedSaves;
 use super::drafts::Drafts;
 use super::queue::Queue;
+use super::scope::Scope;
 use super::shadowed::Shadowed;
 use super::undo::Undo;
 use super::view::View;
@@ -36,6 +37,7 @@ use crate::{Archive, Draft, EditError, Limits, Ticket};
 #[derive(Debug)]
 pub(crate) struct Content {
     pub(crate) confirmed: Confirmed,
+    pub(crate) scope: Scope,
     pub(crate) queue: Queue,
     pub(crate) view: View,
     pub(crate) drafts: Drafts,
@@ -72,6 +74,7 @@ impl Content {
         Self {
             view: View::new(writer, &confirmed, &queue),
             confirmed,
+            scope: Scope::from_stored(stored.extent),
             queue,
             drafts: Drafts::from_stored(stored.drafts, stored.renames),
             accepted: AcceptedSaves::from_stored(stored.kept),
@@ -155,6 +158,19 @@ impl Content {
     pub(crate) fn forget_confirmed(&mut self, successor: impl FnOnce() -> WriterId) {
         self.install(CellMap::default(), &[], Epoch::ZERO);
         self.change_writer(successor);
+    }
+
+    /// Drops those outside what it holds. Returns whether there were any.
+    pub(crate) fn drop_unheld(&mut self) -> bool {
+        let (all, mut has_dropped) = (self.confirmed.cells(), false);
+        let mut kept = all.clone();
+        for held in all.iter().filter(|held| !self.scope.extent.held.covers(held.key.as_str())) {
+            kept.remove(held.key.as_str(), |_| has_dropped = true);
+        }
+        if has_dropped {
+            self.install(kept, &[], Epoch::ZERO);
+        }
+        has_dropped
     }
 
     /// Has another writer make the saves from now on. One that has made none has used no operation id.

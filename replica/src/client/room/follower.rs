@@ -36,6 +36,8 @@ pub(crate) struct Follower {
     offered: KindSet,
     /// Whether the subscription asks for a snapshot, to get the cells of the kinds that it has missed.
     is_refilling: bool,
+    /// Whether it is for more cells than are here, so that it needs one even at the same epoch.
+    pub(crate) is_widening: bool,
     parking: Option<Parking>,
     /// Two deadlines, so that other writers' deltas cannot hide a lost save, nor outcomes a lost delta.
     log_deadline: Option<Instant>,
@@ -86,6 +88,7 @@ impl Follower {
             kinds: head.kinds,
             offered: head.kinds,
             is_refilling: false,
+            is_widening: false,
             parking: None,
             log_deadline: None,
             answer_deadline: None,
@@ -131,7 +134,7 @@ impl Follower {
         }
         self.coordinator = Coordinator::new(Epoch::ZERO);
         (self.heard, self.is_ready, self.is_forked) = (Epoch::ZERO, false, false);
-        self.phase = Phase::Barred;
+        (self.phase, self.is_widening) = (Phase::Barred, false);
         self.clear_deadlines();
     }
 
@@ -141,7 +144,7 @@ impl Follower {
     }
 
     pub(crate) fn is_behind(&self) -> bool {
-        self.cursor.epoch < self.heard || self.lacks_kinds()
+        self.cursor.epoch < self.heard || self.lacks_kinds() || self.is_widening
     }
 
     pub(crate) fn kinds(&self) -> KindSet {
@@ -261,8 +264,13 @@ impl Follower {
         self.pause.failed();
     }
 
+    /// Whether this subscription is the latest, and has no answer yet.
+    pub(crate) fn is_awaiting(&self, request: u64) -> bool {
+        self.phase == Phase::Subscribed && request == self.request
+    }
+
     fn awaits(&self, request: u64) -> bool {
-        self.phase == Phase::Subscribed && request == self.request && !self.is_forked
+        self.is_awaiting(request) && !self.is_forked
     }
 
     /// Returns whether that answers the subscription.
@@ -315,6 +323,7 @@ impl Follower {
         let is_news = match self.is_refilling {
             // The hub vouches again first, so this cannot be another history's.
             true => self.is_following() && page.cursor.epoch >= self.cursor.epoch,
+            false if self.is_widening => self.is_forked || page.cursor.epoch >= self.cursor.epoch,
             false => self.is_forked || page.cursor.epoch > self.cursor.epoch,
         };
         page.request == self.request
@@ -324,7 +333,7 @@ impl Follower {
 
     pub(crate) fn installed(&mut self, cursor: Cursor) {
         self.rewinds += u64::from(std::mem::take(&mut self.is_forked));
-        self.cursor = cursor;
+        (self.cursor, self.is_widening) = (cursor, false);
         self.coordinator.snapshot(cursor.epoch);
         if !self.is_following() {
             self.follow(cursor.epoch);

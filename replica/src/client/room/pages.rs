@@ -4,7 +4,7 @@ use std::mem;
 
 use syncline_wire::native::{Bookmark, Cursor, SnapshotPage};
 
-use crate::cell::{CellMap, footprint};
+use crate::cell::{CellMap, Confirmed, footprint};
 
 #[derive(Debug, Default)]
 pub(crate) struct SnapshotPages {
@@ -46,23 +46,25 @@ impl SnapshotPages {
         self.bytes
     }
 
-    /// Whether a page is the next of its snapshot.
-    pub(crate) fn wants(&self, page: &SnapshotPage) -> bool {
+    /// Whether a page is the next of its snapshot. One for a wider part of the room may carry on from the confirmed cells.
+    pub(crate) fn wants(&self, page: &SnapshotPage, is_widening: bool) -> bool {
         match self.current.as_ref().filter(|current| current.request == page.request) {
             Some(current) if current.cursor == page.cursor => current.pages == page.index,
             // Only a subscription's first snapshot can carry on from its bookmark.
             Some(_) => page.index == 0 && !page.continues,
-            None => page.index == 0 && (!page.continues || self.bookmark.is_some()),
+            None => page.index == 0 && (!page.continues || self.bookmark.is_some() || is_widening),
         }
     }
 
     /// Takes a wanted page, and returns all the cells if it is the last.
-    pub(crate) fn stage(&mut self, page: SnapshotPage) -> Option<CellMap> {
+    pub(crate) fn stage(&mut self, page: SnapshotPage, confirmed: &Confirmed) -> Option<CellMap> {
         if page.index == 0 {
             let dropped = mem::take(&mut self.unmarked).into_iter().flat_map(|page| page.cells);
             self.bytes -= dropped.map(|cell| footprint(&cell)).sum::<usize>();
             if !page.continues {
                 self.clear();
+            } else if self.bookmark.is_none() {
+                (self.cells, self.bytes) = (confirmed.cells().clone(), confirmed.bytes());
             }
         }
         let (is_last, is_marked) = (page.last, page.bookmark.is_some());

@@ -13,7 +13,8 @@ use crate::derived::{Observers, Sealed, Touch};
 use crate::queued::Stretch;
 use crate::store::RoomHead;
 use crate::{
-    Archive, CellKind, CellValue, Draft, Edit, Lineage, QueueState, Reader, Source, Ticket,
+    Archive, CellKind, CellValue, Draft, Edit, EditError, Lineage, QueueState, Reader, Source,
+    Ticket,
 };
 
 impl Room {
@@ -35,6 +36,14 @@ impl Room {
     /// Whether there is such a cell.
     pub fn contains(&self, key: &str) -> bool {
         self.content.view.get(key).is_some()
+    }
+
+    /// The same, but a key outside the part of the room that it holds is an error.
+    pub fn try_get(&self, key: &str) -> Result<Option<CellValue>, EditError> {
+        match self.get(key) {
+            None if !self.held().covers(key) => Err(EditError::NotSynced(key.into())),
+            found => Ok(found),
+        }
     }
 
     /// A cell's content through its JSON form.
@@ -84,7 +93,7 @@ impl Room {
         &self.stored.head
     }
 
-    /// Changes when the confirmed cells stop following from those that were here before.
+    /// Changes when the confirmed cells stop following from those that were here before. Cells also come and go with what is [held](Self::held).
     pub fn lineage(&self) -> Lineage {
         self.lineage
     }

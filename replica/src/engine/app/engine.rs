@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use parking_lot::MutexGuard;
 use syncline_wire::RoomName;
-use syncline_wire::native::{Invitation, Operation, Reply, Token};
+use syncline_wire::native::{Invitation, Operation, Prefixes, Reply, Token};
 use web_time::Instant;
 
 use super::adoption::Adoption;
@@ -91,6 +91,14 @@ impl Engine {
     /// Opens a room from the local disk, without waiting for the hub. From now on it syncs.
     pub async fn room(&self, name: RoomName) -> Result<Room, CallError> {
         opening::open(&self.0, &name).await.map(|()| Room::new(Arc::clone(&self.0), name))
+    }
+
+    /// See [`Replica::select_keys`].
+    pub fn select(&self, name: &RoomName, keys: Prefixes) -> Result<(), CallError> {
+        self.0.input(|state| {
+            state.life.require_open()?;
+            Ok(state.replica.select_keys(name, keys)?)
+        })
     }
 
     /// Opens the stored rooms that have something to send: those with queued saves if there is a hub, and in a

@@ -1,6 +1,7 @@
 //! Following a query's results.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -8,6 +9,7 @@ use std::task::{Context, Poll};
 use event_listener::EventListener;
 use futures_util::{FutureExt, Stream, StreamExt};
 use syncline_wire::RoomName;
+use syncline_wire::native::Prefixes;
 
 use super::adoption::{Adopted, Adoption};
 use super::engine::Engine;
@@ -20,6 +22,8 @@ use crate::{Group, Query, QueryError, QueryUpdate, Results, Row};
 
 /// A stream of a query's results: first the rows that are on this disk, as inserts, and then the steps to each different result. A slow
 /// consumer gets the steps to the latest. A released room's rows leave, until it is opened again. It ends when the client closes.
+///
+/// In a room that is held in part, it brings in the prefixes that it needs, from its first update until it is dropped.
 #[derive(Debug)]
 pub struct LiveQuery {
     handle: Arc<Handle>,
@@ -32,6 +36,8 @@ pub struct LiveQuery {
     problems: BTreeMap<Option<RoomName>, String>,
     /// The problem as of the last update, once there has been one.
     told: Option<Option<String>>,
+    is_complete: bool,
+    news_of_parts: Vec<EventListener>,
 }
 
 /// Queries.
@@ -59,6 +65,8 @@ impl Engine {
             news_of_named: Vec::new(),
             problems: BTreeMap::new(),
             told: None,
+            is_complete: false,
+            news_of_parts: Vec::new(),
         })
     }
 
@@ -99,6 +107,20 @@ impl LiveQuery {
     /// Why rooms are missing from the results, if any are. An update comes when this changes.
     pub fn problem(&self) -> Option<&str> {
         self.problems.values().next().map(String::as_str)
+    }
+
+    /// Whether its rooms are loaded with every cell that it needs and that this client may read, so that no row is missing for lack of them.
+    /// In a room that is held in part, an update comes when this changes.
+    pub fn is_complete(&self) -> bool {
+        self.problems.is_empty()
+            && self.told.is_some()
+            && self.results.is_complete(&self.handle.lock().replica)
+    }
+
+    /// The cells of a room that it reads.
+    #[doc(hidden)]
+    pub fn needs(&self, room: &RoomName) -> Prefixes {
+        self.results.needs(room)
     }
 
     /// Whether a room matches its pattern, or is joined.
@@ -158,6 +180,17 @@ impl LiveQuery {
     }
 }
 
+impl Drop for LiveQuery {
+    fn drop(&mut self) {
+        let rooms = Vec::from_iter(mem::take(&mut self.results.needs).into_keys());
+        let mut state = self.handle.lock();
+        if state.replica.rooms.has_parts && !state.life.is_closing {
+            rooms.iter().for_each(|name| state.replica.review(name));
+            state.publish();
+        }
+    }
+}
+
 impl Stream for LiveQuery {
     type Item = QueryUpdate;
 
@@ -181,8 +214,26 @@ impl Stream for LiveQuery {
         }
         let count = this.results.count();
         let update = this.results.refresh(&state.replica);
+        for name in mem::take(&mut this.results.untold) {
+            state.replica.hold_keys(&name, &this.results.needs[&name]);
+            if state.replica.rooms.has_parts {
+                state.publish();
+            }
+        }
+        let was_complete = this.is_complete;
+        this.news_of_parts.clear();
+        if state.replica.rooms.has_parts {
+            this.is_complete = this.results.is_complete(&state.replica);
+            for name in this.results.needs.keys() {
+                _ = this
+                    .news_of_parts
+                    .push_mut(state.signals.listen(Topic::Room(name)))
+                    .poll_unpin(context);
+            }
+        }
         let problem = this.problem().map(str::to_owned);
         let is_news = this.told.replace(problem.clone()) != Some(problem)
+            || this.is_complete != was_complete
             || update != QueryUpdate { count, ..QueryUpdate::default() };
         if is_news { Poll::Ready(Some(update)) } else { Poll::Pending }
     }

@@ -6,10 +6,11 @@ use std::sync::{Arc, LazyLock};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
-use syncline_wire::native::{Blob, Json, LogPage, Presence};
+use syncline_wire::native::{Blob, Json, LogPage, Prefixes, Presence};
 use syncline_wire::{Epoch, Key, RoomName};
 use web_time::{Instant, SystemTime};
 
+use super::engine::Engine;
 use super::holding::{self, OpenEdit};
 use super::save::{self, Save};
 use super::undo::UndoManager;
@@ -290,6 +291,36 @@ impl Room {
 
     fn not_open(&self) -> CallError {
         EditError::NotOpen(self.name.clone()).into()
+    }
+}
+
+/// Holding part of it.
+impl Room {
+    /// See [`Replica::select_keys`].
+    pub fn select(&self, keys: Prefixes) -> Result<(), CallError> {
+        self.inspect(|replica, _| replica.room(&self.name).map(drop))
+            .ok_or_else(|| self.not_open())?;
+        Engine(Arc::clone(&self.handle)).select(&self.name, keys)
+    }
+
+    /// Holds these cells too, until the future is dropped. It is for a query in another tab.
+    #[doc(hidden)]
+    pub async fn hold_keys(&self, keys: Prefixes) -> Infallible {
+        struct Held<'a>(&'a Room, Option<Arc<Prefixes>>);
+
+        impl Drop for Held<'_> {
+            fn drop(&mut self) {
+                self.1 = None;
+                self.0.handle.input(|state| {
+                    (!state.life.is_closing).then(|| state.replica.review(&self.0.name))
+                });
+            }
+        }
+
+        let keys = Arc::new(keys);
+        self.handle.input(|state| state.replica.hold_keys(&self.name, &keys));
+        let _held = Held(self, Some(keys));
+        std::future::pending().await
     }
 }
 

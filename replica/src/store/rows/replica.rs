@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use syncline_wire::{Protobuf, RoomName};
 
-use super::kind::{ARCHIVE, CELL, DEQUEUED, DRAFT, KEPT, PAGE, QUEUED, RENAMES, SHADOWED};
+use super::kind::{ARCHIVE, CELL, DEQUEUED, DRAFT, EXTENT, KEPT, PAGE, QUEUED, RENAMES, SHADOWED};
 use super::{Damage, Decode, Encode, LAST_PART, Row, Table, cells, queue, to_json};
 use crate::store::{AcceptedRecord, HeldRoom, ReplicaCommit, ReplicaRoom, RoomHead};
 use crate::{Archive, CellKind, HubInfo, Ticket};
@@ -42,6 +42,7 @@ impl Encode for ReplicaCommit {
             let key = format!("{}:{}", CellKind::of(&cell.content), cell.key);
             table.put(SHADOWED, &key, 0, &cell.to_protobuf())?;
         }
+        self.extent.iter().try_for_each(|extent| table.put(EXTENT, "", 0, &to_json(extent)))?;
         queue::write(table, self)?;
         let discarded = BTreeSet::from_iter(&self.discarded);
         for draft in self.drafted.iter().filter(|draft| !discarded.contains(&draft.id())) {
@@ -100,6 +101,7 @@ impl Decode for ReplicaRoom {
             QUEUED => queue::add(self, row)?,
             DEQUEUED => queue::remove(self, &row)?,
             SHADOWED => self.shadowed.push(row.protobuf()?),
+            EXTENT => self.extent = row.json()?,
             DRAFT => self.drafts.push(row.json()?),
             RENAMES => self.renames.push(row.json()?),
             KEPT => self.kept.push(AcceptedRecord { number: row.part, saves: row.body }),

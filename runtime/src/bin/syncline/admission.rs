@@ -167,14 +167,14 @@ async fn operate(
             return Ok(hub.reopen(request_id, Epoch::new(revision)).await?);
         }
         AdmissionCommand::Request { rights, note } => {
-            hub.request(request_id, rights.into(), &note).await
+            hub.request(request_id, rights.rights()?, &note).await
         }
         AdmissionCommand::Invitations => {
             return hub.invitations().await?.iter().try_for_each(print_json);
         }
         AdmissionCommand::Invite { rights, ttl, uses, note } => {
             return print_json(
-                &hub.invite(request_id, rights.into(), ttl, uses.get(), &note).await?,
+                &hub.invite(request_id, rights.rights()?, ttl, uses.get(), &note).await?,
             );
         }
         AdmissionCommand::Redeem { code } => {
@@ -189,7 +189,7 @@ async fn operate(
             );
         }
         AdmissionCommand::Approve { target: Target { id, revision }, rights } => {
-            match Rights::from(rights) {
+            match rights.rights()? {
                 all if all == Rights::default() => {
                     hub.approve(request_id, &id, Epoch::new(revision)).await
                 }

@@ -68,6 +68,9 @@ pub struct ClientOptions {
     /// Trust the PEM certificates in this file for the hub's TLS, and not the system's
     #[arg(long, global = true, env = "SYNCLINE_CA", value_name = "FILE")]
     pub ca: Option<PathBuf>,
+    /// Hold and sync only the cells of the command's room that start with this; repeat it for more
+    #[arg(long, global = true, value_name = "PREFIX")]
+    pub only: Vec<String>,
     /// How long to wait without progress, or for another process to release the replica
     #[arg(long, global = true, env = "SYNCLINE_TIMEOUT", value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     pub timeout: Duration,

@@ -2,7 +2,9 @@
 
 use anyhow::Context;
 use serde::Serialize;
-use syncline::{Edit, Epoch, Expect, ItemId, Json, Principal, RoomError, RoomName, Value};
+use syncline::{
+    Edit, Epoch, Expect, ItemId, Json, Prefixes, Principal, RoomError, RoomName, Value,
+};
 
 use crate::args::{CellArgs, ClientCommand, ClientOptions};
 use crate::claims::Claims;
@@ -25,7 +27,9 @@ pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::
     if matches!(command, Status { .. } | Drafts { .. } | Archives { .. } | HandOver { .. }) {
         options.hub.clear();
     }
+    let selection = selection(&options, &command)?;
     let mut session = Session::open(options, purpose(&command)).await?;
+    session.selection = selection;
     let work = async {
         session.check_author(author).await?;
         dispatch(&mut session, command).await
@@ -36,6 +40,31 @@ pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::
         Err(error) if !is_broken_pipe(&error) => Err(error),
         _ => Ok(ending?),
     }
+}
+
+/// A command that syncs a room by its name takes all of it, unless told otherwise.
+fn selection(options: &ClientOptions, command: &ClientCommand) -> anyhow::Result<Option<Prefixes>> {
+    use ClientCommand::*;
+    if let Some(prefix) = options.only.iter().find(|prefix| prefix.ends_with('*')) {
+        anyhow::bail!(
+            "--only {prefix:?}: a prefix of keys is taken to the letter, so it needs no `*` at its end"
+        );
+    }
+    let syncs_named_rooms = match command {
+        Status { .. } | Drafts { .. } | Archives { .. } | HandOver { .. } => false,
+        Admission(_) | Lease(_) | Rooms { .. } => false,
+        Sync { rooms } => !rooms.is_empty(),
+        _ => true,
+    };
+    if options.only.is_empty() {
+        let has_hub = options.hub.iter().any(|hub| !hub.is_empty());
+        return Ok(
+            (syncs_named_rooms && has_hub && !matches!(command, Query(_))).then_some(Prefixes::ALL)
+        );
+    }
+    let is_harmless = matches!(command, Status { .. } | Drafts { .. } | Archives { .. });
+    anyhow::ensure!(syncs_named_rooms || is_harmless, "--only is for a command that names a room");
+    Ok(Some(options.only.iter().collect()).filter(|_| syncs_named_rooms))
 }
 
 fn purpose(command: &ClientCommand) -> Purpose {
@@ -141,7 +170,7 @@ async fn get(
     ids: bool,
 ) -> anyhow::Result<()> {
     let room = session.room(&room).await?;
-    let value = room.get(key.as_str()).with_context(|| match room.is_ready() {
+    let value = room.try_get(key.as_str())?.with_context(|| match room.is_ready() {
         true => format!("room {} has no cell {key:?}", room.name()),
         false => format!(
             "this replica has no cell {key:?}, and has not loaded room {} from a hub yet",

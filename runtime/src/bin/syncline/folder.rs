@@ -59,7 +59,21 @@ pub struct TrashArgs {
 }
 
 pub async fn run(session: &mut Session, args: FolderArgs) -> anyhow::Result<()> {
+    let is_odd = |prefix: &&str| ["/", "./", "../"].iter().any(|start| prefix.starts_with(start));
+    if let Some(odd) =
+        session.selection.iter().flat_map(|subfolders| subfolders.iter()).find(is_odd)
+    {
+        anyhow::bail!("--only {odd:?}: give a path within the folder, such as docs/");
+    }
+    session.selection =
+        session.selection.take().map(|subfolders| Folder::selection(subfolders.iter()));
     let room = session.room(&args.room).await?;
+    if !room.readable().is_all() {
+        complain(format_args!(
+            "this token reads only {:?}, so no other path is synced",
+            room.readable()
+        ));
+    }
     let style = ProgressStyle::with_template("{bar:30} {msg}")?;
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     let mut trash = TrashLimits::default();

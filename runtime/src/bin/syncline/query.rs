@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::Context;
 use clap::Args;
+use futures_util::FutureExt;
 use serde::Serialize;
 use syncline::{Comparison, Json, ListChange, LiveQuery, Query, QueryError, RoomName};
 
-use crate::session::Session;
+use crate::session::{Session, open_room};
 use crate::{complain, print_json};
 
 #[derive(Debug, Args)]
@@ -112,9 +113,25 @@ fn print_change(change: ListChange<impl Serialize>) -> anyhow::Result<()> {
 
 pub async fn run(session: &mut Session, args: QueryArgs) -> anyhow::Result<()> {
     let client = session.client.clone();
+    if session.selection.is_some() {
+        anyhow::ensure!(!args.rooms.contains('*'), "--only is for a query of one room");
+        open_room(&client, &args.rooms.parse()?, &session.selection).await?;
+    }
     let mut live = client.query(&args.rooms, &args.query()).await?;
     catch_up(session, &args.rooms, &live).await?;
     live.next().await;
+    // It has now asked for the prefixes that it needs.
+    if !live.is_complete() && live.problem().is_none() {
+        if session.is_in_touch() {
+            catch_up(session, &args.rooms, &live).await?;
+            live.next().now_or_never();
+        }
+        if !live.is_complete() {
+            complain(
+                "warning: the results may lack rows, since some of their cells are not synced",
+            );
+        }
+    }
     live.rows().try_for_each(print_json)?;
     live.groups().try_for_each(print_json)?;
     if !args.follow || !session.is_in_touch() {

@@ -13,8 +13,8 @@ use syncline::store::{Sqlite, StorageError};
 use syncline::transport::Url;
 use syncline::transport::tls::ClientTls;
 use syncline::{
-    Client, ClientBuilder, Error, Obstacle, Principal, Returned, Room, RoomError, RoomName, Status,
-    Timing, TokenFault, Unauthorized,
+    Client, ClientBuilder, EditError, Error, Obstacle, Prefixes, Principal, Returned, Room,
+    RoomError, RoomName, Status, Timing, TokenFault, Unauthorized,
 };
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
@@ -50,6 +50,8 @@ pub struct Session {
     pub client: Client,
     pub replica: PathBuf,
     purpose: Purpose,
+    /// What to hold of the rooms that the command opens. `None` leaves each as it is.
+    pub selection: Option<Prefixes>,
     hubs: Vec<Url>,
     token_file: Option<TokenFile>,
     timeout: Duration,
@@ -112,6 +114,7 @@ impl Session {
             hubs: hubs.iter().map(|hub| hub.parse()).collect::<Result<_, _>>()?,
             timeout: options.timeout,
             purpose,
+            selection: None,
             token_file,
             given_up: None,
             is_held_back: false,
@@ -202,20 +205,28 @@ impl Session {
 
     /// Opens a room to read it, and catches up if there is a hub.
     pub async fn room(&mut self, name: &RoomName) -> anyhow::Result<Room> {
-        let room = self.client.room(name).await?;
+        let room = open_room(&self.client, name, &self.selection).await?;
         match self.sync(std::slice::from_ref(&room)).await {
             Ok(()) => {}
             // What is here can still be read. Closing reports the failure.
             Err(Error::Storage(_)) => self.is_held_back = true,
             Err(error) => return Err(error.into()),
         }
-        Self::check_found(&room).map(|()| room)
+        Self::check_found(&room)?;
+        let selected =
+            self.selection.iter().flat_map(Prefixes::iter).filter(|prefix| !prefix.is_empty());
+        for prefix in selected.filter(|prefix| {
+            self.purpose == Purpose::Read && room.is_ready() && !room.is_synced(prefix)
+        }) {
+            complain(format_args!("warning: {}", EditError::NotSynced(prefix.into())));
+        }
+        Ok(room)
     }
 
     /// The same to write it. Work is stored even if the hub refuses the room or the token,
     /// unless that is another subject's: the work would be credited to the replica's owner.
     pub async fn room_to_write(&mut self, name: &RoomName) -> Result<Room, Error> {
-        let room = self.client.room(name).await?;
+        let room = open_room(&self.client, name, &self.selection).await?;
         match self.sync(std::slice::from_ref(&room)).await {
             Ok(()) => Ok(room),
             Err(Error::Unauthorized(why)) if why.fault != TokenFault::OtherPrincipal => Ok(room),
@@ -253,10 +264,11 @@ impl Session {
     ) -> Result<BTreeMap<RoomName, RoomError>, Error> {
         self.sync(&[]).await?;
         let (client, refused) = (self.client.clone(), Mutex::new(BTreeMap::new()));
+        let selection = self.selection.clone();
         // The open rooms, and the progress of those that are done.
         let state = Mutex::new((BTreeMap::new(), 0));
         let visit = async |name: RoomName| {
-            let room = client.room(&name).await?;
+            let room = open_room(&client, &name, &selection).await?;
             state.lock().0.insert(name.clone(), room.clone());
             match room.sync().await {
                 Err(Error::Room(error)) => _ = refused.lock().insert(name.clone(), error),
@@ -405,6 +417,17 @@ impl Session {
             return Ok(Ending::Unreached);
         }
         Ok(if returned + self.handed_back > 0 { Ending::HandedBack } else { Ending::Done })
+    }
+}
+
+pub async fn open_room(
+    client: &Client,
+    name: &RoomName,
+    selection: &Option<Prefixes>,
+) -> Result<Room, Error> {
+    match selection {
+        Some(keys) => client.room_part(name, keys.iter()).await,
+        None => client.room(name).await,
     }
 }
 

@@ -44,11 +44,28 @@ pub struct RightsOptions {
     /// Rooms to read and write
     #[arg(long, value_name = "PATTERN")]
     write: Vec<RoomPattern>,
+    /// Rooms, and a prefix of the keys to read there
+    #[arg(long, num_args = 2, value_names = ["PATTERN", "PREFIX"])]
+    read_keys: Vec<String>,
+    /// The same to read and write
+    #[arg(long, num_args = 2, value_names = ["PATTERN", "PREFIX"])]
+    write_keys: Vec<String>,
 }
 
-impl From<RightsOptions> for Rights {
-    fn from(RightsOptions { read, write }: RightsOptions) -> Self {
-        write.into_iter().fold(read.into_iter().fold(Self::default(), Self::read), Self::write)
+impl RightsOptions {
+    pub fn rights(self) -> anyhow::Result<Rights> {
+        let pairs = |words: &[String]| {
+            let pair = |[rooms, prefix]: &[String; 2]| {
+                let hint = "a prefix of keys is taken to the letter, so it needs no `*` at its end";
+                anyhow::ensure!(!prefix.ends_with('*'), "{prefix:?}: {hint}");
+                Ok((rooms.parse().with_context(|| format!("{rooms:?}"))?, prefix.clone()))
+            };
+            words.as_chunks().0.iter().map(pair).collect::<anyhow::Result<_>>()
+        };
+        let mut rights = Rights::default();
+        (rights.read, rights.write) = (self.read.into(), self.write.into());
+        (rights.read_keys, rights.write_keys) = (pairs(&self.read_keys)?, pairs(&self.write_keys)?);
+        Ok(rights)
     }
 }
 
@@ -70,7 +87,7 @@ pub fn keygen(file: &Path, rotate: bool) -> anyhow::Result<Ending> {
 
 pub fn token(options: TokenOptions) -> anyhow::Result<Ending> {
     let mut access = Access::new(Principal::new(options.subject));
-    (access.rights, access.owns) = (options.rights.into(), options.own.into());
+    (access.rights, access.owns) = (options.rights.rights()?, options.own.into());
     access.claims = Some(Json::new(&BTreeMap::from_iter(options.claim))?);
     print(Keys::load(options.keys)?.sign(&access, options.ttl)?.expose())?;
     Ok(Ending::Done)

@@ -15,6 +15,9 @@ enum Line {
 
 pub async fn run(session: &mut Session, room: &RoomName, prefix: &str) -> anyhow::Result<()> {
     let room = session.room(room).await?;
+    if room.is_ready() && !prefix.is_empty() && !room.is_synced(prefix) {
+        crate::complain(format_args!("warning: some or all of {prefix:?} is not synced"));
+    }
     // This process holds the replica, so without a hub nothing can change.
     if !session.is_in_touch() {
         return room

@@ -36,6 +36,25 @@ impl RoomCore {
 #[allow(missing_docs)]
 #[wasm_bindgen]
 impl RoomCore {
+    /// Throws for a key with no cell here that is outside the part that is held.
+    #[wasm_bindgen(js_name = checkHeld)]
+    pub fn check_held(&self, key: &str) -> Result<(), Fault> {
+        Ok(self.room.read(|room| room.try_get(key)).map(drop)?)
+    }
+
+    #[wasm_bindgen(js_name = isHeld)]
+    pub fn is_held(&self, prefix: &str) -> bool {
+        self.room.inspect(|_, room| room.held().covers(prefix))
+    }
+
+    pub fn selection(&self) -> Vec<String> {
+        self.room.inspect(|_, room| room.selection().clone().into())
+    }
+
+    pub fn readable(&self) -> Vec<String> {
+        self.room.inspect(|_, room| room.readable().clone().into())
+    }
+
     pub fn get(&self, key: &str) -> JsValue {
         match self.room.read(|room| room.get(key)) {
             Some(CellValue::Text(text)) => text.into(),

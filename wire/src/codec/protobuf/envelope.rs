@@ -6,12 +6,12 @@ use super::pb::envelope::Frame;
 use super::question::Exchanged;
 use super::{Convert, enumeration, malformed, missing, pb, required};
 use crate::native::{
-    Deferral, Envelope, HubLimits, MeshFrame, Obstacle, Part, RoomFrame, Submit, TokenFault,
-    Unavailable,
+    Deferral, Envelope, Excerpt, HubLimits, Interest, MeshFrame, Obstacle, Part, Readable,
+    RoomFrame, Submit, TokenFault, Unavailable,
 };
 use crate::{DecodeError, Epoch, RoomName};
 
-enumeration!(Obstacle { Storage, Full, TooManyRooms, NotFound, TooLarge, Withdrawn, Other } else Ok(Self::Other));
+enumeration!(Obstacle { Storage, Full, TooManyRooms, NotFound, TooLarge, Withdrawn, RightsChanged, Other } else Ok(Self::Other));
 enumeration!(TokenFault { Missing, Expired, Revoked, Unchecked, OtherPrincipal, Invalid } else Ok(Self::Invalid));
 
 impl Convert for Envelope {
@@ -107,7 +107,21 @@ impl Convert for Envelope {
                 RoomFrame::SetPresence { state: Option::from_pb(set.state)? }
             }
             Frame::Presence(update) => RoomFrame::Presence(Convert::from_pb(update)?),
-            Frame::Subscribe(subscribe) => RoomFrame::Subscribe(Convert::from_pb(subscribe)?),
+            Frame::Subscribe(mut subscribe) => match subscribe.interest.take() {
+                None => RoomFrame::Subscribe(Convert::from_pb(subscribe)?),
+                Some(pb::Interest { keys, held, readable }) => RoomFrame::SubscribeTo(
+                    Convert::from_pb(subscribe)?,
+                    Box::new(Interest::new(keys.into(), held.into(), readable.into())),
+                ),
+            },
+            Frame::Readable(pb::Readable { request, keys, is_vouched }) => {
+                RoomFrame::Readable(Readable::new(request, keys.into(), is_vouched))
+            }
+            Frame::Excerpt(pb::Excerpt { request, delta, epochs }) => {
+                let (delta, epochs) =
+                    (required(delta, "an excerpt's delta")?, epochs.into_iter().map(Epoch::new));
+                RoomFrame::Excerpt(Box::new(Excerpt::new(request, delta, epochs.collect())))
+            }
             Frame::Submit(mut submit) => match Vec::from_pb(mem::take(&mut submit.runs))? {
                 runs if runs.is_empty() => RoomFrame::Submit(Submit::from_pb(submit)?),
                 runs => RoomFrame::SubmitRuns(Submit::from_pb(submit)?, runs),
@@ -147,6 +161,20 @@ fn room_frame_to_pb(frame: &RoomFrame) -> Frame {
         }
         RoomFrame::Presence(update) => Frame::Presence(update.to_pb()),
         RoomFrame::Subscribe(subscribe) => Frame::Subscribe(subscribe.to_pb()),
+        RoomFrame::SubscribeTo(subscribe, interest) => {
+            let Interest { keys, held, readable } = Interest::clone(interest);
+            let interest =
+                pb::Interest { keys: keys.into(), held: held.into(), readable: readable.into() };
+            Frame::Subscribe(pb::Subscribe { interest: Some(interest), ..subscribe.to_pb() })
+        }
+        &RoomFrame::Readable(Readable { request, ref keys, is_vouched }) => {
+            Frame::Readable(pb::Readable { request, keys: keys.clone().into(), is_vouched })
+        }
+        RoomFrame::Excerpt(excerpt) => Frame::Excerpt(pb::Excerpt {
+            request: excerpt.request,
+            delta: Some(excerpt.delta.to_pb()),
+            epochs: excerpt.epochs.iter().map(|epoch| epoch.get()).collect(),
+        }),
         RoomFrame::Submit(submit) => Frame::Submit(submit.to_pb()),
         RoomFrame::SubmitRuns(submit, runs) => {
             Frame::Submit(pb::Submit { runs: runs.to_pb(), ..submit.to_pb() })

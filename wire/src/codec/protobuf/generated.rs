@@ -5,7 +5,7 @@ pub struct Envelope {
     pub room: ::prost::alloc::string::String,
     #[prost(
         oneof = "envelope::Frame",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29"
     )]
     pub frame: ::core::option::Option<envelope::Frame>,
 }
@@ -65,6 +65,10 @@ pub mod envelope {
         Part(super::Part),
         #[prost(message, tag = "27")]
         Limits(super::HubLimits),
+        #[prost(message, tag = "28")]
+        Readable(super::Readable),
+        #[prost(message, tag = "29")]
+        Excerpt(super::Excerpt),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -194,6 +198,35 @@ pub struct Subscribe {
     pub rewind: bool,
     #[prost(message, optional, tag = "5")]
     pub bookmark: ::core::option::Option<Bookmark>,
+    #[prost(message, optional, tag = "6")]
+    pub interest: ::core::option::Option<Interest>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Interest {
+    #[prost(string, repeated, tag = "1")]
+    pub keys: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(string, repeated, tag = "2")]
+    pub held: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(string, repeated, tag = "3")]
+    pub readable: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Readable {
+    #[prost(uint64, tag = "1")]
+    pub request: u64,
+    #[prost(string, repeated, tag = "2")]
+    pub keys: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(bool, tag = "3")]
+    pub is_vouched: bool,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Excerpt {
+    #[prost(uint64, tag = "1")]
+    pub request: u64,
+    #[prost(message, optional, tag = "2")]
+    pub delta: ::core::option::Option<RoomDelta>,
+    #[prost(uint64, repeated, tag = "3")]
+    pub epochs: ::prost::alloc::vec::Vec<u64>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Bookmark {
@@ -973,6 +1006,7 @@ pub enum Obstacle {
     NotFound = 4,
     TooLarge = 5,
     Withdrawn = 6,
+    RightsChanged = 7,
 }
 impl Obstacle {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -988,6 +1022,7 @@ impl Obstacle {
             Self::NotFound => "OBSTACLE_NOT_FOUND",
             Self::TooLarge => "OBSTACLE_TOO_LARGE",
             Self::Withdrawn => "OBSTACLE_WITHDRAWN",
+            Self::RightsChanged => "OBSTACLE_RIGHTS_CHANGED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -1000,6 +1035,7 @@ impl Obstacle {
             "OBSTACLE_NOT_FOUND" => Some(Self::NotFound),
             "OBSTACLE_TOO_LARGE" => Some(Self::TooLarge),
             "OBSTACLE_WITHDRAWN" => Some(Self::Withdrawn),
+            "OBSTACLE_RIGHTS_CHANGED" => Some(Self::RightsChanged),
             _ => None,
         }
     }
@@ -1332,7 +1368,7 @@ impl CommandStatus {
 }
 pub mod layout {
     use super::super::census::{Field, Layout};
-    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE)), Field(21, false, Some(&MESHFRAME)), Field(22, false, Some(&EMPTY)), Field(24, false, Some(&SETPRESENCE)), Field(25, false, Some(&PRESENCEUPDATE)), Field(26, false, Some(&PART)), Field(27, false, Some(&HUBLIMITS))]);
+    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE)), Field(21, false, Some(&MESHFRAME)), Field(22, false, Some(&EMPTY)), Field(24, false, Some(&SETPRESENCE)), Field(25, false, Some(&PRESENCEUPDATE)), Field(26, false, Some(&PART)), Field(27, false, Some(&HUBLIMITS)), Field(28, false, Some(&READABLE)), Field(29, false, Some(&EXCERPT))]);
     pub const EMPTY: Layout = Layout(&[]);
     pub const HUBLIMITS: Layout = Layout(&[]);
     pub const PING: Layout = Layout(&[]);
@@ -1347,7 +1383,10 @@ pub mod layout {
     pub const PRESENCE: Layout = Layout(&[]);
     pub const ROOMEPOCH: Layout = Layout(&[]);
     pub const CURSOR: Layout = Layout(&[]);
-    pub const SUBSCRIBE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(2, true, Some(&SAVEID)), Field(5, false, Some(&BOOKMARK))]);
+    pub const SUBSCRIBE: Layout = Layout(&[Field(1, false, Some(&CURSOR)), Field(2, true, Some(&SAVEID)), Field(5, false, Some(&BOOKMARK)), Field(6, false, Some(&INTEREST))]);
+    pub const INTEREST: Layout = Layout(&[Field(1, true, None), Field(2, true, None), Field(3, true, None)]);
+    pub const READABLE: Layout = Layout(&[Field(2, true, None)]);
+    pub const EXCERPT: Layout = Layout(&[Field(2, false, Some(&ROOMDELTA)), Field(3, true, None)]);
     pub const BOOKMARK: Layout = Layout(&[Field(1, false, Some(&CURSOR))]);
     pub const RESUMED: Layout = Layout(&[]);
     pub const FORKED: Layout = Layout(&[]);

@@ -42,6 +42,7 @@ impl Convert for Subscribe {
             unanswered: self.unanswered.to_pb(),
             rewind: self.rewind,
             bookmark: self.bookmark.to_pb(),
+            interest: None,
         }
     }
 

@@ -9,6 +9,7 @@ mod hocuspocus;
 mod hub;
 mod isolation;
 mod outbox;
+mod parts;
 mod query;
 mod reactive;
 mod reactive_libraries;
@@ -40,6 +41,7 @@ pub const FAMILIES: &[fn(&mut Comparison) -> Result<()>] = &[
     wire::run,
     outbox::run,
     hub::run,
+    parts::run,
     isolation::run,
     folder::run,
 ];

@@ -142,6 +142,13 @@ impl Link {
             return ready(session, &Envelope::Receiving);
         }
         if mem::take(&mut self.owes_heartbeat) {
+            // It names epochs, to which those that follow part of a room have to be brought.
+            for (name, feed) in
+                self.feeds.iter_mut().filter(|(_, feed)| feed.is_cut() && !feed.has_turn)
+            {
+                feed.has_turn = true;
+                self.turns.push_back(name.clone());
+            }
             return ready(session, &self.heartbeat(hub));
         }
         while let Some(name) = self.turns.pop_front() {

@@ -80,6 +80,11 @@ impl Content {
         (staging.max_bytes, staging.wants_patches) =
             (limits.save_bytes, self.view.changes.wants_patches);
         staging.undoable.clone_from(&self.undo.coverage);
+        // A prediction may show anything, since it is not sent.
+        if terms.call.is_none() {
+            (staging.selected, staging.synced) =
+                (self.scope.wanted.clone(), self.scope.extent.held.clone());
+        }
         if let Some(lease) = &terms.lease {
             let expect = Expect::Revision(Epoch::new(lease.fence));
             staging.apply(&mut self.workspace(), Edit::Expect { key: lease.key()?, expect })?;
@@ -100,6 +105,7 @@ impl Content {
             .map_or(Ok(()), |tie| Err(EditError::NoSuchSave(*tie)))?;
         let (id, cells) = (self.next_save, self.workspace());
         let mut save = Save::new(id, open.staging.changes(&cells));
+        save.changes.iter().try_for_each(|change| open.staging.check_selected(&change.key))?;
         save.conditions = open.staging.conditions(&cells, open.terms.call.is_none());
         to_save(save, open, limits)
     }

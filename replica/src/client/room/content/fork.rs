@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use syncline_wire::native::{
-    Cell, Condition, Mark, Op, Reason, ReasonCode, Save, SaveId, Target, WriterId,
+    Cell, Condition, Mark, Op, Prefixes, Reason, ReasonCode, Save, SaveId, Target, WriterId,
 };
 use syncline_wire::{Epoch, Key};
 
@@ -72,10 +72,11 @@ impl Content {
         Ok(())
     }
 
-    /// Sets every confirmed cell aside, since the hub may have none of them.
-    pub(crate) fn archive_confirmed(&mut self, epoch: Epoch) {
-        let cells = self.confirmed.cells().iter().map(|held| held.to_cell());
-        self.archive(cells.collect(), epoch);
+    /// Sets aside the confirmed cells that it may no longer read, since the hub may have none of them.
+    pub(crate) fn archive_outside(&mut self, readable: &Prefixes, epoch: Epoch) {
+        let cells =
+            self.confirmed.cells().iter().filter(|held| !readable.covers(held.key.as_str()));
+        self.archive(cells.map(|held| held.to_cell()).collect(), epoch);
     }
 
     fn archive(&mut self, cells: Vec<Cell>, epoch: Epoch) {

@@ -23,7 +23,8 @@ impl Content {
         self.view.feed.is_on = true;
         let whole = || Untold { is_replaced: true, ..Untold::default() };
         let cells = self.view.scan("", None).map(|(key, _)| self.news_of(key, whole())).collect();
-        News { is_whole: true, retires_writers: true, held_bytes: self.held_bytes(), cells }
+        let scope = Some(self.scope.shown());
+        News { is_whole: true, retires_writers: true, held_bytes: self.held_bytes(), scope, cells }
     }
 
     pub(crate) fn take_news(&mut self) -> Option<News> {
@@ -31,9 +32,11 @@ impl Content {
         let (cells, retires_writers) =
             (mem::take(&mut feed.cells), mem::take(&mut feed.retires_writers));
         let is_resized = mem::replace(&mut feed.held_bytes, held_bytes) != held_bytes;
-        (retires_writers || is_resized || !cells.is_empty()).then(|| {
+        let scope = Some(self.scope.shown())
+            .filter(|now| mem::replace(&mut feed.scope, now.clone()) != *now);
+        (retires_writers || is_resized || scope.is_some() || !cells.is_empty()).then(|| {
             let cells = cells.into_iter().map(|(key, untold)| self.news_of(&key, untold)).collect();
-            News { is_whole: false, retires_writers, held_bytes, cells }
+            News { is_whole: false, retires_writers, held_bytes, scope, cells }
         })
     }
 

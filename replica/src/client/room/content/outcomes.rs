@@ -53,8 +53,11 @@ impl Content {
         let own = ticket
             .and_then(|ticket| self.queue.get(ticket))
             .filter(|entry| entry.is_open() && is_logged_as(entry, save));
+        let held = self.scope.extent.held.clone();
+        let changes = save.changes.iter().filter(|change| held.covers(change.key.as_str()));
         let is_as_shown = own.as_ref().map(|entry| {
             entry.save().id == save.id
+                && changes.clone().count() == save.changes.len()
                 && save.call.is_none()
                 && entry.save().changes == save.changes
         });
@@ -65,10 +68,10 @@ impl Content {
                 ticket,
                 save.id,
                 (epoch, result),
-                (!is_as_shown).then(|| save.changes.clone()),
+                (!is_as_shown).then(|| changes.clone().cloned().collect()),
             );
         }
-        for change in &save.changes {
+        for change in changes {
             if is_as_shown.is_none() {
                 self.touch(&change.key);
             }

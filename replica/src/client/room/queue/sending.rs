@@ -42,6 +42,7 @@ pub(crate) struct Capacity {
     pub(crate) kinds: KindSet,
     pub(crate) has_runs: bool,
     pub(crate) has_moves: bool,
+    pub(crate) has_selections: bool,
 }
 
 impl Default for Window {

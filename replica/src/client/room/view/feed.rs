@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use syncline_wire::Key;
-use syncline_wire::native::{SaveId, WriterId};
+use syncline_wire::native::{Prefixes, SaveId, WriterId};
+
+use crate::store::Extent;
 
 /// With more writers than this, most are those of guests that have gone.
 const MOST_WRITERS: usize = 64;
@@ -19,6 +21,8 @@ pub(crate) struct Feed {
     pub(crate) retires_writers: bool,
     /// The size of the queue and the drafts, as last told.
     pub(crate) held_bytes: usize,
+    /// The scope, likewise.
+    pub(crate) scope: (Extent, Prefixes),
 }
 
 #[derive(Debug, Default)]
