@@ -170,7 +170,7 @@ impl Hub {
         Ok(self.hold.set(None).await?)
     }
 
-    /// Removes the blobs that no cell names, and that have been unused for [`Timing::blob_grace`]. It
+    /// Removes the blobs that no cell names, and that have been unused for [`Timing::blob_grace`](crate::Timing::blob_grace). It
     /// does so by itself at its start and each hour. Returns how many it removed.
     pub async fn collect_blobs(&self) -> Result<usize, Error> {
         Ok(blobs::collect(&self.shared, &*self.store).await?)

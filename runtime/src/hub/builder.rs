@@ -53,7 +53,7 @@ impl HubBuilder {
         }
     }
 
-    /// Listens on another `HOST:PORT` for WebSockets, or on a [`Url`]. Port 0 picks a free one.
+    /// Listens on another `HOST:PORT` for WebSockets, or on a [`Url`](syncline_transport::Url). Port 0 picks a free one.
     /// Without an [authenticator](Self::authenticator), only loopback addresses are allowed.
     pub fn listen(mut self, address: impl ToString) -> Self {
         self.addresses[0] = address.to_string();
