@@ -44,7 +44,7 @@ impl Authority {
     /// How far the room that it follows is on disk.
     pub fn followed_epoch(&self, id: LinkId) -> Option<Epoch> {
         let room = self.links.get(id)?.direct.as_ref()?.room.as_ref()?;
-        Some(self.rooms.get(room)?.view()?.log.epoch)
+        Some(self.rooms.get(room)?.view()?.log.epoch())
     }
 
     fn read(&mut self, from: &Origin, name: &RoomName, reading: Reading) {

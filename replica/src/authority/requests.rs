@@ -345,7 +345,7 @@ impl Authority {
             return no_such_room();
         }
         let slot = self.rooms.get(name);
-        let epoch = slot.and_then(Slot::view).map(|room| room.log.epoch).unwrap_or_default();
+        let epoch = slot.and_then(Slot::view).map(|room| room.log.epoch()).unwrap_or_default();
         let follower = |id: LinkId| {
             let link = self.links.get(id)?;
             let principal = link.identity.caller.as_ref()?.principal().to_string();

@@ -159,7 +159,7 @@ impl Authority {
                 .rooms
                 .get(name)
                 .and_then(Slot::view)
-                .is_some_and(|it| it.log.epoch > Epoch::ZERO)
+                .is_some_and(|it| it.log.epoch() > Epoch::ZERO)
         {
             self.room_exists(name);
         }

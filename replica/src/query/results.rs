@@ -220,8 +220,9 @@ impl Results {
             );
             new.reporter = Some(self.inbox.follow(room.observers(), Some(name), &prefixes));
             self.rooms.insert(name.clone(), new);
-            let needs = self.needs(name);
-            self.needs.entry(name.clone()).or_insert_with(|| Arc::new(needs));
+            if !self.needs.contains_key(name) {
+                self.needs.insert(name.clone(), Arc::new(self.needs(name)));
+            }
             self.untold.insert(name.clone());
         }
         let mut gone = Vec::from_iter(old);

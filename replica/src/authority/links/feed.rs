@@ -146,7 +146,7 @@ impl Feed {
 
     pub(crate) fn next(&mut self, room: RoomView<'_>, codec: Codec, limits: &Limits) -> Next {
         let (is_current, readable) = (
-            matches!(self.place, Place::Log(sent) if sent >= room.log.epoch),
+            matches!(self.place, Place::Log(sent) if sent >= room.log.epoch()),
             self.readable().clone(),
         );
         if is_current {
@@ -178,7 +178,7 @@ impl Feed {
             (None, Place::Log(sent))
                 if let Some(cut) = self.cut.as_ref().filter(|_| !is_current) =>
             {
-                let epochs = [*sent, self.clear.unwrap_or(room.log.epoch)];
+                let epochs = [*sent, self.clear.unwrap_or(room.log.epoch())];
                 let Some((delta, epochs)) =
                     room.log.cut((cut, self.kinds), epochs, limits.batch_bytes)
                 else {
@@ -192,7 +192,7 @@ impl Feed {
                     }
                 }))
             }
-            (None, Place::Log(sent)) if *sent < room.log.epoch => {
+            (None, Place::Log(sent)) if *sent < room.log.epoch() => {
                 let Some(segment) = room.log.segments.starting_at(*sent) else {
                     return Next::FallenBehind;
                 };

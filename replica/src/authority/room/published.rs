@@ -16,7 +16,6 @@ use crate::store::StorageError;
 pub(crate) struct Published {
     pub(crate) segments: Segments,
     horizon: Epoch,
-    pub(crate) epoch: Epoch,
     head: Cursor,
     authors: Authors,
 }
@@ -33,11 +32,15 @@ pub(crate) struct LogExcerpt {
 }
 
 impl Published {
+    pub(crate) fn epoch(&self) -> Epoch {
+        self.head.epoch
+    }
+
     /// Catches up with a room all of whose decisions are on disk, at the cost of what is new.
     pub(crate) fn follow(&mut self, room: &mut Room) {
         room.log.mark_stored();
-        self.segments.0.extend(room.log.segments().after(self.epoch).cloned());
-        (self.horizon, self.epoch) = (room.log.horizon().epoch, room.log.head().epoch);
+        self.segments.0.extend(room.log.segments().after(self.epoch()).cloned());
+        self.horizon = room.log.horizon().epoch;
         while self.segments.0.pop_front_if(|old| old.epoch() <= self.horizon).is_some() {}
         (self.head, self.authors) = (room.log.head(), room.marks.authors().clone());
     }
@@ -53,7 +56,7 @@ impl Published {
         let mut delta =
             Delta { base_epoch: sent, cursor: self.head, accepted_at: 0, saves: Vec::new() };
         let (mut epochs, mut read, mut bytes) = (Vec::new(), clear.max(sent), 0);
-        while read < self.epoch && bytes <= batch_bytes {
+        while read < self.epoch() && bytes <= batch_bytes {
             let segment = self.segments.starting_at(read)?;
             let stretch = segment.indexed().ok()?;
             (read, delta.cursor) = (segment.epoch(), stretch.delta.cursor);
@@ -83,7 +86,7 @@ impl Published {
         batch_bytes: usize,
     ) -> LogExcerpt {
         let segments = self.segments.excerpt(after, 2 * batch_bytes);
-        let page = LogPage::new(after, self.horizon, self.epoch);
+        let page = LogPage::new(after, self.horizon, self.epoch());
         LogExcerpt { page, after, segments, authors: self.authors.clone(), readable, batch_bytes }
     }
 }

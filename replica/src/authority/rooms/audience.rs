@@ -58,7 +58,7 @@ impl Audience {
     /// The readers of parts whom a save after an epoch may concern.
     pub(super) fn concerned(&self, log: &Published, after: Epoch) -> BTreeSet<LinkId> {
         let (mut found, mut read) = (BTreeSet::new(), after);
-        while read < log.epoch && !self.parts.is_empty() {
+        while read < log.epoch() && !self.parts.is_empty() {
             let Some(Ok(stretch)) = log.segments.starting_at(read).map(|it| it.indexed()) else {
                 return self.parts.keys().copied().collect();
             };

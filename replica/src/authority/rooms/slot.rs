@@ -77,7 +77,7 @@ impl Slot {
 
     pub(crate) fn view(&self) -> Option<RoomView<'_>> {
         let (log, presence) = (self.published.as_ref()?, &self.subscribers.presence);
-        Some(RoomView { log, presence, epoch: log.epoch.max(self.cache.surveyed) })
+        Some(RoomView { log, presence, epoch: log.epoch().max(self.cache.surveyed) })
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -169,7 +169,7 @@ impl Slot {
         registry: &Registry,
         conditions: &Conditions,
     ) -> Option<Job> {
-        let (room, epoch) = (self.room.as_ref()?, self.published.as_ref()?.epoch);
+        let (room, epoch) = (self.room.as_ref()?, self.published.as_ref()?.epoch());
         let starts = self.subscribers.take_batch(name, (epoch, room.cells()), links);
         let (requests, bytes) = self.inbox.take_batch(name, registry);
         self.is_busy = !(starts.is_empty() && requests.is_empty());
@@ -190,7 +190,7 @@ impl Slot {
             Err(error) => self.fail(name, &error, links),
             Ok(Made::Loaded(room, published)) => {
                 // It has readers already if it has dropped a batch.
-                let before = self.published.as_ref().map_or(Epoch::ZERO, |old| old.epoch);
+                let before = self.published.as_ref().map_or(Epoch::ZERO, |old| old.epoch());
                 match room.edition.life == self.cache.edition.life {
                     true => {
                         self.subscribers.notify(name, (before, &published, room.cells()), links)
@@ -230,7 +230,7 @@ impl Slot {
         links: &mut Links,
         checks: Checks<'_>,
     ) -> Progress {
-        let epoch = self.published.as_ref().map_or(Epoch::ZERO, |published| published.epoch);
+        let epoch = self.published.as_ref().map_or(Epoch::ZERO, |published| published.epoch());
         placements.into_iter().for_each(|it| self.subscribers.place(it, (name, epoch), links));
         self.inbox.withhold(answers, leases);
         match commit {
@@ -316,9 +316,9 @@ impl Slot {
 
     fn publish(&mut self, name: &RoomName, links: &mut Links) {
         let (Some(room), Some(published)) = (&mut self.room, &mut self.published) else { return };
-        let before = published.epoch;
+        let before = published.epoch();
         published.follow(room);
-        if published.epoch != before {
+        if published.epoch() != before {
             self.subscribers.notify(name, (before, published, room.cells()), links);
         }
     }

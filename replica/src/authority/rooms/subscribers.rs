@@ -136,7 +136,7 @@ impl Subscribers {
         for id in &self.audience.whole {
             let Some(link) = links.wake(*id) else { continue };
             match link.plain_feed() {
-                Some(plain) => plain.update(log.epoch, cells.clone()),
+                Some(plain) => plain.update(log.epoch(), cells.clone()),
                 None => link.offer_turn(name),
             }
         }

@@ -9,7 +9,7 @@ use syncline_wire::{Key, RoomName};
 
 use super::{Denial, Mutation, RulesError};
 use crate::CellValue;
-use crate::json_text::{Path, text_of};
+use crate::json_text::{Path, pointer_step, text_of};
 use crate::pattern::{BadPattern, Pattern};
 
 /// One field of some cells.
@@ -55,11 +55,7 @@ impl Field {
             |json: &str| Path::from_iter(&self.path).replace(json, state.as_str()).parse::<Json>();
         match room.get(key) {
             Some(CellValue::Document(_)) => {
-                let pointer = String::from_iter(
-                    self.path
-                        .iter()
-                        .map(|name| format!("/{}", name.replace('~', "~0").replace('/', "~1"))),
-                );
+                let pointer = String::from_iter(self.path.iter().map(|name| pointer_step(name)));
                 room.document(key)?.set(&pointer, state)?
             }
             Some(cell @ CellValue::Register(_)) => room.assign(key, &within(&text_of(&cell))?)?,

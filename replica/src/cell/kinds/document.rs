@@ -14,6 +14,7 @@ use crate::cell::edit::json::{Fields, needed};
 use crate::cell::kind::{Aliases, CrdtEditError, CrdtError, Kind, StepOf, Weight};
 use crate::cell::patch::{Patch, Patches};
 use crate::cell::value::CellValue;
+use crate::json_text::pointer_step;
 
 pub(crate) struct DocumentKind;
 
@@ -74,12 +75,11 @@ impl Kind for DocumentKind {
 
     fn clear(key: &Key, value: CellValue) -> Vec<Edit> {
         let CellValue::Document(JsonValue::Map(members)) = value else { return Vec::new() };
-        let path = |name: &String| format!("/{}", name.replace('~', "~0").replace('/', "~1"));
         members
             .keys()
             .map(|name| Edit::Document {
                 key: key.clone(),
-                path: path(name),
+                path: pointer_step(name),
                 edit: DocumentEdit::Remove,
             })
             .collect()

@@ -159,6 +159,9 @@ impl Room {
 
     /// The unwanted cells that queued saves change or depend on. A rebase needs them, and so does a look at a restored hub.
     fn pins(&self) -> Prefixes {
+        if self.content.scope.wanted.is_all() {
+            return Prefixes::none();
+        }
         let (content, mut pins) = (&self.content, BTreeSet::new());
         let conditions = content.queue.singles().flat_map(|queued| &queued.save.conditions);
         let keys = content

@@ -214,11 +214,12 @@ impl Stream for LiveQuery {
         }
         let count = this.results.count();
         let update = this.results.refresh(&state.replica);
-        for name in mem::take(&mut this.results.untold) {
-            state.replica.hold_keys(&name, &this.results.needs[&name]);
-            if state.replica.rooms.has_parts {
-                state.publish();
-            }
+        let untold = mem::take(&mut this.results.untold);
+        for name in &untold {
+            state.replica.hold_keys(name, &this.results.needs[name]);
+        }
+        if !untold.is_empty() && state.replica.rooms.has_parts {
+            state.publish();
         }
         let was_complete = this.is_complete;
         this.news_of_parts.clear();

@@ -421,3 +421,9 @@ pub fn seconds(text: &str) -> anyhow::Result<Duration> {
         }),
     }
 }
+
+/// Refuses a prefix of keys that is written as a pattern of rooms is.
+pub fn check_prefix(prefix: &str) -> Result<(), String> {
+    let hint = "a prefix of keys is taken to the letter, so it needs no `*` at its end";
+    if prefix.ends_with('*') { Err(format!("{prefix:?}: {hint}")) } else { Ok(()) }
+}

@@ -6,7 +6,7 @@ use syncline::{
     Edit, Epoch, Expect, ItemId, Json, Prefixes, Principal, RoomError, RoomName, Value,
 };
 
-use crate::args::{CellArgs, ClientCommand, ClientOptions};
+use crate::args::{CellArgs, ClientCommand, ClientOptions, check_prefix};
 use crate::claims::Claims;
 use crate::session::{Purpose, Session};
 use crate::write::{self, Work};
@@ -45,10 +45,8 @@ pub async fn run(mut options: ClientOptions, command: ClientCommand) -> anyhow::
 /// A command that syncs a room by its name takes all of it, unless told otherwise.
 fn selection(options: &ClientOptions, command: &ClientCommand) -> anyhow::Result<Option<Prefixes>> {
     use ClientCommand::*;
-    if let Some(prefix) = options.only.iter().find(|prefix| prefix.ends_with('*')) {
-        anyhow::bail!(
-            "--only {prefix:?}: a prefix of keys is taken to the letter, so it needs no `*` at its end"
-        );
+    for prefix in &options.only {
+        check_prefix(prefix).map_err(|problem| anyhow::anyhow!("--only {problem}"))?;
     }
     let syncs_named_rooms = match command {
         Status { .. } | Drafts { .. } | Archives { .. } | HandOver { .. } => false,

@@ -8,7 +8,7 @@ use anyhow::Context;
 use clap::Args;
 use syncline::{Access, Json, Keys, Principal, Rights, RoomPattern};
 
-use crate::args::seconds;
+use crate::args::{check_prefix, seconds};
 use crate::{Ending, print};
 
 #[derive(Args)]
@@ -56,8 +56,7 @@ impl RightsOptions {
     pub fn rights(self) -> anyhow::Result<Rights> {
         let pairs = |words: &[String]| {
             let pair = |[rooms, prefix]: &[String; 2]| {
-                let hint = "a prefix of keys is taken to the letter, so it needs no `*` at its end";
-                anyhow::ensure!(!prefix.ends_with('*'), "{prefix:?}: {hint}");
+                check_prefix(prefix).map_err(anyhow::Error::msg)?;
                 Ok((rooms.parse().with_context(|| format!("{rooms:?}"))?, prefix.clone()))
             };
             words.as_chunks().0.iter().map(pair).collect::<anyhow::Result<_>>()

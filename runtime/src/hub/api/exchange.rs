@@ -38,8 +38,8 @@ impl Exchange {
             .decode_utf8()
             .map_err(|_| Problem::bad("the query is not UTF-8"))?;
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-            let takes = if known.is_empty() { "none".into() } else { known.join(", ") };
             let unknown = || {
+                let takes = if known.is_empty() { "none".into() } else { known.join(", ") };
                 Problem::bad(format_args!(
                     "unknown parameter {:?}; this route takes {takes}",
                     format!("{name:.24}")

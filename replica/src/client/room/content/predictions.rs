@@ -100,22 +100,12 @@ impl Content {
             self.view.feed.retire_writers();
         }
         for (old, new) in forecast.remade {
-            let differ = |one: &Save, other: &Save| {
-                let lacks = |change: &&Change| {
-                    other
-                        .changes
-                        .binary_search_by(|it| it.key.cmp(&change.key))
-                        .map(|at| &other.changes[at])
-                        != Ok(*change)
-                };
-                Vec::from_iter(one.changes.iter().filter(lacks).cloned())
-            };
-            differ(&old.save, &new.save)
-                .iter()
-                .for_each(|gone| self.view.withdraw(&gone.key, old.ticket, Origin::Remote));
-            differ(&new.save, &old.save)
-                .iter()
-                .for_each(|added| self.view.show_predicted(added, old.ticket));
+            for gone in old.save.changes.iter().filter(|it| new.change(&it.key) != Some(it)) {
+                self.view.withdraw(&gone.key, old.ticket, Origin::Remote);
+            }
+            for added in new.save.changes.iter().filter(|it| old.change(&it.key) != Some(it)) {
+                self.view.show_predicted(added, old.ticket);
+            }
             self.queue.replace(new);
         }
     }
