@@ -14,6 +14,7 @@ mod hub;
 mod mesh;
 mod model;
 mod network;
+mod paging;
 mod parts;
 mod plan;
 mod plant;
@@ -123,6 +124,7 @@ impl Simulation {
         let mut random = Rng::with_seed(seed);
         let (mut plan, agenda) = (Plan::draw(&mut random), Agenda::new(is_traced));
         plan.has_backend = seed.is_multiple_of(7);
+        paging::limit_cache(&mut plan.limits, seed);
         if seed % 5 == 3 {
             plan.share(&mut random);
         }

@@ -378,7 +378,8 @@ impl Authority {
 
     /// Its figures now.
     pub fn counts(&self) -> Counts {
-        Counts { rooms: self.rooms.len() as u64, ..self.links.counts() }
+        let (rooms, cached_bytes) = (self.rooms.len() as u64, self.rooms.cached_bytes() as u64);
+        Counts { rooms, cached_bytes, ..self.links.counts() }
     }
 
     /// When to call [`handle_timeout`](Self::handle_timeout). Only [`checked`](Self::checked) moves it up.

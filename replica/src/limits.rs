@@ -42,6 +42,9 @@ pub struct Limits {
     /// A room's quota on a hub: its cells, and what it remembers of writers, of saves that are not
     /// in the log, and of idempotency keys. Default: 2 GiB.
     pub room_bytes: usize,
+    /// About how much memory a hub spends on the cells of all its rooms. It reads the others from its store as they are
+    /// needed. Only the built-in stores can be read so. Default: 128 MiB.
+    pub cache_bytes: usize,
     /// The largest result of a mutator. Default: 64 KiB.
     pub result_bytes: usize,
     /// How much a hub keeps, for each room, of the latest reasons and results. Older saves are
@@ -100,6 +103,7 @@ impl Default for Limits {
             backlog_bytes: 8 << 20,
             log_bytes: 4 << 20,
             room_bytes: 2 << 30,
+            cache_bytes: 128 << 20,
             result_bytes: 64 << 10,
             detail_bytes: 4 << 20,
             kept_bytes: 8 << 20,

@@ -4,6 +4,7 @@
 
 mod hub;
 mod memory;
+mod paging;
 mod replica;
 mod rows;
 mod shared;
@@ -13,6 +14,7 @@ mod task;
 
 pub use self::hub::{HubCommit, HubRoom};
 pub use self::memory::MemoryStore;
+pub(crate) use self::paging::NoReader;
 pub(crate) use self::replica::{Extent, Renames};
 pub use self::replica::{HeldRoom, ReplicaCommit, ReplicaRoom};
 pub use self::rows::changes::{DeletedRows, PutRow, RowChanges};
@@ -21,12 +23,13 @@ pub use self::task::HubTask;
 #[doc(hidden)]
 pub use self::{
     hub::{Decision, Edition, KeyedVerdict, LogSegment, Term, WriterMark},
+    paging::{CellReader, Found, Loading, Seek},
     replica::{AcceptedRecord, RoomHead},
     shared::{Findings, Meeting, News, Refresh, SharedTask, Survey},
 };
 pub use crate::storage_error::StorageError;
 #[doc(hidden)]
 pub use crate::{
-    cell::{CellMap, CellWrite},
+    cell::{CellMap, CellWrite, KeyRange},
     queued::{QueuedRun, QueuedSave, Stretch},
 };

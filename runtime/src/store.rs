@@ -6,6 +6,7 @@
 
 mod blobs;
 mod files;
+pub(crate) mod paged;
 #[cfg(feature = "postgres")]
 mod postgres;
 pub(crate) mod shared;
@@ -25,6 +26,7 @@ use syncline_wire::{Epoch, RoomName};
 
 pub use self::blobs::BlobStore;
 pub use self::files::{FileBlobs, blob_of};
+use self::paged::PagedStore;
 #[cfg(feature = "postgres")]
 pub use self::postgres::Postgres;
 use self::shared::SharedStore;
@@ -79,6 +81,12 @@ pub trait HubStore: Send + Sync + 'static {
 
     /// Stores that.
     async fn set_hold(&self, reason: Option<String>) -> Result<(), StorageError>;
+
+    /// Set if it can read some of a room's cells.
+    #[doc(hidden)]
+    fn paged(&self) -> Option<&dyn PagedStore> {
+        None
+    }
 
     /// Set if other hubs may be writing it too.
     #[doc(hidden)]

@@ -8,6 +8,7 @@ use syncline_replica::{Authority, BlobResult, BlobTask, HubWork, Job, LinkId, Ti
 use syncline_wire::RoomName;
 
 use super::agenda::Event;
+use super::paging::Reader;
 use super::plan::Plan;
 use super::referee::{Broken, delta_of};
 use super::sharing::Reading;
@@ -165,7 +166,14 @@ impl Simulation {
 
     fn run_job(&mut self, hub: usize, job: Job) -> Result<(), Broken> {
         let room = job.room().cloned();
-        match self.hubs[hub].authority.finished(job.run()) {
+        let mut reader = Reader::new(&self.store.rooms, self.random.get_seed());
+        reader.edition =
+            room.as_ref().filter(|_| self.is_shared()).map(|it| self.store.edition(it));
+        if self.agenda.now() < self.plan.storm {
+            reader.failures = self.plan.rates.disk_failure / 4;
+        }
+        let result = reader.run(job, &mut self.referee.tally);
+        match self.hubs[hub].authority.finished(result) {
             Some(work) => return self.add_work(hub, work),
             None => room.iter().for_each(|room| self.unlock(hub, room)),
         }

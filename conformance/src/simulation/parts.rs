@@ -10,15 +10,15 @@ use bytes::Bytes;
 use fastrand::Rng;
 use syncline_replica::store::{HubTask, MemoryStore};
 use syncline_replica::{
-    Access, Authority, Credential, EditError, Limits, LinkId, Prefixes, Principal, Replica,
-    ReplicaConfig, Ticket, Timing, Transmit,
+    Access, Authority, Credential, EditError, HubWork, Limits, LinkId, Prefixes, Principal,
+    Replica, ReplicaConfig, Ticket, Timing, Transmit,
 };
 use syncline_wire::native::Envelope;
 use syncline_wire::{Codec, Handshake, RoomName, feature};
 
 use self::checks::{Cells, States};
 use super::referee::Broken;
-use super::{Plant, Tally};
+use super::{Plant, Tally, paging};
 
 const FOLDERS: [&str; 3] = ["a/", "b/", "c/"];
 
@@ -75,6 +75,7 @@ impl PartsSimulation {
         if random.bool() {
             limits.batch_bytes = random.usize(1..600);
         }
+        paging::limit_cache(&mut limits, seed);
         let (store, backup, states, devices, tally, elapsed) = Default::default();
         Self {
             trouble: [0, 20, 80][random.usize(..3)],
@@ -255,22 +256,31 @@ impl PartsSimulation {
             }
         }
         while (is_calm || self.random.bool()) && self.hub.has_storage_work() {
-            for task in self.hub.poll_storage(self.now(), self.wall()) {
-                match task {
-                    HubTask::Load(room) => self.hub.loaded(&room, self.store.load_hub(&room)),
-                    HubTask::Commit(commit) => {
-                        self.store.commit_hub(&commit);
-                        self.states.insert(
-                            checks::name_of(commit.cursor),
-                            Cells::of(&self.store, &self.room),
-                        );
-                        self.hub.committed(&commit.room, Ok(()));
-                    }
-                    _ => self.hub.listed(self.store.hub_rooms()),
-                }
+            for work in self.hub.poll_work(self.now(), self.wall()) {
+                self.work(work);
             }
         }
         Ok(())
+    }
+
+    fn work(&mut self, work: HubWork) {
+        match work {
+            HubWork::Run(job) => {
+                let result = paging::Reader::new(&self.store, 0).run(job, &mut self.tally);
+                self.hub.finished(result).into_iter().for_each(|next| self.work(next));
+            }
+            HubWork::Store(HubTask::Load(room)) => {
+                let loading = paging::loading(&room, &self.limits);
+                self.hub.loaded(&room, self.store.load_part(&room, loading))
+            }
+            HubWork::Store(HubTask::Commit(commit)) => {
+                self.store.commit_hub(&commit);
+                let cells = Cells::of(&self.store, &self.room);
+                self.states.insert(checks::name_of(commit.cursor), cells);
+                self.hub.committed(&commit.room, Ok(()));
+            }
+            HubWork::Store(_) => self.hub.listed(self.store.hub_rooms()),
+        }
     }
 
     fn run_link(&mut self, device: usize, is_calm: bool) -> Result<(), Broken> {

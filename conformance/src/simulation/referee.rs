@@ -13,6 +13,7 @@ use syncline_wire::native::{
 
 use super::model::{History, State, tokens};
 use super::network::epochs_told;
+use super::paging;
 use super::workload::{Manner, Work, WorkId, number};
 use super::{Simulation, Tally};
 
@@ -299,6 +300,7 @@ impl Simulation {
             RoomFrame::Delta(_) | RoomFrame::DeltaRuns(..) => self.check_reader(link, room)?,
             RoomFrame::SnapshotPage(page) => {
                 self.check_reader(link, room)?;
+                self.referee.tally.windows += u64::from(paging::moves_on(page));
                 self.referee.tally.resumed_snapshots += u64::from(page.continues && page.last)
             }
             RoomFrame::Unavailable(why) => {

@@ -11,7 +11,7 @@ use super::blobs::Blobs;
 use super::model::History;
 use super::presence::Present;
 use super::referee::{Broken, Promise};
-use super::{Plant, Simulation};
+use super::{Plant, Simulation, paging};
 
 #[derive(Default)]
 pub(super) struct Store {
@@ -45,9 +45,10 @@ impl Store {
 
 impl Simulation {
     pub(super) fn load_room(&mut self, hub: usize, room: &RoomName) -> Result<(), Broken> {
+        let loading = paging::loading(room, &self.plan.limits);
         let mut result = match (self.write_luck().1, self.plant) {
             (Err(_), Some(Plant::FailedLoadIsEmpty)) => Ok(HubRoom::default()),
-            (luck, _) => luck.and_then(|()| self.store.rooms.load_hub(room)),
+            (luck, _) => luck.and_then(|()| self.store.rooms.load_part(room, loading)),
         };
         result.iter_mut().for_each(|stored| stored.edition = self.store.edition(room));
         self.agenda.note(format_args!("hub{hub} loads {room}: {:?}", result.as_ref().map(drop)));

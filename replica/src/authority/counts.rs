@@ -10,6 +10,8 @@ pub struct Counts {
     pub links: u64,
     /// The rooms in memory.
     pub rooms: u64,
+    /// About how much memory their cells take, of those that can be read from the store again.
+    pub cached_bytes: u64,
     /// The bytes of saves that wait for their answers.
     pub waiting_bytes: u64,
     /// The saves answered as accepted.

@@ -1,24 +1,25 @@
 //! Whether a save fits a room's cells, and the cells after it.
 
+mod decoded;
 mod index;
+mod namers;
 mod objection;
 
-use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use syncline_crdt::{ApplyError, PeerId};
 use syncline_wire::native::{
-    Cell, Change, Condition, Content, CrdtKind, Cursor, KindSet, Op, Prefixes, ReasonCode, Save,
-    WriterId,
+    Cell, Change, Condition, Content, CrdtKind, KindSet, Op, Prefixes, ReasonCode, Save, WriterId,
 };
 use syncline_wire::{Epoch, Key};
 
+pub(crate) use self::decoded::Decoded;
 pub(crate) use self::index::{Index, Indexes, Print};
+use self::namers::Namers;
 pub(crate) use self::objection::{Objection, returned};
 use crate::Limits;
-use crate::cell::{CellKind, Confirmed, CrdtError, Held, Live, LiveDelta};
+use crate::cell::{CellKind, CellSource, Confirmed, CrdtError, Held, Live, LiveDelta};
 use crate::limits::OVERHEAD_BYTES;
-use crate::link::writer_of;
 use crate::store::{CellWrite, StorageError};
 
 #[derive(Debug)]
@@ -26,16 +27,9 @@ pub(crate) struct Judge {
     pub(crate) confirmed: Confirmed,
     pub(crate) decoded: Decoded,
     pub(crate) indexes: Indexes,
+    pub(crate) namers: Namers,
     /// What the author of the save at hand may read.
     pub(crate) readable: Prefixes,
-}
-
-/// The CRDT cells that have been edited, or read by a hook, since the room was loaded.
-#[derive(Debug, Default)]
-pub(crate) struct Decoded {
-    cells: HashMap<Key, Live>,
-    /// The author of what mutators do.
-    peer: Option<PeerId>,
 }
 
 /// A change that is known to apply.
@@ -47,51 +41,43 @@ pub(crate) enum Checked {
     Made(Live),
 }
 
-impl Decoded {
-    /// Each loading of a room has an author of its own, above every writer id, so that a restored
-    /// hub uses no operation id again.
-    pub(crate) fn choose_peer(&mut self, head: Cursor, wall_micros: u64) {
-        self.peer.get_or_insert_with(|| {
-            let hash = blake3::Hasher::new()
-                .update(&head.digest.0)
-                .update(&wall_micros.to_le_bytes())
-                .finalize();
-            PeerId::new(Live::READER.get() | writer_of(hash).get())
-        });
-    }
-
-    pub(crate) fn peer(&self) -> PeerId {
-        self.peer.unwrap_or(Live::READER)
-    }
-
-    pub(crate) fn get(&mut self, key: &Key, cells: &Confirmed) -> Result<&mut Live, StorageError> {
-        let peer = self.peer();
-        Ok(match self.cells.entry(key.clone()) {
-            Entry::Occupied(decoded) => decoded.into_mut(),
-            Entry::Vacant(vacant) => vacant.insert(decode(key, cells, peer)?),
-        })
-    }
-
-    pub(crate) fn take(&mut self, key: &Key, cells: &Confirmed) -> Result<Live, StorageError> {
-        self.cells.remove(key).map_or_else(|| decode(key, cells, self.peer()), Ok)
-    }
-}
-
-fn decode(key: &Key, cells: &Confirmed, peer: PeerId) -> Result<Live, StorageError> {
-    match cells.get(key.as_str()).map(Held::content).as_deref() {
-        Some(Content::Crdt { kind, state, deltas }) => Live::restore(*kind, peer, state, deltas),
-        _ => Err(CrdtError::WrongKind),
-    }
-    .map_err(|error| StorageError::damaged_cell(key, error))
-}
-
 impl Judge {
     pub(crate) fn new(confirmed: Confirmed) -> Self {
         Self {
             confirmed,
             decoded: Decoded::default(),
             indexes: Indexes::default(),
+            namers: Namers::default(),
             readable: Prefixes::ALL,
+        }
+    }
+
+    /// Has the cells that saves name be loaded, until a hook runs.
+    pub(crate) fn load<'s>(
+        &mut self,
+        saves: impl IntoIterator<Item = &'s Save>,
+        source: &CellSource<'_>,
+    ) -> Result<(), StorageError> {
+        let keys = |save: &'s Save| {
+            let changed = save.changes.iter().map(|change| &change.key);
+            changed.chain(save.conditions.iter().map(Condition::key)).map(Key::as_str)
+        };
+        self.confirmed.load(saves.into_iter().flat_map(keys), source)
+    }
+
+    /// About how much memory its cells take.
+    pub(crate) fn loaded_bytes(&self) -> usize {
+        self.confirmed.loaded_bytes() + self.decoded.bytes()
+    }
+
+    /// Brings that down to this. Everything decided must be on disk.
+    pub(crate) fn unload(&mut self, kept_bytes: usize) {
+        let share = kept_bytes as f64 / self.loaded_bytes().max(1) as f64;
+        self.confirmed.unload((self.confirmed.loaded_bytes() as f64 * share) as usize);
+        let cells = self.confirmed.cells();
+        self.decoded.retain(|key| cells.is_loaded(key.as_str()));
+        if self.loaded_bytes() > kept_bytes.saturating_add(kept_bytes / 8) {
+            self.decoded.retain(|_| false);
         }
     }
 
@@ -194,17 +180,25 @@ impl Judge {
         for (change, checked) in changes.iter().zip(checked) {
             let key = &change.key;
             match checked {
-                Checked::Replacement => _ = self.decoded.cells.remove(key),
-                Checked::Made(live) => _ = self.decoded.cells.insert(key.clone(), live),
+                Checked::Replacement => _ = self.decoded.remove(key),
+                Checked::Made(live) => {
+                    let size = self.confirmed.get(key.as_str()).map_or(0, |held| held.size);
+                    self.decoded.insert(key, live, size)
+                }
                 Checked::Edit(delta) => {
                     let applied = self.decoded.get(key, &self.confirmed)?.apply(&delta);
                     applied.map_err(|error| StorageError::damaged_cell(key, error))?
                 }
             }
-            self.indexes.touch(key);
+            self.touch(key);
             self.confirmed.apply(change, epoch);
         }
         Ok(())
+    }
+
+    fn touch(&mut self, key: &Key) {
+        self.indexes.touch(key);
+        self.namers.touch(key);
     }
 
     /// Takes on a write that another hub has stored.
@@ -212,19 +206,17 @@ impl Judge {
         match &write {
             CellWrite::Append { part: Cell { key, content, .. }, .. } => {
                 if let (Some(live), Content::Crdt { deltas, .. }) =
-                    (self.decoded.cells.get_mut(key), content)
+                    (self.decoded.peek(key), content)
                 {
                     let applied = deltas.iter().try_for_each(|delta| live.apply_encoded(delta));
                     applied.map_err(|error| StorageError::damaged_cell(key, error))?;
                 }
             }
-            CellWrite::Replace(cell) | CellWrite::Put(cell) => {
-                _ = self.decoded.cells.remove(&cell.key)
-            }
-            CellWrite::Remove(key) => _ = self.decoded.cells.remove(key),
+            CellWrite::Replace(cell) | CellWrite::Put(cell) => _ = self.decoded.remove(&cell.key),
+            CellWrite::Remove(key) => _ = self.decoded.remove(key),
             CellWrite::Fill(_) => {}
         }
-        write.key().into_iter().for_each(|key| self.indexes.touch(key));
+        write.key().into_iter().for_each(|key| self.touch(key));
         self.confirmed.follow(write);
         Ok(())
     }

@@ -8,6 +8,7 @@ mod keyed;
 mod log;
 mod marks;
 mod moves;
+mod placing;
 mod proposals;
 mod published;
 mod reach;
@@ -15,11 +16,10 @@ mod reading;
 mod segment;
 mod snapshot;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use syncline_wire::native::{Bookmark, Cursor, KindSet, Obstacle, Prefixes, SaveId};
-use syncline_wire::{Epoch, Key, RoomName};
+use syncline_wire::RoomName;
+use syncline_wire::native::{Cursor, Obstacle, Prefixes, Save};
 
 pub use self::admissions::close_admissions;
 pub(crate) use self::cut::Cut;
@@ -27,16 +27,17 @@ pub(crate) use self::decide::{Answer, Batch, FORBIDDEN, Stop, Submission};
 use self::keyed::Keyed;
 use self::log::{Log, Position};
 use self::marks::Marks;
+pub(crate) use self::placing::{Placement, Start, Wish};
 pub use self::proposals::Proposal;
 pub(crate) use self::published::{LogExcerpt, Published};
 pub use self::reading::{CellPage, CellRange, Image, Reading, SaveRange};
 pub(crate) use self::segment::Segment;
-pub(crate) use self::snapshot::Snapshot;
+pub(crate) use self::snapshot::{Had, Snapshot};
 use super::blob_task::BlobTask;
 use super::judge::Judge;
-use crate::cell::{CellMap, Confirmed, attachments};
+use crate::cell::{CellMap, CellSource, Confirmed};
 use crate::limits::OVERHEAD_BYTES;
-use crate::store::{Edition, HubCommit, HubRoom, News, StorageError};
+use crate::store::{Edition, HubCommit, HubRoom, Loading, News, StorageError};
 
 #[derive(Debug)]
 pub(crate) struct Room {
@@ -46,51 +47,10 @@ pub(crate) struct Room {
     keyed: Keyed,
     /// What the store has, once any commit under way is done.
     pub(crate) edition: Edition,
-}
-
-/// What a subscriber has. The default is nothing.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Start {
-    pub(crate) cursor: Cursor,
-    pub(crate) rewind: bool,
-    pub(crate) bookmark: Option<Bookmark>,
-    /// The saves that it wants snapshots to account for.
-    pub(crate) unanswered: Vec<SaveId>,
-    pub(crate) kinds: KindSet,
-    /// What it wants in place of a feed.
-    pub(crate) reading: Option<Reading>,
-    /// `None` if it follows the whole room.
-    pub(crate) cut: Option<Arc<Cut>>,
-    /// The cells that it has as of its cursor, if it lacks some that it follows.
-    pub(crate) held: Option<Prefixes>,
-    /// Whether it is wrong about what it may read.
-    pub(crate) is_mistaken: bool,
-}
-
-impl Start {
-    pub(crate) fn reads_log(&self) -> bool {
-        self.bookmark.is_some() || self.held.is_some()
-    }
-}
-
-/// How a subscriber goes on.
-#[derive(Debug)]
-pub(crate) enum Placement {
-    /// With the log after this epoch.
-    Log(Epoch),
-    Snapshot {
-        snapshot: Box<Snapshot>,
-        /// Whether it has asked for the snapshot, though the room has all of its history.
-        is_refill: bool,
-    },
-    /// It has history that this room lacks.
-    Forked,
-    /// It is to be told what it may read.
-    Mistaken {
-        /// Whether the room has all of its history.
-        is_vouched: bool,
-    },
-    Image(Box<Image>),
+    /// Whether its store can be asked for any of its cells.
+    is_paged: bool,
+    /// The snapshots that need all their cells at once share it. Unloading those would free nothing.
+    pin: Arc<()>,
 }
 
 /// Where [`News`] has left a room.
@@ -105,10 +65,14 @@ pub(crate) enum Standing {
 impl Room {
     pub(crate) fn from_stored(name: &RoomName, stored: HubRoom) -> Result<Self, StorageError> {
         let log = Log::from_stored(name.clone(), stored.horizon, stored.log, stored.terms)?;
+        let mut confirmed = Confirmed::from_stored(stored.cells);
+        confirmed.set_bytes(stored.unloaded_bytes);
         Ok(Self {
+            is_paged: matches!(stored.loading, Loading::Paged(_)),
+            pin: Arc::default(),
             edition: Edition { cursor: log.head(), ..stored.edition },
             log,
-            judge: Judge::new(Confirmed::from_stored(stored.cells)),
+            judge: Judge::new(confirmed),
             marks: Marks::from_stored(stored.marks, stored.decisions),
             keyed: Keyed::from_stored(stored.keyed),
         })
@@ -121,12 +85,14 @@ impl Room {
     ) -> Result<Standing, StorageError> {
         let before = self.edition;
         for commit in commits {
-            if commit.base != self.edition {
+            // Without the size of the cells, all are needed to count it.
+            if commit.base != self.edition || commit.cell_bytes.is_none() && !self.is_whole() {
                 return Ok(Standing::Lost);
             }
             self.edition = commit.edition();
             self.log.follow(commit.horizon, commit.log, commit.terms)?;
             commit.cells.into_iter().try_for_each(|write| self.judge.follow(write))?;
+            self.judge.confirmed.set_bytes(commit.cell_bytes.unwrap_or(0));
             self.marks.follow(commit.marks, commit.decisions, commit.forgotten);
             self.keyed.follow(commit.forgotten_keys, commit.keyed);
         }
@@ -147,54 +113,34 @@ impl Room {
         self.log.bytes()
     }
 
-    pub(crate) fn cells(&self) -> &CellMap {
-        self.judge.confirmed.cells()
+    pub(crate) fn is_whole(&self) -> bool {
+        self.cells().is_whole()
     }
 
-    /// Everything decided must be on disk.
-    pub(crate) fn place(&self, start: Start) -> Placement {
-        if let Some(reading) = &start.reading {
-            return Placement::Image(Box::new(self.image(reading)));
+    /// About how much memory [`unload`](Self::unload) could free.
+    pub(crate) fn cached_bytes(&self) -> usize {
+        let is_free = self.is_paged && Arc::strong_count(&self.pin) == 1;
+        if is_free { self.judge.loaded_bytes() } else { 0 }
+    }
+
+    /// Keeps about this much of its cells. Everything decided must be on disk.
+    pub(crate) fn unload(&mut self, kept_bytes: usize) {
+        if self.cached_bytes() > kept_bytes {
+            self.judge.unload(kept_bytes);
         }
-        let (head, position) = (self.log.head(), self.log.locate(start.cursor));
-        let is_new = start.cursor == Cursor::default() && head.epoch > Epoch::ZERO;
-        let is_vouched = !matches!(position, Position::InAnotherHistory);
-        match position {
-            _ if start.is_mistaken => return Placement::Mistaken { is_vouched },
-            _ if is_new || start.rewind => {}
-            Position::InLog if start.held.is_none() => return Placement::Log(start.cursor.epoch),
-            Position::InAnotherHistory => return Placement::Forked,
-            Position::InLog | Position::BeforeHorizon => {}
-        }
-        let mark = |first: &SaveId| {
-            let mut mark = self.marks.mark_from(*first);
-            if start
-                .cut
-                .as_ref()
-                .is_some_and(|cut| !cut.sees_results(first.writer, self.marks.authors()))
-            {
-                mark.results.clear();
-            }
-            mark
-        };
-        let keys = start.cut.as_ref().map_or(Prefixes::ALL, |cut| cut.keys.clone());
-        let marks = start.unanswered.iter().map(mark).collect();
-        let mut snapshot =
-            Snapshot::new(head, self.cells().clone(), (start.kinds, keys.clone()), marks);
-        if let Some(bookmark) = start.bookmark {
-            let is_had = |key: &Key| *key <= bookmark.through && keys.covers(key.as_str());
-            if let Some(outdated) = self.changed_since(bookmark.cursor, is_had) {
-                snapshot = snapshot.continuing(bookmark, outdated);
-            }
-        } else if let Some(held) = start.held.filter(|_| !start.rewind)
-            && let Some(outdated) =
-                self.changed_since(start.cursor, |key| held.covers(key.as_str()))
-        {
-            snapshot = snapshot.adding_to(held, outdated);
-        }
-        // Only a replica with newer kinds can have missed cells.
-        let is_refill = start.rewind && start.kinds != KindSet::default() && is_vouched;
-        Placement::Snapshot { snapshot: Box::new(snapshot), is_refill }
+    }
+
+    /// Loads in one go the cells that many saves name.
+    pub(crate) fn prepare<'s>(
+        &mut self,
+        saves: impl Iterator<Item = &'s Save>,
+        source: &CellSource<'_>,
+    ) -> Result<(), StorageError> {
+        self.judge.load(saves, source)
+    }
+
+    pub(crate) fn cells(&self) -> &CellMap {
+        self.judge.confirmed.cells()
     }
 
     /// Tells a former reader whether the hub has all that it had.
@@ -207,30 +153,15 @@ impl Room {
     }
 
     /// Lets a reader of these cells read a blob, if one of them names it.
-    pub(crate) fn clear_blob(&self, mut task: Box<BlobTask>, keys: Prefixes) -> Answer {
-        if self
-            .cells()
-            .within(&keys)
-            .any(|held| attachments::named_by(&held.shared()).contains(&task.blob))
-        {
+    pub(crate) fn clear_blob(
+        &mut self,
+        (mut task, keys): (Box<BlobTask>, Prefixes),
+        source: &CellSource<'_>,
+    ) -> Result<Answer, StorageError> {
+        if self.judge.namers.is_named(task.blob, &keys, &mut self.judge.confirmed, source)? {
             task.needs = keys;
         }
-        Answer { blob_task: Some(task), ..Answer::default() }
-    }
-
-    /// Those of some keys that have changed after a cursor, if the log can tell.
-    fn changed_since(
-        &self,
-        cursor: Cursor,
-        is_wanted: impl Fn(&Key) -> bool,
-    ) -> Option<BTreeSet<Key>> {
-        let Position::InLog = self.log.locate(cursor) else { return None };
-        let mut keys = BTreeSet::new();
-        for segment in self.log.segments().after(cursor.epoch) {
-            let changes = segment.delta().ok()?.saves.into_iter().flat_map(|save| save.changes);
-            keys.extend(changes.map(|change| change.key).filter(&is_wanted));
-        }
-        Some(keys)
+        Ok(Answer { blob_task: Some(task), ..Answer::default() })
     }
 
     /// What the decisions since the last commit changed, if anything.
@@ -251,6 +182,7 @@ impl Room {
             cursor: self.log.head(),
             log,
             cells: self.judge.confirmed.take_writes()?,
+            cell_bytes: Some(self.judge.confirmed.bytes()),
             marks: Vec::new(),
             decisions: Vec::new(),
             forgotten: Vec::new(),

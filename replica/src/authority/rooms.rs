@@ -3,6 +3,7 @@
 mod audience;
 mod inbox;
 mod job;
+mod memory;
 mod presence;
 mod slot;
 mod subscribers;
@@ -16,8 +17,8 @@ use web_time::Instant;
 
 pub(crate) use self::inbox::Request;
 pub(crate) use self::job::Conditions;
-use self::job::Task;
 pub use self::job::{HubWork, Job, JobResult};
+use self::job::{Made, Task};
 pub(crate) use self::presence::RoomPresence;
 pub(crate) use self::slot::{Checks, Progress, Slot};
 use super::access::LinkId;
@@ -31,11 +32,18 @@ pub(crate) struct Rooms {
     due: BTreeSet<RoomName>,
     /// The jobs that free the rooms that have been dropped.
     freeing: Vec<Job>,
+    /// The sum of their shares of memory, and how many jobs have used any.
+    cached_bytes: usize,
+    uses: u64,
 }
 
 impl Rooms {
     pub(crate) fn len(&self) -> usize {
         self.slots.len()
+    }
+
+    pub(crate) fn cached_bytes(&self) -> usize {
+        self.cached_bytes
     }
 
     pub(crate) fn get(&self, name: &RoomName) -> Option<&Slot> {
@@ -56,7 +64,12 @@ impl Rooms {
         change: impl FnOnce(&mut Slot) -> T,
     ) -> Option<T> {
         let slot = self.slots.get_mut(name)?;
+        self.cached_bytes -= slot.memory.bytes;
         let result = change(slot);
+        if slot.discarded.is_some() {
+            slot.memory = Default::default();
+        }
+        self.cached_bytes += slot.memory.bytes;
         if slot.is_due() && !self.due.contains(name) {
             self.due.insert(name.clone());
         }
@@ -102,8 +115,18 @@ impl Rooms {
         links: &mut Links,
         checks: Checks<'_>,
     ) -> Progress {
-        let finish = |slot: &mut Slot| slot.finished(&name, made, links, checks);
-        self.update(&name, finish).unwrap_or(Progress::None)
+        // What a room cannot unload must not have it try again at once.
+        let is_use = !matches!(made, Ok(Made::Unloaded(_) | Made::Nothing));
+        self.uses += 1;
+        let used = is_use.then_some(self.uses);
+        let progress = self.update(&name, |slot| {
+            slot.memory.used = used.unwrap_or(slot.memory.used);
+            slot.finished(&name, made, links, checks)
+        });
+        if is_use {
+            self.keep_within(checks.limits.cache_bytes);
+        }
+        progress.unwrap_or(Progress::None)
     }
 
     /// Drops the rooms that have been unused for this long.
@@ -111,6 +134,7 @@ impl Rooms {
         self.slots.retain(|name, slot| {
             let stays =
                 *name == *ADMISSIONS_ROOM || slot.idle_time(now).is_none_or(|idle| idle < limit);
+            self.cached_bytes -= if stays { 0 } else { slot.memory.bytes };
             if !stays && let Some(room) = slot.take_room() {
                 self.freeing.push(Job { name: name.clone(), task: Task::Free(room) });
             }

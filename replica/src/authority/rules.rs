@@ -34,6 +34,7 @@ pub use self::unique::Unique;
 use super::access::{Access, Who};
 use super::judge::{Checked, Judge, Objection, returned};
 use crate::Transaction;
+use crate::cell::CellSource;
 
 type Grantor = dyn Fn(Access) -> Result<Access, Denial> + Send + Sync;
 type Validator = dyn Fn(&Review<'_>) -> Result<(), Denial> + Send + Sync;
@@ -221,7 +222,7 @@ impl Rules {
     /// Holds a save that fits its room against the charts, the validators and the unique fields.
     pub(crate) fn review(
         &self,
-        judge: &mut Judge,
+        (judge, source): (&mut Judge, &CellSource<'_>),
         save: &Save,
         checked: &[Checked],
         context: Context<'_>,
@@ -230,7 +231,7 @@ impl Rules {
         if !self.reviews() {
             return Ok(());
         }
-        let review = Review::new(Cells::new(judge), save, checked, context);
+        let review = Review::new(Cells::new(judge, source), save, checked, context);
         let verdict = guard(format_args!("a validator"), context, || {
             self.charts.iter().try_for_each(|rule| rule.check(&review))?;
             self.validators.iter().try_for_each(|validator| validator(&review))
@@ -245,6 +246,7 @@ impl Rules {
         };
         review.finish()?;
         judge.indexes = indexes;
+        judge.load([save], source)?;
         verdict
     }
 }

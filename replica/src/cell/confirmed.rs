@@ -4,6 +4,8 @@
 //! as much as the change. Once the deltas outweigh the checkpoint they are folded into a new one,
 //! which costs as much as the cell, but rarely enough to follow the changes too.
 
+mod cache;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -11,9 +13,11 @@ use bytes::Bytes;
 use syncline_wire::native::{Blob, Cell, Change, Content, CrdtKind, Op, Value};
 use syncline_wire::{Epoch, Key};
 
+use self::cache::Cache;
+pub(crate) use self::cache::{CellSource, Enough};
 use super::held::content_size;
 use super::kind::CrdtError;
-use crate::cell::{CellMap, Held, Live, footprint};
+use crate::cell::{CellMap, Held, KeyRange, Live, footprint};
 use crate::storage_error::StorageError;
 
 /// Below this many bytes of deltas, folding saves less than it costs.
@@ -68,8 +72,10 @@ pub(crate) struct Confirmed {
     unstored: BTreeMap<Key, Unstored>,
     /// Whether the store has none of them, so that they need no listing.
     is_all_unstored: bool,
+    cache: Cache,
 }
 
+/// Of the cells that are loaded.
 #[derive(Debug, Default)]
 struct Totals {
     /// The sum of the cells' [footprints](footprint).
@@ -82,6 +88,10 @@ impl Totals {
     fn add(&mut self, bytes: usize, blob: Option<Blob>) {
         self.bytes += bytes;
         blob.into_iter().for_each(|blob| *self.blobs.entry(blob).or_default() += 1);
+    }
+
+    fn count(&mut self, held: Held<'_>) {
+        self.add(held.footprint(), held.whole().and_then(|cell| cell.blob()));
     }
 
     /// Returns whether it was a CRDT.
@@ -116,16 +126,15 @@ impl Confirmed {
     /// Cells as the store has them.
     pub(crate) fn from_stored(cells: CellMap) -> Self {
         let mut totals = Totals::default();
-        for held in cells.iter() {
-            totals.add(held.footprint(), held.whole().and_then(|cell| cell.blob()));
-        }
+        cells.walk(KeyRange::default()).flatten().for_each(|held| totals.count(held));
         Self { cells, totals, ..Self::default() }
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.totals.bytes
+        self.totals.bytes + self.cache.unloaded_bytes
     }
 
+    /// Those that are the values of loaded cells.
     pub(crate) fn blobs(&self) -> &BTreeMap<Blob, usize> {
         &self.totals.blobs
     }
@@ -201,6 +210,7 @@ impl Confirmed {
     /// Takes on a write that the store has already. Nothing else may be unstored.
     pub(crate) fn follow(&mut self, write: CellWrite) {
         match write {
+            _ if write.key().is_some_and(|key| !self.cells.is_loaded(key.as_str())) => {}
             CellWrite::Replace(cell) | CellWrite::Put(cell) => self.set(Arc::unwrap_or_clone(cell)),
             CellWrite::Remove(key) => self.remove(&key),
             CellWrite::Fill(cells) => *self = Self::from_stored(cells),

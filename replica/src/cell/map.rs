@@ -1,5 +1,6 @@
 //! Cells by key, in pages. Cloning is free, so a snapshot can be read at leisure while the room moves on.
 
+mod gaps;
 mod page;
 
 use std::cmp::Ordering;
@@ -13,26 +14,20 @@ use syncline_wire::Epoch;
 use syncline_wire::native::{Blob, Cell, CrdtKind, Prefixes};
 
 use self::page::Page;
-use super::Held;
+use super::{Held, KeyRange};
 
-/// A room's cells.
+/// A room's cells. Some may be in a store only, and it is a bug to read or change those.
 #[doc(hidden)]
 #[derive(Clone, Debug, Default)]
 pub struct CellMap {
     /// Each under a text that none of its keys is less than, and all keys of earlier pages are.
     pages: OrdMap<Arc<str>, Page>,
+    /// How many of the pages are not loaded.
+    gaps: usize,
 }
 
 /// What a key held, and what it holds.
 pub(crate) type Difference<'a> = (Option<Held<'a>>, Option<Held<'a>>);
-
-/// The first text after all that start with `prefix`, if there is one.
-pub(crate) fn end_of(prefix: &str) -> Option<String> {
-    let mut end = prefix.trim_end_matches(char::MAX).to_owned();
-    let last = end.pop()?;
-    end.extend((last..=char::MAX).nth(1));
-    Some(end)
-}
 
 impl CellMap {
     pub(crate) fn get(&self, key: &str) -> Option<Held<'_>> {
@@ -43,41 +38,26 @@ impl CellMap {
         self.pages.values().flat_map(Page::iter)
     }
 
-    /// The cells from `start` on, in order.
-    pub(crate) fn from<'a>(&'a self, start: &str) -> impl Iterator<Item = Held<'a>> + use<'a> {
-        let (first, skipped) = match self.pages.get_prev(start) {
-            Some((first, page)) => (Bound::Included(&**first), page.count_before(start)),
-            None => (Bound::Unbounded, 0),
-        };
-        let pages = self.pages.range::<_, str>((first, Bound::Unbounded));
-        pages.flat_map(|(_, page)| page.iter()).skip(skipped)
-    }
-
-    /// Those of them whose keys start with `prefix`.
-    pub(crate) fn under<'a, 'p>(
-        &'a self,
-        prefix: &'p str,
-        start: &str,
-    ) -> impl Iterator<Item = Held<'a>> + use<'a, 'p> {
-        self.from(start.max(prefix)).take_while(move |held| held.key.as_str().starts_with(prefix))
+    /// The cells of a range, in order.
+    pub(crate) fn between(&self, range: KeyRange) -> impl DoubleEndedIterator<Item = Held<'_>> {
+        self.walk(range).map(|step| step.expect("the range has been loaded"))
     }
 
     /// The cells under any of some prefixes, in order.
     pub(crate) fn within<'a>(&'a self, keys: &'a Prefixes) -> impl Iterator<Item = Held<'a>> {
-        keys.iter().flat_map(|prefix| self.under(prefix, ""))
+        keys.iter().flat_map(|prefix| self.between(KeyRange::under(prefix)))
     }
 
-    /// The cells before `end`, or else all, from the last to the first.
-    pub(crate) fn before<'a>(
+    /// The pages that have any part of a range.
+    fn pages_in<'a>(
         &'a self,
-        end: Option<&str>,
-    ) -> impl Iterator<Item = Held<'a>> + use<'a> {
-        let pages = self
-            .pages
-            .range::<_, str>((Bound::Unbounded, end.map_or(Bound::Unbounded, Bound::Excluded)));
-        let end = end.map(str::to_owned);
-        let cells = pages.rev().flat_map(|(_, page)| page.iter().rev());
-        cells.skip_while(move |held| end.as_deref().is_some_and(|end| held.key.as_str() >= end))
+        range: &KeyRange,
+    ) -> impl DoubleEndedIterator<Item = (&'a Arc<str>, &'a Page)> + use<'a> {
+        let first = self.pages.get_prev(range.from.as_str()).map(|(first, _)| &**first);
+        let start = Bound::Included(first.unwrap_or(&range.from));
+        let end = range.until.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+        let pages = (!range.is_empty()).then(|| self.pages.range::<_, str>((start, end)));
+        pages.into_iter().flatten()
     }
 
     /// The blobs that are the values of cells.
@@ -102,7 +82,10 @@ impl CellMap {
             page.remove(key, removing);
             if page.is_empty() {
                 let first = Arc::clone(first);
-                self.pages.remove(&first);
+                // Its keys would become those of the page before.
+                if !self.page_before(&first).is_some_and(Page::is_gap) {
+                    self.pages.remove(&first);
+                }
             }
         }
     }
@@ -119,7 +102,7 @@ impl CellMap {
     }
 
     /// How a later map of the same history differs, in which a key's revision says what it holds. It
-    /// costs as much as the pages that differ.
+    /// costs as much as the pages that differ, and takes a cell that is not loaded for absent.
     pub(crate) fn diff<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = Difference<'a>> {
         let (old, new): (Vec<_>, Vec<_>) = (self.pages.diff(&later.pages))
             .map(|difference| match difference {
@@ -128,8 +111,10 @@ impl CellMap {
                 DiffItem::Update { old: (_, old), new: (_, new) } => (Some(old), Some(new)),
             })
             .unzip();
-        let [mut old, mut new] =
-            [old, new].map(|pages| pages.into_iter().flatten().flat_map(Page::iter).peekable());
+        let [mut old, mut new] = [old, new].map(|pages| {
+            let loaded = pages.into_iter().flatten().filter(|page| !page.is_gap());
+            loaded.flat_map(Page::iter).peekable()
+        });
         let pairs = std::iter::from_fn(move || {
             let order = match (old.peek(), new.peek()) {
                 (None, None) => return None,
@@ -175,9 +160,14 @@ mod tests {
             }
             let start = format!("k{}", random.u32(..700));
             let later = model.values().filter(|cell| cell.key.as_str() >= start.as_str());
-            assert!(map.from(&start).map(Held::to_cell).eq(later.cloned()));
+            assert!(
+                map.between(KeyRange::default().starting(&start))
+                    .map(Held::to_cell)
+                    .eq(later.cloned())
+            );
             let earlier = model.values().rev().filter(|cell| cell.key.as_str() < start.as_str());
-            assert!(map.before(Some(&start)).map(Held::to_cell).eq(earlier.cloned()));
+            let before = map.between(KeyRange::default().before(Some(&start))).rev();
+            assert!(before.map(Held::to_cell).eq(earlier.cloned()));
             assert!(old_map.iter().map(Held::to_cell).eq(old_model.values().cloned()));
 
             let mut patched = old_model;

@@ -1,11 +1,14 @@
 //! A hub's storage.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use syncline_wire::native::{Blob, Cursor, Digest, Once, SaveId, Span, Verdict, WriterId};
 use syncline_wire::{Epoch, IdempotencyKey, RoomName};
 
-use crate::cell::{CellMap, CellWrite, Visible, attachments};
+use super::Loading;
+use crate::cell::{CellMap, CellWrite, Held, Visible, attachments};
 use crate::{CellValue, Principal};
 
 /// Names one state of a stored room.
@@ -41,6 +44,10 @@ pub struct HubRoom {
     /// The cells at the end of the log.
     #[doc(hidden)]
     pub cells: CellMap,
+    /// What has been read of them. Of the rest, it has the size or the blobs that they name.
+    pub(crate) loading: Loading,
+    pub(crate) unloaded_bytes: usize,
+    pub(crate) named: BTreeSet<Blob>,
     /// Every writer's high-water mark.
     #[doc(hidden)]
     pub marks: Vec<WriterMark>,
@@ -75,6 +82,8 @@ pub struct HubCommit {
     /// Changes to the cells.
     #[doc(hidden)]
     pub cells: Vec<CellWrite>,
+    /// The size of all cells after those, unless a hub of the first release has made it.
+    pub(crate) cell_bytes: Option<usize>,
     /// Marks to set.
     #[doc(hidden)]
     pub marks: Vec<WriterMark>,
@@ -105,6 +114,7 @@ impl HubCommit {
             cursor: log.last().map_or(horizon, |segment| segment.cursor),
             log,
             cells: cells.iter().map(|held| CellWrite::Put(held.shared())).collect(),
+            cell_bytes: Some(cells.iter().map(Held::footprint).sum()),
             marks,
             decisions,
             forgotten: Vec::new(),
@@ -209,6 +219,6 @@ impl HubRoom {
 
     /// The blobs that its cells name, as their values or inside them.
     pub fn blobs(&self) -> impl Iterator<Item = Blob> {
-        attachments::named_in(&self.cells)
+        attachments::named_in(&self.cells).chain(self.named.iter().copied())
     }
 }

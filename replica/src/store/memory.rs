@@ -8,7 +8,8 @@ use syncline_wire::RoomName;
 use super::hub::{HubCommit, HubRoom};
 use super::replica::{HeldRoom, ReplicaCommit, ReplicaRoom};
 use super::rows::changes::{DeletedRows, PutRow, RowChanges};
-use super::rows::{Damage, Decode, Row};
+use super::rows::{Damage, Decode, Row, start_whole};
+use super::{CellReader, Edition, Found, Loading, Seek};
 use crate::storage_error::StorageError;
 use crate::store::rows::hub;
 
@@ -37,12 +38,18 @@ impl MemoryStore {
 
     /// Reads a replica's room.
     pub fn load_replica(&self, room: &RoomName) -> Result<ReplicaRoom, StorageError> {
-        Ok(self.load(room)?)
+        Ok(self.load(room, start_whole)?)
     }
 
     /// Reads a hub's room.
     pub fn load_hub(&self, room: &RoomName) -> Result<HubRoom, StorageError> {
-        Ok(self.load(room)?)
+        Ok(self.load(room, start_whole)?)
+    }
+
+    /// Reads as much of it as is wanted.
+    #[doc(hidden)]
+    pub fn load_part(&self, room: &RoomName, loading: Loading) -> Result<HubRoom, StorageError> {
+        Ok(self.load(room, |head| HubRoom::start(head, loading))?)
     }
 
     /// Writes a replica's commit.
@@ -60,10 +67,14 @@ impl MemoryStore {
         self.0.values().flat_map(|room| room.rows.values()).map(Bytes::len).sum()
     }
 
-    fn load<R: Decode>(&self, name: &RoomName) -> Result<R, Damage> {
-        let Some(stored) = self.0.get(name) else { return Ok(R::default()) };
-        let mut room = R::from_head(&stored.head)?;
-        for (&(kind, _, part), body) in &stored.rows {
+    fn load<R: Decode>(
+        &self,
+        name: &RoomName,
+        start: impl FnOnce(Option<&[u8]>) -> Result<R, Damage>,
+    ) -> Result<R, Damage> {
+        let Some(stored) = self.0.get(name) else { return start(None) };
+        let mut room = start(Some(&stored.head))?;
+        for (&(kind, _, part), body) in stored.rows.range((room.first_kind(), String::new(), 0)..) {
             room.add(Row { kind, part, body: body.clone() })?;
         }
         Ok(room)
@@ -80,5 +91,30 @@ impl MemoryStore {
             put.into_iter()
                 .map(|PutRow { kind, key, part, body }| ((kind, key, part), body.into())),
         );
+    }
+}
+
+impl CellReader for MemoryStore {
+    fn read(
+        &self,
+        room: &RoomName,
+        _: Edition,
+        seeks: Vec<Seek>,
+    ) -> Result<Option<Vec<Found>>, StorageError> {
+        let none = BTreeMap::new();
+        let rows = self.0.get(room).map_or(&none, |room| &room.rows);
+        let row = |((kind, key, part), body): (&(u8, String, u64), &Bytes)| {
+            Ok((key.clone(), Row { kind: *kind, part: *part, body: body.clone() }))
+        };
+        let answer = |seek: Seek| {
+            let start = (Found::KIND, seek.range.from.clone(), 0);
+            let end = seek.range.until.clone().filter(|_| seek.is_backward);
+            let end = end.map_or((Found::KIND + 1, String::new(), 0), |end| (Found::KIND, end, 0));
+            match (rows.range(start..end).map(row), seek.is_backward) {
+                (rows, true) => seek.answer(rows.rev(), StorageError::from),
+                (rows, false) => seek.answer(rows, StorageError::from),
+            }
+        };
+        seeks.into_iter().map(answer).collect::<Result<_, _>>().map(Some)
     }
 }

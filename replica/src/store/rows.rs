@@ -1,7 +1,7 @@
 //! The stored format. A room is a head and a set of rows, each with an address and a body, so a
 //! store needs no more than an ordered table and a transaction.
 
-mod cells;
+pub(super) mod cells;
 pub(super) mod changes;
 pub(super) mod hub;
 mod queue;
@@ -73,6 +73,16 @@ pub(super) trait Encode {
 pub(super) trait Decode: Default {
     fn from_head(head: &[u8]) -> Result<Self, Damage>;
     fn add(&mut self, row: Row) -> Result<(), Damage>;
+
+    /// The lowest kind of row that it takes.
+    fn first_kind(&self) -> u8 {
+        0
+    }
+}
+
+/// A room that takes all its rows, from its head if it has one.
+pub(super) fn start_whole<R: Decode>(head: Option<&[u8]>) -> Result<R, Damage> {
+    head.map_or_else(|| Ok(R::default()), R::from_head)
 }
 
 /// What is wrong with stored bytes.

@@ -8,5 +8,5 @@ mod lock;
 mod replica;
 mod rooms;
 
-pub use self::hub::{SqliteHubAdmin, SqliteHubReader, SqliteHubStore};
+pub use self::hub::{SqliteHubAdmin, SqliteHubReader, SqliteHubStore, SqliteReads};
 pub use self::replica::SqliteReplicaStore;

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use syncline_replica::store::Edition;
+use syncline_replica::store::{Edition, Loading};
 use syncline_replica::{BlobResult, BlobTask, BlobWork};
 
 use super::shared::{Seat, Shared};
-use crate::store::{HubStore, StorageError};
+use crate::store::{HubStore, StorageError, paged};
 
 const COLLECTION_INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -58,7 +58,7 @@ pub(super) async fn collect(shared: &Shared, store: &dyn HubStore) -> Result<usi
         }
         shared.pins.expect(&room);
         // A room that cannot be read keeps its blobs, and stops no other's collection.
-        let Ok(stored) = store.load(room.clone()).await else { continue };
+        let Ok(stored) = paged::load(store, room.clone(), Loading::Blobs).await else { continue };
         let pinned = shared.workers.run(move || stored.blobs().collect::<HashSet<_>>()).await;
         for blob in unused.into_iter().filter(|blob| !pinned.contains(blob)) {
             removed += usize::from(blobs.remove(&room, blob, grace).await?);

@@ -177,10 +177,14 @@ impl HubBuilder {
             files: self.checked_files(&doors)?,
             signaling: self.signaling,
         };
-        let store = match self.store {
+        let store: Arc<dyn HubStore> = match self.store {
             Choice::Folder(folder) => Arc::new(Sqlite::hub(folder).await?),
             Choice::Given(store) => store,
         };
+        if store.paged().is_none() && self.limits.cache_bytes != Limits::default().cache_bytes {
+            let cause = "this store can only read rooms whole, so `cache_bytes` would not hold";
+            return Err(Error::Setting(cause.into()));
+        }
         let mut authority =
             Authority::new(self.limits.clone(), self.timing.clone(), Instant::now())
                 .with_rules(self.rules.clone());
@@ -190,8 +194,7 @@ impl HubBuilder {
             (authority, membership) = (authority.on_shared_store(number), Some((store, number)));
         }
         let settings = (self.limits, self.timing, self.rules);
-        let shared =
-            Arc::new(Shared::new(authority, settings, self.authenticator, web, store.blobs()));
+        let shared = Arc::new(Shared::new(authority, settings, self.authenticator, web, &store));
         let cluster = membership
             .map(|(store, number)| Cluster::new(Arc::clone(&shared), store, number).into());
         let hold = Arc::new(Hold::new(Arc::clone(&shared), Arc::clone(&store)));

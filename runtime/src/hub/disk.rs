@@ -7,14 +7,17 @@ use std::time::{Instant, SystemTime};
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use syncline_replica::store::{HubCommit, HubTask};
+use syncline_replica::store::{HubCommit, HubTask, Loading};
 use syncline_replica::{Authority, HubWork, Job};
 use syncline_wire::RoomName;
 use tokio::task::{JoinError, JoinSet};
 
 use super::cluster::Cluster;
 use super::shared::Shared;
-use crate::store::HubStore;
+use crate::store::{HubStore, paged};
+
+/// A room with no more in its cells is loaded whole, since that takes a few milliseconds.
+const SMALL_ROOM_BYTES: usize = 1 << 20;
 
 pub(super) async fn run(
     shared: Arc<Shared>,
@@ -52,7 +55,7 @@ async fn work(shared: &Arc<Shared>, store: Arc<dyn HubStore>, cluster: Option<&A
             tokio::task::coop::consume_budget().await;
             match (next, cluster) {
                 (HubWork::Run(job), _) if job.is_quick() => work.extend(shared.finish(job.run())),
-                (HubWork::Run(job), _) => jobs.push(shared.workers.run(|| job.run())),
+                (HubWork::Run(job), _) => jobs.push(shared.start_job(job)),
                 (HubWork::Store(HubTask::Commit(commit)), _) => commits.push(commit),
                 (HubWork::Store(HubTask::Load(room)), _) => {
                     tasks.spawn(load(Arc::clone(shared), Arc::clone(&store), room));
@@ -91,7 +94,8 @@ fn pass_on_panic(ended: Result<(), JoinError>) {
 }
 
 async fn load(shared: Arc<Shared>, store: Arc<dyn HubStore>, room: RoomName) {
-    let job = Job::load(room.clone(), store.load(room).await);
+    let loading = Loading::to_serve(&room, SMALL_ROOM_BYTES.min(shared.limits.cache_bytes));
+    let job = Job::load(room.clone(), paged::load(&*store, room, loading).await);
     shared.run_job(job).await;
 }
 

@@ -83,6 +83,7 @@ impl Metrics {
         for (name, help, value) in [
             ("connections", "Open links", counts.links),
             ("rooms", "Rooms in memory", counts.rooms),
+            ("cached_bytes", "Memory that their cells take", counts.cached_bytes),
             ("waiting_bytes", "Saves that wait for their answers", counts.waiting_bytes),
         ] {
             registry.register(name, help, ConstGauge::new(value.cast_signed()));

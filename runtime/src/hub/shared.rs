@@ -21,7 +21,8 @@ use super::origin::Site;
 use super::pins::Pins;
 use super::purpose::{Purpose, Role};
 use super::workers::Workers;
-use crate::store::{BlobStore, StorageError};
+use crate::store::paged::Reader;
+use crate::store::{BlobStore, HubStore, StorageError};
 use crate::{Authenticator, panics};
 
 pub(super) struct Shared {
@@ -34,6 +35,7 @@ pub(super) struct Shared {
     pub(super) web: Web,
     pub(super) consumers: Consumers,
     pub(super) blobs: Option<Arc<dyn BlobStore>>,
+    reader: Reader,
     pub(super) pins: Pins,
     pub(super) workers: Workers,
     pub(super) metrics: Metrics,
@@ -79,7 +81,7 @@ impl Shared {
         (limits, timing, rules): (Limits, Timing, Rules),
         authenticator: Option<Arc<dyn Authenticator>>,
         web: Web,
-        blobs: Option<Arc<dyn BlobStore>>,
+        store: &Arc<dyn HubStore>,
     ) -> Self {
         let [to_disk, to_timer, draining] = Default::default();
         Self {
@@ -90,7 +92,8 @@ impl Shared {
             rules: RwLock::new(rules),
             web,
             consumers: Consumers::default(),
-            blobs,
+            blobs: store.blobs(),
+            reader: Reader::new(store),
             pins: Pins::default(),
             workers: Workers::default(),
             metrics: Metrics::new(),
@@ -141,7 +144,13 @@ impl Shared {
 
     /// Runs a job, on another thread unless it is quick, and [finishes](Self::finish) it.
     pub(super) async fn run_job(&self, job: Job) -> Option<HubWork> {
-        self.finish(self.workers.run_unless(job.is_quick(), || job.run()).await)
+        self.finish(if job.is_quick() { job.run() } else { self.start_job(job).await })
+    }
+
+    /// Runs one that is not, and that may so wait for cells from the store.
+    pub(super) fn start_job(&self, job: Job) -> impl Future<Output = JobResult> + use<> {
+        let reader = self.reader.clone();
+        self.workers.run(move || job.run_with(&reader))
     }
 
     /// Gives the machine a job's result, and returns what the room needs next.

@@ -4,6 +4,7 @@ mod address;
 mod advice;
 mod blobs;
 mod bulletin;
+mod cells;
 mod connection;
 mod dialer;
 mod fence;
@@ -26,7 +27,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use deadpool::managed::Pool;
 use futures_util::future::BoxFuture;
-use syncline_replica::store::{Edition, Meeting};
+use syncline_replica::store::{Edition, Found, Loading, Meeting, Seek};
 use syncline_wire::native::Presence;
 use syncline_wire::{Epoch, RoomName};
 use tokio::sync::Semaphore;
@@ -35,6 +36,7 @@ use self::address::Address;
 use self::dialer::Dialer;
 use self::fence::{Fact, Fences};
 use self::transaction::{Kind, Transaction};
+use super::paged::PagedStore;
 use super::shared::{EachNews, IfLocked, Known, LockedRooms, Notice, SharedStore};
 use super::{BlobStore, HubCommit, HubRoom, HubStore, StorageError};
 
@@ -105,10 +107,7 @@ impl Postgres {
 #[async_trait]
 impl HubStore for Postgres {
     async fn load(&self, room: RoomName) -> Result<HubRoom, StorageError> {
-        let mut transaction = self.begin_bulk(Kind::Snapshot).await?;
-        let stored = rooms::load(&mut transaction, &room).await?;
-        let server = transaction.commit(&[]).await?.server;
-        self.confirm(&server, [Fact::room(&room, stored.edition)]).await.map(|()| stored)
+        self.load_part(room, Loading::Whole).await
     }
 
     /// It fails unless each room is still as it was [loaded](Self::load), or as the commit before left it.
@@ -146,8 +145,31 @@ impl HubStore for Postgres {
         Ok(())
     }
 
+    fn paged(&self) -> Option<&dyn PagedStore> {
+        Some(self)
+    }
+
     fn shared(&self) -> Option<Arc<dyn SharedStore>> {
         Some(Arc::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl PagedStore for Postgres {
+    async fn load_part(&self, room: RoomName, loading: Loading) -> Result<HubRoom, StorageError> {
+        let mut transaction = self.begin_bulk(Kind::Snapshot).await?;
+        let stored = rooms::load(&mut transaction, &room, loading).await?;
+        let server = transaction.commit(&[]).await?.server;
+        self.confirm(&server, [Fact::room(&room, stored.edition)]).await.map(|()| stored)
+    }
+
+    async fn seek(
+        &self,
+        room: RoomName,
+        known: Edition,
+        seeks: Vec<Seek>,
+    ) -> Result<Option<Vec<Found>>, StorageError> {
+        cells::seek(self.begin(Kind::Snapshot).await?, (&room, known), &seeks).await
     }
 }
 

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use syncline_replica::store::sqlite::SqliteHubReader;
+use syncline_replica::store::sqlite::{SqliteHubReader, SqliteReads};
+use syncline_replica::store::{Edition, Found, Loading, Seek};
 use syncline_wire::{Epoch, RoomName};
 use tokio::sync::Semaphore;
 
+use super::paged::PagedStore;
 use super::{
     BlobStore, FileBlobs, HeldRoom, HubCommit, HubRoom, HubStore, ReplicaCommit, ReplicaRoom,
     ReplicaStore, SqliteHubStore, SqliteReplicaStore, StorageError, blocking,
@@ -52,6 +54,23 @@ impl Sqlite<SqliteHubStore> {
         store.0.permits.add_permits(readers.len().max(1));
         *store.0.readers.lock() = readers;
         Ok(store)
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl Fn(SqliteReads<'_>) -> Result<T, StorageError> + Send + 'static,
+    ) -> Result<T, StorageError> {
+        let store = Arc::clone(&self.0);
+        let permit = Arc::clone(&store.permits).acquire_owned().await;
+        blocking(move || {
+            let mut reader = store.readers.lock().pop();
+            let read = reader.as_mut().and_then(|reader| work(reader.reads()).ok());
+            store.readers.lock().extend(reader);
+            drop(permit);
+            // The writer has to meet any damage itself, since it then writes no more.
+            read.map_or_else(|| work(store.writer.lock().reads()), Ok)
+        })
+        .await
     }
 }
 
@@ -97,17 +116,7 @@ impl ReplicaStore for Sqlite<SqliteReplicaStore> {
 #[async_trait]
 impl HubStore for Sqlite<SqliteHubStore> {
     async fn load(&self, room: RoomName) -> Result<HubRoom, StorageError> {
-        let store = Arc::clone(&self.0);
-        let permit = Arc::clone(&store.permits).acquire_owned().await;
-        blocking(move || {
-            let mut reader = store.readers.lock().pop();
-            let read = reader.as_mut().and_then(|reader| reader.load(&room).ok());
-            store.readers.lock().extend(reader);
-            drop(permit);
-            // The writer has to meet any damage itself, since it then writes no more.
-            read.map_or_else(|| store.writer.lock().load(&room), Ok)
-        })
-        .await
+        self.load_part(room, Loading::Whole).await
     }
 
     async fn commit(&self, commits: Vec<HubCommit>) -> Result<(), StorageError> {
@@ -132,5 +141,25 @@ impl HubStore for Sqlite<SqliteHubStore> {
 
     async fn set_hold(&self, reason: Option<String>) -> Result<(), StorageError> {
         self.run(move |store| store.set_hold(reason.as_deref())).await
+    }
+
+    fn paged(&self) -> Option<&dyn PagedStore> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl PagedStore for Sqlite<SqliteHubStore> {
+    async fn load_part(&self, room: RoomName, loading: Loading) -> Result<HubRoom, StorageError> {
+        self.read(move |store| store.load(&room, loading)).await
+    }
+
+    async fn seek(
+        &self,
+        room: RoomName,
+        _: Edition,
+        seeks: Vec<Seek>,
+    ) -> Result<Option<Vec<Found>>, StorageError> {
+        self.read(move |store| store.seek(&room, &seeks)).await.map(Some)
     }
 }

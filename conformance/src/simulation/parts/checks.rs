@@ -9,6 +9,7 @@ use syncline_wire::native::{Cursor, Envelope, RoomFrame};
 use syncline_wire::{Codec, RoomName};
 
 use super::{FOLDERS, OLD, PartsSimulation};
+use crate::simulation::paging;
 use crate::simulation::referee::{Broken, Promise};
 
 /// Every key that there may be, with what the hub's disk has there.
@@ -58,6 +59,8 @@ impl PartsSimulation {
             _ => return Ok(()),
         };
         self.tally.excerpts += u64::from(matches!(sent, RoomFrame::Excerpt(_)));
+        self.tally.windows +=
+            u64::from(matches!(&sent, RoomFrame::SnapshotPage(it) if paging::moves_on(it)));
         self.tally.widenings +=
             u64::from(matches!(&sent, RoomFrame::SnapshotPage(it) if it.continues && it.last));
         // These quote the keys that an author has named, or the prefixes of its rights.

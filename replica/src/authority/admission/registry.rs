@@ -14,7 +14,7 @@ use super::leases::{Holding, Leases};
 use super::operations::is_owner;
 use super::{ADMISSIONS, CLOSED, FENCES, INVITATIONS, LEASES, is_reserved, state_at};
 use crate::authority::access::Caller;
-use crate::cell::{CellMap, Held};
+use crate::cell::{CellMap, Held, KeyRange};
 use crate::limits::micros_since_1970;
 use crate::{Limits, Principal, Timing};
 
@@ -225,9 +225,8 @@ impl Registry {
         show: impl Fn(Held<'_>) -> Option<T>,
     ) -> (Vec<T>, Option<AdmissionId>) {
         let start = format!("{prefix}{}", after.map_or("", AdmissionId::as_str));
-        let rest = self.cells.iter().flat_map(|cells| cells.from(&start));
-        let rest = rest.skip_while(|held| held.key.as_str() == start);
-        let mut rest = rest.take_while(|held| held.key.as_str().starts_with(prefix)).peekable();
+        let range = || KeyRange::under(prefix).after(Some(&start));
+        let mut rest = self.cells.iter().flat_map(|cells| cells.between(range())).peekable();
         let (mut shown, mut bytes, mut last) = (Vec::new(), 0, None);
         while let Some(held) = rest.next_if(|_| bytes <= limits.batch_bytes) {
             (bytes, last) = (bytes + held.size, Some(held.key));

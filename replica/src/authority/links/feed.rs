@@ -11,7 +11,7 @@ use syncline_wire::{Codec, Epoch, PeerId};
 
 use super::encoding::Content;
 use crate::Limits;
-use crate::authority::room::{Cut, Published, Snapshot, Start};
+use crate::authority::room::{Cut, Had, Published, Snapshot, Start};
 use crate::authority::rooms::RoomPresence;
 use crate::limits::OVERHEAD_BYTES;
 
@@ -30,6 +30,7 @@ pub(crate) struct Feed {
     /// For one that follows part of it: the epoch up to which no unsent save concerns it. `None` is all that are published.
     clear: Option<Epoch>,
     takes_runs: bool,
+    takes_windows: bool,
     /// The last stretches that it has submitted in runs, each as its first save and its length.
     own: Vec<(SaveId, u64)>,
     /// Where it wants to read the log from. It is one place, so asking often queues nothing.
@@ -71,6 +72,8 @@ pub(crate) enum Next {
     Content(Content),
     Nothing,
     FallenBehind,
+    /// It has had all of its snapshot's window.
+    Spent(Had),
 }
 
 impl Feed {
@@ -89,13 +92,15 @@ impl Feed {
             cut.mask(&mut cursor);
             bookmark.iter_mut().for_each(|bookmark| cut.mask(&mut bookmark.cursor));
         }
+        let takes_windows = interest.is_some();
         let start = Start {
             cursor,
             rewind,
             bookmark,
             unanswered: unanswered.clone(),
             kinds,
-            reading: None,
+            takes_windows,
+            sent: None,
             cut: cut.clone(),
             is_mistaken: interest.as_ref().is_some_and(|it| it.readable != *readable),
             held: interest
@@ -111,6 +116,7 @@ impl Feed {
             cut,
             clear: Some(Epoch::ZERO),
             takes_runs,
+            takes_windows,
             own: Vec::new(),
             log_wanted: None,
             awareness: None,
@@ -118,11 +124,12 @@ impl Feed {
         }
     }
 
-    /// Goes back to waiting, for a snapshot.
-    pub(crate) fn start_over(&mut self) {
-        let (unanswered, kinds, cut) = (self.unanswered.clone(), self.kinds, self.cut.clone());
-        self.place =
-            Place::Starting(Box::new(Start { unanswered, kinds, cut, ..Start::default() }));
+    /// Goes back to waiting, for a snapshot or for the rest of one.
+    pub(crate) fn start_over(&mut self, sent: Option<Had>) {
+        let (unanswered, cut) = (self.unanswered.clone(), self.cut.clone());
+        let (kinds, takes_windows) = (self.kinds, self.takes_windows);
+        let start = Start { unanswered, kinds, cut, takes_windows, sent, ..Start::default() };
+        self.place = Place::Starting(Box::new(start));
         self.clear = Some(Epoch::ZERO);
     }
 
@@ -165,6 +172,9 @@ impl Feed {
                 Content::Log(Box::new(room.log.excerpt(after, readable, limits.batch_bytes)))
             }
             (None, Place::Snapshot(snapshot)) => {
+                if let Some(sent) = snapshot.spent() {
+                    return Next::Spent(sent);
+                }
                 let mut page = snapshot.next_page(self.request, limits.batch_bytes);
                 if page.last {
                     self.place = Place::Log(page.cursor.epoch);

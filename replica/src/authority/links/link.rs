@@ -63,7 +63,7 @@ pub(crate) struct Link {
     /// Set once nothing more is to be read.
     pub(crate) closing: Option<LinkError>,
     /// Set if it is a plain link.
-    plain: Option<Box<PlainFeed>>,
+    pub(crate) plain: Option<Box<PlainFeed>>,
     /// Set if its frames are for someone else: the room that it must be able to write.
     pub(crate) guest: Option<RoomName>,
     /// Set if it has no frames at all.

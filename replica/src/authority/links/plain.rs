@@ -57,7 +57,7 @@ impl PlainTerms {
 #[derive(Debug)]
 pub(crate) struct PlainFeed {
     pub(crate) terms: PlainTerms,
-    readable: Prefixes,
+    pub(crate) readable: Prefixes,
     latest: Option<(Epoch, CellMap)>,
     /// `None` when the peer needs a snapshot.
     sent: Option<(Epoch, CellMap)>,
@@ -100,14 +100,16 @@ impl PlainFeed {
         }
     }
 
-    pub(crate) fn update(&mut self, epoch: Epoch, cells: CellMap) {
-        self.latest = Some((epoch, cells));
+    /// Returns whether the cells that it may read are loaded. If not, it waits for that.
+    pub(crate) fn update(&mut self, epoch: Epoch, cells: &CellMap) -> bool {
+        cells.part(&self.readable).map(|cells| self.latest = Some((epoch, cells))).is_some()
     }
 
     /// Under other rights it starts over.
     pub(crate) fn set_readable(&mut self, readable: Prefixes) {
-        self.sent.take_if(|_| self.readable != readable);
-        self.readable = readable;
+        if self.readable != readable {
+            (self.sent, self.latest, self.readable) = (None, None, readable);
+        }
     }
 
     pub(crate) fn sent_epoch(&self) -> Option<Epoch> {
@@ -180,7 +182,7 @@ impl Nodes {
         cells: &CellMap,
         keys: &Prefixes,
     ) -> Result<Snapshot, LinkError> {
-        self.ids.retain(|key, _| cells.get(key.as_str()).is_some());
+        self.ids.retain(|key, _| keys.covers(key.as_str()) && cells.get(key.as_str()).is_some());
         let nodes = cells
             .within(keys)
             .map(|held| self.node(&held.shared()))

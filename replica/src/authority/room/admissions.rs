@@ -12,8 +12,10 @@ use crate::authority::access::Caller;
 use crate::authority::admission::{ADMISSIONS_ROOM, AdmissionRequest, Done, Permission, Reliance};
 use crate::authority::known_blobs::KnownBlobs;
 use crate::authority::rate_limit::{RateLimit, later};
+use crate::cell::CellSource;
 use crate::limits::micros_since_1970;
 use crate::link::digest;
+use crate::store::NoReader;
 use crate::store::{HubCommit, HubRoom, StorageError};
 use crate::{Limits, Principal, Rules, Timing};
 
@@ -57,9 +59,11 @@ impl Room {
         now: Instant,
         wall: SystemTime,
     ) -> Result<HubCommit, StorageError> {
+        let limits = Limits::default();
         let batch = Batch {
             room: &ADMISSIONS_ROOM,
-            limits: &Limits::default(),
+            limits: &limits,
+            source: &CellSource::new(&NoReader, &ADMISSIONS_ROOM, self.edition, &limits),
             timing: &Timing::default(),
             rules: &Rules::new(),
             rate: &RateLimit::new(1, Duration::ZERO),

@@ -19,7 +19,7 @@ use crate::authority::judge::{Checked, Objection, returned};
 use crate::authority::known_blobs::KnownBlobs;
 use crate::authority::rate_limit::RateLimit;
 use crate::authority::rules::{Context, Maker, Rules};
-use crate::cell::attachments;
+use crate::cell::{CellSource, attachments};
 use crate::limits::{micros, micros_since_1970, save_size};
 use crate::store::{KeyedVerdict, StorageError};
 use crate::{Edit, Limits, Timing};
@@ -30,6 +30,7 @@ pub(crate) const FORBIDDEN: &str = "there is no such room that its author may wr
 pub(crate) struct Batch<'a> {
     pub(crate) room: &'a RoomName,
     pub(crate) limits: &'a Limits,
+    pub(crate) source: &'a CellSource<'a>,
     pub(crate) rules: &'a Rules,
     pub(crate) timing: &'a Timing,
     pub(crate) blobs: &'a KnownBlobs,
@@ -330,8 +331,11 @@ impl Room {
         let save = submitted.as_ref().expect("the save is still to be judged");
         reach.check(save, author.edits)?;
         self.judge.readable = reach.read.clone();
-        let followed =
-            if author.follows_moves { self.follow_moves(save, &reach.write)? } else { None };
+        let followed = match author.follows_moves {
+            true => self.follow_moves(save, &reach.write, batch.source)?,
+            false => None,
+        };
+        self.judge.load([followed.as_ref().unwrap_or(save)], batch.source)?;
         self.admit(followed.as_ref().unwrap_or(save), author, batch)?;
         if let Some(link) = author.offerer
             && !attachments::of_save(save)
@@ -346,8 +350,12 @@ impl Room {
         let mutator = save.call.as_ref().map(|call| batch.rules.mutator_of(call)).transpose()?;
         let (mut mutated, checked) = match mutator.or(author.edits.map(Maker::Edits)) {
             Some(maker) => {
-                let (mutated, checked) =
-                    maker.run(&mut self.judge, save, context, (batch.limits, batch.leases))?;
+                let (mutated, checked) = maker.run(
+                    &mut self.judge,
+                    save,
+                    context,
+                    (batch.limits, batch.source, batch.leases),
+                )?;
                 reach.check_made(&mutated)?;
                 (Some(mutated), checked)
             }
@@ -358,7 +366,12 @@ impl Room {
             }
             None => (None, self.judge.check(save, batch.limits)?),
         };
-        batch.rules.review(&mut self.judge, mutated.as_ref().unwrap_or(save), &checked, context)?;
+        batch.rules.review(
+            (&mut self.judge, batch.source),
+            mutated.as_ref().unwrap_or(save),
+            &checked,
+            context,
+        )?;
         if let Some(Save { call, changes, .. }) =
             mutated.as_mut().filter(|it| it.call.is_some() || author.is_hub)
         {

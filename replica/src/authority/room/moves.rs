@@ -11,6 +11,7 @@ use syncline_wire::{Epoch, Key};
 
 use super::Room;
 use crate::Principal;
+use crate::cell::CellSource;
 use crate::store::{KeyedVerdict, StorageError};
 
 static MOVES: LazyLock<Principal> = LazyLock::new(|| Principal::new("\u{1}moves"));
@@ -81,9 +82,11 @@ impl Room {
         &mut self,
         key: &Key,
         target: Target,
+        source: &CellSource<'_>,
     ) -> Result<Option<(Key, Target)>, StorageError> {
         let mut place = (key.clone(), target);
         for hops in 0..MOST_MOVES {
+            self.judge.confirmed.load([place.0.as_str()], source)?;
             let generation = self.judge.confirmed.get(place.0.as_str()).map(|cell| cell.generation);
             if generation.map_or(Ok(false), |generation| self.is_named(place.1, generation))? {
                 return Ok((hops > 0).then_some(place));
@@ -105,6 +108,7 @@ impl Room {
         &mut self,
         save: &Save,
         writable: &Prefixes,
+        source: &CellSource<'_>,
     ) -> Result<Option<Save>, StorageError> {
         let mut followed = None::<Save>;
         let is_targeted = |target| target != Target::Any && self.keyed.bytes() > 0;
@@ -113,7 +117,7 @@ impl Room {
             is_targeted(it.target) && !it.recreate && !matches!(it.op, Op::Put(_))
         });
         for (at, change) in Vec::from_iter(changes) {
-            if let Some(place) = self.whereabouts(&change.key, change.target)?
+            if let Some(place) = self.whereabouts(&change.key, change.target, source)?
                 && writable.covers(place.0.as_str())
             {
                 let change = &mut followed.get_or_insert_with(|| save.clone()).changes[at];
@@ -126,7 +130,7 @@ impl Room {
                 target: target @ (Target::Generation(_) | Target::SameAs(_)),
                 to,
             } = condition
-                && let Some((key, target)) = self.whereabouts(key, *target)?
+                && let Some((key, target)) = self.whereabouts(key, *target, source)?
                 && writable.covers(key.as_str())
             {
                 followed.get_or_insert_with(|| save.clone()).conditions[at] =

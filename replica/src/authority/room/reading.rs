@@ -10,7 +10,7 @@ use syncline_wire::{Epoch, Key, RoomName};
 use super::Room;
 use super::marks::Authors;
 use super::segment::Segment;
-use crate::cell::{CellMap, Held, Visible, end_of};
+use crate::cell::{CellMap, CellSource, Enough, Held, KeyRange, Visible};
 use crate::limits::OVERHEAD_BYTES;
 use crate::store::StorageError;
 use crate::{AcceptedSave, AcceptedSaves, CellChange, CellValue, Gap, Position};
@@ -86,7 +86,12 @@ fn as_object<S: Serializer>(cells: &[(Key, CellValue, Epoch)], out: S) -> Result
 
 impl Room {
     /// Everything decided must be on disk.
-    pub(crate) fn image(&self, reading: &Reading) -> Image {
+    pub(super) fn image(
+        &mut self,
+        reading: &Reading,
+        readable: Prefixes,
+        source: &CellSource<'_>,
+    ) -> Result<Image, StorageError> {
         let (head, horizon) = (self.log.head(), self.log.horizon());
         let gap = |after: Position, start: Cursor, restored| {
             (
@@ -110,13 +115,39 @@ impl Room {
             _ => (head.into(), None),
         };
         let segments = self.log.segments().excerpt(start.0.epoch, SAVES_BYTES);
-        Image {
-            head,
-            cells: self.cells().clone(),
-            start,
-            segments,
-            authors: self.marks.authors().clone(),
-            readable: Prefixes::none(),
+        let confirmed = &mut self.judge.confirmed;
+        match reading {
+            _ if confirmed.cells().is_whole() => {}
+            Reading::Cells(range) => {
+                let enough = Enough { cells: range.limit.saturating_add(1), bytes: PAGE_BYTES };
+                let ranges = range.within(&readable);
+                confirmed.load_ranges(&ranges, (enough, range.is_descending), source)?;
+            }
+            Reading::Saves(range) => {
+                let keys = readable.intersection(&Prefixes::from_iter([&range.prefix]));
+                for segment in &segments {
+                    let saves = segment.delta()?.saves;
+                    let changes = saves.iter().flat_map(|save| &save.changes);
+                    let edited = changes.filter(|it| matches!(it.op, Op::Edit { .. }));
+                    let edited = edited.map(|it| it.key.as_str()).filter(|key| keys.covers(key));
+                    confirmed.load(edited, source)?;
+                }
+            }
+        }
+        let (cells, authors) = (self.cells().clone(), self.marks.authors().clone());
+        Ok(Image { head, cells, start, segments, authors, readable })
+    }
+}
+
+impl CellRange {
+    /// Its keys among some prefixes, in its order.
+    fn within(&self, readable: &Prefixes) -> Vec<KeyRange> {
+        let after = self.after.as_ref().map(Key::as_str);
+        let keys = readable.intersection(&Prefixes::from_iter([&self.prefix]));
+        let ranges = keys.iter().map(KeyRange::under);
+        match self.is_descending {
+            true => ranges.rev().map(|range| range.before(after)).collect(),
+            false => ranges.map(|range| range.after(after)).collect(),
         }
     }
 }
@@ -132,25 +163,19 @@ impl Image {
     }
 
     /// The page that it was taken for.
-    pub fn cells(
-        &self,
-        CellRange { prefix, after, is_descending, limit }: &CellRange,
-    ) -> Result<CellPage, StorageError> {
-        let after = after.as_ref().map(Key::as_str);
-        let keys = self.readable.intersection(&Prefixes::from_iter([prefix]));
-        let rest: Box<dyn Iterator<Item = Held<'_>>> = match is_descending {
-            true => Box::new(keys.iter().rev().flat_map(|prefix| {
-                let earlier =
-                    self.cells.before(end_of(prefix).as_deref().into_iter().chain(after).min());
-                earlier.take_while(move |held| held.key.as_str().starts_with(prefix))
-            })),
-            false => Box::new(
-                keys.iter().flat_map(|prefix| self.cells.under(prefix, after.unwrap_or_default())),
-            ),
+    pub fn cells(&self, range: &CellRange) -> Result<CellPage, StorageError> {
+        let step = |mut walk| {
+            std::iter::from_fn(move || match range.is_descending {
+                true => DoubleEndedIterator::next_back(&mut walk),
+                false => Iterator::next(&mut walk),
+            })
         };
-        let mut rest = rest.skip_while(|held| Some(held.key.as_str()) == after).peekable();
+        let walks = range.within(&self.readable).into_iter().map(|range| self.cells.walk(range));
+        let mut rest = walks.flat_map(step).peekable();
         let (mut cells, mut bytes) = (Vec::new(), 0);
-        while let Some(held) = rest.next_if(|_| cells.len() < *limit && bytes < PAGE_BYTES) {
+        while let Some(Ok(held)) =
+            rest.next_if(|step| step.is_ok() && cells.len() < range.limit && bytes < PAGE_BYTES)
+        {
             let value = value_of(held)?;
             bytes += held.key.as_str().len() + value.size();
             cells.push((held.key.clone(), value, held.revision));

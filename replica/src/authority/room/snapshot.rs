@@ -1,67 +1,105 @@
 //! A room as it was at one cursor, sent a page at a time.
+//!
+//! Of a room that is not all in memory, it has only a window. The next window is of the room as it is by then, and starts
+//! with the cells that were sent and have changed.
 
 use std::collections::BTreeSet;
 use std::mem;
+use std::sync::Arc;
 
 use syncline_wire::Key;
 use syncline_wire::native::{Bookmark, Cursor, KindSet, Mark, Prefixes, SnapshotPage};
 
-use crate::cell::{CellMap, Held};
+use crate::cell::{CellMap, Held, KeyRange};
 use crate::limits::OVERHEAD_BYTES;
 
 #[derive(Debug)]
 pub(crate) struct Snapshot {
     cursor: Cursor,
-    cells: CellMap,
+    pub(super) cells: CellMap,
+    /// Keeps the room from unloading what this holds anyway.
+    pub(super) pin: Option<Arc<()>>,
     /// The reader gets no cell of another kind.
     kinds: KindSet,
-    /// Nor any outside these. Of those that it holds, it gets only the outdated ones.
+    /// Nor any outside these.
     keys: Prefixes,
-    held: Option<Prefixes>,
     marks: Vec<Mark>,
-    pages_sent: u64,
     continues: bool,
     /// What the reader has, once it has the pages sent so far.
-    bookmark: Option<Bookmark>,
-    /// The keys up to the bookmark that have changed since its cursor, and are still to be sent.
+    had: Had,
+    /// Those of its cells that have changed, and are still to be sent.
     outdated: BTreeSet<Key>,
+    is_spent: bool,
+}
+
+/// What a reader has of a room at some cursor.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Had {
+    pub(super) cursor: Cursor,
+    /// The cells up to a key, and those under some prefixes.
+    pub(super) through: Option<Key>,
+    pub(super) held: Option<Prefixes>,
+    /// How many pages it has been sent.
+    pub(super) pages: u64,
+}
+
+impl Had {
+    pub(super) fn includes(&self, key: &Key) -> bool {
+        Some(key) <= self.through.as_ref() || self.holds(key.as_str())
+    }
+
+    fn holds(&self, key: &str) -> bool {
+        self.held.as_ref().is_some_and(|held| held.covers(key))
+    }
+
+    fn bookmark(&self) -> Option<Bookmark> {
+        self.through.clone().map(|through| Bookmark { cursor: self.cursor, through })
+    }
 }
 
 impl Snapshot {
-    pub(crate) fn new(
+    /// It is yet to get its cells. It leaves out what a reader has had, except the outdated keys.
+    pub(super) fn new(
         cursor: Cursor,
-        cells: CellMap,
         (kinds, keys): (KindSet, Prefixes),
         marks: Vec<Mark>,
+        had: Option<(Had, BTreeSet<Key>)>,
     ) -> Self {
-        let (held, bookmark, outdated) = Default::default();
-        Self {
-            cursor,
-            cells,
-            kinds,
-            keys,
-            held,
-            marks,
-            pages_sent: 0,
-            continues: false,
-            bookmark,
-            outdated,
-        }
+        let (continues, (had, outdated)) = (had.is_some(), had.unwrap_or_default());
+        let (cells, pin, is_spent) = Default::default();
+        Self { cursor, cells, pin, kinds, keys, marks, continues, had, outdated, is_spent }
     }
 
-    /// Leaves out what a reader holds from the log, except the `outdated` keys.
-    pub(crate) fn adding_to(self, held: Prefixes, outdated: BTreeSet<Key>) -> Self {
-        Self { continues: true, held: Some(held), outdated, ..self }
+    /// The keys that the reader has yet to be sent for the first time.
+    pub(super) fn unsent(&self) -> impl Iterator<Item = KeyRange> {
+        let through = self.had.through.as_ref().map(Key::as_str);
+        let prefixes = self.keys.iter().filter(|prefix| !self.had.holds(prefix));
+        prefixes.map(move |it| KeyRange::under(it).after(through)).filter(|it| !it.is_empty())
     }
 
-    /// Leaves out what a reader has from an earlier snapshot, except the `outdated` keys.
-    pub(crate) fn continuing(self, bookmark: Bookmark, outdated: BTreeSet<Key>) -> Self {
-        Self { continues: true, bookmark: Some(bookmark), outdated, ..self }
+    pub(super) fn outdated(&self) -> impl Iterator<Item = &str> {
+        self.outdated.iter().map(Key::as_str)
+    }
+
+    pub(super) fn size_passes(&self, bytes: usize) -> bool {
+        let cells = self.unsent().flat_map(|range| self.cells.between(range));
+        cells.map(Held::footprint).try_fold(bytes, usize::checked_sub).is_none()
+    }
+
+    /// What the reader has, if it has had all of this window and needs another.
+    pub(crate) fn spent(&self) -> Option<Had> {
+        self.is_spent.then(|| self.had.clone())
     }
 
     pub(crate) fn next_page(&mut self, request: u64, batch_bytes: usize) -> SnapshotPage {
-        let (cursor, index, continues) = (self.cursor, self.pages_sent, self.continues);
+        let (cursor, index, continues) = (self.cursor, self.had.pages, self.continues);
         let mut page = SnapshotPage { request, cursor, index, continues, ..Default::default() };
+        let earlier = self.had.bookmark().filter(|it| index > 0 && it.cursor != cursor);
+        (self.had.cursor, self.had.pages) = (cursor, index + 1);
+        // It says which pages this window goes on from.
+        if earlier.is_some() {
+            return SnapshotPage { bookmark: earlier, ..page };
+        }
         let mut space = batch_bytes.max(1);
         self.add_outdated(&mut page, &mut space);
         // Results can be as large as cells, so they do not share a page with any.
@@ -71,11 +109,9 @@ impl Snapshot {
             && (page.cells.is_empty() || !has_results);
         if page.last {
             page.marks = mem::take(&mut self.marks);
-        } else {
-            page.bookmark =
-                self.bookmark.clone().filter(|_| self.outdated.is_empty() && self.held.is_none());
+        } else if self.outdated.is_empty() && self.had.held.is_none() {
+            page.bookmark = self.had.bookmark();
         }
-        self.pages_sent += 1;
         page
     }
 
@@ -95,23 +131,19 @@ impl Snapshot {
 
     /// Returns whether that was all of them.
     fn add_unsent(&mut self, page: &mut SnapshotPage, space: &mut usize) -> bool {
-        let through = self.bookmark.take().map(|bookmark| bookmark.through);
-        let is_held = |key: &str| self.held.as_ref().is_some_and(|held| held.covers(key));
-        let start = through.as_ref().map_or("", Key::as_str);
-        let prefixes = self.keys.iter().filter(|prefix| !is_held(prefix));
-        let from = prefixes.flat_map(|prefix| self.cells.under(prefix, start));
-        let mut rest = from.skip_while(|held| Some(held.key) == through.as_ref()).peekable();
+        let mut rest = self.unsent().flat_map(|range| self.cells.walk(range)).peekable();
         let mut last = None;
-        while let Some(held) = rest.next_if(|_| *space > 0) {
-            let is_new = !is_held(held.key.as_str());
+        while let Some(Ok(held)) = rest.next_if(|step| *space > 0 && step.is_ok()) {
+            let is_new = !self.had.holds(held.key.as_str());
             *space = space.saturating_sub(if is_new { held.footprint() } else { 1 });
             page.cells.extend((is_new && is_of(held, self.kinds)).then(|| held.to_cell()));
             last = Some(held.key);
         }
-        let is_all = rest.peek().is_none();
-        let through = last.cloned().or(through);
-        self.bookmark = through.map(|through| Bookmark { cursor: self.cursor, through });
-        is_all
+        let next = rest.next().map(|step| step.is_ok());
+        drop(rest);
+        self.had.through = last.cloned().or(self.had.through.take());
+        self.is_spent = next == Some(false);
+        next.is_none()
     }
 }
 

@@ -1,6 +1,7 @@
 //! What waits for a room to decide it, and the answers that wait for their commit.
 
 use std::collections::VecDeque;
+use std::iter::repeat_with;
 use std::mem;
 use std::time::Duration;
 
@@ -167,7 +168,7 @@ impl Inbox {
         self.writers.iter().any(is_barred) || self.leases.is_outdated(&registry.leases)
     }
 
-    /// Replaces the batch's answers by one that has each request sent again.
+    /// Replaces the batch's answers, if it has any, by one that has each request sent again.
     pub(crate) fn defer_batch(&mut self) {
         let again = |(sender, answer): (&Sender, Answer)| {
             let detail = "the hub has to decide it again".into();
@@ -183,7 +184,8 @@ impl Inbox {
                 ..Answer::default()
             }
         };
-        self.answers = self.senders.iter().zip(mem::take(&mut self.answers)).map(again).collect();
+        let answers = mem::take(&mut self.answers).into_iter().chain(repeat_with(Answer::default));
+        self.answers = self.senders.iter().zip(answers).map(again).collect();
     }
 
     /// Takes an answer for each request of the batch.

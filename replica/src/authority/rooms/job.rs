@@ -11,10 +11,10 @@ use crate::authority::access::LinkId;
 use crate::authority::admission::{Leases, Permission, Reliance};
 use crate::authority::known_blobs::KnownBlobs;
 use crate::authority::rate_limit::RateLimit;
-use crate::authority::room::{Answer, Batch, Placement, Published, Room, Standing, Start};
+use crate::authority::room::{Answer, Batch, Placement, Published, Room, Standing, Wish};
 use crate::authority::settings::Settings;
-use crate::cell::Held;
-use crate::store::{HubCommit, HubRoom, HubTask, News, StorageError};
+use crate::cell::{CellSource, KeyRange};
+use crate::store::{CellReader, HubCommit, HubRoom, HubTask, News, NoReader, StorageError};
 
 /// A job is quick if it takes in no more than this, for a room of no more than sixteen times that.
 const QUICK_BYTES: usize = 64 << 10;
@@ -28,7 +28,7 @@ pub enum HubWork {
     Run(Job),
 }
 
-/// Loads, decides or frees one room.
+/// Loads, decides, thins out or frees one room.
 #[derive(Debug)]
 #[must_use]
 pub struct Job {
@@ -41,13 +41,15 @@ pub(super) enum Task {
     Load(Box<Result<HubRoom, StorageError>>),
     Follow(Box<Room>, News),
     Decide(Box<Room>, Box<Decisions>),
+    /// Keep only this much of its cells.
+    Unload(Box<Room>, usize),
     Free(Box<Room>),
 }
 
 /// One batch: the feeds to start, and then the requests to decide.
 #[derive(Debug)]
 pub(super) struct Decisions {
-    pub(super) starts: Vec<(LinkId, Start)>,
+    pub(super) starts: Vec<(LinkId, Wish)>,
     pub(super) requests: Vec<(Request, Permission)>,
     pub(super) bytes: usize,
     pub(super) conditions: Conditions,
@@ -79,6 +81,9 @@ pub(super) enum Made {
     Loaded(Box<Room>, Published),
     Followed(Box<Room>, Standing),
     Decided(Box<Room>, Box<Decided>),
+    /// Another hub wrote the room before the batch had loaded its cells.
+    Outdated(Box<Room>),
+    Unloaded(Box<Room>),
     Nothing,
 }
 
@@ -101,13 +106,14 @@ impl Job {
         Some(&self.name).filter(|_| !matches!(self.task, Task::Free(_)))
     }
 
-    /// Whether it runs none of the app's code, and takes about as long as handing it to another thread would.
+    /// Whether it runs none of the app's code, reads no cells, and takes about as long as handing it to another thread would.
     pub fn is_quick(&self) -> bool {
         let is_small = |room: &Room| room.bytes() <= 16 * QUICK_BYTES;
         match &self.task {
             Task::Load(stored) => stored.iter().all(|stored| {
                 let log = stored.log.iter().map(|segment| segment.frame.len());
-                is_little(stored.cells.iter().map(Held::footprint).chain(log))
+                let cells = stored.cells.walk(KeyRange::default()).flatten();
+                is_little(cells.map(|held| held.footprint()).chain(log))
             }),
             Task::Follow(room, News { commits, .. }) => {
                 let log = commits.iter().flat_map(|commit| &commit.log).map(|it| it.frame.len());
@@ -119,18 +125,26 @@ impl Job {
                 let reads_log = room.log_bytes() > QUICK_BYTES
                     && (batch.starts.iter().any(|(_, start)| start.reads_log())
                         || batch.requests.iter().any(searches));
-                is_small(room) && batch.bytes <= QUICK_BYTES && !runs_hooks && !reads_log
+                let is_little = is_small(room) && batch.bytes <= QUICK_BYTES;
+                is_little && room.is_whole() && !runs_hooks && !reads_log
             }
-            Task::Free(room) => is_small(room),
+            Task::Unload(room, _) | Task::Free(room) => is_small(room),
         }
     }
 
     /// Does the work. A panic fails its room alone, which is then read again.
     pub fn run(self) -> JobResult {
+        self.run_with(&NoReader)
+    }
+
+    /// The same for a room that may have been loaded [in part](crate::store::Loading::Paged).
+    #[doc(hidden)]
+    pub fn run_with(self, reader: &dyn CellReader) -> JobResult {
         let Self { name, task } = self;
-        let made = catch_unwind(AssertUnwindSafe(|| task.run(&name))).unwrap_or_else(|_| {
-            Err(StorageError::Failed("the hub panicked while it worked on the room".into()))
-        });
+        let made =
+            catch_unwind(AssertUnwindSafe(|| task.run(&name, reader))).unwrap_or_else(|_| {
+                Err(StorageError::Failed("the hub panicked while it worked on the room".into()))
+            });
         JobResult { name, made }
     }
 }
@@ -151,7 +165,7 @@ impl JobResult {
 }
 
 impl Task {
-    fn run(self, name: &RoomName) -> Result<Made, StorageError> {
+    fn run(self, name: &RoomName, reader: &dyn CellReader) -> Result<Made, StorageError> {
         Ok(match self {
             Self::Load(stored) => {
                 let mut room = Box::new(Room::from_stored(name, (*stored)?)?);
@@ -164,8 +178,16 @@ impl Task {
                 Made::Followed(room, standing)
             }
             Self::Decide(mut room, batch) => {
-                let decided = batch.decide(name, &mut room)?;
-                Made::Decided(room, Box::new(decided))
+                let settings = Arc::clone(&batch.conditions.settings);
+                let source = CellSource::new(reader, name, room.edition, &settings.limits);
+                match batch.decide(name, &mut room, &source) {
+                    Err(_) if source.is_outdated() => Made::Outdated(room),
+                    decided => Made::Decided(room, Box::new(decided?)),
+                }
+            }
+            Self::Unload(mut room, kept_bytes) => {
+                room.unload(kept_bytes);
+                Made::Unloaded(room)
             }
             Self::Free(_) => Made::Nothing,
         })
@@ -173,7 +195,12 @@ impl Task {
 }
 
 impl Decisions {
-    fn decide(self, name: &RoomName, room: &mut Room) -> Result<Decided, StorageError> {
+    fn decide(
+        self,
+        name: &RoomName,
+        room: &mut Room,
+        source: &CellSource<'_>,
+    ) -> Result<Decided, StorageError> {
         let Conditions { settings, rate, blobs, leases, hold, now, wall } = &self.conditions;
         let reliance = Reliance::on(leases.clone());
         let Settings { limits, timing, rules } = &**settings;
@@ -181,6 +208,7 @@ impl Decisions {
         let batch = Batch {
             room: name,
             limits,
+            source,
             rules,
             timing,
             blobs,
@@ -190,15 +218,21 @@ impl Decisions {
             now,
             wall,
         };
-        let placements =
-            self.starts.into_iter().map(|(id, start)| (id, room.place(start))).collect();
+        let place = |(id, wish)| Ok((id, room.place(wish, source)?));
+        let placements = self.starts.into_iter().map(place).collect::<Result<_, StorageError>>()?;
+        let saves =
+            self.requests.iter().flat_map(|(request, permission)| match (request, permission) {
+                (Request::Saves(it), Permission::Write(_)) => &it.submit.saves[..],
+                _ => &[],
+            });
+        room.prepare(saves, source)?;
         let decide = |(request, permission)| match request {
             Request::Saves(saves) => room.decide(saves, permission, &batch),
             Request::Admission(request, _) => room.decide_admission(*request, permission, &batch),
             Request::LookUp(principal, request_id, _) => Ok(room.look_up(&principal, &request_id)),
             Request::Proposal(proposal) => room.decide_proposal(*proposal, permission, &batch),
             Request::Cursor(cursor) => Ok(room.check_cursor(cursor)),
-            Request::Blob(task, keys) => Ok(room.clear_blob(task, keys)),
+            Request::Blob(task, keys) => room.clear_blob((task, keys), source),
         };
         let answers = self.requests.into_iter().map(decide).collect::<Result<_, _>>()?;
         let commit = room.take_commit(&batch)?;

@@ -10,6 +10,7 @@ use web_time::Instant;
 
 use super::inbox::Inbox;
 use super::job::{Conditions, Decided, Decisions, HubWork, Job, Made, Task};
+use super::memory::Memory;
 use super::subscribers::Subscribers;
 use crate::Limits;
 use crate::authority::admission::Registry;
@@ -33,6 +34,7 @@ pub(crate) struct Slot {
     is_wanted: bool,
     idle_since: Option<Instant>,
     cache: Cache,
+    pub(super) memory: Memory,
     /// A room that is of no more use. Freeing a big one takes a while.
     pub(super) discarded: Option<Box<Room>>,
 }
@@ -83,7 +85,8 @@ impl Slot {
     pub(super) fn is_due(&self) -> bool {
         let has_requests =
             !self.inbox.is_empty() || self.subscribers.has_starting() || self.is_postponed();
-        (has_requests || self.is_wanted || self.cache.is_stale) && !self.is_busy
+        let must_unload = self.memory.is_cut && self.room.is_some();
+        (has_requests || self.is_wanted || self.cache.is_stale || must_unload) && !self.is_busy
     }
 
     /// Has the store asked for news.
@@ -128,17 +131,24 @@ impl Slot {
         registry: &Registry,
         conditions: &Conditions,
     ) -> Option<HubWork> {
-        (self.cache.is_stale, self.is_wanted, self.idle_since) = (false, false, None);
         self.is_busy = true;
-        if self.room.is_none() {
-            return Some(HubWork::Store(HubTask::Load(name.clone())));
+        if let Some(room) = self.room.take_if(|_| self.memory.is_cut && self.postponed.is_none()) {
+            self.memory.is_cut = false;
+            let task = Task::Unload(room, self.memory.bytes);
+            return Some(HubWork::Run(Job { name: name.clone(), task }));
         }
+        (self.cache.is_stale, self.is_wanted, self.idle_since) = (false, false, None);
+        let Some(room) = &self.room else {
+            return Some(HubWork::Store(HubTask::Load(name.clone())));
+        };
         let (known, locks) = match &self.postponed {
             Some(postponed) => (postponed.0.base, true),
             None => {
                 self.subscribers.close_batch();
                 self.inbox.close_batch();
-                (self.cache.edition, self.inbox.has_batch())
+                // The store has to hold still while cells are loaded from it.
+                let loads = !room.is_whole() && self.subscribers.has_starting();
+                (self.cache.edition, loads || self.inbox.has_batch())
             }
         };
         if !links.is_shared() {
@@ -211,6 +221,14 @@ impl Slot {
                 self.cache.is_stale |= standing == Standing::Behind;
                 return Progress::Read { is_current: standing == Standing::Current };
             }
+            Ok(Made::Unloaded(room)) => {
+                self.take_back(room);
+                return Progress::None;
+            }
+            Ok(Made::Outdated(room)) => {
+                self.room = Some(room);
+                return self.drop_batch(name, links, checks.limits);
+            }
             Ok(Made::Decided(room, decided)) => {
                 self.take_back(room);
                 return self.decided(name, *decided, links, checks);
@@ -220,6 +238,7 @@ impl Slot {
     }
 
     fn take_back(&mut self, room: Box<Room>) {
+        self.memory.set(room.cached_bytes());
         (self.cache.edition, self.room, self.is_busy) = (room.edition, Some(room), false);
     }
 

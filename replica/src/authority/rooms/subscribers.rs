@@ -7,9 +7,10 @@ use syncline_wire::{Epoch, RoomName};
 
 use super::audience::Audience;
 use super::presence::RoomPresence;
+use crate::LinkError;
 use crate::authority::access::LinkId;
 use crate::authority::links::{Links, Place, Response};
-use crate::authority::room::{Placement, Published, Start};
+use crate::authority::room::{Placement, Published, Start, Wish};
 use crate::cell::CellMap;
 
 #[derive(Debug, Default)]
@@ -57,27 +58,33 @@ impl Subscribers {
         self.in_batch = self.starting.clone();
     }
 
-    /// Starts the batch's plain links with `cells`, and returns what the others have.
+    /// Starts the batch's plain links if `cells` has theirs, and returns what the others wait for.
     pub(crate) fn take_batch(
         &mut self,
         name: &RoomName,
         (epoch, cells): (Epoch, &CellMap),
         links: &mut Links,
-    ) -> Vec<(LinkId, Start)> {
+    ) -> Vec<(LinkId, Wish)> {
         let mut starts = Vec::new();
         self.in_batch.retain(|id| {
             let Some(link) = links.wake(*id) else { return false };
-            link.plain_feed().into_iter().for_each(|plain| plain.update(epoch, cells.clone()));
-            let reading = link.direct.as_ref().and_then(|direct| direct.reading.clone());
-            match link.feed(name).map(|feed| &feed.place) {
-                _ if reading.is_some() => starts.push((*id, Start { reading, ..Start::default() })),
-                Some(Place::Starting(start)) => starts.push((*id, Start::clone(start))),
-                _ => {
-                    self.starting.remove(id);
-                    return false;
+            let wish = match (link.plain.as_deref_mut(), &link.direct) {
+                (Some(plain), _) => {
+                    (!plain.update(epoch, cells)).then(|| Wish::Cells(plain.readable.clone()))
                 }
+                (_, Some(direct)) => {
+                    direct.reading.clone().map(|it| Wish::Image(it, direct.readable.clone()))
+                }
+                _ => link.feed(name).and_then(|feed| match &feed.place {
+                    Place::Starting(start) => Some(Wish::Feed(Start::clone(start))),
+                    _ => None,
+                }),
+            };
+            let waits = wish.map(|wish| starts.push((*id, wish))).is_some();
+            if !waits {
+                self.starting.remove(id);
             }
-            true
+            waits
         });
         starts
     }
@@ -94,18 +101,31 @@ impl Subscribers {
         }
         self.starting.remove(&id);
         let Some(link) = links.wake(id) else { return };
-        if let Placement::Image(mut image) = placement {
-            let Some(direct) = &mut link.direct else { return };
-            image.readable = direct.readable.clone();
-            return direct.responses.extend(direct.reading.take().map(|_| Response::Image(image)));
-        }
+        let placement = match (placement, link.plain.as_deref_mut(), &mut link.direct) {
+            (Placement::Image(image), _, Some(direct)) if image.readable == direct.readable => {
+                let image = direct.reading.take().map(|_| Response::Image(image));
+                return direct.responses.extend(image);
+            }
+            (Placement::Cells(Some(cells)), Some(plain), _) => match plain.update(epoch, &cells) {
+                true => return,
+                false => return self.start(id),
+            },
+            (Placement::Cells(None), ..) => {
+                let cause = "the cells that it may read are too many for one frame";
+                return link.close(LinkError::Unavailable(cause.into()));
+            }
+            // Its rights have changed meanwhile.
+            (Placement::Image(_), ..) => return self.start(id),
+            (Placement::Astray, ..) => return self.turn_away(id, name, links),
+            (other, ..) => other,
+        };
         let Some(feed) = link.feed(name) else { return };
         let request = feed.request;
         let is_resumed;
         (feed.place, is_resumed) = match placement {
             Placement::Log(after) => (Place::Log(after), true),
             Placement::Snapshot { snapshot, is_refill } => (Place::Snapshot(snapshot), is_refill),
-            Placement::Image(_) => return,
+            Placement::Image(_) | Placement::Cells(_) | Placement::Astray => return,
             Placement::Forked | Placement::Mistaken { .. } => {
                 let frame = match placement {
                     Placement::Mistaken { is_vouched } => RoomFrame::Readable(Readable::new(
@@ -128,18 +148,20 @@ impl Subscribers {
 
     /// Tells those whom it concerns that the room has moved on from an epoch.
     pub(crate) fn notify(
-        &self,
+        &mut self,
         name: &RoomName,
         (before, log, cells): (Epoch, &Published, &CellMap),
         links: &mut Links,
     ) {
+        let mut lacking = Vec::new();
         for id in &self.audience.whole {
             let Some(link) = links.wake(*id) else { continue };
             match link.plain_feed() {
-                Some(plain) => plain.update(log.epoch(), cells.clone()),
+                Some(plain) => lacking.extend((!plain.update(log.epoch(), cells)).then_some(*id)),
                 None => link.offer_turn(name),
             }
         }
+        lacking.into_iter().for_each(|id| self.start(id));
         for id in self.audience.concerned(log, before) {
             let Some(link) = links.wake(id) else { continue };
             link.feed(name).into_iter().for_each(|feed| feed.note_news(before));
@@ -150,10 +172,14 @@ impl Subscribers {
     /// Those that have started may be in another history than the store, so they have to ask again.
     pub(crate) fn dismiss(&mut self, name: &RoomName, links: &mut Links) {
         for id in &self.all - &self.starting {
-            self.remove(id, name, links);
-            if let Some(link) = links.wake(id) {
-                link.refuse(name, Obstacle::Storage, "the hub has to read the room again".into());
-            }
+            self.turn_away(id, name, links);
+        }
+    }
+
+    fn turn_away(&mut self, id: LinkId, name: &RoomName, links: &mut Links) {
+        self.remove(id, name, links);
+        if let Some(link) = links.wake(id) {
+            link.refuse(name, Obstacle::Storage, "the hub has to read the room again".into());
         }
     }
 }

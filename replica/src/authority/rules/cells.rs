@@ -1,4 +1,4 @@
-//! A room's cells as hooks read them.
+//! A room's cells as hooks read them. Each is loaded when it is asked for.
 
 use std::cell::{Cell, OnceCell, RefCell};
 
@@ -7,14 +7,15 @@ use syncline_wire::native::{Content, Prefixes};
 use syncline_wire::{Epoch, Key};
 
 use crate::authority::judge::{Decoded, Judge};
-use crate::cell::{Beneath, Confirmed, Held, Live, Visible};
+use crate::cell::{Beneath, CellSource, Confirmed, Held, KeyRange, Live, Visible};
 use crate::store::StorageError;
 use crate::{CellKind, CellValue};
 
-/// A hook cannot be asked to handle a damaged cell. It reads as absent, and whatever the hook then
+/// A hook cannot be asked to handle a cell that is damaged or cannot be loaded. It reads as absent, and whatever the hook then
 /// says is dropped.
 pub(crate) struct Cells<'a> {
-    confirmed: &'a Confirmed,
+    confirmed: RefCell<&'a mut Confirmed>,
+    source: &'a CellSource<'a>,
     decoded: RefCell<&'a mut Decoded>,
     damage: OnceCell<StorageError>,
     readable: &'a Prefixes,
@@ -22,12 +23,12 @@ pub(crate) struct Cells<'a> {
 }
 
 impl<'a> Cells<'a> {
-    pub(crate) fn new(judge: &'a mut Judge) -> Self {
-        let decoded = RefCell::new(&mut judge.decoded);
+    pub(crate) fn new(judge: &'a mut Judge, source: &'a CellSource<'a>) -> Self {
         let (damage, has_seen_secrets) = Default::default();
         Self {
-            confirmed: &judge.confirmed,
-            decoded,
+            confirmed: RefCell::new(&mut judge.confirmed),
+            source,
+            decoded: RefCell::new(&mut judge.decoded),
             damage,
             readable: &judge.readable,
             has_seen_secrets,
@@ -43,23 +44,36 @@ impl<'a> Cells<'a> {
         self.has_seen_secrets.update(|has| has || !self.readable.covers(key));
     }
 
-    fn held(&self, key: &str) -> Option<Held<'a>> {
+    /// After one failure the store is not asked again.
+    fn read<T>(&self, read: impl FnOnce(&mut Confirmed) -> Result<T, StorageError>) -> Option<T> {
+        self.damage.get().is_none().then(|| self.note(read(&mut self.confirmed.borrow_mut())))?
+    }
+
+    fn loaded<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&Confirmed) -> Result<T, StorageError>,
+    ) -> Option<T> {
         self.touch(key);
-        self.confirmed.get(key)
+        self.read(|confirmed| {
+            if !confirmed.cells().is_loaded(key) {
+                confirmed.make_space(self.source);
+            }
+            confirmed.load([key], self.source)?;
+            read(confirmed)
+        })
+    }
+
+    fn held<T>(&self, key: &str, read: impl FnOnce(Held<'_>) -> T) -> Option<T> {
+        self.loaded(key, |confirmed| Ok(confirmed.get(key).map(read)))?
     }
 
     /// Reads a cell that will not be read again soon, so that it does not stay decoded.
     pub(crate) fn peek(&self, key: &str) -> Option<CellValue> {
-        let cell = self.held(key)?;
-        self.note(
+        self.note(self.held(key, |cell| {
             Visible::value_of(&cell.content())
-                .map_err(|error| StorageError::damaged_cell(cell.key, error)),
-        )
-    }
-
-    pub(crate) fn under<'p>(&self, prefix: &'p str) -> impl Iterator<Item = &'a Key> + use<'a, 'p> {
-        self.touch(prefix);
-        self.confirmed.cells().under(prefix, "").map(|held| held.key)
+                .map_err(|error| StorageError::damaged_cell(cell.key, error))
+        })?)
     }
 
     pub(crate) fn note<T>(&self, result: Result<T, StorageError>) -> Option<T> {
@@ -77,33 +91,35 @@ impl Beneath for Cells<'_> {
     }
 
     fn get(&self, key: &str) -> Option<CellValue> {
-        let cell = self.held(key)?;
-        match &*cell.content() {
-            Content::Value(value) => Some(value.clone().into()),
-            Content::Crdt { .. } => self.read_crdt(cell.key, Live::value),
-        }
+        let value = self.held(key, |cell| match &*cell.content() {
+            Content::Value(value) => Ok(value.clone().into()),
+            Content::Crdt { .. } => Err(cell.key.clone()),
+        });
+        value?.map_or_else(|crdt| self.read_crdt(&crdt, Live::value), Some)
     }
 
     fn kind(&self, key: &Key) -> Option<CellKind> {
-        self.held(key.as_str()).map(|cell| cell.kind())
+        self.held(key.as_str(), |cell| cell.kind())
     }
 
     fn keys(&self, prefix: &str) -> impl Iterator<Item = Key> {
-        self.under(prefix).cloned()
+        let mut range = KeyRange::under(prefix);
+        self.touch(prefix);
+        let next = move || self.read(|cells| cells.scan(&mut range, self.source));
+        std::iter::from_fn(next).take_while(|keys| !keys.is_empty()).flatten()
     }
 
     fn revision(&self, key: &str) -> Option<Epoch> {
-        self.held(key).map(|cell| cell.revision)
+        self.held(key, |cell| cell.revision)
     }
 
     fn read_crdt<T>(&self, key: &Key, read: impl FnOnce(&Live) -> T) -> Option<T> {
-        self.touch(key.as_str());
-        self.note(self.decoded.borrow_mut().get(key, self.confirmed).map(|live| read(live)))
+        let mut decoded = self.decoded.borrow_mut();
+        self.loaded(key.as_str(), |cells| decoded.get(key, cells).map(|live| read(live)))
     }
 
     /// Unless it comes back, it is decoded afresh.
     fn take_crdt(&self, key: &Key) -> Option<Live> {
-        self.touch(key.as_str());
-        self.note(self.decoded.borrow_mut().take(key, self.confirmed))
+        self.loaded(key.as_str(), |cells| self.decoded.borrow_mut().take(key, cells))
     }
 }

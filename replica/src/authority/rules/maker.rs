@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use syncline_wire::Key;
 use syncline_wire::native::{Call, Change, Condition, Json, Lease, ReasonCode, Save};
 
 use super::cells::Cells;
 use super::{Context, Denial, Mutation, Mutator, guard};
 use crate::authority::admission::Reliance;
 use crate::authority::judge::{Checked, Judge, Objection, returned, whole};
-use crate::cell::{Overlay, Staging};
+use crate::cell::{CellSource, Overlay, Staging};
 use crate::limits::micros_since_1970;
 use crate::{Edit, EditError, Limits, Transaction};
 
@@ -25,11 +26,11 @@ impl Maker<'_> {
         judge: &mut Judge,
         save: &Save,
         context: Context<'_>,
-        (limits, leases): (&Limits, &Reliance),
+        (limits, source, leases): (&Limits, &CellSource<'_>, &Reliance),
     ) -> Result<(Save, Vec<Checked>), Objection> {
         let name = save.call.as_ref().map_or("", |call| call.mutator.as_str());
         let readable = judge.readable.clone();
-        let mut overlay = Overlay::new(Cells::new(judge));
+        let mut overlay = Overlay::new(Cells::new(judge, source));
         let mut staging = Staging::new(micros_since_1970(context.now));
         staging.max_bytes = limits.save_bytes;
         let made = guard(format_args!("the mutator {name:?}"), context, || {
@@ -55,6 +56,8 @@ impl Maker<'_> {
             let detail = format!("the result of {name:?} passes {} bytes", limits.result_bytes);
             return Err(returned(ReasonCode::TooLarge, detail));
         }
+        let keys = changes.iter().map(|it| &it.key).chain(conditions.iter().map(Condition::key));
+        judge.confirmed.load(keys.map(Key::as_str), source)?;
         conditions.iter().try_for_each(|condition| leases.check(judge, condition))?;
         for (_, to) in staging.moves() {
             if let (Ok(at), Some(live)) =

@@ -1,8 +1,11 @@
 //! What a validator sees.
 
+use std::cell::OnceCell;
+
 use serde::de::DeserializeOwned;
 use syncline_wire::native::{JsonError, Op, Save};
 use syncline_wire::{Epoch, Key, RoomName};
+use typed_arena::Arena;
 use web_time::SystemTime;
 
 use super::Context;
@@ -19,6 +22,8 @@ pub struct Review<'a> {
     /// The save's changes with what the hub has made of them, in key order.
     changes: Vec<(&'a Key, &'a Op, &'a Checked)>,
     context: Context<'a>,
+    /// The keys that it has lent out, whose cells may be unloaded meanwhile.
+    listed: OnceCell<Arena<Key>>,
 }
 
 impl<'a> Review<'a> {
@@ -32,7 +37,7 @@ impl<'a> Review<'a> {
         let mut changes: Vec<_> =
             changes.map(|(change, made)| (&change.key, &change.op, made)).collect();
         changes.sort_unstable_by_key(|(key, ..)| *key);
-        Self { cells, save, changes, context }
+        Self { cells, save, changes, context, listed: OnceCell::new() }
     }
 
     pub(crate) fn has_seen_secrets(&self) -> bool {
@@ -56,6 +61,10 @@ impl<'a> Review<'a> {
     /// The same, with its token's claims.
     pub fn who(&self) -> Who<'_> {
         self.context.who
+    }
+
+    pub(super) fn scan(&self, prefix: &str) -> impl Iterator<Item = Key> {
+        self.cells.keys(prefix)
     }
 
     pub(super) fn peek(&self, key: &str) -> Option<CellValue> {
@@ -118,7 +127,7 @@ impl<'a> Review<'a> {
 
     /// The keys that start with `prefix` without the save, in order.
     pub fn keys_before(&self, prefix: &str) -> impl Iterator<Item = &Key> {
-        self.cells.under(prefix).map(|key| -> &Key { key })
+        self.cells.keys(prefix).map(|key| &*self.listed.get_or_init(Arena::new).alloc(key))
     }
 
     /// The epoch of a cell's last change.

@@ -90,13 +90,13 @@ impl Unique {
     }
 
     fn catch_up(&self, save: &Review<'_>, index: &mut Index) -> Result<(), Denial> {
+        let mut unread = None;
         if index.prefix.is_none() {
-            let prefix =
-                self.field.patterns().map_err(|error| Denial::fault(error.to_string()))?.1.prefix();
-            index.stale.extend(save.keys_before(&prefix).cloned());
-            index.prefix = Some(prefix);
+            let keys = self.field.patterns().map_err(|error| Denial::fault(error.to_string()))?.1;
+            unread = Some(index.prefix.insert(keys.prefix()).clone());
         }
-        for key in mem::take(&mut index.stale) {
+        let unread = unread.iter().flat_map(|prefix| save.scan(prefix));
+        for key in unread.chain(mem::take(&mut index.stale)) {
             if self.field.is_in(save.room(), &key)? {
                 index.set(&key, self.print(&key, save.peek(key.as_str())).unwrap_or_default());
             }

@@ -6,13 +6,18 @@ use bytes::Bytes;
 use syncline_wire::native::{Cell, Content, CrdtKind, Value};
 use syncline_wire::{Epoch, Key};
 
-use crate::cell::Held;
 use crate::cell::held::{Form, content_size};
+use crate::cell::{Held, KeyRange};
 
 const MOST_CELLS: usize = 64;
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Page(Arc<Cells>);
+#[derive(Clone, Debug)]
+pub(super) struct Page {
+    /// `None` in a gap, which stands for any number of cells that are not loaded.
+    cells: Option<Arc<Cells>>,
+    /// When it was last needed, by a clock that only counts.
+    pub(super) used: u64,
+}
 
 #[derive(Clone, Debug, Default)]
 struct Cells {
@@ -30,25 +35,56 @@ enum Entry {
 /// Pages that are not shared are taken to differ.
 impl PartialEq for Page {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        self.cells.as_ref().map(Arc::as_ptr) == other.cells.as_ref().map(Arc::as_ptr)
     }
 }
 
+impl Default for Page {
+    fn default() -> Self {
+        Self { cells: Some(Arc::default()), used: 0 }
+    }
+}
+
+const LOADED: &str = "a cell is loaded before it is used";
+
 impl Page {
+    pub(super) const GAP: Self = Self { cells: None, used: 0 };
+
+    pub(super) fn is_gap(&self) -> bool {
+        self.cells.is_none()
+    }
+
+    fn cells(&self) -> &Cells {
+        self.cells.as_ref().expect(LOADED)
+    }
+
+    fn cells_mut(&mut self) -> &mut Cells {
+        Arc::make_mut(self.cells.as_mut().expect(LOADED))
+    }
+
     pub(super) fn is_empty(&self) -> bool {
-        self.0.entries.is_empty()
+        self.cells().entries.is_empty()
     }
 
     pub(super) fn get(&self, key: &str) -> Option<Held<'_>> {
-        self.0.find(key).ok().map(|index| self.0.held(index))
+        let cells = self.cells();
+        cells.find(key).ok().map(|index| cells.held(index))
     }
 
     pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = Held<'_>> {
-        (0..self.0.entries.len()).map(|index| self.0.held(index))
+        let cells = self.cells();
+        (0..cells.entries.len()).map(|index| cells.held(index))
     }
 
-    pub(super) fn count_before(&self, key: &str) -> usize {
-        self.0.find(key).unwrap_or_else(|index| index)
+    /// Those of its cells that are in a range, unless it is a gap.
+    pub(super) fn between<'a>(
+        &'a self,
+        KeyRange { from, until }: &KeyRange,
+    ) -> Option<impl DoubleEndedIterator<Item = Held<'a>> + use<'a>> {
+        let cells = self.cells.as_deref()?;
+        let place = |key: &str| cells.find(key).unwrap_or_else(|index| index);
+        let places = place(from)..until.as_deref().map_or(cells.entries.len(), place);
+        Some(places.map(|index| cells.held(index)))
     }
 
     /// Returns a further page, with its first key, if this one has been split.
@@ -57,7 +93,7 @@ impl Page {
         cell: Cell,
         replacing: impl FnOnce(Held<'_>),
     ) -> Option<(Arc<str>, Self)> {
-        let cells = Arc::make_mut(&mut self.0);
+        let (used, cells) = (self.used, self.cells_mut());
         let index = match cells.find(cell.key.as_str()) {
             Ok(index) => {
                 replacing(cells.held(index));
@@ -75,14 +111,15 @@ impl Page {
             let texts = compact(&mut later, &cells.texts, 0);
             cells.texts = compact(&mut cells.entries, &cells.texts, 0);
             cells.entries.shrink_to_fit();
-            (later[0].0.as_str().into(), Self(Arc::new(Cells { entries: later, texts })))
+            let first = later[0].0.as_str().into();
+            (first, Self { cells: Some(Arc::new(Cells { entries: later, texts })), used })
         })
     }
 
     pub(super) fn remove(&mut self, key: &str, removing: impl FnOnce(Held<'_>)) {
-        if let Ok(index) = self.0.find(key) {
-            removing(self.0.held(index));
-            Arc::make_mut(&mut self.0).entries.remove(index);
+        if let Ok(index) = self.cells().find(key) {
+            removing(self.cells().held(index));
+            self.cells_mut().entries.remove(index);
         }
     }
 
@@ -93,8 +130,8 @@ impl Page {
         delta: Bytes,
         epoch: Epoch,
     ) -> Option<usize> {
-        let index = self.0.find(key).ok()?;
-        let Entry::Whole { cell, size } = &mut Arc::make_mut(&mut self.0).entries[index].1 else {
+        let index = self.cells().find(key).ok()?;
+        let Entry::Whole { cell, size } = &mut self.cells_mut().entries[index].1 else {
             return None;
         };
         match Arc::make_mut(cell) {

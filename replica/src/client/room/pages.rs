@@ -50,8 +50,13 @@ impl SnapshotPages {
     pub(crate) fn wants(&self, page: &SnapshotPage, is_widening: bool) -> bool {
         match self.current.as_ref().filter(|current| current.request == page.request) {
             Some(current) if current.cursor == page.cursor => current.pages == page.index,
+            // It moves on to a later cursor with a page whose bookmark names the last.
+            Some(current) if page.index > 0 => {
+                let earlier = page.bookmark.as_ref().map(|bookmark| bookmark.cursor);
+                (current.pages, Some(current.cursor)) == (page.index, earlier)
+            }
             // Only a subscription's first snapshot can carry on from its bookmark.
-            Some(_) => page.index == 0 && !page.continues,
+            Some(_) => !page.continues,
             None => page.index == 0 && (!page.continues || self.bookmark.is_some() || is_widening),
         }
     }
@@ -67,7 +72,8 @@ impl SnapshotPages {
                 (self.cells, self.bytes) = (confirmed.cells().clone(), confirmed.bytes());
             }
         }
-        let (is_last, is_marked) = (page.last, page.bookmark.is_some());
+        let is_last = page.last;
+        let is_marked = page.bookmark.as_ref().is_some_and(|it| it.cursor == page.cursor);
         self.current =
             Some(Arrival { request: page.request, cursor: page.cursor, pages: page.index + 1 });
         self.bytes += page.cells.iter().map(footprint).sum::<usize>();

@@ -25,7 +25,7 @@ pub(super) fn write<T: Table>(table: &mut T, writes: &[CellWrite]) -> Result<(),
     })
 }
 
-pub(super) fn add(cells: &mut CellMap, row: Row) -> Result<(), Damage> {
+pub(in crate::store) fn add(cells: &mut CellMap, row: Row) -> Result<(), Damage> {
     let (number, part): (_, Cell) = (row.part, row.protobuf()?);
     if number == 0 {
         cells.insert(part, |_| {});

@@ -1,11 +1,24 @@
-//! A hub's room as rows. Its head is the horizon of its log, and its epoch.
+//! A hub's room as rows. Its head is the horizon of its log, the size of its cells, and its epoch.
 
+use std::mem;
+
+use serde::{Deserialize, Serialize};
 use syncline_wire::Epoch;
 use syncline_wire::native::Cursor;
 
 use super::kind::{CELL, DECISION, KEYED, MARK, SEGMENT, TERM};
 use super::{Damage, Decode, Encode, Row, Table, cells, labelled, to_json};
-use crate::store::{HubCommit, HubRoom, LogSegment};
+use crate::cell::{CellMap, attachments};
+use crate::store::{HubCommit, HubRoom, Loading, LogSegment, StorageError};
+
+/// The first release passes over the size and writes none, so a size that is there is right.
+#[derive(Serialize, Deserialize)]
+struct Head {
+    #[serde(flatten)]
+    horizon: Cursor,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cell_bytes: Option<usize>,
+}
 
 impl Encode for HubCommit {
     #[cfg(feature = "sqlite")]
@@ -14,7 +27,7 @@ impl Encode for HubCommit {
     }
 
     fn head(&self) -> Vec<u8> {
-        to_json(&(self.horizon, self.cursor.epoch))
+        to_json(&(Head { horizon: self.horizon, cell_bytes: self.cell_bytes }, self.cursor.epoch))
     }
 
     fn write<T: Table>(&self, table: &mut T) -> Result<(), T::Error> {
@@ -47,7 +60,7 @@ impl Encode for HubCommit {
     }
 }
 
-fn read_head(head: &[u8]) -> Result<(Cursor, Epoch), Damage> {
+fn read_head(head: &[u8]) -> Result<(Head, Epoch), Damage> {
     Ok(serde_json::from_slice(head)?)
 }
 
@@ -56,12 +69,46 @@ pub(in crate::store) fn epoch(head: &[u8]) -> Result<Option<Epoch>, Damage> {
     Ok(Some(read_head(head)?.1).filter(|epoch| *epoch > Epoch::ZERO))
 }
 
+impl HubRoom {
+    pub(in crate::store) fn start(head: Option<&[u8]>, loading: Loading) -> Result<Self, Damage> {
+        let mut room = Self { loading, ..Self::default() };
+        if let Some((Head { horizon, cell_bytes }, _)) = head.map(read_head).transpose()? {
+            room.horizon = horizon;
+            if let (Loading::Paged(most), Some(bytes)) = (loading, cell_bytes)
+                && bytes > most
+            {
+                (room.cells, room.unloaded_bytes) = (CellMap::unloaded(), bytes);
+            }
+        }
+        Ok(room)
+    }
+
+    /// Like [`with_head`](Self::with_head), also for a room that has none. Give it only the rows from [`first_kind`](Self::first_kind) on.
+    #[doc(hidden)]
+    pub fn for_loading(head: Option<&[u8]>, loading: Loading) -> Result<Self, StorageError> {
+        Ok(Self::start(head, loading)?)
+    }
+
+    /// The lowest kind of row that it takes.
+    #[doc(hidden)]
+    pub fn first_kind(&self) -> u8 {
+        if self.cells.is_whole() { 0 } else { CELL + 1 }
+    }
+}
+
 impl Decode for HubRoom {
     fn from_head(head: &[u8]) -> Result<Self, Damage> {
-        Ok(Self { horizon: read_head(head)?.0, ..Self::default() })
+        Self::start(Some(head), Loading::Whole)
+    }
+
+    fn first_kind(&self) -> u8 {
+        self.first_kind()
     }
 
     fn add(&mut self, mut row: Row) -> Result<(), Damage> {
+        if self.loading == Loading::Blobs && row.part == 0 {
+            self.named.extend(attachments::named_in(&mem::take(&mut self.cells)));
+        }
         match row.kind {
             CELL => cells::add(&mut self.cells, row)?,
             SEGMENT => {

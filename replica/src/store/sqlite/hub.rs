@@ -10,7 +10,7 @@ use super::fault::Fault;
 use super::lock::Lock;
 use super::{files, rooms};
 use crate::store::rows::hub;
-use crate::store::{HubCommit, HubRoom, StorageError};
+use crate::store::{Found, HubCommit, HubRoom, Loading, Seek, StorageError};
 
 const FORMAT: Format = Format {
     kind: "hub",
@@ -32,6 +32,12 @@ impl SqliteHubStore {
     /// Reads a room.
     pub fn load(&mut self, room: &RoomName) -> Result<HubRoom, StorageError> {
         self.0.read(|connection| rooms::load(connection, room))
+    }
+
+    /// What else it can read.
+    #[doc(hidden)]
+    pub fn reads(&mut self) -> SqliteReads<'_> {
+        SqliteReads(&mut self.0)
     }
 
     /// Another connection, which reads rooms while this one writes, if one can be had.
@@ -76,9 +82,26 @@ impl SqliteHubStore {
 pub struct SqliteHubReader(Database);
 
 impl SqliteHubReader {
-    /// Reads a room.
-    pub fn load(&mut self, room: &RoomName) -> Result<HubRoom, StorageError> {
-        self.0.read(|connection| rooms::load(connection, room))
+    /// What it can read.
+    pub fn reads(&mut self) -> SqliteReads<'_> {
+        SqliteReads(&mut self.0)
+    }
+}
+
+/// The reads of a running hub, on any of its connections.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct SqliteReads<'a>(&'a mut Database);
+
+impl SqliteReads<'_> {
+    /// Reads as much of a room as is wanted.
+    pub fn load(self, room: &RoomName, loading: Loading) -> Result<HubRoom, StorageError> {
+        self.0.read(|connection| load_part(connection, room, loading))
+    }
+
+    /// Reads some of its cells.
+    pub fn seek(self, room: &RoomName, seeks: &[Seek]) -> Result<Vec<Found>, StorageError> {
+        self.0.read(|connection| rooms::seek(connection, room, seeks))
     }
 }
 
@@ -157,7 +180,11 @@ impl SqliteHubAdmin {
 
 fn check_rooms(connection: &Connection) -> Result<(), Fault> {
     let mut entries = rooms::list(connection)?.into_iter();
-    entries.try_for_each(|entry| rooms::load::<HubRoom>(connection, &entry.name).map(drop))
+    entries.try_for_each(|entry| load_part(connection, &entry.name, Loading::Blobs).map(drop))
+}
+
+fn load_part(connection: &Connection, room: &RoomName, loading: Loading) -> Result<HubRoom, Fault> {
+    rooms::load_from(connection, room, |head| HubRoom::start(head, loading))
 }
 
 fn hold(connection: &Connection) -> Result<Option<String>, Fault> {

@@ -9,7 +9,9 @@ use rusqlite::{Connection, OptionalExtension, params};
 use syncline_wire::RoomName;
 
 use super::fault::Fault;
-use crate::store::rows::{Damage, Decode, Encode, Row, Table};
+use crate::store::paging::KeyedRow;
+use crate::store::rows::{Damage, Decode, Encode, Row, Table, start_whole};
+use crate::store::{Found, Seek};
 
 /// `rows` keeps its rowid: in a `WITHOUT ROWID` table, each comparison with a large row's key would
 /// read the whole row.
@@ -31,6 +33,8 @@ pub(super) const SCHEMA: &str = "
         body     BLOB    NOT NULL,
         UNIQUE (room, kind, key, part)
     ) STRICT;";
+
+const SELECT: &str = "SELECT kind, key, part, checksum, body FROM rows WHERE room = ?1";
 
 /// A row of `rooms`.
 pub(super) struct Entry {
@@ -76,6 +80,16 @@ impl Entry {
         select.query_one([name.as_str()], |row| Ok(Self::read(row))).optional()?.transpose()
     }
 
+    /// Takes a result of [`SELECT`].
+    fn check(&self, row: &rusqlite::Row<'_>) -> Result<KeyedRow, Fault> {
+        let (kind, key, part, sum, body): (u8, String, i64, u32, Vec<u8>) = row.try_into()?;
+        if checksum([self.id, kind.into(), part], &key, &body) != sum {
+            let cause = format_args!("the row {key:?} of kind {kind} fails its checksum");
+            return Err(self.damaged(cause.into()));
+        }
+        Ok((key, Row { kind, part: part.cast_unsigned(), body: body.into() }))
+    }
+
     fn damaged(&self, Damage(cause): Damage) -> Fault {
         Fault::Damaged(format!("room {:?}: {cause}", self.name))
     }
@@ -99,27 +113,53 @@ pub(super) fn check_list(connection: &Connection) -> Result<i64, Fault> {
 }
 
 pub(super) fn load<R: Decode>(connection: &Connection, name: &RoomName) -> Result<R, Fault> {
-    let Some(entry) = Entry::find(connection, name)? else { return Ok(R::default()) };
-    let mut room = R::from_head(&entry.head).map_err(|damage| entry.damaged(damage))?;
-    let mut select = connection.prepare_cached(
-        "SELECT kind, key, part, checksum, body FROM rows WHERE room = ?1 ORDER BY kind, key, part",
-    )?;
-    let (mut rows, mut count) = (select.query([entry.id])?, 0);
-    while let Some(row) = rows.next()? {
-        let (kind, key, part, sum, body): (u8, String, i64, u32, Vec<u8>) = row.try_into()?;
-        let added = match checksum([entry.id, kind.into(), part], &key, &body) == sum {
-            true => room.add(Row { kind, part: part.cast_unsigned(), body: body.into() }),
-            false => Err(format_args!("the row {key:?} of kind {kind} fails its checksum").into()),
-        };
-        added.map_err(|damage| entry.damaged(damage))?;
+    load_from(connection, name, start_whole)
+}
+
+/// `start` makes the room of its head. Its rows can be counted only if it takes them all.
+pub(super) fn load_from<R: Decode>(
+    connection: &Connection,
+    name: &RoomName,
+    start: impl FnOnce(Option<&[u8]>) -> Result<R, Damage>,
+) -> Result<R, Fault> {
+    let Some(entry) = Entry::find(connection, name)? else { return Ok(start(None)?) };
+    let mut room = start(Some(&entry.head)).map_err(|damage| entry.damaged(damage))?;
+    let mut select =
+        connection.prepare_cached(&format!("{SELECT} AND kind >= ?2 ORDER BY kind, key, part"))?;
+    let (first_kind, mut count) = (room.first_kind(), 0);
+    for row in select.query_and_then((entry.id, first_kind), |row| entry.check(row))? {
+        room.add(row?.1).map_err(|damage| entry.damaged(damage))?;
         count += 1;
     }
-    if count != entry.row_count {
+    if first_kind == 0 && count != entry.row_count {
         return Err(
             entry.damaged(format_args!("it has {count} of {} rows", entry.row_count).into())
         );
     }
     Ok(room)
+}
+
+pub(super) fn seek(
+    connection: &Connection,
+    name: &RoomName,
+    seeks: &[Seek],
+) -> Result<Vec<Found>, Fault> {
+    let Some(entry) = Entry::find(connection, name)? else {
+        return Ok(seeks.iter().map(|seek| Found::new(seek.range.clone())).collect());
+    };
+    let prepare = |rest| connection.prepare_cached(&format!("{SELECT} AND kind = ?2 AND {rest}"));
+    let mut forward = prepare("key >= ?3 ORDER BY key, part")?;
+    // A blob sorts after every text.
+    let mut backward = prepare("key < ifnull(?3, x'') ORDER BY key DESC, part DESC")?;
+    let answer = |seek: &Seek| {
+        let (select, bound) = match seek.is_backward {
+            true => (&mut backward, seek.range.until.as_ref()),
+            false => (&mut forward, Some(&seek.range.from)),
+        };
+        let rows = select.query_and_then((entry.id, Found::KIND, bound), |row| entry.check(row))?;
+        seek.answer(rows, |damage| entry.damaged(damage))
+    };
+    seeks.iter().map(answer).collect()
 }
 
 pub(super) fn commit(

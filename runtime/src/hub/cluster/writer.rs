@@ -34,7 +34,7 @@ const ALONE_AT_ONCE: usize = 2;
 const ALONE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Rooms that are being decided.
-type Deciding = FuturesUnordered<BoxFuture<'static, Option<HubCommit>>>;
+type Deciding = FuturesUnordered<BoxFuture<'static, (RoomName, Option<HubCommit>)>>;
 
 pub(super) struct Writer {
     shared: Arc<Shared>,
@@ -43,8 +43,8 @@ pub(super) struct Writer {
     writes: Queue<Vec<Request>>,
     /// The writes whose rooms another hub had locked.
     contended: Queue<Vec<Request>>,
-    /// The rooms that their batches have not waited for.
-    late: Queue<Vec<Deciding>>,
+    /// The rooms that their batches have not waited for, and whether those had them locked.
+    late: Queue<Vec<(Deciding, bool)>>,
     /// When each of those was last slow.
     slow: Mutex<HashMap<RoomName, Instant>>,
     alone: Semaphore,
@@ -100,7 +100,7 @@ impl Writer {
         loop {
             let batch = self.reads.take_batch().await;
             match self.store.news(known(&batch)).await {
-                Ok(news) => self.finish_later(self.deliver(batch, news, &self.reads)),
+                Ok(news) => self.finish_later(self.deliver(batch, news, &self.reads), false),
                 Err(error) => self.fail(batch, error),
             }
         }
@@ -155,28 +155,34 @@ impl Writer {
         started: Instant,
     ) {
         let mut commits = Vec::new();
-        while let Ok(Some(commit)) = timeout(patience, deciding.next()).await {
+        while let Ok(Some((_, commit))) = timeout(patience, deciding.next()).await {
             commits.extend(commit);
         }
         self.commit(locked, commits, started).await;
-        self.finish_later(deciding);
+        self.finish_later(deciding, true);
     }
 
-    fn finish_later(&self, deciding: Deciding) {
+    fn finish_later(&self, deciding: Deciding, were_locked: bool) {
         if !deciding.is_empty() {
-            self.late.add(|late| late.push(deciding));
+            self.late.add(|late| late.push((deciding, were_locked)));
         }
     }
 
     /// Finishes the jobs of the rooms that hold no lock. The hub asks for a new one for each commit.
     async fn finish_late(&self) -> Infallible {
-        let mut deciding = Deciding::new();
+        let mut deciding = FuturesUnordered::new();
         loop {
             tokio::select! {
-                more = self.late.take() => deciding.extend(more.into_iter().flatten()),
-                Some(decided) = deciding.next() => {
+                more = self.late.take() => {
+                    for (rooms, were_locked) in more {
+                        deciding.extend(rooms.into_iter().map(|room| room.map(move |it| (it, were_locked))));
+                    }
+                }
+                Some(((room, decided), was_locked)) = deciding.next() => {
+                    if was_locked || decided.is_some() {
+                        self.note_slow(room);
+                    }
                     if let Some(commit) = decided {
-                        self.note_slow(commit.room.clone());
                         self.shared.with(|authority| authority.postpone(commit));
                     }
                 }
@@ -258,15 +264,15 @@ impl Writer {
 }
 
 /// Runs the jobs that follow from a room's news.
-async fn decide(shared: Arc<Shared>, room: RoomName, news: News) -> Option<HubCommit> {
+async fn decide(shared: Arc<Shared>, room: RoomName, news: News) -> (RoomName, Option<HubCommit>) {
     let mut next = shared
         .with(|authority| authority.refreshed(&room, Ok(news), Instant::now(), SystemTime::now()));
     loop {
         next = match next {
             Some(HubWork::Run(job)) => shared.run_job(job).await,
-            Some(HubWork::Store(HubTask::Commit(commit))) => return Some(commit),
+            Some(HubWork::Store(HubTask::Commit(commit))) => return (room, Some(commit)),
             Some(other) => unreachable!("no job leads to {other:?}"),
-            None => return None,
+            None => return (room, None),
         }
     }
 }

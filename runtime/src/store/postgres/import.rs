@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
+use syncline_replica::store::Loading;
 use syncline_replica::{ADMISSIONS_ROOM, close_admissions};
 use syncline_wire::RoomName;
 use syncline_wire::native::Blob;
@@ -66,7 +67,7 @@ impl Postgres {
             }
         }
         if closes {
-            let stored = rooms::load(&mut transaction, &ADMISSIONS_ROOM).await?;
+            let stored = rooms::load(&mut transaction, &ADMISSIONS_ROOM, Loading::Whole).await?;
             write(&mut transaction, &close_admissions(stored, Instant::now(), SystemTime::now())?)
                 .await?;
         }

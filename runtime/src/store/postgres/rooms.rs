@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use syncline_replica::ADMISSIONS_ROOM;
-use syncline_replica::store::{Edition, News};
+use syncline_replica::store::{Edition, Loading, News};
 use syncline_wire::native::{Cursor, Digest};
 use syncline_wire::{Epoch, RoomName};
 use tokio_postgres::Row;
@@ -42,7 +42,7 @@ pub(super) static NEWS: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// Stands for the commits that are known, where only the edition is wanted.
-const ALL: i64 = i64::MAX;
+pub(super) const ALL: i64 = i64::MAX;
 
 /// The admissions come last.
 pub(super) fn parameters<'a>(rooms: &[(&'a RoomName, Edition)]) -> (Vec<&'a str>, Vec<i64>) {
@@ -82,24 +82,21 @@ pub(super) fn news(rows: &[Row]) -> Vec<Option<News>> {
 pub(super) async fn load(
     transaction: &mut Transaction,
     name: &RoomName,
+    loading: Loading,
 ) -> Result<HubRoom, StorageError> {
-    let named = |error| match error {
-        StorageError::Damaged(cause) => {
-            StorageError::Damaged(format!("PostgreSQL: room {name:?}: {cause}"))
-        }
-        other => other,
-    };
+    let named = |error| named(name, error);
     let room =
         transaction.query_one(&NEWS, &[&[name.as_str()].as_slice(), &[ALL].as_slice()]).await?;
     let head = room.get::<_, Option<&[u8]>>("head");
-    let mut stored = head.map(HubRoom::with_head).transpose().map_err(named)?.unwrap_or_default();
+    let mut stored = HubRoom::for_loading(head, loading).map_err(named)?;
     stored.edition = edition(&room);
-    let sql = "SELECT kind, part, body FROM syncline.rows WHERE room = $1 ORDER BY kind, key, part";
+    let sql = "SELECT kind, part, body FROM syncline.rows WHERE room = $1 AND kind >= $2 ORDER BY kind, key, part";
+    let (id, first_kind) = (room.get::<_, Option<i64>>("id"), i32::from(stored.first_kind()));
     let add = |row: Row| {
         let (kind, part): (i16, i64) = (row.get(0), row.get(1));
         stored.add_row(kind as u8, part.cast_unsigned(), Bytes::copy_from_slice(row.get(2)))
     };
-    transaction.stream(sql, &[&room.get::<_, Option<i64>>("id")], add).await.map_err(named)?;
+    transaction.stream(sql, &[&id, &first_kind], add).await.map_err(named)?;
     let Cursor { epoch, .. } = stored.edition.cursor;
     match stored.log.last().map_or(stored.horizon, |segment| segment.cursor)
         == stored.edition.cursor
@@ -108,6 +105,15 @@ pub(super) async fn load(
         false => {
             Err(named(StorageError::Damaged(format!("its log does not end at epoch {epoch}"))))
         }
+    }
+}
+
+pub(super) fn named(room: &RoomName, error: StorageError) -> StorageError {
+    match error {
+        StorageError::Damaged(cause) => {
+            StorageError::Damaged(format!("PostgreSQL: room {room:?}: {cause}"))
+        }
+        other => other,
     }
 }
 

@@ -182,13 +182,21 @@ impl Transaction {
 
     /// Runs these, and commits. If one fails, the server takes the commit for a rollback.
     pub(super) async fn commit(mut self, steps: &[Statement<'_>]) -> Result<Ended, StorageError> {
+        let rows = self.commit_all(steps).await?.pop().unwrap_or_default();
+        Ok(Ended { rows, server: mem::take(&mut self.server) })
+    }
+
+    /// The same, with the rows of each.
+    pub(super) async fn commit_all(
+        &mut self,
+        steps: &[Statement<'_>],
+    ) -> Result<Vec<Vec<Row>>, StorageError> {
         let (store, kind) = (self.store.clone(), self.kind);
         let steps = [steps, &[("COMMIT", &[][..])]].concat();
         let mut rows = log_if_slow(store.dialer(), kind, self.pipeline(&steps)).await?;
         self.state = State::Committed;
         rows.pop();
-        let (rows, server) = (rows.pop().unwrap_or_default(), mem::take(&mut self.server));
-        Ok(Ended { rows, server })
+        Ok(rows)
     }
 
     pub(super) async fn commit_one(

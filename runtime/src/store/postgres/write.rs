@@ -23,7 +23,7 @@ const STATEMENT_BYTES: usize = 8 << 20;
 /// has each value twice, in the log and in its cell, and this fits the largest save of the default limits.
 const RELAY_BYTES: usize = 24 << 20;
 
-/// An index entry must fit a third of a page, so a longer key is hashed. Nothing reads a key back.
+/// An index entry must fit a third of a page, so a longer key is hashed. No cell's key is that long.
 const KEY_BYTES: usize = 2048;
 
 // Both go in the order of the names, so that no two hubs wait for each other.

@@ -78,7 +78,7 @@ impl Link {
                 return Some(self.begin_frame(frame, self.session.as_ref()?.codec(), limits));
             }
             // A segment that no longer fits a frame is passed over.
-            (Err(_), Some(feed)) if is_delta => feed.start_over(),
+            (Err(_), Some(feed)) if is_delta => feed.start_over(None),
             // The limit has been lowered since a cell was written. Other rooms go on.
             (Err(LinkError::Encode(error)), Some(_)) => {
                 self.refuse(&room, Obstacle::TooLarge, error.to_string())
@@ -166,7 +166,12 @@ impl Link {
                 Next::Nothing => None,
                 // A segment that no longer fits a frame is passed over too.
                 Next::FallenBehind | Next::Delta(_) => {
-                    feed.start_over();
+                    feed.start_over(None);
+                    stopped.push(name.clone());
+                    None
+                }
+                Next::Spent(sent) => {
+                    feed.start_over(Some(sent));
                     stopped.push(name.clone());
                     None
                 }

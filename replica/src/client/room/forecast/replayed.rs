@@ -8,7 +8,7 @@ use syncline_crdt::PeerId;
 use syncline_wire::native::{Change, Condition};
 use syncline_wire::{Epoch, Key};
 
-use crate::cell::{Beneath, CellMap, Live, Visible};
+use crate::cell::{Beneath, CellMap, KeyRange, Live, Visible};
 use crate::client::room::view::Replay;
 use crate::queued::Stretch;
 use crate::{CellKind, CellValue};
@@ -127,7 +127,7 @@ impl Beneath for Replayed {
         self.reads.borrow_mut().prefixes.insert(prefix.to_owned());
         let is_under = |key: &&Key| key.as_str().starts_with(prefix);
         let mut keys = BTreeSet::from_iter(
-            self.confirmed.from(prefix).map(|held| held.key).take_while(is_under).cloned(),
+            self.confirmed.between(KeyRange::under(prefix)).map(|held| held.key.clone()),
         );
         let cells = self.cells.borrow();
         let changed =

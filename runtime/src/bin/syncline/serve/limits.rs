@@ -76,6 +76,8 @@ options! {
     batch_bytes: usize = limits.batch_bytes, "BYTES", piece;
     /// A longer frame travels in parts of this size
     part_bytes: usize = limits.part_bytes, "BYTES", piece;
+    /// About how much memory the cells of all rooms may take; the rest are read from the store as they are needed
+    cache_bytes: usize = limits.cache_bytes, "BYTES", size;
     /// How much of each room's log is kept, for readers and webhooks that are behind
     keep_log_bytes: usize = limits.log_bytes, "BYTES", size;
     /// How much of each room's latest reasons and results is kept

@@ -1,0 +1,75 @@
+//! Hubs that keep few cells in memory, and read the rest as their jobs ask for them.
+
+use std::sync::Mutex;
+
+use fastrand::Rng;
+use syncline_replica::store::{
+    CellReader, Edition, Found, Loading, MemoryStore, Seek, StorageError,
+};
+use syncline_replica::{Job, JobResult, Limits};
+use syncline_wire::RoomName;
+use syncline_wire::native::SnapshotPage;
+
+use super::Tally;
+
+/// Every second seed has such a hub.
+pub(super) fn limit_cache(limits: &mut Limits, seed: u64) {
+    if seed % 2 == 1 {
+        limits.cache_bytes = [0, 1200, 3000][(seed / 2 % 3) as usize];
+    }
+}
+
+pub(super) fn loading(room: &RoomName, limits: &Limits) -> Loading {
+    Loading::to_serve(room, limits.cache_bytes / 2)
+}
+
+pub(super) fn moves_on(page: &SnapshotPage) -> bool {
+    page.bookmark.as_ref().is_some_and(|bookmark| bookmark.cursor != page.cursor)
+}
+
+/// The store, as one job finds it.
+pub(super) struct Reader<'a> {
+    pub(super) store: &'a MemoryStore,
+    /// Where a shared store has the job's room.
+    pub(super) edition: Option<Edition>,
+    /// How many of a thousand reads fail.
+    pub(super) failures: u32,
+    pub(super) state: Mutex<(Rng, Tally)>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(store: &'a MemoryStore, seed: u64) -> Self {
+        let state = Mutex::new((Rng::with_seed(seed), Tally::default()));
+        Self { store, edition: None, failures: 0, state }
+    }
+
+    pub(super) fn run(self, job: Job, tally: &mut Tally) -> JobResult {
+        let result = job.run_with(&self);
+        *tally += self.state.into_inner().expect("no read panics").1;
+        // A job catches its panics, and the room would recover from them unnoticed.
+        let failure = result.failure().map(|(_, error)| error.to_string());
+        assert!(!failure.is_some_and(|cause| cause.contains("panicked")), "a job has panicked");
+        result
+    }
+}
+
+impl CellReader for Reader<'_> {
+    fn read(
+        &self,
+        room: &RoomName,
+        known: Edition,
+        seeks: Vec<Seek>,
+    ) -> Result<Option<Vec<Found>>, StorageError> {
+        let (random, tally) = &mut *self.state.lock().expect("no read panics");
+        if random.u32(..1000) < self.failures {
+            tally.disk_failures += 1;
+            return Err(StorageError::Failed("a simulated failure".into()));
+        }
+        if self.edition.is_some_and(|edition| edition != known) {
+            tally.outdated_reads += 1;
+            return Ok(None);
+        }
+        tally.cell_reads += 1;
+        self.store.read(room, known, seeks)
+    }
+}

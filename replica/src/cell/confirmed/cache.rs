@@ -1,0 +1,233 @@
+//! Loading confirmed cells as they are needed, and unloading those that were not for longest.
+
+use std::ops::Bound;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use syncline_wire::{Key, RoomName};
+
+use super::Confirmed;
+use crate::Limits;
+use crate::cell::{Held, KeyRange};
+use crate::store::{CellReader, Edition, Found, Seek, StorageError};
+
+/// A seek for one range takes along this many of the next, and this much of each.
+const RANGES_AHEAD: usize = 63;
+const BYTES_AHEAD: usize = 16 << 10;
+
+/// How many keys one read asks for.
+const KEYS_AT_ONCE: usize = 4096;
+
+/// How many cells a scan takes in one step.
+const SCAN_CELLS: usize = 64;
+
+#[derive(Debug, Default)]
+pub(super) struct Cache {
+    /// The sum of the footprints of the cells that are not loaded.
+    pub(super) unloaded_bytes: usize,
+    /// Counts the times that keys were needed. A scan does not move it, so what that has loaded goes first.
+    clock: u64,
+    /// How much could not be unloaded when that was last tried.
+    stuck_bytes: usize,
+}
+
+/// Where a job gets a room's cells. The store has all but the unstored changes, which are loaded.
+pub(crate) struct CellSource<'a> {
+    reader: &'a dyn CellReader,
+    room: &'a RoomName,
+    edition: Edition,
+    pub(crate) limits: &'a Limits,
+    is_outdated: AtomicBool,
+}
+
+/// How much of some ranges is needed: either will do.
+#[derive(Clone, Copy)]
+pub(crate) struct Enough {
+    pub(crate) cells: usize,
+    pub(crate) bytes: usize,
+}
+
+impl Enough {
+    pub(crate) fn bytes(bytes: usize) -> Self {
+        Self { cells: usize::MAX, bytes }
+    }
+
+    /// Counts a cell off, and returns whether that was the last.
+    fn take(&mut self, held: Held<'_>) -> bool {
+        self.cells = self.cells.saturating_sub(1);
+        self.bytes = self.bytes.saturating_sub(held.footprint());
+        self.cells == 0 || self.bytes == 0
+    }
+}
+
+impl<'a> CellSource<'a> {
+    pub(crate) fn new(
+        reader: &'a dyn CellReader,
+        room: &'a RoomName,
+        edition: Edition,
+        limits: &'a Limits,
+    ) -> Self {
+        Self { reader, room, edition, limits, is_outdated: AtomicBool::new(false) }
+    }
+
+    /// Whether a read has failed since another hub has written the room.
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.is_outdated.load(Ordering::Relaxed)
+    }
+
+    /// How much of a long range is loaded at a time.
+    pub(crate) fn window_bytes(&self) -> usize {
+        self.limits.batch_bytes.saturating_mul(2).max(1)
+    }
+
+    fn read(&self, seeks: Vec<Seek>) -> Result<Vec<Found>, StorageError> {
+        self.reader.read(self.room, self.edition, seeks)?.ok_or_else(|| {
+            self.is_outdated.store(true, Ordering::Relaxed);
+            StorageError::Failed("another hub has written the room".into())
+        })
+    }
+}
+
+impl Confirmed {
+    /// Notes the size of all cells, as the store has it.
+    pub(crate) fn set_bytes(&mut self, bytes: usize) {
+        let unloaded = bytes.saturating_sub(self.totals.bytes);
+        self.cache.unloaded_bytes = if self.cells.is_whole() { 0 } else { unloaded };
+    }
+
+    /// About how much memory the loaded cells take.
+    pub(crate) fn loaded_bytes(&self) -> usize {
+        self.totals.bytes + self.cells.overhead()
+    }
+
+    /// Has these keys be loaded. It unloads nothing.
+    pub(crate) fn load<'k>(
+        &mut self,
+        keys: impl IntoIterator<Item = &'k str>,
+        source: &CellSource<'_>,
+    ) -> Result<(), StorageError> {
+        if self.cells.is_whole() {
+            return Ok(());
+        }
+        self.cache.clock += 1;
+        let time = self.cache.clock;
+        let mut missing =
+            Vec::from_iter(keys.into_iter().filter(|key| !self.cells.touch(key, time)));
+        missing.sort_unstable();
+        missing.dedup();
+        let seek = |key: &&str| Seek { range: KeyRange::at(key), bytes: 1, is_backward: false };
+        // New keys often lie together, and the answer for the first then covers the rest.
+        let (first, rest) = missing.split_at(usize::from(missing.len() > 16));
+        for keys in [first].into_iter().chain(rest.chunks(KEYS_AT_ONCE)) {
+            let seeks = keys.iter().filter(|key| !self.cells.is_loaded(key)).map(seek).collect();
+            self.fill(seeks, source)?;
+        }
+        missing.into_iter().for_each(|key| _ = self.cells.touch(key, time));
+        Ok(())
+    }
+
+    /// Has enough of some ranges be loaded, in their order and each from its start or its end, and returns those parts of them.
+    /// It unloads nothing.
+    pub(crate) fn load_ranges(
+        &mut self,
+        ranges: &[KeyRange],
+        (mut enough, is_backward): (Enough, bool),
+        source: &CellSource<'_>,
+    ) -> Result<Vec<KeyRange>, StorageError> {
+        let mut parts = Vec::new();
+        for (place, range) in ranges.iter().enumerate() {
+            let (mut rest, mut bytes) = (range.clone(), enough.cells.saturating_mul(256));
+            loop {
+                let mut walk = self.cells.walk(rest.clone());
+                let mut steps =
+                    std::iter::from_fn(|| if is_backward { walk.next_back() } else { walk.next() });
+                let gap = match steps.find(|step| step.as_ref().map_or(true, |it| enough.take(*it)))
+                {
+                    None => break,
+                    Some(Err(gap)) => self.cells.range_of(gap),
+                    Some(Ok(last)) => {
+                        parts.push(match is_backward {
+                            true => range.clone().starting(last.key.as_str()),
+                            false => range.clone().through(last.key.as_str()),
+                        });
+                        return Ok(parts);
+                    }
+                };
+                drop(walk);
+                rest = match is_backward {
+                    true => rest.before(gap.until.as_deref()),
+                    false => rest.starting(&gap.from),
+                };
+                // A store counts a cell for somewhat more than its footprint.
+                bytes = bytes.min(enough.bytes.saturating_add(enough.bytes / 2));
+                let ahead = ranges[place + 1..].iter().take(RANGES_AHEAD);
+                let ahead = ahead.filter(|range| !self.cells.has_loaded(range));
+                let seeks = [(&rest, bytes)].into_iter().chain(ahead.map(|it| (it, BYTES_AHEAD)));
+                let seeks = seeks.map(|(it, bytes)| Seek { range: it.clone(), bytes, is_backward });
+                self.fill(seeks.collect(), source)?;
+                bytes = bytes.saturating_mul(2);
+            }
+            parts.push(range.clone());
+        }
+        Ok(parts)
+    }
+
+    fn fill(&mut self, seeks: Vec<Seek>, source: &CellSource<'_>) -> Result<(), StorageError> {
+        if seeks.is_empty() {
+            return Ok(());
+        }
+        let bytes = self.bytes();
+        for Found { range, cells } in source.read(seeks)? {
+            for held in self.cells.open(&range).into_iter().flat_map(|part| cells.between(part)) {
+                self.totals.count(held);
+                self.cells.insert(held.to_cell(), |_| {});
+            }
+        }
+        self.set_bytes(bytes);
+        Ok(())
+    }
+
+    /// The next few keys of a range, which it moves past them. They are loaded until the next call, and any others may be unloaded.
+    pub(crate) fn scan(
+        &mut self,
+        range: &mut KeyRange,
+        source: &CellSource<'_>,
+    ) -> Result<Vec<Key>, StorageError> {
+        if self.cells.walk(range.clone()).next().is_some_and(|step| step.is_err()) {
+            self.make_space(source);
+            let enough = (Enough::bytes(source.window_bytes()), false);
+            self.load_ranges(std::slice::from_ref(range), enough, source)?;
+        }
+        let cells = self.cells.walk(range.clone()).map_while(Result::ok).take(SCAN_CELLS);
+        let keys = Vec::from_iter(cells.map(|held| held.key.clone()));
+        *range = std::mem::take(range).after(keys.last().map(Key::as_str));
+        Ok(keys)
+    }
+
+    /// Keeps a job that loads ever more near the budget. Any cell may be unloaded by it.
+    pub(crate) fn make_space(&mut self, source: &CellSource<'_>) {
+        let budget = source.limits.cache_bytes;
+        let most = budget.saturating_add(budget / 8).max(self.cache.stuck_bytes.saturating_mul(2));
+        if self.loaded_bytes() > most {
+            self.unload(budget / 8 * 7);
+        }
+    }
+
+    /// Unloads cells until they take no more than this. All that it has handed out to be written must be stored.
+    pub(crate) fn unload(&mut self, kept_bytes: usize) {
+        let bytes = self.bytes();
+        for first in self.cells.coldest_first() {
+            if self.loaded_bytes() <= kept_bytes {
+                break;
+            }
+            let is_stored = |range: &KeyRange| {
+                let later = (Bound::Included(range.from.as_str()), Bound::Unbounded);
+                let next = self.unstored.range::<str, _>(later).next();
+                next.is_none_or(|(key, _)| range.ends_by(key.as_str()))
+            };
+            self.cells.unload(&first, is_stored, |held| _ = self.totals.discount(held));
+        }
+        self.cache.stuck_bytes =
+            Some(self.loaded_bytes()).filter(|it| *it > kept_bytes).unwrap_or(0);
+        self.set_bytes(bytes);
+    }
+}
