@@ -1,6 +1,7 @@
 //! Loading a hub: its process, peers that do as little as the protocol allows, and the bare disk.
 
 mod disk;
+pub mod parts;
 mod peer;
 mod process;
 

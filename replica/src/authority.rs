@@ -27,6 +27,7 @@ mod directory;
 mod gate;
 
 // With this file, the methods of `Authority`.
+mod blobs;
 mod direct;
 mod requests;
 mod storage;
@@ -37,13 +38,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use syncline_wire::RoomName;
-use syncline_wire::native::{Envelope, Prefixes, Token, TokenFault};
+use syncline_wire::native::{Token, TokenFault};
 use web_time::{Instant, SystemTime};
 
 pub use self::access::{Access, LinkId, Who};
 pub use self::admission::ADMISSIONS_ROOM;
 pub(crate) use self::admission::is_reserved;
 pub use self::blob_task::{BlobResult, BlobTask, BlobWork};
+use self::blobs::Uploads;
 use self::cluster::Cluster;
 pub use self::counts::Counts;
 use self::directory::Directory;
@@ -63,7 +65,6 @@ pub use self::rules::{
     ChartEvent, ChartRule, Denial, Mutation, Review, Rules, RulesError, Transitions, Unique,
 };
 use self::settings::Settings;
-use crate::store::StorageError;
 use crate::{Limits, LinkError, Timing};
 
 /// Tokens that expire close together are dealt with together, at most this late.
@@ -83,6 +84,7 @@ pub struct Authority {
     gate: Gate,
     directory: Directory,
     blobs: KnownBlobs,
+    uploads: Uploads,
     rates: RateLimits,
     /// Set if other hubs write its store too.
     cluster: Option<Cluster>,
@@ -105,6 +107,7 @@ impl Authority {
             gate: Gate::default(),
             directory: Directory::default(),
             blobs: KnownBlobs::default(),
+            uploads: Uploads::default(),
             cluster: None,
             hold: None,
             next_sweep: now,
@@ -343,39 +346,6 @@ impl Authority {
         }
     }
 
-    /// A link's next work on blobs. Run one at a time, and pass each to [`blob_done`](Self::blob_done).
-    pub fn poll_blob_task(&mut self, id: LinkId) -> Option<BlobTask> {
-        self.links
-            .get_mut(id)
-            .filter(|link| link.is_reading(&self.settings.limits))?
-            .blob_tasks
-            .pop_front()
-    }
-
-    /// Takes the result.
-    pub fn blob_done(
-        &mut self,
-        id: LinkId,
-        task: BlobTask,
-        result: Result<BlobResult, StorageError>,
-        now: Instant,
-    ) {
-        match result {
-            Ok(BlobResult::Whole) => self.blobs.note_stored(&task.room, task.blob, now),
-            Ok(BlobResult::Missing) => self.blobs.note_missing(&task.room, task.blob, id, now),
-            _ => {}
-        }
-        let Some(link) = self.links.wake(id) else { return };
-        link.waiting_bytes -= task.size();
-        // Its rights may have gone meanwhile.
-        let readable = |caller| self.gate.registry.readable(caller, &task.room);
-        let readable = link.identity.caller.as_ref().map_or_else(Prefixes::none, readable);
-        let reply = task.reply(result, &readable, &self.settings.limits);
-        if !link.is_cut() {
-            link.send(&Envelope::Reply { nonce: task.nonce, reply: Box::new(reply) });
-        }
-    }
-
     /// Its figures now.
     pub fn counts(&self) -> Counts {
         let (rooms, cached_bytes) = (self.rooms.len() as u64, self.rooms.cached_bytes() as u64);
@@ -397,6 +367,7 @@ impl Authority {
         }
         self.rates.forget_full(now);
         self.blobs.forget_old(now, timing);
+        self.uploads.forget_old(now, timing);
         self.clock.into_iter().for_each(|(_, wall)| self.gate.early_tokens.forget_past(wall));
         let mut routine = now + timing.silence.min(timing.idle_room).min(timing.handshake) / 8;
         if let Some(cluster) = &mut self.cluster {

@@ -26,8 +26,11 @@ pub struct BlobTask {
     /// What to do there.
     pub work: BlobWork,
     pub(crate) nonce: u64,
-    /// What its asker must be able to read when it is done: the whole room, or else cells of which one names the blob.
+    /// What its asker must be able to read when it is done: the whole room, cells of which one names the blob, or nothing if
+    /// they have sent it.
     pub(crate) needs: Prefixes,
+    /// If it is for a receipt: the task that waits for that, and its result.
+    pub(crate) sequel: Option<Box<(BlobTask, BlobResult)>>,
 }
 
 /// What a [`BlobTask`] does.
@@ -58,6 +61,19 @@ pub enum BlobResult {
 }
 
 impl BlobTask {
+    pub(crate) fn new(
+        room: RoomName,
+        (blob, offset): (Blob, u64),
+        work: BlobWork,
+        nonce: u64,
+    ) -> Self {
+        Self { room, blob, offset, work, nonce, needs: Prefixes::ALL, sequel: None }
+    }
+
+    pub(crate) fn brings_content(&self) -> bool {
+        matches!(&self.work, BlobWork::Put(chunk) if !chunk.is_empty())
+    }
+
     /// What it counts for in its link's backlog.
     pub(crate) fn size(&self) -> usize {
         4 * OVERHEAD_BYTES + if let BlobWork::Put(chunk) = &self.work { chunk.len() } else { 0 }
@@ -98,11 +114,6 @@ impl BlobTask {
     ) -> Reply {
         match result {
             _ if readable.is_empty() => no_such_room(),
-            Ok(BlobResult::Chunk(_) | BlobResult::Whole)
-                if matches!(self.work, BlobWork::Get(_)) && !readable.includes(&self.needs) =>
-            {
-                self.reply(Ok(BlobResult::Missing), readable, limits)
-            }
             Ok(BlobResult::Partial(held)) => Reply::Held { held, whole: false },
             Ok(BlobResult::Whole) => Reply::Held { held: self.blob.size, whole: true },
             Ok(BlobResult::Chunk(chunk)) => Reply::Chunk { chunk },

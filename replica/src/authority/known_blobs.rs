@@ -7,32 +7,47 @@ use syncline_wire::native::Blob;
 use web_time::Instant;
 
 use super::access::LinkId;
-use crate::Timing;
+use crate::{Principal, Timing};
 
-/// The blobs that the store has whole, and those that a link has looked for in vain. Cloning is free.
+/// What is known of a blob in a room.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Fact {
+    /// The store has it whole.
+    Stored,
+    /// A link has looked for it in vain.
+    MissedBy(LinkId),
+    /// Someone who may read only part of the room has sent all of it.
+    SentBy(Principal),
+}
+
+/// Cloning is free.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct KnownBlobs(imbl::HashMap<(RoomName, Blob, Option<LinkId>), Instant>);
+pub(crate) struct KnownBlobs(imbl::HashMap<(RoomName, Blob, Fact), Instant>);
+
+/// How long a hub remembers what has happened to a blob.
+pub(crate) fn memory(timing: &Timing) -> Duration {
+    (timing.blob_grace / 4).min(Duration::from_secs(600))
+}
 
 impl KnownBlobs {
-    pub(crate) fn note_stored(&mut self, room: &RoomName, blob: Blob, now: Instant) {
-        self.0.insert((room.clone(), blob, None), now);
+    pub(crate) fn note(&mut self, room: &RoomName, blob: Blob, fact: Fact, now: Instant) {
+        self.0.insert((room.clone(), blob, fact), now);
     }
 
-    pub(crate) fn note_missing(&mut self, room: &RoomName, blob: Blob, link: LinkId, now: Instant) {
-        self.0.insert((room.clone(), blob, Some(link)), now);
+    pub(crate) fn knows(&self, room: &RoomName, blob: Blob, fact: Fact) -> bool {
+        self.0.contains_key(&(room.clone(), blob, fact))
     }
 
     pub(crate) fn has(&self, room: &RoomName, blob: Blob) -> bool {
-        self.0.contains_key(&(room.clone(), blob, None))
+        self.knows(room, blob, Fact::Stored)
     }
 
     /// Whether the hub has an attachment, or the link has shown that it has none to give either.
     pub(crate) fn is_settled(&self, room: &RoomName, blob: Blob, link: LinkId) -> bool {
-        self.has(room, blob) || self.0.contains_key(&(room.clone(), blob, Some(link)))
+        self.has(room, blob) || self.knows(room, blob, Fact::MissedBy(link))
     }
 
     pub(crate) fn forget_old(&mut self, now: Instant, timing: &Timing) {
-        let memory = (timing.blob_grace / 4).min(Duration::from_secs(600));
-        self.0.retain(|_, seen| now.saturating_duration_since(*seen) < memory);
+        self.0.retain(|_, seen| now.saturating_duration_since(*seen) < memory(timing));
     }
 }

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use syncline_wire::native::{
-    Deferral, Envelope, Follower, Interest, Obstacle, Operation, Prefixes, Presence, Question,
-    Reason, ReasonCode, Reply, RoomFrame, Save, Submit, Subscribe,
+    Deferral, Envelope, Follower, Interest, Obstacle, Operation, Presence, Question, Reason,
+    ReasonCode, Reply, RoomFrame, Save, Submit, Subscribe,
 };
 use syncline_wire::{Epoch, RoomName, feature};
 use web_time::Instant;
@@ -246,22 +246,12 @@ impl Authority {
             Question::Followers { room } => Some(self.followers(caller, &room)),
             Question::PutBlob { room, blob, offset, chunk } => self.queue_blob_task(
                 &from,
-                BlobTask {
-                    room,
-                    blob,
-                    offset,
-                    work: BlobWork::Put(chunk),
-                    nonce,
-                    needs: Prefixes::ALL,
-                },
+                BlobTask::new(room, (blob, offset), BlobWork::Put(chunk), nonce),
             ),
             Question::GetBlob { room, blob, offset, length } => {
                 let work =
                     BlobWork::Get((length as usize).min(limits.frame_bytes / 2).min(1 << 20));
-                self.queue_blob_task(
-                    &from,
-                    BlobTask { room, blob, offset, work, nonce, needs: Prefixes::ALL },
-                )
+                self.queue_blob_task(&from, BlobTask::new(room, (blob, offset), work, nonce))
             }
             _ => return Err(LinkError::WrongDirection),
         };
@@ -317,27 +307,6 @@ impl Authority {
                 slot.inbox.push(from.link, link, request, from.bytes)
             });
         }
-    }
-
-    /// Returns the reply, unless it has to wait for the store.
-    fn queue_blob_task(&mut self, from: &Origin, mut task: BlobTask) -> Option<Reply> {
-        let (limits, hold) = (&self.settings.limits, self.hold.as_deref());
-        if let Some(refusal) = task.objection(&from.caller, &self.gate.registry, limits, hold) {
-            return Some(refusal);
-        }
-        let link = self.links.get_mut(from.link)?;
-        let readable = self.gate.registry.readable(&from.caller, &task.room);
-        if matches!(task.work, BlobWork::Get(_)) && !readable.is_all() {
-            if !link.has_cleared(&task, &readable) {
-                let (room, request) = (task.room.clone(), Request::Blob(Box::new(task), readable));
-                self.rooms
-                    .open(&room, |slot| slot.inbox.push(from.link, link, request, from.bytes));
-                return None;
-            }
-            task.needs = readable;
-        }
-        link.push_blob_task(task);
-        None
     }
 
     fn followers(&self, caller: &Caller, name: &RoomName) -> Reply {

@@ -16,8 +16,6 @@ mod reading;
 mod segment;
 mod snapshot;
 
-use std::sync::Arc;
-
 use syncline_wire::RoomName;
 use syncline_wire::native::{Cursor, Obstacle, Prefixes, Save};
 
@@ -47,10 +45,6 @@ pub(crate) struct Room {
     keyed: Keyed,
     /// What the store has, once any commit under way is done.
     pub(crate) edition: Edition,
-    /// Whether its store can be asked for any of its cells.
-    is_paged: bool,
-    /// The snapshots that need all their cells at once share it. Unloading those would free nothing.
-    pin: Arc<()>,
 }
 
 /// Where [`News`] has left a room.
@@ -65,11 +59,11 @@ pub(crate) enum Standing {
 impl Room {
     pub(crate) fn from_stored(name: &RoomName, stored: HubRoom) -> Result<Self, StorageError> {
         let log = Log::from_stored(name.clone(), stored.horizon, stored.log, stored.terms)?;
-        let mut confirmed = Confirmed::from_stored(stored.cells);
-        confirmed.set_bytes(stored.unloaded_bytes);
+        let confirmed = match stored.loading {
+            Loading::Paged(_) => Confirmed::paged(stored.cells, stored.unloaded_bytes),
+            _ => Confirmed::from_stored(stored.cells),
+        };
         Ok(Self {
-            is_paged: matches!(stored.loading, Loading::Paged(_)),
-            pin: Arc::default(),
             edition: Edition { cursor: log.head(), ..stored.edition },
             log,
             judge: Judge::new(confirmed),
@@ -119,8 +113,7 @@ impl Room {
 
     /// About how much memory [`unload`](Self::unload) could free.
     pub(crate) fn cached_bytes(&self) -> usize {
-        let is_free = self.is_paged && Arc::strong_count(&self.pin) == 1;
-        if is_free { self.judge.loaded_bytes() } else { 0 }
+        if self.judge.confirmed.may_unload() { self.judge.loaded_bytes() } else { 0 }
     }
 
     /// Keeps about this much of its cells. Everything decided must be on disk.

@@ -3,11 +3,12 @@
 //! Any string that is a blob's name counts, wherever in a value it is. If the replica or the hub has that
 //! blob in the room, it travels and is kept like a blob cell's. Otherwise the string is only text.
 
+use syncline_crdt::{JsonValue, RichSpan, RichText};
 use syncline_wire::native::{Blob, Cell, Content, Json, Op, Save, Value};
 
 use super::visible::Visible;
 use crate::cell::CellMap;
-use crate::cell::Live;
+use crate::cell::{Live, LiveDelta};
 
 const HASH_DIGITS: usize = 64;
 const SIZE_DIGITS: usize = 20;
@@ -48,6 +49,68 @@ pub(crate) fn named_by(cell: &Cell) -> Vec<Blob> {
         _ => Vec::new(),
     };
     elements.iter().flat_map(|json| in_bytes(json.as_str().as_bytes())).collect()
+}
+
+/// All that a save could [attach](attached_to) to a cell, however its deltas spell them.
+pub(crate) fn brought_by(save: &Save) -> Vec<Blob> {
+    let mut blobs = Vec::from_iter(save.blobs().chain(of_save(save)));
+    for change in &save.changes {
+        if let Op::Edit { kind, delta } = &change.op
+            && Live::holds_json(*kind)
+            && let Ok(delta) = LiveDelta::decode(*kind, delta)
+        {
+            blobs.extend(in_bytes(&delta.encode()));
+        }
+    }
+    blobs
+}
+
+/// Those of a cell's blobs whose names were given as values. A name in a text can be put together from many edits.
+pub(crate) fn attached_to(cell: &Cell) -> Vec<Blob> {
+    let mut blobs = named_by(cell);
+    if let (Content::Crdt { kind, state, deltas }, [_, ..]) = (&cell.content, &blobs[..])
+        && let Ok(live) = Live::restore(*kind, Live::READER, state, deltas)
+    {
+        if let Some(document) = live.document() {
+            blobs.clear();
+            in_value(&document.value(), Some((&live, String::new())), &mut blobs);
+        } else if let Some(text) = live.rich_text(None) {
+            blobs.clear();
+            in_rich_text(text, &mut blobs);
+        }
+    }
+    blobs
+}
+
+/// `place` is a document, and the value's path in it.
+fn in_value(value: &JsonValue, place: Option<(&Live, String)>, blobs: &mut Vec<Blob>) {
+    if let Some(text) = place.as_ref().and_then(|(live, path)| live.rich_text(Some(path))) {
+        return in_rich_text(text, blobs);
+    }
+    let within = |step: &str| {
+        let step = step.replace('~', "~0").replace('/', "~1");
+        place.as_ref().map(|(live, path)| (*live, format!("{path}/{step}")))
+    };
+    match value {
+        JsonValue::String(text) => blobs.extend(text.parse::<Blob>()),
+        JsonValue::List(items) => (items.iter().enumerate())
+            .for_each(|(index, item)| in_value(item, within(&index.to_string()), blobs)),
+        JsonValue::Map(members) => {
+            members.iter().for_each(|(name, member)| in_value(member, within(name), blobs))
+        }
+        _ => {}
+    }
+}
+
+fn in_rich_text(text: &RichText, blobs: &mut Vec<Blob>) {
+    for span in text.content().spans() {
+        let (embed, attributes) = match span {
+            RichSpan::Text(_, marks) => (None, marks),
+            RichSpan::Embed(embed, marks) => (Some(embed), marks),
+            RichSpan::Marker(block) => (None, &block.attributes),
+        };
+        embed.into_iter().chain(attributes.values()).for_each(|value| in_value(value, None, blobs));
+    }
 }
 
 #[cfg(test)]

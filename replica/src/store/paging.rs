@@ -1,7 +1,7 @@
 //! Reading some of a room's cells, for a hub that does not keep all of them in memory.
 
 use bytes::Bytes;
-use syncline_wire::RoomName;
+use syncline_wire::{Key, RoomName};
 
 use super::rows::{Damage, Row, cells, kind};
 use super::{Edition, StorageError};
@@ -77,6 +77,11 @@ impl Found {
     /// An answer that is yet to get its rows.
     pub fn new(range: KeyRange) -> Self {
         Self { range, cells: CellMap::default() }
+    }
+
+    /// The keys of its cells.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.cells.iter().map(|held| held.key)
     }
 
     /// Takes the next row, in order of key and part.

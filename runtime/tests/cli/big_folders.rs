@@ -11,11 +11,11 @@ use crate::harness::{Process, World};
 
 const BINARY_BYTES: u64 = 200_000_000;
 
-/// The most memory that a process has held so far, unless it has ended.
+/// The most memory that a process has held so far, unless it has ended. Its code, which an unoptimised build has much of, does not count.
 fn peak_bytes(process: &Process) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{}/status", process.0.id())).ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(line.trim().trim_end_matches(" kB").parse::<u64>().ok()? * 1024)
+    let kib = |name| status.split_once(name)?.1.split_whitespace().next()?.parse::<u64>().ok();
+    Some(kib("VmHWM:")?.saturating_sub(kib("RssFile:")?) * 1024)
 }
 
 fn is_mid_transfer(store: &Path) -> bool {
@@ -71,7 +71,7 @@ fn two_thousand_files_and_200_mb_converge_after_kills_in_little_memory() {
     peaks.extend([measured(&b, None), measured(&a, None)]);
     peaks.extend(peak_bytes(&hub.process));
     println!("peak bytes of each process: {peaks:?}");
-    assert!(peaks.iter().all(|peak| (1..BINARY_BYTES / 3).contains(peak)), "{peaks:?}");
+    assert!(peaks.iter().all(|peak| (1..BINARY_BYTES / 4).contains(peak)), "{peaks:?}");
 
     for side in [&a, &b] {
         assert_eq!(files(&side.root).len(), 2001);

@@ -1,7 +1,11 @@
 //! Holding part of a room, and being granted part of one.
 
+use std::io::Read;
+
 use futures_util::StreamExt;
-use syncline::{EditError, Error, Outcome, Query, ReasonCode, Rights, Room};
+use serde_json::json;
+use syncline::store::blob_of;
+use syncline::{EditError, Error, Outcome, Query, ReasonCode, Rights, Room, Save, Transaction};
 use syncline_wire::native::{RoomFrame, Subscribe};
 
 use crate::guarded::{Guarded, HOUR, Raw};
@@ -143,4 +147,47 @@ async fn a_plain_link_and_one_that_knows_nothing_of_parts_get_only_what_they_may
         RoomFrame::Resumed { .. }
     ));
     assert!(matches!(hub.raw("old r:r").await.say("r", again).await, RoomFrame::Forked { .. }));
+}
+
+async fn code_of(save: Result<Save, Error>) -> Option<ReasonCode> {
+    match save.unwrap().outcome().await.unwrap() {
+        Outcome::Returned(draft) => Some(draft.reason().code),
+        _ => None,
+    }
+}
+
+#[tokio::test]
+async fn the_name_of_a_blob_gives_no_right_to_it() {
+    let (hub, all) = filled().await;
+    let large = || std::io::repeat(7).take(1_500_000);
+    let (secret, shown) =
+        (all.add_blob(large()).await.unwrap(), all.add_blob(&b"shown"[..]).await.unwrap());
+    let image = |blob| json!({"image": blob});
+    let attach = |tx: &mut Transaction<'_>| {
+        tx.put_blob("b/file", secret)?;
+        tx.document("a/doc")?.set("/picture", &image(shown))
+    };
+    assert_eq!(code_of(all.edit(attach)).await, None);
+
+    let room = hub.client("guest w:r=a/").await.room("r").await.unwrap();
+    room.sync().await.unwrap();
+    let missing = Some(ReasonCode::MissingBlob);
+    for blob in [secret, blob_of(&b"nowhere"[..]).unwrap()] {
+        assert_eq!(code_of(room.edit(|tx| tx.put_blob("a/file", blob))).await, missing);
+        assert_eq!(code_of(room.edit(|tx| tx.put("a/json", &image(blob)))).await, missing);
+        let set = room.edit(|tx| tx.document("a/doc")?.set("/more", &image(blob)));
+        assert_eq!(code_of(set).await, missing);
+    }
+    let name = secret.to_string();
+    for half in [&name[30..], &name[..30]] {
+        assert_eq!(code_of(room.edit(|tx| tx.rich_text("a/rich")?.insert(0, half))).await, None);
+    }
+    assert!(room.open_blob(secret).await.is_err());
+    assert_eq!(code_of(room.edit(|tx| tx.put_blob("a/copy", shown))).await, None);
+
+    // Whoever has the content may name it, and those who read that cell may then read it.
+    assert_eq!(room.add_blob(large()).await.unwrap(), secret);
+    assert_eq!(code_of(room.edit(|tx| tx.put("a/json", &image(secret)))).await, None);
+    let other = hub.client("other r:r=a/").await.room("r").await.unwrap();
+    assert_eq!(blob_of(other.open_blob(secret).await.unwrap()).unwrap(), secret);
 }

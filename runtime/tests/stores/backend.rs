@@ -128,3 +128,22 @@ fn a_webhook_loses_nothing_though_its_hubs_and_the_database_are_killed() {
     }
     assert!(world.run(&["webhook-secret", "--store", &url]).out.starts_with("whsec_"));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_guest_names_at_one_hub_the_blob_that_it_has_sent_to_the_other() {
+    let (world, server) = (World::new(), Server::start());
+    let hubs = [(); 2].map(|()| Hub::with(Path::new(&server.url()), &["--keys", &world.keys()]));
+    let at = |hub: usize, who| Http::to(&hubs[hub].url).bearing(&world.token(who));
+    let blob = at(0, "owner --own *").send("POST /v1/blobs?room=r", "content").ok()["blob"].clone();
+    let [one, other] = [0, 1].map(|hub| at(hub, "guest --write-keys r a/"));
+    let save = json!({"op": "put", "key": "a/file", "blob": blob});
+    let place = format!("/v1/blobs?room=r&blob={}", blob.as_str().unwrap());
+    let probe = one.with("Content-Range: bytes */7").send(&format!("PUT {place}"), "");
+    assert_eq!((probe.status(), &probe.json()["held"]), (202, &json!(0)));
+    assert_eq!(one.send(&format!("PUT {place}"), "a guess").status(), 422);
+    other.post("/v1/saves?room=r", &save).problem(422, "missing_blob");
+    one.send(&format!("PUT {place}"), "content").ok();
+    other.post("/v1/saves?room=r", &save).ok();
+    assert_eq!(other.get(&place).text(), "content");
+}

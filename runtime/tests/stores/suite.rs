@@ -42,7 +42,7 @@ on_each_store! {
 
 /// Writes to a store, and to the model of one.
 #[derive(Clone)]
-struct Both(Arc<dyn HubStore>, Arc<Mutex<MemoryStore>>);
+pub struct Both(pub Arc<dyn HubStore>, pub Arc<Mutex<MemoryStore>>);
 
 #[async_trait]
 impl HubStore for Both {

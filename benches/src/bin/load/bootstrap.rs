@@ -7,10 +7,8 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use syncline::Client;
-use syncline_benches::load::{Peer, Server, put, submit};
-use syncline_wire::native::{Cursor, Save, SaveId, WriterId};
-
-const CELLS_PER_SAVE: u64 = 1000;
+use syncline_benches::load::{Peer, Server, parts};
+use syncline_wire::native::Cursor;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,14 +21,7 @@ pub struct Options {
 
 pub async fn run(store: &OsStr, Options { cells, readers }: Options) -> Result<()> {
     let (name, cells) = (crate::new_room(), u64::from(cells.get()));
-    let save = |(sequence, first)| {
-        let changes = (first..cells.min(first + CELLS_PER_SAVE)).map(put).collect();
-        submit(&name, Save::new(SaveId { writer: WriterId::from_random(1), sequence }, changes))
-    };
-    let saves = Vec::from_iter((1..).zip((0..cells).step_by(CELLS_PER_SAVE as usize)).map(save));
-    let hub = Server::hub(store)?;
-    Peer::greet(&hub.url).await?.write(&saves, 16).await?;
-    drop(hub);
+    parts::fill(store, &name, cells).await?;
 
     let (hub, start) = (Server::hub(store)?, Instant::now());
     let read = async |_| {

@@ -3,6 +3,7 @@
 mod bootstrap;
 mod connections;
 mod latency;
+mod parts;
 mod throughput;
 
 use std::ffi::OsString;
@@ -29,6 +30,10 @@ enum Scenario {
     Connections(connections::Options),
     /// The time and the hub's memory for sending a large room to new replicas
     Bootstrap(bootstrap::Options),
+    /// The hub's time and memory for a room that is larger than its cache
+    Large(parts::Large),
+    /// Saves a second to readers who each follow a part of one room
+    Readers(parts::Readers),
     /// Accepted saves a second
     Throughput(throughput::Options),
 }
@@ -42,6 +47,8 @@ fn main() -> Result<()> {
             Scenario::Latency(options) => latency::run(&store, options).await,
             Scenario::Connections(options) => connections::run(&store, options).await,
             Scenario::Bootstrap(options) => bootstrap::run(&store, options).await,
+            Scenario::Large(options) => parts::large(&store, options).await,
+            Scenario::Readers(options) => parts::readers(&store, options).await,
             Scenario::Throughput(options) => throughput::run(&store, options).await,
         }
     })

@@ -33,7 +33,7 @@ fn named(
     source: &CellSource<'_>,
 ) -> Result<Vec<Blob>, StorageError> {
     cells.load([key.as_str()], source)?;
-    Ok(cells.get(key.as_str()).map_or(Vec::new(), |held| attachments::named_by(&held.shared())))
+    Ok(cells.get(key.as_str()).map_or(Vec::new(), |held| attachments::attached_to(&held.shared())))
 }
 
 impl Namers {

@@ -42,7 +42,7 @@ pub(crate) struct Link {
     decoder: Option<Decoder>,
     parts: Parts,
     feeds: BTreeMap<RoomName, Feed>,
-    /// The rooms that it has asked for and may not read.
+    /// The rooms that it has asked for and may not read, or has to ask for again.
     hidden: BTreeSet<RoomName>,
     /// The feeds that may have a frame. They take turns, so that no room waits for another.
     turns: VecDeque<RoomName>,
@@ -223,11 +223,17 @@ impl Link {
     }
 
     pub(crate) fn push_blob_task(&mut self, task: BlobTask) {
-        if !task.needs.is_all() {
+        if !task.needs.is_all() && !task.needs.is_empty() {
             self.cleared = Some(Box::new((task.room.clone(), task.blob, task.needs.clone())));
         }
         self.waiting_bytes += task.size();
         self.blob_tasks.push_back(task);
+    }
+
+    /// Has a task go before all others.
+    pub(crate) fn resume_blob_task(&mut self, task: BlobTask) {
+        self.waiting_bytes += task.size();
+        self.blob_tasks.push_front(task);
     }
 
     /// Whether a task goes on with that blob, under the same rights.
@@ -436,6 +442,13 @@ impl Link {
 
     pub(crate) fn hide_as(&mut self, room: &RoomName, cause: Obstacle) {
         self.refuse(room, cause, "there is no such room for this token".into());
+        self.hidden.insert(room.clone());
+    }
+
+    /// Ends a feed whose subscriber has to ask again. Heartbeats go on naming the room, since a late refusal of an
+    /// earlier subscription may have made the peer give it up.
+    pub(crate) fn await_subscription(&mut self, room: &RoomName) {
+        self.end_feed(room);
         self.hidden.insert(room.clone());
     }
 

@@ -337,6 +337,10 @@ impl Room {
         };
         self.judge.load([followed.as_ref().unwrap_or(save)], batch.source)?;
         self.admit(followed.as_ref().unwrap_or(save), author, batch)?;
+        if !reach.read.is_all() {
+            self.check_own_blobs((save, author.edits), (&author.who, author.offerer), batch)?;
+            self.judge.load([followed.as_ref().unwrap_or(save)], batch.source)?;
+        }
         if let Some(link) = author.offerer
             && !attachments::of_save(save)
                 .all(|blob| batch.blobs.is_settled(batch.room, blob, link))

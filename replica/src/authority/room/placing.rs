@@ -159,7 +159,7 @@ impl Room {
         }
         snapshot.cells = confirmed.cells().excerpt(ranges);
         let is_large = || snapshot.size_passes(source.window_bytes());
-        snapshot.pin = (!start.takes_windows && is_large()).then(|| Arc::clone(&self.pin));
+        snapshot.pin = (!start.takes_windows && is_large()).then(|| confirmed.pin());
         Ok(snapshot)
     }
 

@@ -135,7 +135,7 @@ impl Subscribers {
                     )),
                     _ => RoomFrame::Forked { request },
                 };
-                link.end_feed(name);
+                link.await_subscription(name);
                 link.reply(name, frame);
                 return self.remove(id, name, links);
             }

@@ -1,13 +1,14 @@
 //! Loading confirmed cells as they are needed, and unloading those that were not for longest.
 
 use std::ops::Bound;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use syncline_wire::{Key, RoomName};
 
 use super::Confirmed;
 use crate::Limits;
-use crate::cell::{Held, KeyRange};
+use crate::cell::{CellMap, Held, KeyRange};
 use crate::store::{CellReader, Edition, Found, Seek, StorageError};
 
 /// A seek for one range takes along this many of the next, and this much of each.
@@ -22,6 +23,9 @@ const SCAN_CELLS: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Cache {
+    /// Whether the store can be asked for any of the cells.
+    is_paged: bool,
+    pin: Arc<()>,
     /// The sum of the footprints of the cells that are not loaded.
     pub(super) unloaded_bytes: usize,
     /// Counts the times that keys were needed. A scan does not move it, so what that has loaded goes first.
@@ -88,6 +92,21 @@ impl<'a> CellSource<'a> {
 }
 
 impl Confirmed {
+    /// Cells of a store that can be asked for them, of which these are loaded and so many bytes are not.
+    pub(crate) fn paged(cells: CellMap, unloaded_bytes: usize) -> Self {
+        let cache = Cache { is_paged: true, unloaded_bytes, ..Cache::default() };
+        Self { cache, ..Self::from_stored(cells) }
+    }
+
+    /// Nothing is unloaded while this is kept. That would free nothing of what its keeper shares.
+    pub(crate) fn pin(&self) -> Arc<()> {
+        Arc::clone(&self.cache.pin)
+    }
+
+    pub(crate) fn may_unload(&self) -> bool {
+        self.cache.is_paged && Arc::strong_count(&self.cache.pin) == 1
+    }
+
     /// Notes the size of all cells, as the store has it.
     pub(crate) fn set_bytes(&mut self, bytes: usize) {
         let unloaded = bytes.saturating_sub(self.totals.bytes);
@@ -207,12 +226,12 @@ impl Confirmed {
     pub(crate) fn make_space(&mut self, source: &CellSource<'_>) {
         let budget = source.limits.cache_bytes;
         let most = budget.saturating_add(budget / 8).max(self.cache.stuck_bytes.saturating_mul(2));
-        if self.loaded_bytes() > most {
+        if self.may_unload() && self.loaded_bytes() > most {
             self.unload(budget / 8 * 7);
         }
     }
 
-    /// Unloads cells until they take no more than this. All that it has handed out to be written must be stored.
+    /// Unloads cells, if it [may](Self::may_unload), until they take no more than this. All that it has handed out to be written must be stored.
     pub(crate) fn unload(&mut self, kept_bytes: usize) {
         let bytes = self.bytes();
         for first in self.cells.coldest_first() {
@@ -229,5 +248,65 @@ impl Confirmed {
         self.cache.stuck_bytes =
             Some(self.loaded_bytes()).filter(|it| *it > kept_bytes).unwrap_or(0);
         self.set_bytes(bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use syncline_wire::Epoch;
+    use syncline_wire::native::{Change, Json, Op, Target, Value};
+
+    use super::*;
+    use crate::store::{HubCommit, HubRoom, MemoryStore};
+
+    #[test]
+    fn it_agrees_with_a_plain_map_whatever_is_loaded() {
+        let (mut random, mut limits) = (fastrand::Rng::with_seed(3), Limits::default());
+        (limits.cache_bytes, limits.batch_bytes) = (6000, 700);
+        let (room, mut store) = ("r".parse::<RoomName>().unwrap(), MemoryStore::default());
+        let (mut cells, mut model) = (Confirmed::paged(CellMap::default(), 0), BTreeMap::new());
+        for step in 1..6000 {
+            let source = CellSource::new(&store, &room, Edition::default(), &limits);
+            let key: Key = format!("k{}", random.u32(..900)).parse().unwrap();
+            let prefix = &key.as_str()[..2];
+            let under = model.keys().filter(|key: &&Key| key.as_str().starts_with(prefix));
+            match random.u8(..20) {
+                0 => {
+                    let mut commit = HubCommit::copy_of(room.clone(), HubRoom::default());
+                    commit.cells = cells.take_writes().unwrap();
+                    store.commit_hub(&commit);
+                }
+                1 => cells.unload(random.usize(..9000)),
+                2 => {
+                    let (mut range, mut keys) = (KeyRange::under(prefix), Vec::new());
+                    while let more @ [_, ..] = &cells.scan(&mut range, &source).unwrap()[..] {
+                        keys.extend_from_slice(more);
+                    }
+                    assert!(keys.iter().eq(under));
+                }
+                3 => {
+                    let (ranges, enough) =
+                        ([KeyRange::under(prefix)], Enough { cells: 9, bytes: 5000 });
+                    let parts = cells.load_ranges(&ranges, (enough, true), &source).unwrap();
+                    let excerpt = cells.cells().excerpt(parts.clone());
+                    let last = excerpt.between(parts[0].clone()).rev().map(|held| held.key);
+                    assert!(last.eq(under.rev().take(9)));
+                }
+                action => {
+                    cells.load([key.as_str()], &source).unwrap();
+                    assert_eq!(cells.revision(key.as_str()), model.get(&key).copied());
+                    let (epoch, is_put) = (Epoch::new(step), u64::from(action) > 4 + step / 600);
+                    let op = if is_put { Op::Put(Value::Json(Json::null())) } else { Op::Delete };
+                    _ = if is_put { model.insert(key.clone(), epoch) } else { model.remove(&key) };
+                    cells.apply(&Change { key, target: Target::Any, recreate: false, op }, epoch);
+                }
+            }
+            assert_eq!(
+                cells.bytes(),
+                model.keys().map(|key| 68 + key.as_str().len()).sum::<usize>()
+            );
+        }
     }
 }
