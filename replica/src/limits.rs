@@ -43,7 +43,7 @@ pub struct Limits {
     /// in the log, and of idempotency keys. Default: 2 GiB.
     pub room_bytes: usize,
     /// About how much memory a hub spends on the cells of all its rooms. It reads the others from its store as they are
-    /// needed. Only the built-in stores can be read so. Default: 128 MiB.
+    /// needed. Only the built-in stores can be read so. Default: 64 MiB.
     pub cache_bytes: usize,
     /// The largest result of a mutator. Default: 64 KiB.
     pub result_bytes: usize,
@@ -103,7 +103,7 @@ impl Default for Limits {
             backlog_bytes: 8 << 20,
             log_bytes: 4 << 20,
             room_bytes: 2 << 30,
-            cache_bytes: 128 << 20,
+            cache_bytes: 64 << 20,
             result_bytes: 64 << 10,
             detail_bytes: 4 << 20,
             kept_bytes: 8 << 20,

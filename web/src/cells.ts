@@ -55,8 +55,11 @@ export type TextAddress = string | { key: string; path: string };
 /** A place in a text that follows edits, and means the same on every replica. */
 export type Cursor = string;
 
-/** Who has changed a cell. Another tab's edit is `remote`. */
-export type Origin = "initial" | "local" | "remote" | "rollback";
+/**
+ * Who has changed a cell. Another tab's edit is `remote`. A cell that is deleted as `unsynced` has
+ * only left the part of the room that is held.
+ */
+export type Origin = "initial" | "local" | "remote" | "rollback" | "unsynced";
 
 /**
  * One step from a cell as it was to what it is. Each counts the steps before it as made. In a

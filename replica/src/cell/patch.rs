@@ -55,6 +55,8 @@ pub enum Origin {
     Remote,
     /// The hub, by handing back a save that was shown, or by finding that it had nothing left to do.
     Rollback,
+    /// Nobody: it has left the part of the room that the replica holds, and may well still exist.
+    Unsynced,
 }
 
 /// A cell's patches so far. They cost something, so there are none unless somebody wants them, and none

@@ -4,6 +4,7 @@ mod undoing;
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::sync::OnceLock;
 
 use syncline_crdt::PeerId;
 use syncline_wire::native::{Change, Condition, CrdtKind, Op, Prefixes, Target, Value};
@@ -83,6 +84,8 @@ pub(crate) struct Staging {
     /// The keys that it may write, and those of which it can tell whether they hold a cell.
     pub(crate) selected: Prefixes,
     pub(crate) synced: Prefixes,
+    /// The first key or prefix outside those at which it may have taken a cell for absent.
+    blind_read: OnceLock<String>,
 }
 
 /// The net effect on one cell.
@@ -126,6 +129,7 @@ impl Staging {
             max_bytes: usize::MAX,
             selected: Prefixes::ALL,
             synced: Prefixes::ALL,
+            blind_read: OnceLock::new(),
         }
     }
 
@@ -138,6 +142,17 @@ impl Staging {
 
     pub(crate) fn check_synced(&self, prefix: &str) -> Result<(), EditError> {
         self.synced.covers(prefix).then_some(()).ok_or_else(|| EditError::NotSynced(prefix.into()))
+    }
+
+    pub(crate) fn note_read(&self, prefix: &str) {
+        if !self.synced.covers(prefix) {
+            self.blind_read.get_or_init(|| prefix.to_owned());
+        }
+    }
+
+    /// Its edits may rest on such a read, so they make no save.
+    pub(crate) fn check_reads(&self) -> Result<(), EditError> {
+        self.blind_read.get().map_or(Ok(()), |prefix| self.check_synced(prefix))
     }
 
     pub(crate) fn wall_micros(&self) -> u64 {

@@ -64,14 +64,18 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Reads a cell.
+    /// Reads a cell. If that finds none outside the [synced](Self::is_synced) keys, the transaction fails with
+    /// [`EditError::NotSynced`], as it does after listing keys there.
     pub fn get(&self, key: &str) -> Option<CellValue> {
-        self.read(|cells| cells.get(key))
+        self.read(|cells| cells.get(key)).or_else(|| {
+            self.staging.note_read(key);
+            None
+        })
     }
 
     /// Reads a cell through its JSON form.
     pub fn get_as<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, EditError> {
-        match self.get(key) {
+        match self.read(|cells| cells.get(key)) {
             Some(value) => Ok(Some(value.to_named(key)?)),
             None => self.staging.check_synced(key).map(|()| None),
         }
@@ -84,12 +88,14 @@ impl<'a> Transaction<'a> {
 
     /// The keys that start with `prefix`, in order.
     pub fn keys(&self, prefix: &str) -> Vec<Key> {
+        self.staging.note_read(prefix);
         self.read(|cells| cells.keys(prefix))
     }
 
     /// The epoch of a cell's last confirmed change. A queued save that changes the cell will move it
     /// on, so a condition on it then fails.
     pub fn revision(&self, key: &str) -> Option<Epoch> {
+        self.staging.note_read(key);
         self.read(|cells| cells.revision(key))
     }
 
@@ -152,6 +158,7 @@ impl<'a> Transaction<'a> {
     /// Empties a CRDT cell as it is seen here, so concurrent edits survive. A counter goes to 0, and
     /// a register to `null`. An absent cell stays absent.
     pub fn clear(&mut self, key: &str) -> Result<(), EditError> {
+        self.staging.check_synced(key)?;
         let Ok(key) = key.parse() else { return Ok(()) };
         self.read(|cells| cells.clearing(&key)).into_iter().try_for_each(|edit| self.apply(edit))
     }

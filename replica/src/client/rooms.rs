@@ -162,7 +162,7 @@ impl Rooms {
 
     pub(crate) fn poll_changed(&mut self) -> Option<Event> {
         while let Some(room) = self.untold.pop_first() {
-            let cells = self.open.get_mut(&room).map(|room| room.content.view.changes.take());
+            let cells = self.open.get_mut(&room).map(Room::take_changes);
             if let Some(cells) = cells.filter(|cells| !cells.is_empty()) {
                 return Some(Event::Changed { room, cells });
             }

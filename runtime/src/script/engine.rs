@@ -7,6 +7,7 @@ use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Function, Module, Runt
 use scoped_tls_hkt::scoped_thread_local;
 
 use super::{Script, ScriptError};
+use crate::store::paged::WAITED;
 
 /// `web/src/rules/hub.ts`, bundled by `npm run prelude`. So a mutator has the very transaction of the npm package.
 const PRELUDE: &str = include_str!("prelude.js");
@@ -42,8 +43,13 @@ pub(super) struct Crash {
     pub(super) cause: String,
 }
 
+/// A clock that stands still while cells are read from the store.
+fn now() -> Instant {
+    Instant::now() - WAITED.get()
+}
+
 fn is_overdue() -> bool {
-    DEADLINE.get().is_some_and(|deadline| Instant::now() >= deadline)
+    DEADLINE.get().is_some_and(|deadline| now() >= deadline)
 }
 
 fn too_long(time: Duration) -> String {
@@ -94,7 +100,7 @@ impl Engine {
         time: Duration,
         run: impl FnOnce(&Ctx<'_>) -> rquickjs::Result<T>,
     ) -> Result<T, Crash> {
-        DEADLINE.set(Instant::now().checked_add(time));
+        DEADLINE.set(now().checked_add(time));
         self.0.with(|ctx| {
             run(&ctx).catch(&ctx).map_err(|caught| {
                 let (cause, trace) = match caught {

@@ -1,6 +1,8 @@
 //! What a hub asks of a store that can read some of a room's cells.
 
+use std::cell::Cell;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use syncline_replica::store::{CellReader, Edition, Found, Loading, Seek};
@@ -8,6 +10,11 @@ use syncline_wire::RoomName;
 use tokio::runtime::Handle;
 
 use super::{HubRoom, HubStore, StorageError};
+
+thread_local! {
+    /// How long this thread has waited for cells so far, which is no fault of the rule that has asked for them.
+    pub(crate) static WAITED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
 
 /// A store for rooms that are larger than memory.
 #[async_trait]
@@ -56,6 +63,9 @@ impl CellReader for Reader {
         let store = self.0.upgrade();
         let paged = store.as_deref().and_then(HubStore::paged);
         let paged = paged.ok_or_else(|| StorageError::Failed("the hub has stopped".into()))?;
-        self.1.block_on(paged.seek(room.clone(), known, seeks))
+        let start = Instant::now();
+        let found = self.1.block_on(paged.seek(room.clone(), known, seeks));
+        WAITED.set(WAITED.get() + start.elapsed());
+        found
     }
 }

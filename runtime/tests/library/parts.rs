@@ -40,6 +40,8 @@ async fn a_selection_changes_offline_and_keeps_what_is_queued() {
         is_not_synced(room.edit(|tx| tx.delete("c/1")))
             && is_not_synced(room.edit(|tx| tx.delete_prefix("")))
     );
+    assert!(is_not_synced(room.edit(|tx| tx.put("a/has", &tx.get("c/1").is_some()))));
+    assert!(is_not_synced(room.edit(|tx| tx.put("a/count", &tx.keys("c/").len()))));
     all.edit(|tx| tx.put("b/2", &2).and(tx.put("c/2", &2))).unwrap();
     room.wait_until(HOUR, |cells| cells.get("b/2")).await.unwrap();
     client.close().await.unwrap();

@@ -49,7 +49,16 @@ fn pages(http: &Http, order: &str) -> BTreeMap<String, Value> {
 /// One hub writes, and the last one reads.
 fn serve_beyond_the_cache(world: &World, store: &Path, count: usize) {
     let (rules, cache) = (world.file("rules.js", RULES), CACHE_BYTES.to_string());
-    let options = ["--rules", &rules, "--cache-bytes", &cache, "--batch-bytes", "4KiB"];
+    let options = [
+        "--rules",
+        &rules,
+        "--rule-timeout",
+        "1h",
+        "--cache-bytes",
+        &cache,
+        "--batch-bytes",
+        "4KiB",
+    ];
     let start = |more: &[&str]| harness::Hub::with(store, &[&options[..], more].concat());
     let first = start(&[]);
     let all = Vec::from_iter((0..CELLS).map(|number| put(number, number)));

@@ -160,6 +160,7 @@ fn shown(update: Update, room: &Room, only: Option<&str>) -> Option<ShownUpdate>
         Origin::Initial => "initial",
         Origin::Local => "local",
         Origin::Rollback => "rollback",
+        Origin::Unsynced => "unsynced",
         _ => "remote",
     };
     let bytes = matches!(value, Some(CellValue::Bytes(_)));

@@ -56,10 +56,7 @@ impl<'a> Cells<'a> {
     ) -> Option<T> {
         self.touch(key);
         self.read(|confirmed| {
-            if !confirmed.cells().is_loaded(key) {
-                confirmed.make_space(self.source);
-            }
-            confirmed.load([key], self.source)?;
+            confirmed.load_for_hook(key, self.source)?;
             read(confirmed)
         })
     }

@@ -15,6 +15,9 @@ use crate::store::{CellReader, Edition, Found, Seek, StorageError};
 const RANGES_AHEAD: usize = 63;
 const BYTES_AHEAD: usize = 16 << 10;
 
+/// What a hook's first read takes along.
+const HOOK_BYTES: usize = 1 << 10;
+
 /// How many keys one read asks for.
 const KEYS_AT_ONCE: usize = 4096;
 
@@ -32,6 +35,8 @@ pub(super) struct Cache {
     clock: u64,
     /// How much could not be unloaded when that was last tried.
     stuck_bytes: usize,
+    /// Where the last read for a hook has ended, and how much it has asked for.
+    trail: Option<(String, usize)>,
 }
 
 /// Where a job gets a room's cells. The store has all but the unstored changes, which are loaded.
@@ -144,6 +149,28 @@ impl Confirmed {
         Ok(())
     }
 
+    /// Has a key that a hook asks for be loaded, and reads ever further ahead while it goes through keys in order. Any others may be unloaded.
+    pub(crate) fn load_for_hook(
+        &mut self,
+        key: &str,
+        source: &CellSource<'_>,
+    ) -> Result<(), StorageError> {
+        if !self.cells.is_loaded(key) {
+            self.make_space(source);
+            let range = KeyRange::default().starting(key);
+            let follows = |(end, _): &(String, _)| {
+                end.as_str() <= key
+                    && self.cells.is_one_gap(&KeyRange::default().starting(end).through(key))
+            };
+            let bytes =
+                self.cache.trail.take().filter(follows).map_or(HOOK_BYTES, |(_, last)| 2 * last);
+            let bytes = bytes.min(source.window_bytes());
+            let end = self.fill(vec![Seek { range, bytes, is_backward: false }], source)?;
+            self.cache.trail = end.map(|end| (end, bytes));
+        }
+        self.load([key], source)
+    }
+
     /// Has enough of some ranges be loaded, in their order and each from its start or its end, and returns those parts of them.
     /// It unloads nothing.
     pub(crate) fn load_ranges(
@@ -190,19 +217,25 @@ impl Confirmed {
         Ok(parts)
     }
 
-    fn fill(&mut self, seeks: Vec<Seek>, source: &CellSource<'_>) -> Result<(), StorageError> {
+    /// Returns where the last answer ends.
+    fn fill(
+        &mut self,
+        seeks: Vec<Seek>,
+        source: &CellSource<'_>,
+    ) -> Result<Option<String>, StorageError> {
         if seeks.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
-        let bytes = self.bytes();
+        let (bytes, mut end) = (self.bytes(), None);
         for Found { range, cells } in source.read(seeks)? {
             for held in self.cells.open(&range).into_iter().flat_map(|part| cells.between(part)) {
                 self.totals.count(held);
                 self.cells.insert(held.to_cell(), |_| {});
             }
+            end = range.until;
         }
         self.set_bytes(bytes);
-        Ok(())
+        Ok(end)
     }
 
     /// The next few keys of a range, which it moves past them. They are loaded until the next call, and any others may be unloaded.
@@ -295,7 +328,10 @@ mod tests {
                     assert!(last.eq(under.rev().take(9)));
                 }
                 action => {
-                    cells.load([key.as_str()], &source).unwrap();
+                    match action % 2 {
+                        0 => cells.load([key.as_str()], &source).unwrap(),
+                        _ => cells.load_for_hook(key.as_str(), &source).unwrap(),
+                    }
                     assert_eq!(cells.revision(key.as_str()), model.get(&key).copied());
                     let (epoch, is_put) = (Epoch::new(step), u64::from(action) > 4 + step / 600);
                     let op = if is_put { Op::Put(Value::Json(Json::null())) } else { Op::Delete };

@@ -41,6 +41,11 @@ impl CellMap {
         self.is_whole() || !self.pages_in(range).any(|(_, page)| page.is_gap())
     }
 
+    /// Whether none of them is loaded.
+    pub(crate) fn is_one_gap(&self, range: &KeyRange) -> bool {
+        self.pages_in(range).all(|(_, page)| page.is_gap())
+    }
+
     /// Notes when a key was needed, and returns whether it is loaded.
     pub(crate) fn touch(&mut self, key: &str, time: u64) -> bool {
         self.pages.get_prev_mut(key).is_none_or(|(_, page)| {

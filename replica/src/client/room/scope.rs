@@ -9,6 +9,8 @@ use syncline_wire::Epoch;
 use syncline_wire::native::{Condition, Interest, Prefixes, Readable};
 
 use super::Room;
+use crate::Origin;
+use crate::client::event::Changed;
 use crate::store::Extent;
 
 /// So many cells are kept one by one for the sake of queued saves. With more, nothing is dropped until they are answered.
@@ -117,6 +119,18 @@ impl Room {
         // A guest's driver knows whether the room has loaded.
         (self.is_ready() || self.content.guest.is_some())
             && self.held().includes(&keys.intersection(self.readable()))
+    }
+
+    /// The cells that have changed since the last call.
+    pub(crate) fn take_changes(&mut self) -> Vec<Changed> {
+        let mut changes = self.content.view.changes.take();
+        for Changed { key, origin, .. } in &mut changes {
+            let is_gone = |key| !self.held().covers(key) && !self.contains(key);
+            if *origin == Origin::Remote && is_gone(key.as_str()) {
+                *origin = Origin::Unsynced;
+            }
+        }
+        changes
     }
 
     pub(super) fn take_readable(&mut self, Readable { request, keys, is_vouched, .. }: Readable) {

@@ -103,6 +103,7 @@ impl Content {
             .iter()
             .find(is_no_save)
             .map_or(Ok(()), |tie| Err(EditError::NoSuchSave(*tie)))?;
+        open.staging.check_reads()?;
         let (id, cells) = (self.next_save, self.workspace());
         let mut save = Save::new(id, open.staging.changes(&cells));
         save.changes.iter().try_for_each(|change| open.staging.check_selected(&change.key))?;
