@@ -25,7 +25,7 @@ pub use self::{
     hub::{Decision, Edition, KeyedVerdict, LogSegment, Term, WriterMark},
     paging::{CellReader, Found, Loading, Seek},
     replica::{AcceptedRecord, RoomHead},
-    shared::{Findings, Meeting, News, Refresh, SharedTask, Survey},
+    shared::{Attendee, Findings, Meeting, News, Refresh, SharedTask, Survey},
 };
 pub use crate::storage_error::StorageError;
 #[doc(hidden)]

@@ -10,7 +10,7 @@ export class RoomState implements RoomListener {
   drafts: readonly Draft[] = [];
   isReady = false;
   epoch = 0;
-  readonly #onReport = new Listeners<void>();
+  readonly onReport = new Listeners<void>();
   readonly #life = new AbortController();
 
   constructor({ hasHub, isGuest }: Session) {
@@ -46,7 +46,7 @@ export class RoomState implements RoomListener {
       this.drafts = [...drafts.values()].sort((one, other) => one.id - other.id);
       this.onDrafts.tell(this.drafts);
     }
-    this.#onReport.tell();
+    this.onReport.tell();
   }
 
   /** Waits for a report after which something is so. */
@@ -54,7 +54,7 @@ export class RoomState implements RoomListener {
     while (!isSo()) {
       let stop = () => {};
       const reported = new Promise<void>((resolve) => {
-        stop = this.#onReport.add(resolve);
+        stop = this.onReport.add(resolve);
       });
       await abortable(abortable(reported, this.signal), signal).finally(stop);
     }

@@ -111,6 +111,18 @@ export class Room {
     return this.isReady && this.#core.isHeld(checkText("prefix", prefix));
   }
 
+  /** Tells whenever `isSynced(prefix)` changes. */
+  onSynced(prefix: string, listener: (isSynced: boolean) => void, options?: WaitOptions): Stop {
+    const signal = signalOf(options);
+    let was = this.isSynced(prefix);
+    const stop = this.#state.onReport.add(() => {
+      if (this.isSynced(prefix) === was) return;
+      was = !was;
+      listener(was);
+    });
+    return until(signal, stop);
+  }
+
   /** @internal A tab's queries have to tell the tab with the store what they need. */
   holdFor({ needs, loading, signal }: Reach): void {
     if (!this.#session.isGuest || signal.aborted || this.#state.signal.aborted) return;

@@ -26,13 +26,21 @@ test("a room holds what is selected, and says of the rest that it is not synced"
     () => room.get("b/1"),
     () => room.has("b/1"),
     () => room.edit((tx) => tx.put("b/1", 1)),
+    () => room.edit((tx) => tx.put("a/copy", tx.get("b/1") ?? null)),
   ])
     assert.throws(outside, { code: "not_synced" });
   all.edit((tx) => tx.put("a/2", 2));
   await room.waitUntil(() => room.get("a/2"));
 
+  const [origins, synced] = [[], []];
+  room.watchCell("a/1", (updates) => origins.push(...updates.map(({ origin }) => origin)), {
+    initial: false,
+  });
+  for (const prefix of ["a/", "b/"]) room.onSynced(prefix, (is) => synced.push([prefix, is]));
   await room.select(["b/"]);
   await room.sync();
+  assert.deepEqual(origins, ["unsynced"]);
+  assert.deepEqual(Object.fromEntries(synced), { "a/": false, "b/": true });
   assert.deepEqual([room.keys(), room.selection], [["b/1"], ["b/"]]);
   const query = room.query({ keys: "c/*" });
   assert.equal(query.isComplete, false);

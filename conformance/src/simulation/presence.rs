@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use syncline_replica::store::Meeting;
+use syncline_replica::store::{Attendee, Meeting};
 use syncline_wire::RoomName;
-use syncline_wire::native::{Json, Presence};
+use syncline_wire::native::Json;
 
 use super::Simulation;
 use super::referee::{Broken, Promise};
 
 /// What each hub has told a shared store of its peers in a room, and until when that holds.
-pub(super) type Present = BTreeMap<(RoomName, usize), (Vec<Presence>, Duration)>;
+pub(super) type Present = BTreeMap<(RoomName, usize), (Vec<Attendee>, Duration)>;
 
 impl Simulation {
     pub(super) fn show_presence(&mut self, index: usize, room: usize) -> Result<(), Broken> {
@@ -23,7 +23,7 @@ impl Simulation {
         shown.map_err(|error| Promise::MatchesModel.broken(error))
     }
 
-    pub(super) fn meet(&mut self, hub: usize, meeting: Meeting) -> Vec<(RoomName, Vec<Presence>)> {
+    pub(super) fn meet(&mut self, hub: usize, meeting: Meeting) -> Vec<(RoomName, Vec<Attendee>)> {
         let (now, present) = (self.agenda.now(), &mut self.store.present);
         for (room, peers) in meeting.shown {
             self.hubs[1 - hub].authority.hint_presence(&room);

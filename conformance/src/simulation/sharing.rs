@@ -6,9 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use syncline_replica::ADMISSIONS_ROOM;
 use syncline_replica::store::{
-    Findings, HubCommit, HubTask, News, Refresh, SharedTask, StorageError,
+    Attendee, Findings, HubCommit, HubTask, News, Refresh, SharedTask, StorageError,
 };
-use syncline_wire::native::{Envelope, Presence, RoomFrame};
+use syncline_wire::native::{Envelope, RoomFrame};
 use syncline_wire::{Epoch, RoomName};
 
 use super::hub::Step;
@@ -19,7 +19,7 @@ use super::{Plant, Simulation};
 pub(super) enum Reading {
     News(Refresh, Result<News, StorageError>, Duration),
     Findings(Result<Findings, StorageError>),
-    Present(Result<Vec<(RoomName, Vec<Presence>)>, StorageError>),
+    Present(Result<Vec<(RoomName, Vec<Attendee>)>, StorageError>),
 }
 
 /// Where the store stood when a link's requests reached their hub.

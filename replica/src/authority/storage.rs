@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use syncline_wire::native::Presence;
 use syncline_wire::{Epoch, RoomName};
 use web_time::{Instant, SystemTime};
 
@@ -15,7 +14,9 @@ use super::requests::Origin;
 use super::rooms::{Checks, Conditions, HubWork, Job, JobResult, Progress, Slot};
 use super::settings::Settings;
 use crate::LinkError;
-use crate::store::{Findings, HubCommit, HubRoom, HubTask, News, SharedTask, StorageError};
+use crate::store::{
+    Attendee, Findings, HubCommit, HubRoom, HubTask, News, SharedTask, StorageError,
+};
 
 impl Authority {
     /// Whether [`poll_storage`](Self::poll_storage) has anything to do.
@@ -297,7 +298,7 @@ impl Authority {
 
     /// Takes the result of a [`SharedTask::Meet`]. Presence is shown and read again in time, so a failure needs no cure.
     #[doc(hidden)]
-    pub fn met(&mut self, result: Result<Vec<(RoomName, Vec<Presence>)>, StorageError>) {
+    pub fn met(&mut self, result: Result<Vec<(RoomName, Vec<Attendee>)>, StorageError>) {
         self.cluster.iter_mut().for_each(|cluster| cluster.meetings.is_running = false);
         for (name, remote) in result.unwrap_or_default() {
             let links = &mut self.links;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use syncline_wire::RoomName;
-use syncline_wire::native::Presence;
+use serde::{Deserialize, Serialize};
+use syncline_wire::native::{Json, Prefixes};
+use syncline_wire::{PeerId, RoomName};
 
 use super::hub::{Edition, HubCommit};
 
@@ -85,9 +86,20 @@ impl Findings {
 #[non_exhaustive]
 pub struct Meeting {
     /// Everyone who is now present at this hub in these rooms.
-    pub shown: Vec<(RoomName, Vec<Presence>)>,
+    pub shown: Vec<(RoomName, Vec<Attendee>)>,
     /// How long that holds, unless it is shown again.
     pub lasts: Duration,
     /// The rooms to answer for, each even if it is empty.
     pub wanted: Vec<RoomName>,
+}
+
+/// A peer that is present at a hub, as the other hubs hear of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attendee {
+    pub(crate) peer: PeerId,
+    pub(crate) principal: String,
+    pub(crate) state: Json,
+    /// What it may read. A hub of the first release does not say.
+    #[serde(default)]
+    pub(crate) readable: Prefixes,
 }

@@ -27,8 +27,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use deadpool::managed::Pool;
 use futures_util::future::BoxFuture;
-use syncline_replica::store::{Edition, Found, Loading, Meeting, Seek};
-use syncline_wire::native::Presence;
+use syncline_replica::store::{Attendee, Edition, Found, Loading, Meeting, Seek};
 use syncline_wire::{Epoch, RoomName};
 use tokio::sync::Semaphore;
 
@@ -206,7 +205,7 @@ impl SharedStore for Postgres {
         &self,
         hub: u32,
         meeting: &Meeting,
-    ) -> Result<Vec<(RoomName, Vec<Presence>)>, StorageError> {
+    ) -> Result<Vec<(RoomName, Vec<Attendee>)>, StorageError> {
         self.meet(hub, meeting).await
     }
 

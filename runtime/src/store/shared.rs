@@ -6,9 +6,8 @@ use std::convert::Infallible;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use syncline_replica::store::{Edition, HubCommit, Meeting, News, StorageError};
+use syncline_replica::store::{Attendee, Edition, HubCommit, Meeting, News, StorageError};
 use syncline_wire::RoomName;
-use syncline_wire::native::Presence;
 
 /// Rooms, each with the state in which a hub has it.
 pub type Known<'a> = Vec<(&'a RoomName, Edition)>;
@@ -43,7 +42,7 @@ pub trait SharedStore: Send + Sync + 'static {
         &self,
         hub: u32,
         meeting: &Meeting,
-    ) -> Result<Vec<(RoomName, Vec<Presence>)>, StorageError>;
+    ) -> Result<Vec<(RoomName, Vec<Attendee>)>, StorageError>;
 
     /// Sends what `next` gives, and passes on the other hubs' notices, until that fails. Nothing depends on one arriving.
     async fn exchange_notices<'a>(

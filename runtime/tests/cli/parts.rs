@@ -128,6 +128,7 @@ fn nothing_that_a_principal_may_not_read_is_sent_to_it() {
     let offline = world.replica("ada");
     offline.ok(&["splice", "r", "users/ada/text", "4", "0", "!"]);
     ada.run(&["sync", "r"]).expect(3, "was deleted");
+    assert!(!ada.ok(&["--only", "users/", "log", "r"]).contains("public/note"));
     assert!(ada.ok(&["log", "r"]).contains("public/note"));
     ada.run(&["get", "r", "secret/a"]).expect(1, "not synced");
     ada.run(&["put", "r", "public/title", "1"]).expect(3, "may not write");

@@ -342,3 +342,27 @@ async fn a_slow_hook_holds_up_no_other_room_and_its_own_saves_count_once() {
     room.sync().await.unwrap();
     assert_eq!(["slow", "n"].map(|key| room.get_as(key).unwrap()), [Some(11), Some(1)]);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn readers_of_the_same_part_see_each_other_across_hubs_and_nobody_else() {
+    let (pair, mut rooms) = (Pair::start(true).await, Vec::new());
+    for (name, hub, prefix) in [("guest", 0, "a/"), ("stranger", 1, "b/"), ("peer", 1, "a/")] {
+        let access = Access::new(Principal::new(name)).read_keys("r".parse().unwrap(), prefix);
+        let builder = Client::builder(pair.folder.path().join(name)).timing(pair.timing.clone());
+        let token = pair.keys.sign(&access, NEVER).unwrap();
+        let client = builder.hub(pair.hubs[hub].url()).token(token.expose()).open().await.unwrap();
+        rooms.push(client.room("r").await.unwrap());
+    }
+    let owner = pair.room("owner", 0).await;
+    let (mut seen, mut seen_by_owner) = (rooms[0].presence(), owner.presence());
+    rooms[1].set_presence("in b").unwrap();
+    while seen_by_owner.next().await.unwrap().is_empty() {}
+    rooms[2].set_presence("in a").unwrap();
+    let first = loop {
+        if let present @ [_, ..] = &*seen.next().await.unwrap() {
+            break Vec::from_iter(present.iter().map(|it| it.principal.clone()));
+        }
+    };
+    assert_eq!(first, ["peer"]);
+}

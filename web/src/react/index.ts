@@ -81,6 +81,19 @@ export function useReady(room: Room | undefined): Readiness {
   return useSource(source, LOADING);
 }
 
+/** Whether the room has what the hub has under a key or a prefix. Elsewhere, a cell that the other hooks do not show may well exist. */
+export function useSynced(room: Room | undefined, prefix: string): boolean {
+  const source = useMemo(
+    () =>
+      room && {
+        subscribe: (changed: () => void) => room.onSynced(prefix, changed),
+        read: () => room.isSynced(prefix),
+      },
+    [room, prefix],
+  );
+  return useSource(source, false);
+}
+
 /** What a cell shows. The parts of it that have not changed keep their identity. */
 export function useCell<T = CellValue>(room: Room | undefined, key: string): T | undefined {
   const source = useMemo(() => room && cellSource<T>(room, key), [room, key]);

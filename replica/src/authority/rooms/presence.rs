@@ -7,6 +7,7 @@ use syncline_wire::{PeerId, RoomName};
 
 use crate::authority::access::LinkId;
 use crate::authority::links::{Awareness, Links};
+use crate::store::Attendee;
 
 #[derive(Debug, Default)]
 pub(crate) struct RoomPresence {
@@ -24,8 +25,9 @@ impl RoomPresence {
         !self.watchers.is_empty()
     }
 
-    /// Notes what a peer at this hub may read.
+    /// Notes what a peer may read.
     pub(crate) fn limit(&mut self, peer: PeerId, readable: Prefixes) {
+        self.limited.remove(&peer);
         self.limited.extend((!readable.is_all()).then_some((peer, readable)));
     }
 
@@ -36,15 +38,29 @@ impl RoomPresence {
     }
 
     /// Those who are present at this hub.
-    pub(crate) fn local(&self) -> Vec<Presence> {
-        self.present.values().filter(|it| !self.remote.contains(&it.peer)).cloned().collect()
+    pub(crate) fn local(&self) -> Vec<Attendee> {
+        let local = self.present.values().filter(|it| !self.remote.contains(&it.peer)).cloned();
+        let attendee = |Presence { peer, principal, state, .. }| {
+            let readable = self.limited.get(&peer).cloned().unwrap_or(Prefixes::ALL);
+            Attendee { peer, principal, state, readable }
+        };
+        local.map(attendee).collect()
     }
 
     /// Replaces those who are at other hubs.
-    pub(crate) fn set_remote(&mut self, remote: Vec<Presence>, room: &RoomName, links: &mut Links) {
+    pub(crate) fn set_remote(&mut self, remote: Vec<Attendee>, room: &RoomName, links: &mut Links) {
         let before = std::mem::replace(&mut self.remote, remote.iter().map(|it| it.peer).collect());
-        (&before - &self.remote).into_iter().for_each(|peer| self.show(peer, None, room, links));
-        remote.into_iter().for_each(|it| self.show(it.peer, Some(it), room, links));
+        for peer in &before - &self.remote {
+            self.limited.remove(&peer);
+            self.show(peer, None, room, links);
+        }
+        for Attendee { peer, principal, state, readable } in remote {
+            if *self.limited.get(&peer).unwrap_or(&Prefixes::ALL) != readable {
+                self.show(peer, None, room, links);
+                self.limit(peer, readable);
+            }
+            self.show(peer, Some(Presence::new(peer, principal, state)), room, links);
+        }
     }
 
     pub(crate) fn watch(&mut self, id: LinkId, room: &RoomName, links: &mut Links) {

@@ -1,7 +1,7 @@
 //! `syncline log`.
 
 use serde::Serialize;
-use syncline::{CellValue, CrdtKind, Epoch, Key, LogEntry, MutatorName, Op, RoomName};
+use syncline::{CellValue, CrdtKind, Epoch, Key, LogEntry, MutatorName, Op, Prefixes, RoomName};
 
 use crate::session::Session;
 use crate::{complain, print_json};
@@ -28,21 +28,22 @@ enum Change<'a> {
 pub async fn run(session: &mut Session, room: &RoomName, mut after: Epoch) -> anyhow::Result<()> {
     anyhow::ensure!(session.has_hub(), "only the hub has the log; pass --hub or set SYNCLINE_HUB");
     let room = session.room(room).await?;
-    let mut end = None;
+    let (keys, mut end) = (room.selection(), None);
     while end.is_none_or(|end| after < end) {
         let Some(page) = session.answer(room.log(after)).await?.transpose()? else { break };
         if page.horizon > after {
             complain(format_args!("the log is compacted through epoch {}", page.horizon));
         }
-        page.entries.iter().try_for_each(|entry| print_json(&line(entry)))?;
+        page.entries.iter().try_for_each(|entry| print_json(&line(entry, &keys)))?;
         let Some(last) = page.entries.last().filter(|last| last.epoch > after) else { break };
         (after, end) = (last.epoch, end.or(Some(page.head)));
     }
     Ok(())
 }
 
-fn line(entry: &LogEntry) -> Line<'_> {
-    let changes = entry.save.changes.iter().map(|change| match (&change.key, &change.op) {
+fn line<'a>(entry: &'a LogEntry, keys: &Prefixes) -> Line<'a> {
+    let selected = entry.save.changes.iter().filter(|change| keys.covers(change.key.as_str()));
+    let changes = selected.map(|change| match (&change.key, &change.op) {
         (key, Op::Put(value)) => Change::Put { key, value: value.clone().into() },
         (key, Op::Delete) => Change::Delete { key },
         (key, Op::Edit { kind, delta }) => Change::Edit { key, kind: *kind, bytes: delta.len() },

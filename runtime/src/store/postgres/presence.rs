@@ -1,8 +1,7 @@
 //! Who is present at each hub.
 
-use syncline_replica::store::Meeting;
+use syncline_replica::store::{Attendee, Meeting};
 use syncline_wire::RoomName;
-use syncline_wire::native::Presence;
 
 use super::Postgres;
 use super::transaction::{Kind, one};
@@ -28,7 +27,7 @@ impl Postgres {
         &self,
         hub: u32,
         meeting: &Meeting,
-    ) -> Result<Vec<(RoomName, Vec<Presence>)>, StorageError> {
+    ) -> Result<Vec<(RoomName, Vec<Attendee>)>, StorageError> {
         let encode = |peers| serde_json::to_vec(peers).expect("they have only string keys");
         let (rooms, peers): (Vec<_>, Vec<_>) =
             meeting.shown.iter().map(|(room, peers)| (room.as_str(), encode(peers))).unzip();
@@ -42,7 +41,7 @@ impl Postgres {
                 (READ, &[&hub, &wanted]),
             ])
             .await?;
-        let decode = |json| serde_json::from_slice::<Vec<Presence>>(json).unwrap_or_default();
+        let decode = |json| serde_json::from_slice::<Vec<Attendee>>(json).unwrap_or_default();
         let present = met
             .rows
             .iter()
