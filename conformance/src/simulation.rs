@@ -123,7 +123,7 @@ impl Simulation {
     fn new(seed: u64, plant: Option<Plant>, is_traced: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let (mut plan, agenda) = (Plan::draw(&mut random), Agenda::new(is_traced));
-        plan.has_backend = seed.is_multiple_of(7);
+        (plan.seed, plan.has_backend) = (seed, seed.is_multiple_of(7));
         paging::limit_cache(&mut plan.limits, seed);
         if seed % 5 == 3 {
             plan.share(&mut random);

@@ -362,6 +362,7 @@ impl Authority {
         let timing = &self.settings.timing;
         let next_expiry = self.links.handle_timeout(now, timing);
         self.rooms.drop_idle(timing.idle_room, now);
+        self.rooms.recount(self.settings.limits.cache_bytes);
         if self.gate.uses_registry {
             self.gate.want_registry(&mut self.rooms);
         }

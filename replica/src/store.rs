@@ -10,6 +10,7 @@ mod rows;
 mod shared;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
+mod stored_cells;
 mod task;
 
 pub use self::hub::{HubCommit, HubRoom};
@@ -18,6 +19,7 @@ pub(crate) use self::paging::NoReader;
 pub(crate) use self::replica::{Extent, Renames};
 pub use self::replica::{HeldRoom, ReplicaCommit, ReplicaRoom};
 pub use self::rows::changes::{DeletedRows, PutRow, RowChanges};
+pub(crate) use self::stored_cells::StoredCells;
 pub use self::task::HubTask;
 // What the rows hold, and how hubs share a store. Only Syncline's own crates may rely on these.
 #[doc(hidden)]

@@ -26,7 +26,7 @@ use syncline_wire::{Epoch, RoomName};
 
 pub use self::blobs::BlobStore;
 pub use self::files::{FileBlobs, blob_of};
-use self::paged::PagedStore;
+use self::paged::{PagedReplicaStore, PagedStore};
 #[cfg(feature = "postgres")]
 pub use self::postgres::Postgres;
 use self::shared::SharedStore;
@@ -43,6 +43,12 @@ pub trait ReplicaStore: Send + Sync + 'static {
 
     /// Writes all of `commits` in one transaction.
     async fn commit(&self, commits: Arc<[ReplicaCommit]>) -> Result<(), StorageError>;
+
+    /// Set if it can read some of a room's cells.
+    #[doc(hidden)]
+    fn paged(&self) -> Option<&dyn PagedReplicaStore> {
+        None
+    }
 
     /// Where its blobs are kept. By default it has none.
     fn blobs(&self) -> Option<FileBlobs> {

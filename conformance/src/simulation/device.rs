@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use syncline_replica::engine::{self, Dial, Effect, Responder};
-use syncline_replica::store::{MemoryStore, ReplicaCommit, StorageError};
+use syncline_replica::store::{ReplicaCommit, StorageError};
 use syncline_replica::{Principal, Replica, ReplicaConfig, Ticket, Timing};
 use syncline_wire::Codec;
 use syncline_wire::native::{Cursor, Token, WriterId};
@@ -17,6 +17,7 @@ use super::app::App;
 use super::blobs::Fetched;
 use super::disk::Job;
 use super::network::Link;
+use super::paging::{self, Disk};
 use super::process::{self, Process};
 use super::referee::{Broken, Ledger, Promise};
 use super::workload::WorkId;
@@ -39,7 +40,8 @@ pub(super) struct Device {
     pub(super) is_onlooker: bool,
     pub(super) principal: Principal,
     codec: Codec,
-    pub(super) store: MemoryStore,
+    pub(super) store: Disk,
+    is_paged: bool,
     /// What has been written to the store, for each room.
     pub(super) ledgers: Vec<Ledger>,
     /// The saves of this opening, by room and ticket.
@@ -85,12 +87,12 @@ impl Simulation {
             Some(other) => (other.principal.clone(), other.store.clone(), other.ledgers.clone()),
             None => (
                 Principal::new(["ada", "bob"][index % 2]),
-                MemoryStore::default(),
+                Disk::default(),
                 vec![Ledger::default(); rooms],
             ),
         };
         let codec = [Codec::Json, Codec::Protobuf][usize::from(self.random.u8(..8) > 0)];
-        let (process, app, cursors) = self.open(index, codec, &store, is_onlooker)?;
+        let (process, app, cursors, is_paged) = self.open(index, codec, &store, is_onlooker)?;
         let (made, offline_until, blocked_until) = Default::default();
         self.devices.push(Device {
             process,
@@ -99,6 +101,7 @@ impl Simulation {
             principal,
             codec,
             store,
+            is_paged,
             ledgers,
             made,
             cursors,
@@ -122,9 +125,9 @@ impl Simulation {
         &mut self,
         device: usize,
         codec: Codec,
-        store: &MemoryStore,
+        store: &Disk,
         is_onlooker: bool,
-    ) -> Result<(Process, App, Vec<Cursor>), Broken> {
+    ) -> Result<(Process, App, Vec<Cursor>, bool), Broken> {
         let mut config = ReplicaConfig::default();
         (config.codec, config.limits) = (codec, self.plan.limits.clone());
         if self.plant == Some(Plant::EndlessQueue) {
@@ -138,10 +141,13 @@ impl Simulation {
         };
         (config.writer, config.can_renew) = (Some(WriterId::from_random(writer)), true);
         config.timing.renewal = RENEWAL;
+        config.cache_bytes = paging::replica_cache(self.plan.seed, self.referee.tally.openings);
+        let is_paged = config.cache_bytes.is_some();
+        self.referee.tally.paged_openings += u64::from(is_paged);
         let open = || {
-            let mut replica = Replica::new(config, writer, store.replica_rooms()?);
+            let mut replica = Replica::new(config, writer, store.store().replica_rooms()?);
             let cursors = self.plan.rooms.iter().map(|room| {
-                let stored = store.load_replica(room)?;
+                let stored = store.load(room, is_paged)?;
                 let cursor = stored.head.cursor;
                 if is_onlooker {
                     Ok(cursor)
@@ -152,7 +158,7 @@ impl Simulation {
             let cursors = cursors.collect::<Result<_, _>>()?;
             let process = Process::start(replica, self.hubs.len(), self.agenda.instant());
             let app = App::start(&process, &self.plan.rooms, is_onlooker);
-            Ok((process, app, cursors))
+            Ok((process, app, cursors, is_paged))
         };
         open().map_err(|error: StorageError| {
             Promise::NothingLost.broken(format!("device{device}: {error}"))
@@ -166,7 +172,8 @@ impl Simulation {
         let (codec, store) = (self.devices[index].codec, self.devices[index].store.clone());
         let opened = self.open(index, codec, &store, self.devices[index].is_onlooker)?;
         let device = &mut self.devices[index];
-        (device.process, device.app, device.cursors) = opened;
+        (device.process, device.app, device.cursors, device.is_paged) = opened;
+        device.store = store;
         (device.renewed_at, device.unanswered, device.presence) = Default::default();
         (device.made, device.job, device.opening) = (BTreeMap::new(), None, device.opening + 1);
         (0..self.plan.rooms.len()).try_for_each(|room| self.check_view(index, room))?;
@@ -221,7 +228,7 @@ impl Simulation {
                 self.next_device_step(index);
             }
             Effect::Load(room, responder) => {
-                responder.send(self.devices[index].store.load_replica(&room))
+                responder.send(self.devices[index].store.load(&room, self.devices[index].is_paged))
             }
             Effect::Blob(effect) => self.use_device_blobs(index, effect),
             Effect::Dial(dial) => self.dial(index, dial),
@@ -334,7 +341,7 @@ impl Simulation {
         }
         let mut commit = commit.clone();
         self.plant.inspect(|plant| plant.tamper_with_replica_commit(&mut commit));
-        self.devices[index].store.commit_replica(&commit);
+        self.devices[index].store.store().commit_replica(&commit);
         Ok(())
     }
 }

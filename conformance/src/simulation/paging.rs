@@ -1,10 +1,10 @@
-//! Hubs that keep few cells in memory, and read the rest as their jobs ask for them.
+//! Hubs and replicas that keep few cells in memory, and read the rest as they need them.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
 use syncline_replica::store::{
-    CellReader, Edition, Found, Loading, MemoryStore, Seek, StorageError,
+    CellReader, Edition, Found, Loading, MemoryStore, ReplicaRoom, Seek, StorageError,
 };
 use syncline_replica::{Job, JobResult, Limits};
 use syncline_wire::RoomName;
@@ -71,5 +71,52 @@ impl CellReader for Reader<'_> {
         }
         tally.cell_reads += 1;
         self.store.read(room, known, seeks)
+    }
+}
+
+/// Two seeds in five have replicas that are paged in most of their openings.
+pub(super) fn replica_cache(seed: u64, opening: u64) -> Option<usize> {
+    let is_paged = seed / 3 % 5 < 2 && !(seed + opening).is_multiple_of(5);
+    is_paged.then(|| [0, 2500, 6000][(opening % 3) as usize])
+}
+
+/// A replica's store, which its rooms may read at any time. A clone is a copy.
+#[derive(Default)]
+pub(super) struct Disk(Arc<Shelf>);
+
+#[derive(Default)]
+struct Shelf(Mutex<MemoryStore>);
+
+impl Clone for Disk {
+    fn clone(&self) -> Self {
+        Self(Arc::new(Shelf(Mutex::new(self.store().clone()))))
+    }
+}
+
+impl Disk {
+    pub(super) fn store(&self) -> MutexGuard<'_, MemoryStore> {
+        self.0.0.lock().expect("no read panics")
+    }
+
+    pub(super) fn load(
+        &self,
+        room: &RoomName,
+        is_paged: bool,
+    ) -> Result<ReplicaRoom, StorageError> {
+        match is_paged {
+            true => Ok(self.store().load_bare(room)?.paged(room.clone(), self.0.clone())),
+            false => self.store().load_replica(room),
+        }
+    }
+}
+
+impl CellReader for Shelf {
+    fn read(
+        &self,
+        room: &RoomName,
+        known: Edition,
+        seeks: Vec<Seek>,
+    ) -> Result<Option<Vec<Found>>, StorageError> {
+        self.0.lock().expect("no read panics").read(room, known, seeks)
     }
 }

@@ -17,6 +17,7 @@ use syncline_wire::native::Envelope;
 use syncline_wire::{Codec, Handshake, RoomName, feature};
 
 use self::checks::{Cells, States};
+use super::paging::Disk;
 use super::referee::Broken;
 use super::{Plant, Tally, paging};
 
@@ -30,6 +31,7 @@ const DEVICES: usize = 4;
 const OLD: usize = DEVICES - 1;
 
 pub(super) struct PartsSimulation {
+    seed: u64,
     random: Rng,
     plant: Option<Plant>,
     room: RoomName,
@@ -49,7 +51,7 @@ pub(super) struct PartsSimulation {
 
 struct Device {
     replica: Replica,
-    disk: MemoryStore,
+    disk: Disk,
     link: Option<Link>,
     /// What its token stands for from its next check on.
     access: Access,
@@ -82,6 +84,7 @@ impl PartsSimulation {
             hub: Authority::new(limits.clone(), Timing::default(), start),
             room: "room".parse().expect("a name"),
             trace: is_traced.then(Vec::new),
+            seed,
             random,
             plant,
             limits,
@@ -97,8 +100,8 @@ impl PartsSimulation {
 
     pub(super) fn run(&mut self) -> Result<Tally, Broken> {
         for device in 0..DEVICES {
-            let (replica, access) = (self.open(&MemoryStore::default()), self.draw_access(device));
             let (disk, link, saves) = Default::default();
+            let (replica, access) = (self.open(&disk), self.draw_access(device));
             self.devices.push(Device { replica, disk, link, access, saves });
         }
         for _ in 0..self.random.usize(50..600) {
@@ -143,12 +146,15 @@ impl PartsSimulation {
         self.draw_prefixes(1).into_iter().fold(access, |it, keys| it.write_keys(room(), keys))
     }
 
-    fn open(&mut self, disk: &MemoryStore) -> Replica {
+    fn open(&mut self, disk: &Disk) -> Replica {
         let mut config = ReplicaConfig::default();
         (config.limits, config.token) = (self.limits.clone(), "token".parse().ok());
-        let mut replica =
-            Replica::new(config, self.random.u64(..), disk.replica_rooms().expect("it was stored"));
-        disk.load_replica(&self.room)
+        self.tally.openings += 1;
+        config.cache_bytes = paging::replica_cache(self.seed, self.tally.openings);
+        let (is_paged, rooms) = (config.cache_bytes.is_some(), disk.store().replica_rooms());
+        self.tally.paged_openings += u64::from(is_paged);
+        let mut replica = Replica::new(config, self.random.u64(..), rooms.expect("it was stored"));
+        disk.load(&self.room, is_paged)
             .and_then(|room| replica.open_room(&self.room, room))
             .expect("it was stored");
         replica
@@ -223,7 +229,8 @@ impl PartsSimulation {
     fn crash_device(&mut self, device: usize) {
         self.disconnect(device);
         self.note(format_args!("device{device} crashes"));
-        self.devices[device].replica = self.open(&self.devices[device].disk.clone());
+        let disk = std::mem::take(&mut self.devices[device].disk);
+        (self.devices[device].replica, self.devices[device].disk) = (self.open(&disk), disk);
         self.tally.crashes += 1;
     }
 
@@ -235,7 +242,7 @@ impl PartsSimulation {
     fn store_device(&mut self, device: usize) {
         let (now, Device { replica, disk, .. }) = (self.now(), &mut self.devices[device]);
         while let Some(commits) = replica.poll_commit(now) {
-            commits.iter().for_each(|commit| disk.commit_replica(commit));
+            commits.iter().for_each(|commit| disk.store().commit_replica(commit));
             replica.committed(Ok(()), now);
         }
         while replica.poll_event().is_some() {}

@@ -10,6 +10,7 @@ use syncline_wire::RoomName;
 use super::faults::Fault;
 
 pub(super) struct Plan {
+    pub(super) seed: u64,
     pub(super) rooms: Vec<RoomName>,
     pub(super) devices: usize,
     pub(super) hubs: usize,
@@ -83,6 +84,7 @@ impl Plan {
         Self {
             rooms: (0..random.usize(1..=3)).map(room).collect(),
             devices: random.usize(2..=4),
+            seed: 0,
             hubs: 1,
             hints: 0,
             has_backend: false,

@@ -52,6 +52,7 @@ tally! {
     windows: "snapshots that moved on to a later cursor",
     cell_reads: "reads of cells on demand",
     outdated_reads: "of them too late",
+    paged_openings: "openings of a paged replica",
     copies: "copied replicas",
     restores: "restores",
     rewinds: "rewinds",

@@ -119,7 +119,7 @@ impl BlobTask {
             Ok(BlobResult::Chunk(chunk)) => Reply::Chunk { chunk },
             Ok(BlobResult::Mismatch) => refusal(
                 ReasonCode::Invalid,
-                "the blob does not match its hash, which must be BLAKE3",
+                "the blob does not match its hash, which must be BLAKE3; if an earlier upload had begun it, send it again",
             ),
             Ok(BlobResult::NoSpace) => refusal(
                 ReasonCode::RoomFull,

@@ -4,7 +4,7 @@
 //! sent whole. A name alone must not let them read a blob, nor learn that it exists. So the hub hashes what they send, also
 //! where the store has it already, and then keeps a receipt: a small blob in a room of its own, which all hubs share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::LazyLock;
 
 use bytes::Bytes;
@@ -23,9 +23,14 @@ use crate::{Principal, Timing};
 
 static RECEIPTS: LazyLock<RoomName> = LazyLock::new(|| "$receipts".parse().expect("a name"));
 
+/// How many such uploads one principal may have under way in a room.
+const MOST_UPLOADS: usize = 64;
+
 /// What such senders have sent so far, and when they last did.
 #[derive(Debug, Default)]
-pub(super) struct Uploads(HashMap<(RoomName, Blob, Principal), (blake3::Hasher, Instant)>);
+pub(super) struct Uploads(
+    HashMap<(RoomName, Principal), VecDeque<(Blob, blake3::Hasher, Instant)>>,
+);
 
 impl Uploads {
     /// Takes a chunk of a blob of which the store has `held` bytes, and returns what its sender is to be told.
@@ -35,15 +40,18 @@ impl Uploads {
         (chunk, held): (&[u8], u64),
         now: Instant,
     ) -> BlobResult {
-        let name = (task.room.clone(), task.blob, sender.clone());
-        let sent = self.0.remove(&name).map(|(sent, _)| sent);
+        let uploads = self.0.entry((task.room.clone(), sender.clone())).or_default();
+        let place = uploads.iter().position(|(blob, ..)| *blob == task.blob);
+        let sent = place.and_then(|place| uploads.remove(place)).map(|(_, sent, _)| sent);
         let mut sent = sent.filter(|sent| sent.count() <= held).unwrap_or_default();
         if sent.count() == task.offset {
             sent.update(&chunk[..(chunk.len() as u64).min(held - task.offset) as usize]);
         }
         match sent.count() {
             count if count < task.blob.size => {
-                self.0.extend((count > 0).then_some((name, (sent, now))));
+                uploads.extend((count > 0).then_some((task.blob, sent, now)));
+                // The one that has waited longest starts over.
+                uploads.drain(..uploads.len().saturating_sub(MOST_UPLOADS));
                 BlobResult::Partial(count)
             }
             _ if sent.finalize() == task.blob.hash => BlobResult::Whole,
@@ -52,7 +60,10 @@ impl Uploads {
     }
 
     pub(super) fn forget_old(&mut self, now: Instant, timing: &Timing) {
-        self.0.retain(|_, (_, seen)| now.saturating_duration_since(*seen) < memory(timing));
+        self.0.retain(|_, uploads| {
+            uploads.retain(|(.., seen)| now.saturating_duration_since(*seen) < memory(timing));
+            !uploads.is_empty()
+        });
     }
 }
 

@@ -16,6 +16,7 @@ use syncline_wire::{Epoch, Key};
 pub(crate) use self::decoded::Decoded;
 pub(crate) use self::index::{Index, Indexes, Print};
 use self::namers::Namers;
+pub(crate) use self::namers::Naming;
 pub(crate) use self::objection::{Objection, returned};
 use crate::Limits;
 use crate::cell::{CellKind, CellSource, Confirmed, CrdtError, Held, Live, LiveDelta};

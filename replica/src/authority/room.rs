@@ -1,6 +1,7 @@
 //! A loaded room: what it holds, where a reader starts, and what its next commit writes.
 
 mod admissions;
+mod blobs;
 mod cut;
 mod decide;
 mod history;
@@ -17,7 +18,7 @@ mod segment;
 mod snapshot;
 
 use syncline_wire::RoomName;
-use syncline_wire::native::{Cursor, Obstacle, Prefixes, Save};
+use syncline_wire::native::{Cursor, Obstacle, Save};
 
 pub use self::admissions::close_admissions;
 pub(crate) use self::cut::Cut;
@@ -31,7 +32,6 @@ pub(crate) use self::published::{LogExcerpt, Published};
 pub use self::reading::{CellPage, CellRange, Image, Reading, SaveRange};
 pub(crate) use self::segment::Segment;
 pub(crate) use self::snapshot::{Had, Snapshot};
-use super::blob_task::BlobTask;
 use super::judge::Judge;
 use crate::cell::{CellMap, CellSource, Confirmed};
 use crate::limits::OVERHEAD_BYTES;
@@ -45,6 +45,8 @@ pub(crate) struct Room {
     keyed: Keyed,
     /// What the store has, once any commit under way is done.
     pub(crate) edition: Edition,
+    /// Whether the size of its cells is exact. A hub of the first release does not say what it has done to those that are not loaded.
+    is_measured: bool,
 }
 
 /// Where [`News`] has left a room.
@@ -64,6 +66,7 @@ impl Room {
             _ => Confirmed::from_stored(stored.cells),
         };
         Ok(Self {
+            is_measured: true,
             edition: Edition { cursor: log.head(), ..stored.edition },
             log,
             judge: Judge::new(confirmed),
@@ -79,14 +82,14 @@ impl Room {
     ) -> Result<Standing, StorageError> {
         let before = self.edition;
         for commit in commits {
-            // Without the size of the cells, all are needed to count it.
-            if commit.base != self.edition || commit.cell_bytes.is_none() && !self.is_whole() {
+            if commit.base != self.edition {
                 return Ok(Standing::Lost);
             }
             self.edition = commit.edition();
             self.log.follow(commit.horizon, commit.log, commit.terms)?;
             commit.cells.into_iter().try_for_each(|write| self.judge.follow(write))?;
-            self.judge.confirmed.set_bytes(commit.cell_bytes.unwrap_or(0));
+            commit.cell_bytes.into_iter().for_each(|bytes| self.judge.confirmed.set_bytes(bytes));
+            self.is_measured = commit.cell_bytes.is_some() || self.is_whole();
             self.marks.follow(commit.marks, commit.decisions, commit.forgotten);
             self.keyed.follow(commit.forgotten_keys, commit.keyed);
         }
@@ -145,16 +148,11 @@ impl Room {
         Answer { stop: Some(Stop::Hidden(cause)), ..Answer::default() }
     }
 
-    /// Lets a reader of these cells read a blob, if one of them names it.
-    pub(crate) fn clear_blob(
-        &mut self,
-        (mut task, keys): (Box<BlobTask>, Prefixes),
-        source: &CellSource<'_>,
-    ) -> Result<Answer, StorageError> {
-        if self.judge.namers.is_named(task.blob, &keys, &mut self.judge.confirmed, source)? {
-            task.needs = keys;
-        }
-        Ok(Answer { blob_task: Some(task), ..Answer::default() })
+    /// Whether it is just as the store has it.
+    pub(crate) fn is_stored(&self) -> bool {
+        !(self.marks.has_unstored()
+            || self.keyed.has_unstored()
+            || self.judge.confirmed.has_unstored())
     }
 
     /// What the decisions since the last commit changed, if anything.
@@ -175,7 +173,7 @@ impl Room {
             cursor: self.log.head(),
             log,
             cells: self.judge.confirmed.take_writes()?,
-            cell_bytes: Some(self.judge.confirmed.bytes()),
+            cell_bytes: self.is_measured.then(|| self.judge.confirmed.bytes()),
             marks: Vec::new(),
             decisions: Vec::new(),
             forgotten: Vec::new(),

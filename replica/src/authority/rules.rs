@@ -246,7 +246,6 @@ impl Rules {
         };
         review.finish()?;
         judge.indexes = indexes;
-        judge.load([save], source)?;
         verdict
     }
 }

@@ -34,9 +34,9 @@ pub(crate) fn of_save(save: &Save) -> impl Iterator<Item = Blob> {
     changes.chain(arguments.map(|json| json.as_str().as_bytes())).flat_map(in_bytes)
 }
 
-/// Every blob that one of the cells names.
+/// Every blob that one of the loaded cells names.
 pub(crate) fn named_in(cells: &CellMap) -> impl Iterator<Item = Blob> {
-    cells.iter().flat_map(|held| named_by(&held.shared()))
+    cells.loaded().flat_map(|held| named_by(&held.shared()))
 }
 
 /// Every blob that a cell names, as its value or inside it.
@@ -92,7 +92,10 @@ fn in_value(value: &JsonValue, place: Option<(&Live, String)>, blobs: &mut Vec<B
         place.as_ref().map(|(live, path)| (*live, format!("{path}/{step}")))
     };
     match value {
-        JsonValue::String(text) => blobs.extend(text.parse::<Blob>()),
+        // No longer one is found in a delta.
+        JsonValue::String(text) if text.len() <= HASH_DIGITS + 1 + SIZE_DIGITS => {
+            blobs.extend(text.parse::<Blob>())
+        }
         JsonValue::List(items) => (items.iter().enumerate())
             .for_each(|(index, item)| in_value(item, within(&index.to_string()), blobs)),
         JsonValue::Map(members) => {

@@ -50,7 +50,7 @@ impl From<EditError> for Fault {
             NoSuchDraft(_) | NoSuchSave(_) | NoSuchCell(_) | NoSuchArchive(_) => "not_found",
             NeedsDraft { .. } | Gone(_) => "gone",
             Nested(_) => "transaction",
-            Unreadable(_) => "storage",
+            Unreadable(_) | Storage(_) => "storage",
             NotOpen(_) => "closed",
             _ => "bad_edit",
         };

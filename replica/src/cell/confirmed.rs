@@ -17,7 +17,7 @@ use self::cache::Cache;
 pub(crate) use self::cache::{CellSource, Enough};
 use super::held::content_size;
 use super::kind::CrdtError;
-use crate::cell::{CellMap, Held, KeyRange, Live, footprint};
+use crate::cell::{CellMap, Held, Live, footprint};
 use crate::storage_error::StorageError;
 
 /// Below this many bytes of deltas, folding saves less than it costs.
@@ -126,8 +126,13 @@ impl Confirmed {
     /// Cells as the store has them.
     pub(crate) fn from_stored(cells: CellMap) -> Self {
         let mut totals = Totals::default();
-        cells.walk(KeyRange::default()).flatten().for_each(|held| totals.count(held));
+        cells.loaded().for_each(|held| totals.count(held));
         Self { cells, totals, ..Self::default() }
+    }
+
+    /// The same at no cost, for one that is never changed. It does not count them.
+    pub(crate) fn only_to_read(cells: CellMap) -> Self {
+        Self { cells, ..Self::default() }
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -145,11 +150,6 @@ impl Confirmed {
 
     pub(crate) fn get(&self, key: &str) -> Option<Held<'_>> {
         self.cells.get(key)
-    }
-
-    /// A guest's cell has none while the save that creates it is in its host's queue.
-    pub(crate) fn revision(&self, key: &str) -> Option<Epoch> {
-        self.get(key).map(|cell| cell.revision).filter(|revision| *revision > Epoch::ZERO)
     }
 
     /// Records a change that the hub has accepted at `epoch`. It does not look inside deltas.
@@ -223,18 +223,24 @@ impl Confirmed {
         self.unstored.clear();
     }
 
-    /// Takes on a snapshot. Returns the keys that differ, in order if it had no cells.
+    /// Has the store forget a key, whether or not it seems to have a cell there.
+    pub(crate) fn erase(&mut self, key: &Key) {
+        self.remove(key);
+        self.replaced(key.clone(), true);
+    }
+
+    /// Takes on a snapshot, which has the same cells loaded. Returns the keys that differ, in order if it had no cells.
     pub(crate) fn install(&mut self, snapshot: CellMap) -> Vec<Key> {
-        if self.cells.iter().next().is_none() && self.unstored.is_empty() {
+        if !self.is_paged() && self.cells.iter().next().is_none() && self.unstored.is_empty() {
             let keys = Vec::from_iter(snapshot.iter().map(|held| held.key.clone()));
             *self = Self { is_all_unstored: !keys.is_empty(), ..Self::from_stored(snapshot) };
             return keys;
         }
-        let keys = self.cells.iter().map(|held| held.key);
+        let keys = self.cells.loaded().map(|held| held.key);
         let mut changed =
             Vec::from_iter(keys.filter(|key| snapshot.get(key.as_str()).is_none()).cloned());
         changed.iter().for_each(|key| self.remove(key));
-        for cell in snapshot.iter().map(Held::to_cell) {
+        for cell in snapshot.loaded().map(Held::to_cell) {
             if self.get(cell.key.as_str()).is_none_or(|held| held.to_cell() != cell) {
                 changed.push(cell.key.clone());
                 self.set(cell);
@@ -254,6 +260,10 @@ impl Confirmed {
             self.set(Cell { key: key.clone(), content, ..**cell });
         }
         Ok(())
+    }
+
+    pub(crate) fn has_unstored(&self) -> bool {
+        !self.unstored.is_empty()
     }
 
     /// The writes that bring the store up to date.

@@ -24,6 +24,8 @@ pub struct CellMap {
     pages: OrdMap<Arc<str>, Page>,
     /// How many of the pages are not loaded.
     gaps: usize,
+    /// Shared by the clones between which nothing has been unloaded.
+    lease: Option<Arc<()>>,
 }
 
 /// What a key held, and what it holds.

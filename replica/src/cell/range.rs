@@ -1,5 +1,7 @@
 //! Keys that lie together.
 
+use syncline_wire::native::Prefixes;
+
 /// The keys from one text up to another, which is not among them.
 #[doc(hidden)]
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +27,23 @@ impl KeyRange {
         let next = end.pop().and_then(|last| (last..=char::MAX).nth(1));
         end.extend(next);
         Self { from: prefix.to_owned(), until: next.map(|_| end) }
+    }
+
+    /// All the keys that none of some prefixes covers.
+    pub(crate) fn outside(keys: &Prefixes) -> Vec<Self> {
+        let (mut ranges, mut start) = (Vec::new(), Some(String::new()));
+        for Self { from, until } in keys.iter().map(Self::under) {
+            let before = std::mem::replace(&mut start, until);
+            ranges.extend(before.map(|start| Self { from: start, until: Some(from) }));
+        }
+        ranges.extend(start.map(|from| Self { from, until: None }));
+        ranges.retain(|range| !range.is_empty());
+        ranges
+    }
+
+    /// Those of them that are in another too.
+    pub(crate) fn within(self, other: &Self) -> Self {
+        self.starting(&other.from).before(other.until.as_deref())
     }
 
     /// Those of them that are not less than `start`.

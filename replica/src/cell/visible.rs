@@ -66,6 +66,23 @@ impl Visible {
         }
     }
 
+    /// The same for a cell that is only to be read.
+    pub(crate) fn to_read(cell: Arc<Cell>) -> Self {
+        match &cell.content {
+            Content::Value(value) => Self::Value(value.clone()),
+            Content::Crdt { .. } => Self::Stored(Stored {
+                cell,
+                peer: Live::READER,
+                clock: 0,
+                decoded: OnceLock::new(),
+            }),
+        }
+    }
+
+    pub(crate) fn is_slow_to_decode(cell: &Cell) -> bool {
+        matches!(cell.content, Content::Crdt { .. }) && footprint(cell) > SMALL_BYTES
+    }
+
     /// What a stored cell shows.
     pub(crate) fn value_of(content: &Content) -> Result<CellValue, CrdtError> {
         Ok(match content {

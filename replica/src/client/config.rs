@@ -26,6 +26,9 @@ pub struct ReplicaConfig {
     /// The kinds of cell to offer its peers. A test can leave some out, to stand for an older release.
     #[doc(hidden)]
     pub kinds: KindSet,
+    /// About how much memory the cells of its open rooms may take, if its driver loads those [paged](crate::store::ReplicaRoom::paged).
+    /// Default: none, so that they are all in memory.
+    pub cache_bytes: Option<usize>,
     /// Its bounds.
     pub limits: Limits,
     /// Its deadlines.
@@ -42,6 +45,7 @@ impl Default for ReplicaConfig {
             can_renew: false,
             writer: None,
             kinds: KindSet::all(),
+            cache_bytes: None,
             limits: Limits::default(),
             timing: Timing::default(),
         }

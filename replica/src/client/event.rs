@@ -1,7 +1,7 @@
 //! How a save ends, as its author sees it.
 
 use syncline_crdt::TextPatch;
-use syncline_wire::native::{Json, LogPage, Reply};
+use syncline_wire::native::{Json, LogPage, Prefixes, Reply};
 use syncline_wire::{Epoch, Key, RoomName};
 
 use crate::{AskId, Draft, Origin, Patch, Ticket};
@@ -56,6 +56,13 @@ pub enum Event {
         room: RoomName,
         /// The cells, in key order.
         cells: Vec<Changed>,
+    },
+    /// In a room that is [not all in memory](super::ReplicaConfig::cache_bytes), cells have come or gone that are too many to list.
+    Replaced {
+        /// The room.
+        room: RoomName,
+        /// None of them is under these.
+        kept: Prefixes,
     },
     /// Saves have ended.
     Answered {

@@ -1,5 +1,6 @@
 //! The public face of a replica. Each method passes its input to the part that it concerns.
 
+mod memory;
 mod predictions;
 mod scope;
 mod sharing;
@@ -363,6 +364,7 @@ impl Replica {
         for Committed { room: name, stored, answers } in self.disk.finish(result, owner, now) {
             if let Some(room) = self.rooms.in_memory_mut(&name) {
                 room.stored = stored;
+                room.content.committed();
                 self.remote.wake(&name, room);
             }
             self.rooms.wakeups.add(&name);
@@ -371,6 +373,7 @@ impl Replica {
             }
         }
         self.rooms.finish_releases(|name| self.disk.is_writing(name));
+        self.keep_within_budget();
         if self.rooms.unstored.is_empty() && self.rooms.open.len() <= FEW_ROOMS {
             self.note_sync();
         }

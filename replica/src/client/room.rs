@@ -80,6 +80,10 @@ pub enum RoomError {
     /// replica is opened again.
     #[error("the hub sent unusable data: {0}")]
     BadData(String),
+    /// A room that is [not all in memory](ReplicaConfig::cache_bytes) has failed to read a cell from the store, so reads may lack
+    /// some. It takes no edits and stores nothing more of the hub's, until it is opened again.
+    #[error("cannot read the room's cells: {0}")]
+    Unreadable(String),
     /// A mesh's room is too large to take anything more from peers.
     #[error("the room is past its quota of {limit} bytes")]
     Full {
@@ -150,11 +154,16 @@ impl Room {
         let lineage = if is_new { writers.lineage() } else { stored.head.lineage };
         let (pages, shadowed) =
             (std::mem::take(&mut stored.pages), std::mem::take(&mut stored.shadowed));
-        let head = stored.head;
+        let (head, are_differences) = (stored.head, stored.filling.is_some());
         let (mut content, mut follower) =
             (Content::from_stored(stored, writer), Follower::new(head, timing, seed));
+        let mut pages = SnapshotPages::from_stored(pages, are_differences, &mut content);
         if !content.repair()? {
             follower.disown_cursor();
+            pages.clear(&mut content);
+        }
+        if let Some(failure) = content.view.failure() {
+            return Err(StorageError::Failed(failure.to_string()));
         }
         content.shadowed = Shadowed::from_stored(shadowed)?;
         Ok(Self {
@@ -163,7 +172,7 @@ impl Room {
             follower,
             lineage,
             writers,
-            pages: SnapshotPages::from_stored(pages),
+            pages,
             log_reads: LogReads::default(),
             presence: RoomPresence::default(),
             error: None,
@@ -189,7 +198,7 @@ impl Room {
     }
 
     pub(crate) fn is_halted(&self) -> bool {
-        matches!(self.error, Some(RoomError::BadData(_)))
+        matches!(self.error(), Some(RoomError::BadData(_) | RoomError::Unreadable(_)))
     }
 
     fn has_unstored_rewind(&self) -> bool {
@@ -219,7 +228,7 @@ impl Room {
             _ if self.is_halted() => return Ok(None),
             RoomFrame::Resumed { request, epoch } => {
                 if self.follower.resumed(request, epoch) {
-                    self.pages.clear();
+                    self.pages.clear(&mut self.content);
                 }
             }
             RoomFrame::Forked { request } => self.follower.forked(request),
@@ -293,7 +302,7 @@ impl Room {
         self.content.forget_confirmed(|| self.writers.draw());
         self.content.queue.rewind();
         self.content.scope.review();
-        self.pages.clear();
+        self.pages.clear(&mut self.content);
         self.presence.start_over();
         self.error = None;
     }
@@ -318,7 +327,10 @@ impl Room {
     pub(crate) fn repair(&mut self) -> bool {
         let is_due = self.content.view.has_unreadable() && !self.is_held();
         match is_due.then(|| self.content.repair()) {
-            Some(Ok(false)) => self.follower.disown_cursor(),
+            Some(Ok(false)) => {
+                self.follower.disown_cursor();
+                self.pages.clear(&mut self.content);
+            }
             Some(Err(error)) => self.halt(&error),
             _ => {}
         }
@@ -406,12 +418,22 @@ impl Room {
                 }
             };
         self.progress += u64::from(was_behind);
+        self.prepare_for(&delta);
         let mut epoch = delta.base_epoch.get();
         for (index, save) in delta.saves.iter().enumerate() {
             epoch += u64::from(*joined.get(&index).unwrap_or(&1));
             self.content.confirm(save, Epoch::new(epoch));
         }
         Ok(())
+    }
+
+    /// Loads the cells that a delta changes. What is staged of a snapshot would no longer be its differences from them.
+    fn prepare_for(&mut self, delta: &Delta) {
+        if self.content.bulk.is_filling() {
+            self.pages.clear(&mut self.content);
+        }
+        let Content { view, confirmed, .. } = &mut self.content;
+        view.load(delta.saves.iter().flat_map(|save| &save.changes).map(|it| &it.key), confirmed);
     }
 
     fn take_excerpt(
@@ -430,6 +452,7 @@ impl Room {
         let was_behind = self.follower.is_behind();
         if *request == self.follower.request() && self.follower.admit(delta) {
             self.progress += u64::from(was_behind);
+            self.prepare_for(delta);
             delta
                 .saves
                 .iter()
@@ -446,18 +469,21 @@ impl Room {
         let (cursor, marks) = (page.cursor, std::mem::take(&mut page.marks));
         self.progress += 1;
         self.follower.log_advanced();
-        let Some(cells) = self.pages.stage(page, &self.content.confirmed) else {
+        let held = if self.epoch() == Epoch::ZERO { Prefixes::none() } else { self.held().clone() };
+        let is_fork = self.follower.is_rewinding();
+        let Some(cells) = self.pages.stage(page, &mut self.content, (held, is_fork)) else {
             let too_large = || format!("its snapshot passes {} bytes", limits.room_bytes);
             let fits = self.pages.bytes() <= limits.room_bytes;
             return if fits { Ok(()) } else { Err(StorageError::Damaged(too_large())) };
         };
-        if self.follower.is_rewinding() {
+        if is_fork {
             self.content.salvage(&cells, &marks, self.epoch())?;
             self.lineage = self.writers.lineage();
             // Queued saves may go unshown until they are rebased. This writer's next would not follow them.
             self.is_writer_retired |= self.pending() > 0;
         }
         self.content.install(cells, &marks, cursor.epoch);
+        self.content.load_queued();
         self.content.scope.filled();
         self.follower.installed(cursor);
         Ok(())

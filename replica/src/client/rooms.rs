@@ -162,9 +162,15 @@ impl Rooms {
 
     pub(crate) fn poll_changed(&mut self) -> Option<Event> {
         while let Some(room) = self.untold.pop_first() {
-            let cells = self.open.get_mut(&room).map(Room::take_changes);
-            if let Some(cells) = cells.filter(|cells| !cells.is_empty()) {
+            let Some(open) = self.open.get_mut(&room) else { continue };
+            let cells = open.take_changes();
+            if !cells.is_empty() {
+                self.untold
+                    .extend(open.content.bulk.replaced_outside.as_ref().map(|_| room.clone()));
                 return Some(Event::Changed { room, cells });
+            }
+            if let Some(kept) = open.content.bulk.replaced_outside.take() {
+                return Some(Event::Replaced { room, kept });
             }
         }
         None

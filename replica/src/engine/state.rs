@@ -139,6 +139,9 @@ impl State {
                 Event::Changed { room, cells } => {
                     self.listeners.tell_changes(&room, &cells, &mut self.replica)
                 }
+                Event::Replaced { room, kept } => {
+                    self.listeners.tell_replaced(&room, &kept, &self.replica)
+                }
                 Event::Answered { room, answers } => self.listeners.tell_answers(&room, answers),
                 Event::Log { room, page } => self.listeners.tell_log(&room, page),
                 Event::Rooms { added } => self.directory.add(added),

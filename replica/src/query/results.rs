@@ -203,14 +203,15 @@ impl Results {
         if let Some(room) = replica.room(name) {
             let prefix = self.plan.keys.prefix();
             let has_rows = self.plan.rooms.matches(name.as_str());
-            for (key, cell) in room.content.view.scan(&prefix, None).take_while(|_| has_rows) {
+            for seen in room.content.view.scan(&prefix, None).take_while(|_| has_rows) {
+                let key = seen.key();
                 if self.plan.keys.matches(key.as_str()) {
                     let found = self.index.replace(
                         &self.plan,
                         replica,
                         (name, key),
                         old.remove(key),
-                        room.content.view.read(key, cell),
+                        seen.value(),
                     );
                     new.matches.extend(found.map(|found| (key.clone(), found)));
                 }

@@ -82,7 +82,7 @@ pub struct HubCommit {
     /// Changes to the cells.
     #[doc(hidden)]
     pub cells: Vec<CellWrite>,
-    /// The size of all cells after those, unless a hub of the first release has made it.
+    /// The size of all cells after those, unless a hub of the first release has left that unknown.
     pub(crate) cell_bytes: Option<usize>,
     /// Marks to set.
     #[doc(hidden)]

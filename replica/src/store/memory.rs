@@ -8,8 +8,8 @@ use syncline_wire::RoomName;
 use super::hub::{HubCommit, HubRoom};
 use super::replica::{HeldRoom, ReplicaCommit, ReplicaRoom};
 use super::rows::changes::{DeletedRows, PutRow, RowChanges};
-use super::rows::{Damage, Decode, Row, start_whole};
-use super::{CellReader, Edition, Found, Loading, Seek};
+use super::rows::{Damage, Decode, Encode, Row, start_whole};
+use super::{CellReader, Edition, Found, KeyRange, Loading, Seek};
 use crate::storage_error::StorageError;
 use crate::store::rows::hub;
 
@@ -41,6 +41,12 @@ impl MemoryStore {
         Ok(self.load(room, start_whole)?)
     }
 
+    /// The same without its cells, to be [paged](ReplicaRoom::paged).
+    #[doc(hidden)]
+    pub fn load_bare(&self, room: &RoomName) -> Result<ReplicaRoom, StorageError> {
+        Ok(self.load(room, ReplicaRoom::start_bare)?)
+    }
+
     /// Reads a hub's room.
     pub fn load_hub(&self, room: &RoomName) -> Result<HubRoom, StorageError> {
         Ok(self.load(room, start_whole)?)
@@ -54,6 +60,10 @@ impl MemoryStore {
 
     /// Writes a replica's commit.
     pub fn commit_replica(&mut self, commit: &ReplicaCommit) {
+        let rows = &mut self.0.entry(commit.room.clone()).or_default().rows;
+        for KeyRange { from, until } in commit.swept() {
+            rows.extract_if((Found::KIND, from, 0)..end_of(until), |_, _| true).for_each(drop);
+        }
         self.commit(&commit.room, commit.rows());
     }
 
@@ -94,6 +104,11 @@ impl MemoryStore {
     }
 }
 
+/// The address after the rows of all cells before a key.
+fn end_of(until: Option<String>) -> (u8, String, u64) {
+    until.map_or((Found::KIND + 1, String::new(), 0), |end| (Found::KIND, end, 0))
+}
+
 impl CellReader for MemoryStore {
     fn read(
         &self,
@@ -108,8 +123,7 @@ impl CellReader for MemoryStore {
         };
         let answer = |seek: Seek| {
             let start = (Found::KIND, seek.range.from.clone(), 0);
-            let end = seek.range.until.clone().filter(|_| seek.is_backward);
-            let end = end.map_or((Found::KIND + 1, String::new(), 0), |end| (Found::KIND, end, 0));
+            let end = end_of(seek.range.until.clone().filter(|_| seek.is_backward));
             match (rows.range(start..end).map(row), seek.is_backward) {
                 (rows, true) => seek.answer(rows.rev(), StorageError::from),
                 (rows, false) => seek.answer(rows, StorageError::from),

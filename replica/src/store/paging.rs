@@ -1,4 +1,4 @@
-//! Reading some of a room's cells, for a hub that does not keep all of them in memory.
+//! Reading some of a room's cells, for a hub or a replica that does not keep all of them in memory.
 
 use bytes::Bytes;
 use syncline_wire::{Key, RoomName};
@@ -45,7 +45,7 @@ pub struct Found {
     pub(crate) cells: CellMap,
 }
 
-/// What a [`Job`](crate::Job) asks of the store while it runs. A hook can read any cell, and cannot be made to wait in any other way.
+/// What a [`Job`](crate::Job) or a [replica's room](super::ReplicaRoom::paged) asks of the store. A hook or an app can read any cell, and cannot be made to wait in any other way.
 pub trait CellReader: Sync {
     /// Answers each seek as of one moment. `None` says that other hubs have moved the room on from `known`.
     fn read(

@@ -1,6 +1,7 @@
 //! A replica's storage.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,7 @@ use syncline_crdt::rebase::Alias;
 use syncline_wire::native::{Blob, Cell, Cursor, KindSet, Prefixes, SnapshotPage};
 use syncline_wire::{Epoch, Key, RoomName};
 
+use super::{CellReader, StoredCells};
 use crate::cell::attachments::{self, named_by};
 use crate::cell::{CellMap, CellWrite};
 use crate::queued::Stretch;
@@ -41,6 +43,10 @@ pub struct ReplicaRoom {
     /// In a mesh, the cells whose keys show another kind.
     pub(crate) shadowed: Vec<Cell>,
     pub(crate) extent: Extent,
+    /// Set if its cells are to be read as they are needed.
+    pub(crate) stored: Option<StoredCells>,
+    /// Set if `pages` have only what differs from the cells. Its rows outside these prefixes are then that snapshot's.
+    pub(crate) filling: Option<Prefixes>,
 }
 
 /// Which cells of a room a replica has. The default is all.
@@ -56,6 +62,13 @@ pub(crate) struct Extent {
 }
 
 impl ReplicaRoom {
+    /// Has the cells of a room that was loaded without them be read as they are needed.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn paged(self, room: RoomName, reader: Arc<dyn CellReader + Send>) -> Self {
+        Self { stored: Some(StoredCells::new(reader, room)), ..self }
+    }
+
     /// The blobs that its cells, queue, drafts and archives name.
     pub fn blobs(&self) -> impl Iterator<Item = Blob> {
         let archived = self.archives.iter().flat_map(|archive| archive.cells.iter());
@@ -165,6 +178,10 @@ pub struct ReplicaCommit {
     /// Shadowed cells to set.
     #[doc(hidden)]
     pub shadowed: Vec<Cell>,
+    /// Forget all cells outside these prefixes, before any are written. Only a paged room has it, so it is not among the [`rows`](Self::rows).
+    pub(crate) sweep: Option<Prefixes>,
+    /// What to note of the pages from now on.
+    pub(crate) filling: Option<Option<Prefixes>>,
     /// Its new extent.
     pub(crate) extent: Option<Extent>,
     /// What the replica knows of its hub from now on.
@@ -189,6 +206,8 @@ impl ReplicaCommit {
             shadowed: Vec::new(),
             hub: HubInfo::default(),
             extent: None,
+            sweep: None,
+            filling: None,
             requeued: None,
             forgets_renames: false,
             renames: Vec::new(),

@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use syncline_wire::Protobuf;
 
+use crate::cell::KeyRange;
 use crate::storage_error::StorageError;
 
 /// What a row holds. The numbers are stored.
@@ -35,6 +36,7 @@ pub(super) mod kind {
     pub const DEQUEUED: u8 = 13;
     pub const RENAMES: u8 = 14;
     pub const EXTENT: u8 = 15;
+    pub const FILLING: u8 = 16;
 }
 
 /// The greatest part, which databases with signed integers can hold.
@@ -66,6 +68,12 @@ pub(super) trait Encode {
     #[cfg(feature = "sqlite")]
     fn room(&self) -> &syncline_wire::RoomName;
     fn head(&self) -> Vec<u8>;
+
+    /// The keys whose cells go first.
+    fn swept(&self) -> Vec<KeyRange> {
+        Vec::new()
+    }
+
     fn write<T: Table>(&self, table: &mut T) -> Result<(), T::Error>;
 }
 

@@ -5,8 +5,10 @@ mod fault;
 mod files;
 mod hub;
 mod lock;
+mod reads;
 mod replica;
 mod rooms;
 
-pub use self::hub::{SqliteHubAdmin, SqliteHubReader, SqliteHubStore, SqliteReads};
+pub use self::hub::{SqliteHubAdmin, SqliteHubStore};
+pub use self::reads::{SqliteReader, SqliteReads};
 pub use self::replica::SqliteReplicaStore;

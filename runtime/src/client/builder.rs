@@ -120,6 +120,16 @@ impl ClientBuilder {
         self
     }
 
+    /// Keeps only about this much of the open rooms' cells in memory, and reads the others from the store as they are needed.
+    /// By default all are in memory.
+    ///
+    /// A read may then block on the disk. If it fails, it finds nothing, the room has the [error](super::Room::error)
+    /// [`Unreadable`](crate::RoomError::Unreadable), and edits fail. It takes the built-in store, and is not for a folder's client.
+    pub fn cache_bytes(mut self, bytes: usize) -> Self {
+        self.config.cache_bytes = Some(bytes);
+        self
+    }
+
     /// Replaces the default deadlines.
     pub fn timing(mut self, timing: Timing) -> Self {
         self.config.timing = timing;
@@ -166,10 +176,15 @@ impl ClientBuilder {
             Some(HubChoice::Dialer(dialer)) => vec![dialer],
             None => Vec::new(),
         };
-        let store = match self.store {
+        let store: Arc<dyn ReplicaStore> = match self.store {
             Choice::Folder(folder) => Arc::new(Sqlite::replica(folder).await?),
             Choice::Given(store) => store,
         };
+        let is_paged = self.config.cache_bytes.is_some();
+        if is_paged && store.paged().is_none() {
+            let cause = "this store can only read rooms whole, so `cache_bytes` would not hold";
+            return Err(Error::Setting(cause.into()));
+        }
         let random = u64::from_le_bytes(crate::random::bytes()?);
         let (blobs, is_mesh, mut platform) =
             (store.blobs(), self.config.mesh.is_some(), Platform::default());
@@ -180,6 +195,8 @@ impl ClientBuilder {
             blob_bytes: self.config.limits.blob_bytes,
             #[cfg(feature = "folder")]
             is_mesh,
+            #[cfg(feature = "folder")]
+            is_paged,
         };
         let replica = Replica::new(self.config, random, store.rooms().await?);
         let (engine, effects) = Engine::new(replica, platform, Instant::now());
@@ -195,8 +212,16 @@ impl ClientBuilder {
         let (hubs, provider) =
             (hubs.into_iter().map(Mutex::new).collect(), self.provider.map(Mutex::new));
         tokio::spawn(
-            Driver { inputs: inputs.clone(), store, blobs, hubs, provider, hook: self.hook }
-                .run(effects),
+            Driver {
+                inputs: inputs.clone(),
+                store,
+                is_paged,
+                blobs,
+                hubs,
+                provider,
+                hook: self.hook,
+            }
+            .run(effects),
         );
         if let Some(rules) = self.mutators {
             let inputs = inputs.clone();

@@ -27,6 +27,7 @@ pub(super) type Hook = Box<dyn Fn(Option<Token>) -> BoxFuture<'static, bool> + S
 pub(super) struct Driver {
     pub(super) inputs: Inputs,
     pub(super) store: Arc<dyn ReplicaStore>,
+    pub(super) is_paged: bool,
     pub(super) blobs: Option<FileBlobs>,
     pub(super) hubs: Vec<Mutex<Dialer>>,
     pub(super) provider: Option<Mutex<Provider>>,
@@ -86,7 +87,13 @@ impl Driver {
                 on_store(responder, async { self.store.commit(rows).await }).await
             }
             Effect::Load(room, responder) => {
-                on_store(responder, async { self.store.load(room).await }).await
+                let load = async {
+                    match self.store.paged().filter(|_| self.is_paged) {
+                        Some(store) => store.load_paged(room).await,
+                        None => self.store.load(room).await,
+                    }
+                };
+                on_store(responder, load).await
             }
             Effect::Blob(effect) if let Some(blobs) = &self.blobs => {
                 _ = guarded(&self.inputs, on_blobs(blobs, effect)).await

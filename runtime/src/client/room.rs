@@ -46,6 +46,8 @@ pub(crate) struct Local {
     pub(super) mutators: Option<Arc<crate::Rules>>,
     #[cfg(feature = "folder")]
     pub(crate) is_mesh: bool,
+    #[cfg(feature = "folder")]
+    pub(crate) is_paged: bool,
 }
 
 impl Room {

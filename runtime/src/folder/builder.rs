@@ -94,6 +94,11 @@ impl FolderBuilder {
         if room.local.is_mesh {
             return Err(Error::from(EditError::NeedsHub).into());
         }
+        // A cell that could not be read would seem to be a deleted file.
+        if room.local.is_paged {
+            let cause = "a folder needs its room in memory, so its client can have no cache size";
+            return Err(Error::Setting(cause.into()).into());
+        }
         let location = Location::new(&self.path, room.name(), &self.replica)?;
         let root = location.root.clone();
         if root.starts_with(&location.replica) || root.is_file() {

@@ -1,4 +1,4 @@
-//! What a hub asks of a store that can read some of a room's cells.
+//! What a hub or a replica asks of a store that can read some of a room's cells.
 
 use std::cell::Cell;
 use std::sync::{Arc, Weak};
@@ -9,7 +9,7 @@ use syncline_replica::store::{CellReader, Edition, Found, Loading, Seek};
 use syncline_wire::RoomName;
 use tokio::runtime::Handle;
 
-use super::{HubRoom, HubStore, StorageError};
+use super::{HubRoom, HubStore, ReplicaRoom, StorageError};
 
 thread_local! {
     /// How long this thread has waited for cells so far, which is no fault of the rule that has asked for them.
@@ -29,6 +29,13 @@ pub trait PagedStore: Send + Sync {
         known: Edition,
         seeks: Vec<Seek>,
     ) -> Result<Option<Vec<Found>>, StorageError>;
+}
+
+/// The same for a replica.
+#[async_trait]
+pub trait PagedReplicaStore: Send + Sync {
+    /// Reads a room that will read its cells as it needs them.
+    async fn load_paged(&self, room: RoomName) -> Result<ReplicaRoom, StorageError>;
 }
 
 /// Any other store reads the whole room.

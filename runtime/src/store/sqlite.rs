@@ -1,16 +1,16 @@
 //! SQLite, as a store for clients and for hubs.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use syncline_replica::store::sqlite::{SqliteHubReader, SqliteReads};
-use syncline_replica::store::{Edition, Found, Loading, Seek};
+use syncline_replica::store::sqlite::{SqliteReader, SqliteReads};
+use syncline_replica::store::{CellReader, Edition, Found, Loading, Seek};
 use syncline_wire::{Epoch, RoomName};
 use tokio::sync::Semaphore;
 
-use super::paged::PagedStore;
+use super::paged::{PagedReplicaStore, PagedStore};
 use super::{
     BlobStore, FileBlobs, HeldRoom, HubCommit, HubRoom, HubStore, ReplicaCommit, ReplicaRoom,
     ReplicaStore, SqliteHubStore, SqliteReplicaStore, StorageError, blocking,
@@ -26,7 +26,7 @@ pub struct Sqlite<S>(Arc<Connections<S>>, pub(super) FileBlobs);
 #[derive(Debug)]
 struct Connections<S> {
     /// First, so that the writer closes last, and so folds the log into the file.
-    readers: Mutex<Vec<SqliteHubReader>>,
+    readers: Mutex<Vec<SqliteReader>>,
     /// As many as there are readers, unless there are none.
     permits: Arc<Semaphore>,
     writer: Mutex<S>,
@@ -110,6 +110,44 @@ impl ReplicaStore for Sqlite<SqliteReplicaStore> {
 
     fn blobs(&self) -> Option<FileBlobs> {
         Some(self.1.clone())
+    }
+
+    fn paged(&self) -> Option<&dyn PagedReplicaStore> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl PagedReplicaStore for Sqlite<SqliteReplicaStore> {
+    async fn load_paged(&self, room: RoomName) -> Result<ReplicaRoom, StorageError> {
+        let connections = Arc::clone(&self.0);
+        self.run(move |store| {
+            let stored = store.reads().load_bare(&room)?;
+            if connections.readers.lock().is_empty() {
+                connections.readers.lock().extend(store.reader());
+            }
+            Ok(stored.paged(room, Arc::new(ReplicaReader(Arc::downgrade(&connections)))))
+        })
+        .await
+    }
+}
+
+/// Reads on the thread that asks. A room's handle that outlives its client does not keep the store open.
+struct ReplicaReader(Weak<Connections<SqliteReplicaStore>>);
+
+impl CellReader for ReplicaReader {
+    fn read(
+        &self,
+        room: &RoomName,
+        _: Edition,
+        seeks: Vec<Seek>,
+    ) -> Result<Option<Vec<Found>>, StorageError> {
+        let store = self.0.upgrade();
+        let store = store.ok_or_else(|| StorageError::Failed("the client is closed".into()))?;
+        let read = store.readers.lock().first_mut().map(|it| it.reads().seek(room, &seeks));
+        // The writer has to meet any damage itself, since it then writes no more.
+        let again = || store.writer.lock().reads().seek(room, &seeks);
+        read.and_then(Result::ok).map_or_else(again, Ok).map(Some)
     }
 }
 

@@ -5,7 +5,9 @@ use std::io::Read;
 use futures_util::StreamExt;
 use serde_json::json;
 use syncline::store::blob_of;
-use syncline::{EditError, Error, Outcome, Query, ReasonCode, Rights, Room, Save, Transaction};
+use syncline::{
+    EditError, Error, Outcome, Query, ReasonCode, Rights, Room, Rules, Save, Transaction,
+};
 use syncline_wire::native::{RoomFrame, Subscribe};
 
 use crate::guarded::{Guarded, HOUR, Raw};
@@ -160,7 +162,9 @@ async fn code_of(save: Result<Save, Error>) -> Option<ReasonCode> {
 
 #[tokio::test]
 async fn the_name_of_a_blob_gives_no_right_to_it() {
-    let (hub, all) = filled().await;
+    let rules = Rules::new().mutator("trim", |tx, text: String| Ok(tx.put("a/note", text.trim())?));
+    let hub = Guarded::start_with(|hub| hub.rules(rules)).await;
+    let all = hub.seen("r").await;
     let large = || std::io::repeat(7).take(1_500_000);
     let (secret, shown) =
         (all.add_blob(large()).await.unwrap(), all.add_blob(&b"shown"[..]).await.unwrap());
@@ -184,6 +188,10 @@ async fn the_name_of_a_blob_gives_no_right_to_it() {
     for half in [&name[30..], &name[..30]] {
         assert_eq!(code_of(room.edit(|tx| tx.rich_text("a/rich")?.insert(0, half))).await, None);
     }
+    let padded = name.replace('-', &format!("-{}", "0".repeat(30)));
+    let set = room.edit(|tx| tx.document("a/doc")?.set("/padded", &padded));
+    assert_eq!(code_of(set).await, None);
+    assert_eq!(code_of(room.call("trim", &format!(" {name}"))).await, missing);
     assert!(room.open_blob(secret).await.is_err());
     assert_eq!(code_of(room.edit(|tx| tx.put_blob("a/copy", shown))).await, None);
 

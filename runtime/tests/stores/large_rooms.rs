@@ -20,6 +20,7 @@ const CACHE_BYTES: usize = 40_000;
 
 const RULES: &str = "export const unique = [{ keys: 'cells/*', field: 'n' }];
 export const mutators = {
+  copy: (tx) => tx.putBlob('copy', tx.get('meta').file),
   sum: (tx) => tx.keys('cells/').reduce((sum, key) => sum + tx.get(key).n, 0),
 };
 export function validate(save) {
@@ -63,6 +64,10 @@ fn serve_beyond_the_cache(world: &World, store: &Path, count: usize) {
     let first = start(&[]);
     let all = Vec::from_iter((0..CELLS).map(|number| put(number, number)));
     Http::to(&first.url).post("/v1/saves?room=r", json!(all)).ok();
+    let blob = Http::to(&first.url).send("POST /v1/blobs?room=r", "content").ok()["blob"].clone();
+    let meta = json!({"op": "put", "key": "meta", "value": {"file": blob}});
+    let file = json!({"op": "put", "key": "a", "blob": blob});
+    Http::to(&first.url).post("/v1/saves?room=r", json!([meta, file])).ok();
     drop(first);
 
     // The quota counts the cells that are not loaded: each has some 84 bytes.
@@ -71,6 +76,9 @@ fn serve_beyond_the_cache(world: &World, store: &Path, count: usize) {
     let large = json!({"op": "put", "key": "large", "value": "x".repeat(60_000)});
     writer.post("/v1/saves?room=r", large).problem(422, "room_full");
     writer.post("/v1/saves?room=r", put(1, 2999)).problem(409, "contested");
+    writer.post("/v1/calls?room=r&mutator=copy", "").ok();
+    let tidy = ["a", "meta", "copy"].map(|key| json!({"op": "delete", "key": key}));
+    writer.post("/v1/saves?room=r", json!(tidy)).ok();
     let sum = reader.post("/v1/calls?room=r&mutator=sum", "").ok();
     assert_eq!(sum["result"], CELLS * (CELLS - 1) / 2);
 
@@ -78,7 +86,8 @@ fn serve_beyond_the_cache(world: &World, store: &Path, count: usize) {
     let mut model = BTreeMap::from_iter((0..CELLS).map(|it| (key(it), json!({"n": it}))));
     let newcomer = world.replica("newcomer");
     std::thread::scope(|threads| {
-        let syncing = threads.spawn(|| newcomer.ok(&["--hub", &url, "sync", "r"]));
+        let syncing =
+            threads.spawn(|| newcomer.ok(&["--replica-cache", "20kB", "--hub", &url, "sync", "r"]));
         for step in (1..).take_while(|step| *step < 20 || !syncing.is_finished()) {
             let [changed, gone] = [7919, 104_729].map(|prime| 1 + step * prime % (CELLS - 1));
             let delete = json!({"op": "delete", "key": key(gone)});
@@ -87,8 +96,10 @@ fn serve_beyond_the_cache(world: &World, store: &Path, count: usize) {
             model.remove(&key(gone));
         }
     });
-    let dump = newcomer.ok(&["--hub", &url, "dump", "r"]);
-    assert!(serde_json::from_str::<BTreeMap<String, Value>>(&dump).unwrap() == model);
+    for options in [&["--replica-cache", "20kB", "--hub", &url][..], &[]] {
+        let dump = newcomer.ok(&[options, &["dump", "r"]].concat());
+        assert!(serde_json::from_str::<BTreeMap<String, Value>>(&dump).unwrap() == model);
+    }
     assert!(pages(&reader, "") == model && pages(&reader, "&desc") == model);
 
     let frame = tokio::runtime::Runtime::new().unwrap().block_on(async {

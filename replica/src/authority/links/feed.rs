@@ -38,6 +38,8 @@ pub(crate) struct Feed {
     /// Set once it has asked for presence.
     pub(crate) awareness: Option<Box<Awareness>>,
     pub(crate) has_turn: bool,
+    /// Whether its link was refused the room before.
+    pub(crate) was_hidden: bool,
 }
 
 #[derive(Debug)]
@@ -121,6 +123,7 @@ impl Feed {
             log_wanted: None,
             awareness: None,
             has_turn: false,
+            was_hidden: false,
         }
     }
 
@@ -172,7 +175,7 @@ impl Feed {
                 Content::Log(Box::new(room.log.excerpt(after, readable, limits.batch_bytes)))
             }
             (None, Place::Snapshot(snapshot)) => {
-                if let Some(sent) = snapshot.spent() {
+                if let Some(sent) = snapshot.spent(limits.batch_bytes) {
                     return Next::Spent(sent);
                 }
                 let mut page = snapshot.next_page(self.request, limits.batch_bytes);

@@ -403,8 +403,8 @@ impl Link {
         self.feeds.get_mut(room)
     }
 
-    pub(crate) fn set_feed(&mut self, room: &RoomName, feed: Feed) {
-        self.hidden.remove(room);
+    pub(crate) fn set_feed(&mut self, room: &RoomName, mut feed: Feed) {
+        feed.was_hidden = self.hidden.remove(room);
         self.feeds.insert(room.clone(), feed);
         self.turns.retain(|waiting| waiting != room);
     }
@@ -445,11 +445,12 @@ impl Link {
         self.hidden.insert(room.clone());
     }
 
-    /// Ends a feed whose subscriber has to ask again. Heartbeats go on naming the room, since a late refusal of an
-    /// earlier subscription may have made the peer give it up.
+    /// Ends a feed whose subscriber has to ask again. If the room was hidden, heartbeats go on naming it, since that
+    /// refusal may yet reach the peer and make it give up.
     pub(crate) fn await_subscription(&mut self, room: &RoomName) {
-        self.end_feed(room);
-        self.hidden.insert(room.clone());
+        if self.feeds.remove(room).is_some_and(|feed| feed.was_hidden) {
+            self.hidden.insert(room.clone());
+        }
     }
 
     pub(crate) fn hidden(&self) -> impl Iterator<Item = &RoomName> {

@@ -102,7 +102,11 @@ impl PlainFeed {
 
     /// Returns whether the cells that it may read are loaded. If not, it waits for that.
     pub(crate) fn update(&mut self, epoch: Epoch, cells: &CellMap) -> bool {
-        cells.part(&self.readable).map(|cells| self.latest = Some((epoch, cells))).is_some()
+        let is_loaded = cells.has_part(&self.readable, self.latest.as_ref().map(|(_, it)| it));
+        if is_loaded {
+            self.latest = Some((epoch, cells.clone()));
+        }
+        is_loaded
     }
 
     /// Under other rights it starts over.

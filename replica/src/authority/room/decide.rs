@@ -337,10 +337,9 @@ impl Room {
         };
         self.judge.load([followed.as_ref().unwrap_or(save)], batch.source)?;
         self.admit(followed.as_ref().unwrap_or(save), author, batch)?;
-        if !reach.read.is_all() {
-            self.check_own_blobs((save, author.edits), (&author.who, author.offerer), batch)?;
-            self.judge.load([followed.as_ref().unwrap_or(save)], batch.source)?;
-        }
+        let sender = (author.who.principal, author.offerer);
+        self.check_own_blobs((save, !author.is_hub), sender, batch)?;
+        self.judge.load([followed.as_ref().unwrap_or(save)], batch.source)?;
         if let Some(link) = author.offerer
             && !attachments::of_save(save)
                 .all(|blob| batch.blobs.is_settled(batch.room, blob, link))
@@ -361,6 +360,7 @@ impl Room {
                     (batch.limits, batch.source, batch.leases),
                 )?;
                 reach.check_made(&mutated)?;
+                self.check_own_blobs((&mutated, false), sender, batch)?;
                 (Some(mutated), checked)
             }
             None if followed.is_some() || save.conditions.iter().any(is_newer) => {
@@ -386,25 +386,8 @@ impl Room {
             call.iter_mut().for_each(|call| call.arguments = None);
         }
         let logged = mutated.as_ref().unwrap_or(save);
-        let is_held = |blob| {
-            self.judge.confirmed.blobs().contains_key(&blob) || batch.blobs.has(batch.room, blob)
-        };
-        match (logged.blobs().all(is_held), &logged.call) {
-            (true, _) => {}
-            (false, None) if author.is_hub => {
-                return Err(returned(
-                    ReasonCode::MissingBlob,
-                    "it names a blob that the room lacks; upload that first",
-                ));
-            }
-            (false, None) => return Err(Objection::NeedsBlobs),
-            (false, Some(_)) => {
-                return Err(returned(
-                    ReasonCode::MissingBlob,
-                    "its mutator names a blob that has not just been uploaded",
-                ));
-            }
-        }
+        self.check_blobs_are_held((logged, !author.is_hub), batch)?;
+        self.judge.load([logged], batch.source)?;
         check_size(logged, batch.limits)?;
         self.check_quota(logged, batch.limits)?;
         let mut logged = mutated.or_else(|| submitted.take()).expect("one of them was just judged");

@@ -90,7 +90,9 @@ impl Room {
                 let ranges = Vec::from_iter(keys.iter().map(KeyRange::under));
                 let enough = Enough::bytes(source.limits.frame_bytes.saturating_mul(2));
                 self.judge.confirmed.load_ranges(&ranges, (enough, false), source)?;
-                Ok(Placement::Cells(self.cells().part(&keys)))
+                Ok(Placement::Cells(
+                    self.cells().has_part(&keys, None).then(|| self.cells().clone()),
+                ))
             }
         }
     }

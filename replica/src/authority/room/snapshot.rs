@@ -29,7 +29,6 @@ pub(crate) struct Snapshot {
     had: Had,
     /// Those of its cells that have changed, and are still to be sent.
     outdated: BTreeSet<Key>,
-    is_spent: bool,
 }
 
 /// What a reader has of a room at some cursor.
@@ -66,8 +65,8 @@ impl Snapshot {
         had: Option<(Had, BTreeSet<Key>)>,
     ) -> Self {
         let (continues, (had, outdated)) = (had.is_some(), had.unwrap_or_default());
-        let (cells, pin, is_spent) = Default::default();
-        Self { cursor, cells, pin, kinds, keys, marks, continues, had, outdated, is_spent }
+        let (cells, pin) = Default::default();
+        Self { cursor, cells, pin, kinds, keys, marks, continues, had, outdated }
     }
 
     /// The keys that the reader has yet to be sent for the first time.
@@ -86,9 +85,19 @@ impl Snapshot {
         cells.map(Held::footprint).try_fold(bytes, usize::checked_sub).is_none()
     }
 
-    /// What the reader has, if it has had all of this window and needs another.
-    pub(crate) fn spent(&self) -> Option<Had> {
-        self.is_spent.then(|| self.had.clone())
+    /// What the reader has, if this window lacks some of the next page. Where pages end must not depend on what is loaded, or
+    /// those of a repeated subscription could be mixed with these.
+    pub(crate) fn spent(&self, batch_bytes: usize) -> Option<Had> {
+        if self.cells.is_whole() || !self.outdated.is_empty() {
+            return None;
+        }
+        let mut space = batch_bytes.max(1);
+        let mut steps = self.unsent().flat_map(|range| self.cells.walk(range));
+        let end = steps.find(|step| {
+            space = step.as_ref().map_or(0, |held| space.saturating_sub(held.footprint()));
+            space == 0
+        });
+        matches!(end, Some(Err(_))).then(|| self.had.clone())
     }
 
     pub(crate) fn next_page(&mut self, request: u64, batch_bytes: usize) -> SnapshotPage {
@@ -135,15 +144,14 @@ impl Snapshot {
         let mut last = None;
         while let Some(Ok(held)) = rest.next_if(|step| *space > 0 && step.is_ok()) {
             let is_new = !self.had.holds(held.key.as_str());
-            *space = space.saturating_sub(if is_new { held.footprint() } else { 1 });
+            *space = space.saturating_sub(held.footprint());
             page.cells.extend((is_new && is_of(held, self.kinds)).then(|| held.to_cell()));
             last = Some(held.key);
         }
-        let next = rest.next().map(|step| step.is_ok());
+        let is_all = rest.next().is_none();
         drop(rest);
         self.had.through = last.cloned().or(self.had.through.take());
-        self.is_spent = next == Some(false);
-        next.is_none()
+        is_all
     }
 }
 

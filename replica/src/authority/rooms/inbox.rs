@@ -14,7 +14,7 @@ use crate::authority::access::{Caller, LinkId};
 use crate::authority::admission::{AdmissionRequest, Permission, Registry, Reliance, is_reserved};
 use crate::authority::blob_task::BlobTask;
 use crate::authority::links::{Link, Links};
-use crate::authority::rate_limit::later;
+use crate::authority::rate_limit::{MOMENT, later};
 use crate::authority::room::{Answer, Proposal, Stop, Submission};
 use crate::limits::{OVERHEAD_BYTES, verdict_size};
 use crate::store::{Edition, StorageError};
@@ -22,6 +22,8 @@ use crate::{Limits, Principal};
 
 /// How long a peer waits before it asks a hub with failing storage again.
 const STORAGE_PAUSE: Duration = Duration::from_secs(1);
+
+const AGAIN: &str = "the hub has to decide it again";
 
 #[derive(Debug, Default)]
 pub(crate) struct Inbox {
@@ -171,7 +173,7 @@ impl Inbox {
     /// Replaces the batch's answers, if it has any, by one that has each request sent again.
     pub(crate) fn defer_batch(&mut self) {
         let again = |(sender, answer): (&Sender, Answer)| {
-            let detail = "the hub has to decide it again".into();
+            let detail = AGAIN.into();
             let deferral = sender.first.map(|save| Deferral {
                 save,
                 wait_micros: Some(0),
@@ -180,6 +182,7 @@ impl Inbox {
             });
             Answer {
                 stop: deferral.map(Stop::Deferred),
+                reply: sender.nonce.map(|_| Box::new(later(MOMENT, AGAIN))),
                 blob_task: answer.blob_task,
                 ..Answer::default()
             }

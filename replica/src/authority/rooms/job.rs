@@ -13,7 +13,7 @@ use crate::authority::known_blobs::KnownBlobs;
 use crate::authority::rate_limit::RateLimit;
 use crate::authority::room::{Answer, Batch, Placement, Published, Room, Standing, Wish};
 use crate::authority::settings::Settings;
-use crate::cell::{CellSource, KeyRange};
+use crate::cell::CellSource;
 use crate::store::{CellReader, HubCommit, HubRoom, HubTask, News, NoReader, StorageError};
 
 /// A job is quick if it takes in no more than this, for a room of no more than sixteen times that.
@@ -112,7 +112,7 @@ impl Job {
         match &self.task {
             Task::Load(stored) => stored.iter().all(|stored| {
                 let log = stored.log.iter().map(|segment| segment.frame.len());
-                let cells = stored.cells.walk(KeyRange::default()).flatten();
+                let cells = stored.cells.loaded();
                 is_little(cells.map(|held| held.footprint()).chain(log))
             }),
             Task::Follow(room, News { commits, .. }) => {
@@ -179,7 +179,8 @@ impl Task {
             }
             Self::Decide(mut room, batch) => {
                 let settings = Arc::clone(&batch.conditions.settings);
-                let source = CellSource::new(reader, name, room.edition, &settings.limits);
+                let source = CellSource::new(reader, name, room.edition, &settings.limits)
+                    .beyond(room.cached_bytes());
                 match batch.decide(name, &mut room, &source) {
                     Err(_) if source.is_outdated() => Made::Outdated(room),
                     decided => Made::Decided(room, Box::new(decided?)),
@@ -220,11 +221,13 @@ impl Decisions {
         };
         let place = |(id, wish)| Ok((id, room.place(wish, source)?));
         let placements = self.starts.into_iter().map(place).collect::<Result<_, StorageError>>()?;
-        let saves =
-            self.requests.iter().flat_map(|(request, permission)| match (request, permission) {
-                (Request::Saves(it), Permission::Write(_)) => &it.submit.saves[..],
-                _ => &[],
-            });
+        let allowed = self.requests.iter().filter_map(|asked| match asked {
+            (Request::Saves(it), Permission::Write(reach)) if !it.submit.settle => {
+                Some(it.submit.saves.iter().filter(|save| reach.check(save, None).is_ok()))
+            }
+            _ => None,
+        });
+        let saves = allowed.flatten();
         room.prepare(saves, source)?;
         let decide = |(request, permission)| match request {
             Request::Saves(saves) => room.decide(saves, permission, &batch),

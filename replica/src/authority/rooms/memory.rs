@@ -1,6 +1,7 @@
 //! Sharing a hub's budget for cells among its rooms.
 
-use super::Rooms;
+use super::{Rooms, Slot};
+use crate::authority::room::Room;
 
 /// A room's share.
 #[derive(Debug, Default)]
@@ -20,6 +21,17 @@ impl Memory {
 }
 
 impl Rooms {
+    /// Counts the rooms again that have changed without a job.
+    pub(crate) fn recount(&mut self, budget: usize) {
+        let names = Vec::from_iter(self.select(Slot::is_miscounted).cloned());
+        for name in &names {
+            self.update(name, |slot| slot.memory.set(slot.room().map_or(0, Room::cached_bytes)));
+        }
+        if !names.is_empty() {
+            self.keep_within(budget);
+        }
+    }
+
     /// Cuts the shares of the rooms that were used longest ago. It goes down to seven eighths, so that it is rarely needed.
     pub(super) fn keep_within(&mut self, budget: usize) {
         if self.cached_bytes <= budget {

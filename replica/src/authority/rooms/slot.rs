@@ -119,6 +119,13 @@ impl Slot {
         self.idle_since.map(|since| now.saturating_duration_since(since))
     }
 
+    /// Whether a snapshot that kept its cells out of the budget has ended.
+    pub(super) fn is_miscounted(&self) -> bool {
+        self.memory.bytes == 0
+            && !self.memory.is_cut
+            && self.room().is_some_and(|it| it.cached_bytes() > 0)
+    }
+
     pub(super) fn take_room(&mut self) -> Option<Box<Room>> {
         self.room.take()
     }
@@ -224,6 +231,13 @@ impl Slot {
             Ok(Made::Unloaded(room)) => {
                 self.take_back(room);
                 return Progress::None;
+            }
+            // What it has loaded and learned spares the next try.
+            Ok(Made::Outdated(room)) if room.is_stored() => {
+                self.take_back(room);
+                self.inbox.defer_batch();
+                self.answer(name, links, checks.limits);
+                self.suspect();
             }
             Ok(Made::Outdated(room)) => {
                 self.room = Some(room);

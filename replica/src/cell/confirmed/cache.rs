@@ -1,9 +1,11 @@
 //! Loading confirmed cells as they are needed, and unloading those that were not for longest.
 
+use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use syncline_wire::native::Prefixes;
 use syncline_wire::{Key, RoomName};
 
 use super::Confirmed;
@@ -33,7 +35,6 @@ pub(super) struct Cache {
     pub(super) unloaded_bytes: usize,
     /// Counts the times that keys were needed. A scan does not move it, so what that has loaded goes first.
     clock: u64,
-    /// How much could not be unloaded when that was last tried.
     stuck_bytes: usize,
     /// Where the last read for a hook has ended, and how much it has asked for.
     trail: Option<(String, usize)>,
@@ -45,6 +46,8 @@ pub(crate) struct CellSource<'a> {
     room: &'a RoomName,
     edition: Edition,
     pub(crate) limits: &'a Limits,
+    /// What the room had loaded when the job began.
+    share_bytes: usize,
     is_outdated: AtomicBool,
 }
 
@@ -75,7 +78,12 @@ impl<'a> CellSource<'a> {
         edition: Edition,
         limits: &'a Limits,
     ) -> Self {
-        Self { reader, room, edition, limits, is_outdated: AtomicBool::new(false) }
+        Self { reader, room, edition, limits, share_bytes: 0, is_outdated: AtomicBool::new(false) }
+    }
+
+    /// For a room that has this share of the budget.
+    pub(crate) fn beyond(self, share_bytes: usize) -> Self {
+        Self { share_bytes, ..self }
     }
 
     /// Whether a read has failed since another hub has written the room.
@@ -106,6 +114,26 @@ impl Confirmed {
     /// Nothing is unloaded while this is kept. That would free nothing of what its keeper shares.
     pub(crate) fn pin(&self) -> Arc<()> {
         Arc::clone(&self.cache.pin)
+    }
+
+    pub(crate) fn is_paged(&self) -> bool {
+        self.cache.is_paged
+    }
+
+    /// Unloads all outside some prefixes, since the store has changed there. Nothing there may be unstored.
+    pub(crate) fn unload_outside(&mut self, keys: &Prefixes) {
+        let Self { cells, totals, .. } = Self::from_stored(self.cells.cut_to(keys));
+        (self.cells, self.totals) = (cells, totals);
+    }
+
+    /// Takes a key that could not be loaded for absent. Nothing may be stored from then on.
+    pub(crate) fn give_up(&mut self, key: &str) {
+        self.cells.open(&KeyRange::at(key));
+    }
+
+    /// How much could not be unloaded when that was last tried.
+    pub(crate) fn stuck_bytes(&self) -> usize {
+        self.cache.stuck_bytes
     }
 
     pub(crate) fn may_unload(&self) -> bool {
@@ -255,17 +283,21 @@ impl Confirmed {
         Ok(keys)
     }
 
-    /// Keeps a job that loads ever more near the budget. Any cell may be unloaded by it.
+    /// Keeps a job that loads ever more within an eighth of the budget beyond its room's share. Any cell may be unloaded by it.
     pub(crate) fn make_space(&mut self, source: &CellSource<'_>) {
-        let budget = source.limits.cache_bytes;
-        let most = budget.saturating_add(budget / 8).max(self.cache.stuck_bytes.saturating_mul(2));
-        if self.may_unload() && self.loaded_bytes() > most {
-            self.unload(budget / 8 * 7);
+        let most = source.share_bytes.saturating_add(source.limits.cache_bytes / 8);
+        if self.may_unload() && self.loaded_bytes() > most.max(2 * self.cache.stuck_bytes) {
+            self.unload(source.share_bytes.saturating_add(source.limits.cache_bytes / 16));
         }
     }
 
     /// Unloads cells, if it [may](Self::may_unload), until they take no more than this. All that it has handed out to be written must be stored.
     pub(crate) fn unload(&mut self, kept_bytes: usize) {
+        self.unload_sparing(kept_bytes, &BTreeSet::new());
+    }
+
+    /// The same, but for some keys.
+    pub(crate) fn unload_sparing(&mut self, kept_bytes: usize, spared: &BTreeSet<Key>) {
         let bytes = self.bytes();
         for first in self.cells.coldest_first() {
             if self.loaded_bytes() <= kept_bytes {
@@ -273,8 +305,9 @@ impl Confirmed {
             }
             let is_stored = |range: &KeyRange| {
                 let later = (Bound::Included(range.from.as_str()), Bound::Unbounded);
-                let next = self.unstored.range::<str, _>(later).next();
-                next.is_none_or(|(key, _)| range.ends_by(key.as_str()))
+                let unstored = self.unstored.range::<str, _>(later).next().map(|(key, _)| key);
+                let mut next = unstored.into_iter().chain(spared.range::<str, _>(later).next());
+                next.all(|key| range.ends_by(key.as_str()))
             };
             self.cells.unload(&first, is_stored, |held| _ = self.totals.discount(held));
         }
@@ -332,7 +365,10 @@ mod tests {
                         0 => cells.load([key.as_str()], &source).unwrap(),
                         _ => cells.load_for_hook(key.as_str(), &source).unwrap(),
                     }
-                    assert_eq!(cells.revision(key.as_str()), model.get(&key).copied());
+                    assert_eq!(
+                        cells.get(key.as_str()).map(|it| it.revision),
+                        model.get(&key).copied()
+                    );
                     let (epoch, is_put) = (Epoch::new(step), u64::from(action) > 4 + step / 600);
                     let op = if is_put { Op::Put(Value::Json(Json::null())) } else { Op::Delete };
                     _ = if is_put { model.insert(key.clone(), epoch) } else { model.remove(&key) };

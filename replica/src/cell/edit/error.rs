@@ -24,6 +24,9 @@ pub enum EditError {
         "{0:?} is not synced: it is not selected, not fetched yet, or not readable with this token"
     )]
     NotSynced(String),
+    /// The replica has failed to read a cell from its store, so nothing may rest on what it has read.
+    #[error("{0}")]
+    Storage(String),
     /// A selection has too many prefixes.
     #[error("a selection has at most {limit} prefixes")]
     TooManyPrefixes {

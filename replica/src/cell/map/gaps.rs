@@ -19,7 +19,11 @@ pub(crate) struct Unloaded<'a>(&'a str);
 impl CellMap {
     /// One with nothing loaded.
     pub(crate) fn unloaded() -> Self {
-        Self { pages: imbl::OrdMap::unit("".into(), Page::GAP), gaps: 1 }
+        Self {
+            pages: imbl::OrdMap::unit("".into(), Page::GAP),
+            gaps: 1,
+            lease: Some(Arc::default()),
+        }
     }
 
     pub(crate) fn is_whole(&self) -> bool {
@@ -65,6 +69,26 @@ impl CellMap {
         })
     }
 
+    /// The cells that are loaded, in order.
+    pub(crate) fn loaded(&self) -> impl Iterator<Item = Held<'_>> {
+        self.pages.values().filter(|page| !page.is_gap()).flat_map(Page::iter)
+    }
+
+    /// A map that knows what this one does under some prefixes, and nothing else.
+    pub(crate) fn cut_to(&self, keys: &Prefixes) -> Self {
+        let mut cut = Self::unloaded();
+        for range in keys.iter().map(KeyRange::under) {
+            let start = self.pages.get_min().map(|(first, _)| &**first);
+            cut.open(&range.clone().before(start));
+            for (first, _) in self.pages_in(&range).filter(|(_, page)| !page.is_gap()) {
+                let part = self.page_range(first).within(&range);
+                cut.open(&part);
+                self.between(part).for_each(|held| cut.insert(held.to_cell(), |_| {}));
+            }
+        }
+        cut
+    }
+
     /// The keys that a gap stands for.
     pub(crate) fn range_of(&self, Unloaded(first): Unloaded<'_>) -> KeyRange {
         self.page_range(first)
@@ -98,7 +122,7 @@ impl CellMap {
         let gaps = self.pages_in(range).filter(|(_, page)| page.is_gap());
         let gaps = Vec::from_iter(gaps.map(|(first, _)| self.page_range(first)));
         let open = |gap: KeyRange| {
-            let part = gap.clone().starting(&range.from).before(range.until.as_deref());
+            let part = gap.clone().within(range);
             if let Some(end) = part.until.as_ref().filter(|_| part.until != gap.until) {
                 self.set_page(end, Some(Page::GAP));
             }
@@ -127,6 +151,7 @@ impl CellMap {
         let range = self.page_range(first);
         let Some(page) = self.pages.get(first).filter(|_| may_go(&range)) else { return };
         page.iter().for_each(dropping);
+        self.lease = Some(Arc::default());
         if let Some(next) = range.until.filter(|next| !self.is_loaded(next)) {
             self.set_page(&next, None);
         }
@@ -155,10 +180,10 @@ impl CellMap {
         excerpt
     }
 
-    /// The same for some prefixes, if they are loaded.
-    pub(crate) fn part(&self, keys: &Prefixes) -> Option<Self> {
-        let ranges = || keys.iter().map(KeyRange::under);
-        (self.is_whole() || ranges().all(|range| self.has_loaded(&range)))
-            .then(|| self.excerpt(ranges()))
+    /// Whether all under some prefixes is loaded. That takes no time if it was in an `earlier` clone, and nothing has been unloaded since.
+    pub(crate) fn has_part(&self, keys: &Prefixes, earlier: Option<&Self>) -> bool {
+        let lease = |map: &Self| map.lease.as_ref().map(Arc::as_ptr);
+        earlier.is_some_and(|earlier| lease(earlier) == lease(self))
+            || keys.iter().all(|prefix| self.has_loaded(&KeyRange::under(prefix)))
     }
 }

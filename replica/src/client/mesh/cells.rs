@@ -69,10 +69,9 @@ impl MeshRooms<'_> {
 
 impl MeshCells {
     pub(crate) fn new(content: &Content) -> Self {
-        let shown = content
-            .view
-            .scan("", None)
-            .filter_map(|(key, cell)| Some((key.clone(), cell.crdt()?.kind())));
+        let shown = content.view.scan("", None).filter_map(|it| {
+            Some((it.key().clone(), content.view.get(it.key().as_str())?.crdt()?.kind()))
+        });
         let unindexed = shown.chain(content.shadowed.ids().cloned()).collect();
         Self {
             index: Index::default(),

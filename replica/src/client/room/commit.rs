@@ -36,7 +36,8 @@ impl Room {
             || self.content.next_ticket != self.stored.head.next_ticket
             || self.content.scope.version != self.stored.scope
             || self.content.has_answers()
-            || self.pages.has_unstored();
+            || self.pages.has_unstored()
+            || self.content.bulk.has_unstored();
         let is_whole =
             !self.is_halted() && (!self.content.is_between_states() || self.has_unstored_rewind());
         if !(self.content.has_local_writes() || has_news && is_whole) {

@@ -5,6 +5,7 @@ mod fork;
 mod guest;
 mod host;
 mod outcomes;
+mod paging;
 mod predictions;
 mod retry;
 
@@ -13,12 +14,13 @@ use std::mem;
 use std::sync::Arc;
 
 use syncline_wire::Epoch;
-use syncline_wire::native::{Json, SaveId, WriterId};
+use syncline_wire::native::{Json, Prefixes, SaveId, WriterId};
 
 pub(crate) use self::authoring::OpenSave;
 pub use self::authoring::Terms;
 pub(crate) use self::guest::Guest;
 use self::outcomes::Rebasing;
+use self::paging::Bulk;
 use self::predictions::Predictions;
 use super::accepted::AcceptedSaves;
 use super::drafts::Drafts;
@@ -37,6 +39,7 @@ use crate::{Archive, Draft, EditError, Limits, Ticket};
 #[derive(Debug)]
 pub(crate) struct Content {
     pub(crate) confirmed: Confirmed,
+    pub(crate) bulk: Bulk,
     pub(crate) scope: Scope,
     pub(crate) queue: Queue,
     pub(crate) view: View,
@@ -67,13 +70,25 @@ struct LocalWrites {
 
 impl Content {
     pub(crate) fn from_stored(stored: ReplicaRoom, writer: WriterId) -> Self {
-        let (confirmed, head) = (Confirmed::from_stored(stored.cells), stored.head);
+        let mut confirmed = match &stored.stored {
+            Some(_) => Confirmed::paged(CellMap::unloaded(), 0),
+            None => Confirmed::from_stored(stored.cells),
+        };
+        // A room that is loaded whole has no use for what a paged one has left of a snapshot.
+        if let (Some(valid), None) = (&stored.filling, &stored.stored) {
+            let void = confirmed.cells().iter().filter(|held| !valid.covers(held.key.as_str()));
+            Vec::from_iter(void.map(|held| held.key.clone()))
+                .iter()
+                .for_each(|key| confirmed.remove(key));
+        }
+        let head = stored.head;
         let ended = std::iter::once(Ticket::default()..=head.first_pending.previous())
             .chain(stored.dequeued);
         let queue = Queue::from_stored(stored.queue, ended, head.next_ticket);
-        Self {
+        let mut content = Self {
             view: View::new(writer, &confirmed, &queue),
             confirmed,
+            bulk: Bulk::from_stored(stored.filling),
             scope: Scope::from_stored(stored.extent),
             queue,
             drafts: Drafts::from_stored(stored.drafts, stored.renames),
@@ -90,7 +105,12 @@ impl Content {
             local: LocalWrites::default(),
             answers: Vec::new(),
             archived: Vec::new(),
+        };
+        match stored.stored {
+            Some(stored) => content.read_through(stored),
+            None => content.bulk.drop_filling(),
         }
+        content
     }
 
     /// Rebuilds the cells that have queued saves or were found unreadable, and returns whether each confirmed one made
@@ -98,6 +118,7 @@ impl Content {
     /// shown. Such a cell is dropped, so that the hub cannot lock the app out of its queue.
     pub(crate) fn repair(&mut self) -> Result<bool, StorageError> {
         let (mut is_whole, mut suspects) = (true, self.view.take_unreadable());
+        self.view.load(&suspects, &mut self.confirmed);
         while let Some(key) =
             self.view.restore(mem::take(&mut suspects), &self.confirmed, &self.queue)
             && let Some(cell) = self.confirmed.get(key.as_str())
@@ -157,20 +178,22 @@ impl Content {
     /// another writer's.
     pub(crate) fn forget_confirmed(&mut self, successor: impl FnOnce() -> WriterId) {
         self.install(CellMap::default(), &[], Epoch::ZERO);
+        self.sweep(&Prefixes::none());
         self.change_writer(successor);
     }
 
-    /// Drops those outside what it holds. Returns whether there were any.
+    /// Drops those outside what it holds. Returns whether there may have been any.
     pub(crate) fn drop_unheld(&mut self) -> bool {
         let (all, mut has_dropped) = (self.confirmed.cells(), false);
         let mut kept = all.clone();
-        for held in all.iter().filter(|held| !self.scope.extent.held.covers(held.key.as_str())) {
+        for held in all.loaded().filter(|held| !self.scope.extent.held.covers(held.key.as_str())) {
             kept.remove(held.key.as_str(), |_| has_dropped = true);
         }
         if has_dropped {
             self.install(kept, &[], Epoch::ZERO);
         }
-        has_dropped
+        self.sweep(&self.scope.extent.held.clone());
+        has_dropped || self.confirmed.is_paged()
     }
 
     /// Has another writer make the saves from now on. One that has made none has used no operation id.
@@ -238,6 +261,7 @@ impl Content {
         limits: &Limits,
     ) -> Result<Vec<Answer>, StorageError> {
         commit.cells = self.confirmed.take_writes()?;
+        self.bulk.take_writes(commit);
         commit.shadowed = self.shadowed.take_writes();
         commit.archived = mem::take(&mut self.archived);
         self.accepted.take_unstored(commit, limits.kept_bytes);

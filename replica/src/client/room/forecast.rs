@@ -18,6 +18,7 @@ use crate::authority::Context;
 use crate::cell::{CellMap, Overlay, Staging};
 use crate::limits::micros_since_1970;
 use crate::queued::{QueuedSave, Stretch};
+use crate::store::StoredCells;
 use crate::{Access, Edit, Rules, Ticket, Transaction};
 
 /// A part of the queue. For a call that can be run, with what it has last read, if that is known.
@@ -62,7 +63,7 @@ fn is_edit(change: &Change) -> bool {
 impl Forecast {
     pub(super) fn new(
         setting: Setting,
-        confirmed: CellMap,
+        confirmed: (CellMap, Option<StoredCells>),
         mut steps: VecDeque<Step>,
         touched: BTreeSet<Key>,
         end: Ticket,

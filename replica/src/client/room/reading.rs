@@ -35,12 +35,15 @@ impl Room {
 
     /// Whether there is such a cell.
     pub fn contains(&self, key: &str) -> bool {
-        self.content.view.get(key).is_some()
+        self.content.view.contains(key)
     }
 
-    /// The same, but a key outside the part of the room that it holds is an error.
+    /// The same, but a key outside the part of the room that it holds is an error, and so is a failure to read its store.
     pub fn try_get(&self, key: &str) -> Result<Option<CellValue>, EditError> {
         match self.get(key) {
+            None if let Some(failure) = self.content.view.failure() => {
+                Err(EditError::Storage(failure.to_string()))
+            }
             None if !self.held().covers(key) => Err(EditError::NotSynced(key.into())),
             found => Ok(found),
         }
@@ -62,18 +65,17 @@ impl Room {
         prefix: &str,
         after: Option<&Key>,
     ) -> impl Iterator<Item = (&'a Key, CellValue)> {
-        let view = &self.content.view;
-        view.scan(prefix, after).filter_map(|(key, cell)| Some((key, view.read(key, cell)?)))
+        self.content.view.scan(prefix, after).filter_map(|it| Some((it.lend_key(), it.value()?)))
     }
 
     /// The keys that start with `prefix`, in order.
     pub fn keys<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Key> {
-        self.content.view.scan(prefix, None).map(|(key, _)| key)
+        self.content.view.scan(prefix, None).map(|seen| seen.lend_key())
     }
 
     /// The epoch of a cell's last confirmed change.
     pub fn revision(&self, key: &str) -> Option<Epoch> {
-        self.content.confirmed.revision(key)
+        self.content.view.revision(key, &self.content.confirmed)
     }
 
     /// How many of the hub's saves are confirmed here.
@@ -253,7 +255,8 @@ impl Room {
 
     /// What keeps the room from syncing, if anything does.
     pub fn error(&self) -> Option<&RoomError> {
-        self.error.as_ref().or(self.follower.is_barred().then_some(&RoomError::NotFound))
+        let error = self.content.view.failure().or(self.error.as_ref());
+        error.or(self.follower.is_barred().then_some(&RoomError::NotFound))
     }
 
     /// Why the hub has told the queue to wait, while it does.
@@ -271,7 +274,7 @@ impl Room {
         self.presence.version
     }
 
-    /// The blobs that its cells, queue, drafts and archives name.
+    /// The blobs that its loaded cells, queue, drafts and archives name.
     pub(crate) fn blobs(&self) -> impl Iterator<Item = Blob> {
         let confirmed = attachments::named_in(self.content.confirmed.cells());
         let archived = self.archives().flat_map(|archive| archive.cells.iter());

@@ -161,7 +161,7 @@ impl Room {
         if !scope.change(|extent| (extent.followed, extent.held) = (followed, held)) {
             return false;
         }
-        self.pages.clear();
+        self.pages.clear(&mut self.content);
         self.follower.subscribe_again();
         if is_narrower && self.content.drop_unheld() {
             // The cells take with them which operation ids they have used.

@@ -4,13 +4,13 @@
 //! Any other marks the cell stale, and it is rebuilt from its confirmed form and the queue.
 
 mod feed;
+mod paged;
 mod pending;
+mod shown;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::ops::Bound;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use syncline_crdt::PeerId;
 use syncline_wire::native::{Change, Op, Target, WriterId};
 use syncline_wire::{Epoch, Key};
@@ -19,10 +19,11 @@ use self::feed::Feed;
 pub(crate) use self::feed::Untold;
 use self::pending::Pending;
 pub(crate) use self::pending::Replay;
+use self::shown::{Seen, ShownCells};
 use super::changes::Changes;
 use super::queue::Queue;
 use crate::cell::{
-    Confirmed, CrdtError, Held, Live, LiveDelta, MAX_CLOCK_JUMP, Patches, Staging, Visible,
+    Confirmed, CrdtError, Live, LiveDelta, MAX_CLOCK_JUMP, Patches, Staging, Visible,
 };
 use crate::derived::{Observers, Touch};
 use crate::queued::QueuedSave;
@@ -53,14 +54,6 @@ pub(crate) struct View {
     has_stray_edits: bool,
 }
 
-#[derive(Debug, Default)]
-struct ShownCells {
-    cells: BTreeMap<Key, Visible>,
-    observers: Observers,
-    /// The cells that have failed to decode since they were last taken.
-    unreadable: Mutex<BTreeSet<Key>>,
-}
-
 /// A cell, who has changed it, and what it held.
 type Rebuilt = (Key, Origin, Option<Visible>);
 
@@ -69,7 +62,7 @@ impl View {
     pub(crate) fn new(writer: WriterId, confirmed: &Confirmed, queue: &Queue) -> Self {
         let (peer, mut pending) = (PeerId::new(writer.get()), Pending::default());
         queue.stretches().for_each(|stretch| pending.add_stretch(stretch));
-        let cells = confirmed.cells().iter();
+        let cells = confirmed.cells().loaded();
         let cells = cells.map(|held| (held.key.clone(), Visible::stored(held, peer))).collect();
         Self {
             peer,
@@ -93,10 +86,12 @@ impl View {
         Arc::strong_count(&self.shown) > 1
     }
 
+    fn shown_mut(&mut self) -> &mut ShownCells {
+        Arc::get_mut(&mut self.shown).expect("a room that is being read takes no changes")
+    }
+
     fn cells(&mut self) -> &mut BTreeMap<Key, Visible> {
-        &mut Arc::get_mut(&mut self.shown)
-            .expect("a room that is being read takes no changes")
-            .cells
+        &mut self.shown_mut().cells
     }
 
     pub(crate) fn observers(&self) -> &Observers {
@@ -110,19 +105,15 @@ impl View {
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Visible> {
-        self.shown.cells.get(key)
+        self.shown.get(key)
     }
 
     pub(crate) fn value(&self, key: &str) -> Option<CellValue> {
-        self.shown.cells.get_key_value(key).and_then(|(key, cell)| self.read(key, cell))
+        self.shown.find(key)?.value()
     }
 
-    /// A cell that does not decode reads as absent, until its room is repaired.
-    pub(crate) fn read(&self, key: &Key, cell: &Visible) -> Option<CellValue> {
-        cell.value().or_else(|| {
-            self.shown.unreadable.lock().insert(key.clone());
-            None
-        })
+    pub(crate) fn contains(&self, key: &str) -> bool {
+        self.shown.find(key).is_some()
     }
 
     pub(crate) fn has_unreadable(&self) -> bool {
@@ -168,11 +159,8 @@ impl View {
         &'a self,
         prefix: &str,
         after: Option<&Key>,
-    ) -> impl Iterator<Item = (&'a Key, &'a Visible)> {
-        let after = after.map(Key::as_str).filter(|after| *after >= prefix);
-        let start = after.map_or(Bound::Included(prefix), Bound::Excluded);
-        let cells = self.shown.cells.range::<str, _>((start, Bound::Unbounded));
-        cells.take_while(move |(key, _)| key.as_str().starts_with(prefix))
+    ) -> impl Iterator<Item = Seen<'a>> {
+        self.shown.scan(prefix, after)
     }
 
     /// Writes a cell, and returns what it held. A CRDT's clock goes on from that of any before it.
@@ -180,6 +168,9 @@ impl View {
         let is_crdt = cell.as_ref().is_some_and(|cell| cell.clock().is_some());
         let is_decoded = matches!(cell, Some(Visible::Crdt(_)));
         self.feed.note(key, |cell| cell.is_replaced = true);
+        if let Some(rest) = &mut self.shown_mut().rest {
+            _ = if cell.is_some() { rest.gone.remove(key) } else { rest.gone.insert(key.clone()) };
+        }
         let old = match cell {
             Some(cell) => self.cells().insert(key.clone(), cell),
             None => self.cells().remove(key),
@@ -222,8 +213,10 @@ impl View {
         while self.decoded.len() > MOST_DECODED
             && let Some(key) = self.decoded.pop_front()
         {
-            let is_confirmed = self.pending.last(&key).is_none() && !self.stale.contains_key(&key);
-            let stored = confirmed.get(key.as_str()).filter(|_| is_confirmed).and_then(Held::whole);
+            let is_confirmed = self.pending.last(&key).is_none()
+                && !self.stale.contains_key(&key)
+                && confirmed.cells().is_loaded(key.as_str());
+            let stored = is_confirmed.then(|| confirmed.get(key.as_str())?.whole()).flatten();
             self.cells()
                 .get_mut(&key)
                 .into_iter()
@@ -234,8 +227,9 @@ impl View {
     /// How to name the visible cell's generation to the hub.
     pub(crate) fn target(&self, key: &Key, confirmed: &Confirmed, queue: &Queue) -> Target {
         // A guest's cell has no generation while the save that creates it is in its host's queue.
-        match confirmed.get(key.as_str()).filter(|cell| cell.generation > Epoch::ZERO) {
-            Some(cell) if !self.pending.is_overwritten(key) => Target::Generation(cell.generation),
+        let generation = self.epochs(key.as_str(), confirmed).map(|[generation, _]| generation);
+        match generation.filter(|generation| *generation > Epoch::ZERO) {
+            Some(generation) if !self.pending.is_overwritten(key) => Target::Generation(generation),
             _ => self
                 .last_pending(key)
                 .and_then(|ticket| queue.id_of(ticket))
@@ -347,6 +341,7 @@ impl View {
             || changed.is_empty()
             || !self.stale.is_empty()
             || self.feed.is_on
+            || confirmed.is_paged()
         {
             return changed.iter().for_each(|key| self.mark_stale(key));
         }
@@ -411,6 +406,12 @@ impl View {
         confirmed: &Confirmed,
         queue: &Queue,
     ) -> Result<Option<Rebuilt>, StorageError> {
+        // One that is not loaded is shown as the store has it.
+        while let Some(unloaded) =
+            self.stale.first_entry().filter(|it| !confirmed.cells().is_loaded(it.key().as_str()))
+        {
+            unloaded.remove();
+        }
         let Some((key, origin)) =
             self.stale.first_key_value().map(|(key, origin)| (key.clone(), *origin))
         else {

@@ -100,6 +100,7 @@ pub(super) fn lend<T>(
             let mut state = self.0.lock();
             self.2 = None;
             state.holds.release(this_thread());
+            state.replica.settle_reads(self.1);
             state.resume(self.1);
             self.0.unheld.notify_all();
         }
@@ -217,6 +218,7 @@ impl<S: Deref<Target = Shared>> Editing<S> {
             false => Ok(make(state, open)?),
         });
         state.replica.end(open);
+        state.replica.settle_reads(&open.room);
         if hold.was_seen {
             state.replica.wake_observers();
         }

@@ -53,7 +53,10 @@ impl Room {
     /// Looks at it, once no other thread is editing it. `read` runs under the engine's lock, so it must be
     /// quick, and must not call the engine.
     pub fn read<T>(&self, read: impl FnOnce(&crate::Room) -> T) -> T {
-        read(self.of(&holding::lock_to_read(&self.handle, &self.name).replica))
+        let replica = &mut holding::lock_to_read(&self.handle, &self.name).replica;
+        let result = read(self.of(replica));
+        replica.settle_reads(&self.name);
+        result
     }
 
     /// The same for all but its cells, which need no waiting.
@@ -85,7 +88,8 @@ impl Room {
         stream::unfold((self.clone(), None), next).fuse().boxed()
     }
 
-    /// Collects the keys of the cells that change from now on. Each call of the result takes them.
+    /// Collects the keys of the cells that change from now on. Each call of the result takes them. It lacks those that an
+    /// [`Event::Replaced`](crate::Event::Replaced) stands for.
     pub fn changed_keys(&self) -> impl Fn() -> BTreeSet<Key> + Send + Sync + use<> {
         let keys = Arc::new(Mutex::default());
         self.handle.lock().listeners.add_key_watcher(&self.name, &keys);

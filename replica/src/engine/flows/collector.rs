@@ -7,11 +7,16 @@ use syncline_wire::RoomName;
 use syncline_wire::native::Blob;
 
 use super::blobs::on_store;
+use crate::cell::{KeyRange, attachments};
 use crate::engine::effect::{BlobEffect, Effect};
 use crate::engine::error::CallError;
 use crate::engine::shared::Shared;
+use crate::store::{ReplicaRoom, StorageError};
 
 const INTERVAL: Duration = Duration::from_secs(3600);
+
+/// How many cells of a paged room are read before the engine's other work gets a turn.
+const CELLS_AT_ONCE: u64 = 4096;
 
 pub(in crate::engine) async fn keep_collecting(shared: &Shared) {
     loop {
@@ -30,7 +35,10 @@ pub(in crate::engine) async fn collect(shared: &Shared) -> Result<usize, CallErr
         // Memory first: what leaves it is on the disk by then.
         let mut pinned: HashSet<Blob> = shared.lock().replica.blobs(&room).collect();
         match shared.storage(|responder| Effect::Load(room.clone(), responder)).await {
-            Ok(stored) => pinned.extend(stored.blobs()),
+            Ok(stored) => match blobs_of(shared, &stored).await {
+                Ok(blobs) => pinned.extend(blobs),
+                Err(_) => continue,
+            },
             Err(CallError::Storage(_)) => continue,
             Err(closed) => return Err(closed),
         }
@@ -45,6 +53,19 @@ pub(in crate::engine) async fn collect(shared: &Shared) -> Result<usize, CallErr
         }
     }
     Ok(removed)
+}
+
+/// It may miss the blob of a confirmed cell that moves meanwhile, which can be fetched again.
+async fn blobs_of(shared: &Shared, room: &ReplicaRoom) -> Result<HashSet<Blob>, StorageError> {
+    let mut blobs = HashSet::from_iter(room.blobs());
+    let Some(stored) = &room.stored else { return Ok(blobs) };
+    for (count, cell) in (1..).zip(stored.between(KeyRange::default())) {
+        blobs.extend(attachments::named_by(&*cell?));
+        if count % CELLS_AT_ONCE == 0 {
+            shared.sleep(Duration::from_micros(1)).await;
+        }
+    }
+    Ok(blobs)
 }
 
 /// What this fails to remove is collected later, since nothing names it.

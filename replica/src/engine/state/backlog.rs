@@ -1,10 +1,11 @@
 //! What one watch has not read yet.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::ops::Bound;
 use std::task::Waker;
 
 use syncline_wire::Key;
+use syncline_wire::native::Prefixes;
 
 use crate::{CellValue, Origin, Patch, Room};
 
@@ -109,11 +110,26 @@ impl Backlog {
     /// The room can be read, since nobody is editing it.
     pub(in crate::engine) fn resume(&mut self, room: &Room) {
         if !std::mem::replace(&mut self.has_started, true) {
-            room.keys(&self.prefix.clone())
-                .for_each(|key| self.note(key, None, Origin::Initial, room));
+            for seen in room.content.view.scan(&self.prefix.clone(), None) {
+                self.note(seen.key(), None, Origin::Initial, room);
+            }
         }
         if !self.behind.is_empty() {
             self.wake();
+        }
+    }
+
+    /// Finds the cells that have come or gone outside some prefixes.
+    pub(super) fn compare(&mut self, kept: &Prefixes, room: &Room) {
+        let known = self.known.iter().filter(|key| !kept.covers(key.as_str()));
+        for key in BTreeSet::from_iter(known.filter(|key| !room.contains(key.as_str())).cloned()) {
+            let is_held = room.held().covers(key.as_str());
+            self.note(&key, None, if is_held { Origin::Remote } else { Origin::Unsynced }, room);
+        }
+        for seen in room.content.view.scan(&self.prefix.clone(), None) {
+            if !kept.covers(seen.key().as_str()) {
+                self.note(seen.key(), None, Origin::Remote, room);
+            }
         }
     }
 

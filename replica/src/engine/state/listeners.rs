@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use futures_channel::{mpsc, oneshot};
 use parking_lot::Mutex;
-use syncline_wire::native::{LogPage, Reply};
+use syncline_wire::native::{LogPage, Prefixes, Reply};
 use syncline_wire::{Epoch, Key, RoomName};
 
 use super::backlog::{Backlog, Detail};
@@ -144,6 +144,12 @@ impl Listeners {
             true
         });
         replica.report_patches(name, wants_patches);
+    }
+
+    pub(super) fn tell_replaced(&mut self, name: &RoomName, kept: &Prefixes, replica: &Replica) {
+        if let (Some(listeners), Some(room)) = (self.rooms.get(name), replica.room(name)) {
+            listeners.watchers().for_each(|backlog| backlog.lock().compare(kept, room));
+        }
     }
 
     pub(super) fn tell_answers(&mut self, room: &RoomName, answers: Vec<Answer>) {

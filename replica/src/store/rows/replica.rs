@@ -6,8 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use syncline_wire::{Protobuf, RoomName};
 
-use super::kind::{ARCHIVE, CELL, DEQUEUED, DRAFT, EXTENT, KEPT, PAGE, QUEUED, RENAMES, SHADOWED};
+use super::kind::{
+    ARCHIVE, CELL, DEQUEUED, DRAFT, EXTENT, FILLING, KEPT, PAGE, QUEUED, RENAMES, SHADOWED,
+};
 use super::{Damage, Decode, Encode, LAST_PART, Row, Table, cells, queue, to_json};
+use crate::cell::{CellMap, KeyRange};
 use crate::store::{AcceptedRecord, HeldRoom, ReplicaCommit, ReplicaRoom, RoomHead};
 use crate::{Archive, CellKind, HubInfo, Ticket};
 
@@ -36,6 +39,10 @@ impl Encode for ReplicaCommit {
         to_json(&Head { room: self.head, hub: self.hub.clone() })
     }
 
+    fn swept(&self) -> Vec<KeyRange> {
+        self.sweep.iter().flat_map(KeyRange::outside).collect()
+    }
+
     fn write<T: Table>(&self, table: &mut T) -> Result<(), T::Error> {
         cells::write(table, &self.cells)?;
         for cell in &self.shadowed {
@@ -43,6 +50,11 @@ impl Encode for ReplicaCommit {
             table.put(SHADOWED, &key, 0, &cell.to_protobuf())?;
         }
         self.extent.iter().try_for_each(|extent| table.put(EXTENT, "", 0, &to_json(extent)))?;
+        match &self.filling {
+            Some(Some(valid)) => table.put(FILLING, "", 0, &to_json(valid))?,
+            Some(None) => table.delete(FILLING, "", 0..=0)?,
+            None => {}
+        }
         queue::write(table, self)?;
         let discarded = BTreeSet::from_iter(&self.discarded);
         for draft in self.drafted.iter().filter(|draft| !discarded.contains(&draft.id())) {
@@ -90,7 +102,18 @@ fn put_archive<T: Table>(table: &mut T, archive: &Archive) -> Result<(), T::Erro
     cells.try_for_each(|(part, cell)| table.put(ARCHIVE, &key, part, &cell.to_protobuf()))
 }
 
+impl ReplicaRoom {
+    /// One that takes no cells.
+    pub(in crate::store) fn start_bare(head: Option<&[u8]>) -> Result<Self, Damage> {
+        Ok(Self { cells: CellMap::unloaded(), ..super::start_whole(head)? })
+    }
+}
+
 impl Decode for ReplicaRoom {
+    fn first_kind(&self) -> u8 {
+        if self.cells.is_whole() { 0 } else { CELL + 1 }
+    }
+
     fn from_head(head: &[u8]) -> Result<Self, Damage> {
         Ok(Self { head: serde_json::from_slice(head)?, ..Self::default() })
     }
@@ -102,6 +125,7 @@ impl Decode for ReplicaRoom {
             DEQUEUED => queue::remove(self, &row)?,
             SHADOWED => self.shadowed.push(row.protobuf()?),
             EXTENT => self.extent = row.json()?,
+            FILLING => self.filling = Some(row.json()?),
             DRAFT => self.drafts.push(row.json()?),
             RENAMES => self.renames.push(row.json()?),
             KEPT => self.kept.push(AcceptedRecord { number: row.part, saves: row.body }),

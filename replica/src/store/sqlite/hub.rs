@@ -8,9 +8,10 @@ use syncline_wire::{Epoch, RoomName};
 use super::database::{Database, Format};
 use super::fault::Fault;
 use super::lock::Lock;
+use super::reads::{SqliteReader, SqliteReads, load_part};
 use super::{files, rooms};
 use crate::store::rows::hub;
-use crate::store::{Found, HubCommit, HubRoom, Loading, Seek, StorageError};
+use crate::store::{HubCommit, HubRoom, Loading, StorageError};
 
 const FORMAT: Format = Format {
     kind: "hub",
@@ -42,8 +43,8 @@ impl SqliteHubStore {
 
     /// Another connection, which reads rooms while this one writes, if one can be had.
     #[doc(hidden)]
-    pub fn reader(&self) -> Option<SqliteHubReader> {
-        self.0.reader().map(SqliteHubReader)
+    pub fn reader(&self) -> Option<SqliteReader> {
+        self.0.reader().map(SqliteReader)
     }
 
     /// Lists the rooms that have accepted a save.
@@ -73,35 +74,6 @@ impl SqliteHubStore {
     /// Holds writes for this reason, or lifts the hold.
     pub fn set_hold(&mut self, reason: Option<&str>) -> Result<(), StorageError> {
         set_hold(&mut self.0, reason)
-    }
-}
-
-/// A connection that only reads.
-#[derive(Debug)]
-#[doc(hidden)]
-pub struct SqliteHubReader(Database);
-
-impl SqliteHubReader {
-    /// What it can read.
-    pub fn reads(&mut self) -> SqliteReads<'_> {
-        SqliteReads(&mut self.0)
-    }
-}
-
-/// The reads of a running hub, on any of its connections.
-#[derive(Debug)]
-#[doc(hidden)]
-pub struct SqliteReads<'a>(&'a mut Database);
-
-impl SqliteReads<'_> {
-    /// Reads as much of a room as is wanted.
-    pub fn load(self, room: &RoomName, loading: Loading) -> Result<HubRoom, StorageError> {
-        self.0.read(|connection| load_part(connection, room, loading))
-    }
-
-    /// Reads some of its cells.
-    pub fn seek(self, room: &RoomName, seeks: &[Seek]) -> Result<Vec<Found>, StorageError> {
-        self.0.read(|connection| rooms::seek(connection, room, seeks))
     }
 }
 
@@ -181,10 +153,6 @@ impl SqliteHubAdmin {
 fn check_rooms(connection: &Connection) -> Result<(), Fault> {
     let mut entries = rooms::list(connection)?.into_iter();
     entries.try_for_each(|entry| load_part(connection, &entry.name, Loading::Blobs).map(drop))
-}
-
-fn load_part(connection: &Connection, room: &RoomName, loading: Loading) -> Result<HubRoom, Fault> {
-    rooms::load_from(connection, room, |head| HubRoom::start(head, loading))
 }
 
 fn hold(connection: &Connection) -> Result<Option<String>, Fault> {

@@ -5,6 +5,7 @@ use std::path::Path;
 use syncline_wire::RoomName;
 
 use super::database::{Database, Format};
+use super::reads::{SqliteReader, SqliteReads};
 use super::rooms::{self, Entry};
 use crate::store::{HeldRoom, ReplicaCommit, ReplicaRoom, StorageError};
 
@@ -41,6 +42,18 @@ impl SqliteReplicaStore {
     /// Reads a room.
     pub fn load(&mut self, room: &RoomName) -> Result<ReplicaRoom, StorageError> {
         self.0.read(|connection| rooms::load(connection, room))
+    }
+
+    /// What else it can read.
+    #[doc(hidden)]
+    pub fn reads(&mut self) -> SqliteReads<'_> {
+        SqliteReads(&mut self.0)
+    }
+
+    /// Another connection, which reads cells while this one writes, if one can be had.
+    #[doc(hidden)]
+    pub fn reader(&self) -> Option<SqliteReader> {
+        self.0.reader().map(SqliteReader)
     }
 
     /// Writes all of `commits` in one transaction.

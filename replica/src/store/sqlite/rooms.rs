@@ -11,7 +11,7 @@ use syncline_wire::RoomName;
 use super::fault::Fault;
 use crate::store::paging::KeyedRow;
 use crate::store::rows::{Damage, Decode, Encode, Row, Table, start_whole};
-use crate::store::{Found, Seek};
+use crate::store::{Found, KeyRange, Seek};
 
 /// `rows` keeps its rowid: in a `WITHOUT ROWID` table, each comparison with a large row's key would
 /// read the whole row.
@@ -181,6 +181,11 @@ pub(super) fn commit(
         waiting: Vec::new(),
         bytes: Vec::new(),
     };
+    for KeyRange { from, until } in commit.swept() {
+        let sql = "DELETE FROM rows WHERE room = ?1 AND kind = ?2 AND key >= ?3 AND key < ifnull(?4, x'')";
+        let swept = connection.execute(sql, (writer.entry.id, Found::KIND, from, until))?;
+        writer.entry.row_count -= swept as i64;
+    }
     commit.write(&mut writer)?;
     writer.flush()?;
     let entry = &writer.entry;

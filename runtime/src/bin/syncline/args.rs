@@ -71,6 +71,9 @@ pub struct ClientOptions {
     /// Hold and sync only the cells of the command's room that start with this; repeat it for more
     #[arg(long, global = true, value_name = "PREFIX")]
     pub only: Vec<String>,
+    /// Keep only about this much of the replica's cells in memory, such as 64MiB; by default a room is loaded whole
+    #[arg(long, global = true, env = "SYNCLINE_REPLICA_CACHE", value_name = "BYTES", value_parser = crate::serve::limits::size::<usize>)]
+    pub replica_cache: Option<usize>,
     /// How long to wait without progress, or for another process to release the replica
     #[arg(long, global = true, env = "SYNCLINE_TIMEOUT", value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     pub timeout: Duration,

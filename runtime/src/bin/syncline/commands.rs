@@ -142,7 +142,11 @@ async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Resu
         ClientCommand::Folder(args) => folder::run(session, args).await,
         ClientCommand::Apply { room, file } => apply::run(session, &room, file).await,
         ClientCommand::Get { cell, revision, ids } => get(session, cell, revision, ids).await,
-        ClientCommand::Dump { room } => print_json(&session.room(&room).await?.scan("")),
+        ClientCommand::Dump { room } => {
+            let room = session.room(&room).await?;
+            let cells = room.scan("");
+            Session::check_read(&room).and_then(|()| print_json(&cells))
+        }
         ClientCommand::Sync { rooms } => sync(session, rooms).await,
         ClientCommand::Watch { room, prefix } => {
             watch::run(session, &room, &prefix.unwrap_or_default()).await

@@ -96,7 +96,12 @@ impl Session {
                 complain(format_args!("warning: {absent}"));
                 Client::with_store(Absent)
             }
-            _ => open_store(&options.replica, purpose, options.timeout).await?,
+            _ => {
+                let client = open_store(&options.replica, purpose, options.timeout).await?;
+                // A listing reads no cells, and its store may be another process's.
+                let cache = options.replica_cache.filter(|_| purpose != Purpose::List);
+                cache.into_iter().fold(client, ClientBuilder::cache_bytes)
+            }
         };
         let client = client.timing(timing).tls(tls).hubs(&hubs).resume_queues(false);
         let client = match (options.token, &token_file) {
@@ -232,6 +237,12 @@ impl Session {
             Err(Error::Unauthorized(why)) if why.fault != TokenFault::OtherPrincipal => Ok(room),
             Err(error) => Err(error),
         }
+    }
+
+    /// Fails if what has been read of a room may lack cells.
+    pub fn check_read(room: &Room) -> anyhow::Result<()> {
+        let failure = room.error().filter(|error| matches!(error, RoomError::Unreadable(_)));
+        failure.map_or(Ok(()), |error| Err(error).context(format!("room {}", room.name())))
     }
 
     pub fn check_found(room: &Room) -> anyhow::Result<()> {

@@ -20,8 +20,9 @@ pub async fn run(session: &mut Session, room: &RoomName, prefix: &str) -> anyhow
     }
     // This process holds the replica, so without a hub nothing can change.
     if !session.is_in_touch() {
-        return room
-            .scan(prefix)
+        let cells = room.scan(prefix);
+        Session::check_read(&room)?;
+        return cells
             .into_iter()
             .try_for_each(|(key, value)| print_json(&Line::Value { key, value }));
     }

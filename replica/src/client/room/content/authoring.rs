@@ -60,13 +60,13 @@ pub(crate) struct OpenSave {
 /// A replica's view, as a transaction works on it.
 pub(crate) struct Shown<'a> {
     view: &'a mut View,
-    confirmed: &'a Confirmed,
+    confirmed: &'a mut Confirmed,
     queue: &'a Queue,
 }
 
 impl Content {
     pub(crate) fn workspace(&mut self) -> Shown<'_> {
-        Shown { view: &mut self.view, confirmed: &self.confirmed, queue: &self.queue }
+        Shown { view: &mut self.view, confirmed: &mut self.confirmed, queue: &self.queue }
     }
 
     pub(crate) fn begin(
@@ -108,7 +108,11 @@ impl Content {
         let mut save = Save::new(id, open.staging.changes(&cells));
         save.changes.iter().try_for_each(|change| open.staging.check_selected(&change.key))?;
         save.conditions = open.staging.conditions(&cells, open.terms.call.is_none());
-        to_save(save, open, limits)
+        self.view.load(save.changes.iter().map(|change| &change.key), &mut self.confirmed);
+        match self.view.failure() {
+            Some(failure) => Err(EditError::Storage(failure.to_string())),
+            None => to_save(save, open, limits),
+        }
     }
 
     /// Gives a prepared save its ticket, and shows it for good.
@@ -202,11 +206,11 @@ impl Workspace for Shown<'_> {
     }
 
     fn keys(&self, prefix: &str) -> Vec<Key> {
-        self.view.scan(prefix, None).map(|(key, _)| key.clone()).collect()
+        self.view.scan(prefix, None).map(|seen| seen.key().clone()).collect()
     }
 
     fn revision(&self, key: &str) -> Option<Epoch> {
-        self.confirmed.revision(key)
+        self.view.revision(key, self.confirmed)
     }
 
     fn target(&self, key: &Key) -> Target {
@@ -214,14 +218,17 @@ impl Workspace for Shown<'_> {
     }
 
     fn set(&mut self, key: &Key, cell: Option<Visible>) -> bool {
+        self.view.load([key], self.confirmed);
         self.view.set(key, cell).is_some()
     }
 
     fn take(&mut self, key: &Key) -> Option<Visible> {
+        self.view.load([key], self.confirmed);
         self.view.set(key, None)
     }
 
     fn live(&mut self, key: &Key) -> Option<&mut Live> {
+        self.view.load([key], self.confirmed);
         self.view.live(key)
     }
 

@@ -1,6 +1,7 @@
 //! Going back to a hub's history after it has lost part of ours.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use syncline_wire::native::{
     Cell, Condition, Mark, Op, Prefixes, Reason, ReasonCode, Save, SaveId, Target, WriterId,
@@ -8,7 +9,7 @@ use syncline_wire::native::{
 use syncline_wire::{Epoch, Key};
 
 use super::Content;
-use crate::cell::{CellMap, Visible};
+use crate::cell::{CellMap, KeyRange, Visible};
 use crate::client::room::queue::Ending;
 use crate::queued::Stretch;
 use crate::storage_error::StorageError;
@@ -63,7 +64,7 @@ impl Content {
         let is_lost = |ours: &Cell| {
             snapshot.get(ours.key.as_str()).is_none_or(|theirs| !is_same(ours, &theirs.shared()))
         };
-        let confirmed = self.confirmed.cells().iter().map(|held| held.to_cell());
+        let confirmed = self.confirmed.cells().loaded().map(|held| held.to_cell());
         let cells: Vec<Cell> = confirmed.filter(is_lost).collect();
         let is_decided =
             |id: SaveId| marks.get(&id.writer).is_some_and(|mark| id.sequence <= mark.through);
@@ -74,9 +75,10 @@ impl Content {
 
     /// Sets aside the confirmed cells that it may no longer read, since the hub may have none of them.
     pub(crate) fn archive_outside(&mut self, readable: &Prefixes, epoch: Epoch) {
-        let cells =
-            self.confirmed.cells().iter().filter(|held| !readable.covers(held.key.as_str()));
-        self.archive(cells.map(|held| held.to_cell()).collect(), epoch);
+        let cells = KeyRange::outside(readable).into_iter();
+        let cells = cells.flat_map(|it| self.confirmed.cells().with_stored(self.view.stored(), it));
+        let cells = cells.map_while(|cell| self.view.note_failure(cell));
+        self.archive(cells.map(Arc::unwrap_or_clone).collect(), epoch);
     }
 
     fn archive(&mut self, cells: Vec<Cell>, epoch: Epoch) {

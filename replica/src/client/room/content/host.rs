@@ -22,7 +22,7 @@ impl Content {
     pub(crate) fn snapshot(&mut self) -> News {
         self.view.feed.is_on = true;
         let whole = || Untold { is_replaced: true, ..Untold::default() };
-        let cells = self.view.scan("", None).map(|(key, _)| self.news_of(key, whole())).collect();
+        let cells = self.view.scan("", None).map(|it| self.news_of(it.key(), whole())).collect();
         let scope = Some(self.scope.shown());
         News { is_whole: true, retires_writers: true, held_bytes: self.held_bytes(), scope, cells }
     }

@@ -21,6 +21,13 @@ pub(crate) struct Predictions {
     reads: BTreeMap<Ticket, Arc<Reads>>,
 }
 
+impl Predictions {
+    /// Any cell may have changed.
+    pub(super) fn start_over(&mut self, has_calls: bool) {
+        *self = Self { is_due: has_calls, ..Self::default() };
+    }
+}
+
 impl Content {
     /// A cell is other than the queued calls were predicted on.
     pub(super) fn touch(&mut self, key: &Key) {
@@ -68,7 +75,7 @@ impl Content {
         let touched = mem::take(touched.get_or_insert_default());
         Forecast::new(
             setting,
-            self.confirmed.cells().clone(),
+            (self.confirmed.cells().clone(), self.view.stored().cloned()),
             stretches.collect(),
             touched,
             self.next_ticket,
@@ -87,8 +94,7 @@ impl Content {
             || !forecast.remade.iter().all(|(old, _)| is_unchanged(old))
             || forecast.rewritten.iter().any(is_built_on)
         {
-            self.predictions = Predictions { is_due: true, ..Predictions::default() };
-            return;
+            return self.predictions.start_over(true);
         }
         if self.predictions.touched.is_some() {
             self.predictions.reads.extend(forecast.reads);
@@ -100,6 +106,7 @@ impl Content {
             self.view.feed.retire_writers();
         }
         for (old, new) in forecast.remade {
+            self.view.load(new.save.changes.iter().map(|it| &it.key), &mut self.confirmed);
             for gone in old.save.changes.iter().filter(|it| new.change(&it.key) != Some(it)) {
                 self.view.withdraw(&gone.key, old.ticket, Origin::Remote);
             }

@@ -72,6 +72,7 @@ impl Content {
             .filter(|made| made.key == *last)
             .filter_map(|made| made.decode())
             .peekable();
+        self.view.load([key], &mut self.confirmed);
         let is_absent = self.view.get(key.as_str()).is_none();
         if is_absent {
             self.view.set(key, Live::decode(kind, self.view.peer(), &[]).ok().map(Visible::Crdt));

@@ -1,6 +1,6 @@
 //! The confirmed cells with the first saves of the queue on top. A cell is worked out when it is read.
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
@@ -8,9 +8,10 @@ use syncline_crdt::PeerId;
 use syncline_wire::native::{Change, Condition};
 use syncline_wire::{Epoch, Key};
 
-use crate::cell::{Beneath, CellMap, KeyRange, Live, Visible};
+use crate::cell::{Beneath, CellMap, Confirmed, KeyRange, Live, Visible};
 use crate::client::room::view::Replay;
 use crate::queued::Stretch;
+use crate::store::StoredCells;
 use crate::{CellKind, CellValue};
 
 /// What a mutator has looked at.
@@ -35,7 +36,9 @@ impl Reads {
 }
 
 pub(super) struct Replayed {
-    confirmed: CellMap,
+    /// A cell that the store gives may be newer than the others. Its change has the calls that read it predicted again.
+    confirmed: RefCell<Confirmed>,
+    stored: Option<StoredCells>,
     peer: PeerId,
     cells: RefCell<BTreeMap<Key, Cell>>,
     reads: RefCell<Reads>,
@@ -50,8 +53,18 @@ struct Cell {
 }
 
 impl Replayed {
-    pub(super) fn new(confirmed: CellMap, peer: PeerId) -> Self {
-        Self { confirmed, peer, cells: RefCell::default(), reads: RefCell::default() }
+    pub(super) fn new((confirmed, stored): (CellMap, Option<StoredCells>), peer: PeerId) -> Self {
+        let confirmed = RefCell::new(Confirmed::only_to_read(confirmed));
+        Self { confirmed, stored, peer, cells: RefCell::default(), reads: RefCell::default() }
+    }
+
+    /// A cell that cannot be read seems absent. The hub decides all the same.
+    fn confirmed(&self, key: &str) -> Ref<'_, Confirmed> {
+        if let Some(stored) = &self.stored {
+            let mut confirmed = self.confirmed.borrow_mut();
+            confirmed.load([key], &stored.source()).unwrap_or_else(|_| confirmed.give_up(key));
+        }
+        self.confirmed.borrow()
     }
 
     /// Adds the next part of the queue.
@@ -80,7 +93,8 @@ impl Replayed {
     }
 
     fn with<T>(&self, key: &Key, read: impl FnOnce(&mut Option<Visible>) -> T) -> T {
-        let (mut cells, confirmed) = (self.cells.borrow_mut(), self.confirmed.get(key.as_str()));
+        let (mut cells, confirmed) = (self.cells.borrow_mut(), self.confirmed(key.as_str()));
+        let confirmed = confirmed.get(key.as_str());
         let Cell { shown, waiting } = cells.entry(key.clone()).or_default();
         let cell =
             shown.take().unwrap_or_else(|| confirmed.map(|held| Visible::stored(held, self.peer)));
@@ -100,7 +114,8 @@ impl Replayed {
             Some(Visible::Value(value)) => Some(Visible::Value(value.clone())),
             other => other.as_ref()?.crdt().cloned().map(Visible::Crdt),
         });
-        Replay { cell, confirmed: self.confirmed.get(change.key.as_str()), peer: self.peer }
+        let confirmed = self.confirmed(change.key.as_str());
+        Replay { cell, confirmed: confirmed.get(change.key.as_str()), peer: self.peer }
             .change(change, false)
     }
 
@@ -126,9 +141,9 @@ impl Beneath for Replayed {
     fn keys(&self, prefix: &str) -> impl Iterator<Item = Key> {
         self.reads.borrow_mut().prefixes.insert(prefix.to_owned());
         let is_under = |key: &&Key| key.as_str().starts_with(prefix);
-        let mut keys = BTreeSet::from_iter(
-            self.confirmed.between(KeyRange::under(prefix)).map(|held| held.key.clone()),
-        );
+        let confirmed = self.confirmed.borrow().cells().clone();
+        let confirmed = confirmed.with_stored(self.stored.as_ref(), KeyRange::under(prefix));
+        let mut keys = BTreeSet::from_iter(confirmed.flatten().map(|cell| cell.key.clone()));
         let cells = self.cells.borrow();
         let changed =
             cells.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)).map(|(key, _)| key);
@@ -146,7 +161,7 @@ impl Beneath for Replayed {
 
     fn revision(&self, key: &str) -> Option<Epoch> {
         self.reads.borrow_mut().keys.extend(key.parse::<Key>().ok());
-        self.confirmed.get(key).map(|cell| cell.revision)
+        self.confirmed(key).get(key).map(|cell| cell.revision)
     }
 
     fn read_crdt<T>(&self, key: &Key, read: impl FnOnce(&Live) -> T) -> Option<T> {

@@ -1,0 +1,51 @@
+//! Reading a store beside its commits.
+
+use rusqlite::Connection;
+use syncline_wire::RoomName;
+
+use super::database::Database;
+use super::fault::Fault;
+use super::rooms;
+use crate::store::{Found, HubRoom, Loading, ReplicaRoom, Seek, StorageError};
+
+/// A connection that only reads.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct SqliteReader(pub(super) Database);
+
+impl SqliteReader {
+    /// What it can read.
+    pub fn reads(&mut self) -> SqliteReads<'_> {
+        SqliteReads(&mut self.0)
+    }
+}
+
+/// What a running hub or replica reads, on any of its connections.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct SqliteReads<'a>(pub(super) &'a mut Database);
+
+impl SqliteReads<'_> {
+    /// Reads as much of a hub's room as is wanted.
+    pub fn load(self, room: &RoomName, loading: Loading) -> Result<HubRoom, StorageError> {
+        self.0.read(|connection| load_part(connection, room, loading))
+    }
+
+    /// Reads a replica's room without its cells, to be [paged](ReplicaRoom::paged).
+    pub fn load_bare(self, room: &RoomName) -> Result<ReplicaRoom, StorageError> {
+        self.0.read(|connection| rooms::load_from(connection, room, ReplicaRoom::start_bare))
+    }
+
+    /// Reads some of a room's cells.
+    pub fn seek(self, room: &RoomName, seeks: &[Seek]) -> Result<Vec<Found>, StorageError> {
+        self.0.read(|connection| rooms::seek(connection, room, seeks))
+    }
+}
+
+pub(super) fn load_part(
+    connection: &Connection,
+    room: &RoomName,
+    loading: Loading,
+) -> Result<HubRoom, Fault> {
+    rooms::load_from(connection, room, |head| HubRoom::start(head, loading))
+}
