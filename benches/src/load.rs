@@ -7,7 +7,7 @@ mod process;
 
 pub use disk::insert_rows;
 pub use peer::{Peer, put, submit};
-pub use process::{Server, serve_if_asked};
+pub use process::{Server, memory_of, serve_if_asked};
 
 /// A JSON string that takes 64 bytes, and differs for each number.
 pub fn value(number: u64) -> String {

@@ -94,12 +94,16 @@ impl Server {
 
     /// Its resident memory in KiB, and the most since the last call. Only Linux tells.
     pub fn memory(&self) -> Result<(u64, u64)> {
-        let folder = format!("/proc/{}", self.process.id());
-        let status = std::fs::read_to_string(format!("{folder}/status"))?;
-        std::fs::write(format!("{folder}/clear_refs"), "5")?;
-        let field = |name| status.split_once(name)?.1.split_whitespace().next()?.parse().ok();
-        field("VmRSS:").zip(field("VmHWM:")).context("the process has no memory figures")
+        memory_of(self.process.id())
     }
+}
+
+/// The same for any process.
+pub fn memory_of(id: u32) -> Result<(u64, u64)> {
+    let status = std::fs::read_to_string(format!("/proc/{id}/status"))?;
+    std::fs::write(format!("/proc/{id}/clear_refs"), "5")?;
+    let field = |name| status.split_once(name)?.1.split_whitespace().next()?.parse().ok();
+    field("VmRSS:").zip(field("VmHWM:")).context("the process has no memory figures")
 }
 
 impl Drop for Server {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use syncline_replica::store::{HubTask, MemoryStore};
 use syncline_replica::{
-    Access, Authority, Credential, EditError, HubWork, Limits, LinkId, Prefixes, Principal,
+    Access, Authority, Credential, EditError, Event, HubWork, Limits, LinkId, Prefixes, Principal,
     Replica, ReplicaConfig, Ticket, Timing, Transmit,
 };
 use syncline_wire::native::Envelope;
@@ -245,7 +245,9 @@ impl PartsSimulation {
             commits.iter().for_each(|commit| disk.store().commit_replica(commit));
             replica.committed(Ok(()), now);
         }
-        while replica.poll_event().is_some() {}
+        while let Some(event) = replica.poll_event() {
+            self.tally.replacements += u64::from(matches!(event, Event::Replaced { .. }));
+        }
     }
 
     /// Until it is calm, each part of the world gets its turn only now and then.

@@ -53,6 +53,7 @@ tally! {
     cell_reads: "reads of cells on demand",
     outdated_reads: "of them too late",
     paged_openings: "openings of a paged replica",
+    replacements: "changes of its cells in bulk",
     copies: "copied replicas",
     restores: "restores",
     rewinds: "rewinds",

@@ -13,6 +13,7 @@ mod guarded;
 mod harness;
 mod inspector;
 mod isolation;
+mod large_rooms;
 mod limits;
 mod meshes;
 mod owners;

@@ -6,9 +6,11 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use syncline::Client;
-use syncline_benches::load::{Peer, Server, parts};
+use syncline::{Client, ClientBuilder};
+use syncline_benches::load::{Peer, Server, memory_of, parts, put};
 use syncline_wire::native::Cursor;
+
+const READS: u32 = 100_000;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -17,9 +19,12 @@ pub struct Options {
     /// How many bare readers take it at once
     #[arg(long, default_value = "10")]
     readers: NonZeroU32,
+    /// How many bytes of cells the new replica keeps in memory; by default all
+    #[arg(long)]
+    replica_cache: Option<usize>,
 }
 
-pub async fn run(store: &OsStr, Options { cells, readers }: Options) -> Result<()> {
+pub async fn run(store: &OsStr, Options { cells, readers, replica_cache }: Options) -> Result<()> {
     let (name, cells) = (crate::new_room(), u64::from(cells.get()));
     parts::fill(store, &name, cells).await?;
 
@@ -46,15 +51,33 @@ pub async fn run(store: &OsStr, Options { cells, readers }: Options) -> Result<(
         hub.memory()?.1.saturating_sub(loaded) >> 10
     );
 
-    let (folder, start) = (tempfile::tempdir()?, Instant::now());
-    let client = Client::builder(folder.path()).hub(&hub.url).open().await?;
-    let room = client.room(name.as_str()).await?;
+    let folder = tempfile::tempdir()?;
+    let open = async || {
+        let builder = Client::builder(folder.path()).hub(&hub.url);
+        let client =
+            replica_cache.into_iter().fold(builder, ClientBuilder::cache_bytes).open().await?;
+        anyhow::Ok((client.room(name.as_str()).await?, client))
+    };
+    let (before, start) = (memory_of(std::process::id())?.0, Instant::now());
+    let (room, client) = open().await?;
     room.sync().await?;
     println!(
-        "onto a new replica's disk: {:.2?}, with up to {} MiB more",
+        "onto a new replica's disk: {:.2?}, for which that takes up to {} MiB",
         start.elapsed(),
-        hub.memory()?.1.saturating_sub(loaded) >> 10
+        memory_of(std::process::id())?.1.saturating_sub(before) >> 10
     );
     ensure!(room.keys("").len() as u64 == cells, "the replica lacks cells");
+    client.close().await?;
+
+    let start = Instant::now();
+    let (room, client) = open().await?;
+    let (opening, start, mut random) =
+        (start.elapsed(), Instant::now(), fastrand::Rng::with_seed(1));
+    let is_there = |_| room.get(put(random.u64(..cells)).key.as_str()).is_some();
+    ensure!((0..READS).all(is_there), "the replica has lost a cell");
+    println!(
+        "opening it again: {opening:.2?}; reading a cell at random: {:.2?}",
+        start.elapsed() / READS
+    );
     Ok(client.close().await?)
 }

@@ -9,7 +9,7 @@ use syncline_crdt::rebase::{Alias, Aliases};
 use syncline_crdt::{ItemId, TextCursor};
 use syncline_wire::{Epoch, Key};
 
-use crate::cell::{CellStep, Confirmed, Coverage, Generation, Step};
+use crate::cell::{CellStep, Coverage, Generation, Step};
 use crate::limits::micros;
 use crate::{Edit, EditError, Ticket};
 
@@ -207,13 +207,18 @@ impl Undo {
     }
 
     /// Notes that a save is in the log at `epoch`.
-    pub(crate) fn confirm(&mut self, ticket: Ticket, epoch: Epoch, confirmed: &Confirmed) {
+    pub(crate) fn confirm(
+        &mut self,
+        ticket: Ticket,
+        epoch: Epoch,
+        generation_of: impl Fn(&str) -> Option<Epoch>,
+    ) {
         for stacks in &mut self.managers {
             stacks.reversals.remove(&ticket);
             for Group { saves, .. } in stacks.groups_mut() {
                 let Ok(at) = saves.binary_search_by_key(&ticket, |save| save.0) else { continue };
                 for step in &mut saves[at].1 {
-                    let now = confirmed.get(step.key.as_str()).map(|cell| cell.generation);
+                    let now = generation_of(step.key.as_str());
                     if let Some(generation @ Generation::Awaited) = step.generation_mut() {
                         *generation = Generation::Known(now.map_or(epoch, |now| now.min(epoch)));
                     }

@@ -227,7 +227,7 @@ impl View {
     /// How to name the visible cell's generation to the hub.
     pub(crate) fn target(&self, key: &Key, confirmed: &Confirmed, queue: &Queue) -> Target {
         // A guest's cell has no generation while the save that creates it is in its host's queue.
-        let generation = self.epochs(key.as_str(), confirmed).map(|[generation, _]| generation);
+        let generation = self.generation(key.as_str(), confirmed);
         match generation.filter(|generation| *generation > Epoch::ZERO) {
             Some(generation) if !self.pending.is_overwritten(key) => Target::Generation(generation),
             _ => self

@@ -190,7 +190,7 @@ impl Content {
         let Some(guest) = &mut self.guest else { return };
         if let Some(local) = guest.unanswered.remove(&ticket) {
             guest.at_host.remove(&local);
-            self.undo.confirm(local, epoch, &self.confirmed);
+            self.undo.confirm(local, epoch, |key| self.view.generation(key, &self.confirmed));
         }
     }
 

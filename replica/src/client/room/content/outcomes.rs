@@ -254,7 +254,7 @@ impl Content {
                     Arc::make_mut(&mut queued).save.id = id;
                 }
                 self.accepted.push(queued);
-                self.undo.confirm(ticket, epoch, &self.confirmed);
+                self.undo.confirm(ticket, epoch, |key| self.view.generation(key, &self.confirmed));
                 (epoch, result)
             }
             Ending::Satisfied { epoch, result } => {

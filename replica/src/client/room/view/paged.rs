@@ -32,13 +32,17 @@ impl View {
     }
 
     /// The generation and the revision of a confirmed cell, loaded or not.
-    pub(crate) fn epochs(&self, key: &str, confirmed: &Confirmed) -> Option<[Epoch; 2]> {
+    fn epochs(&self, key: &str, confirmed: &Confirmed) -> Option<[Epoch; 2]> {
         match self.stored().filter(|_| !confirmed.cells().is_loaded(key)) {
             Some(stored) => {
                 self.note_failure(stored.get(key))?.map(|it| [it.generation, it.revision])
             }
             None => confirmed.get(key).map(|held| [held.generation, held.revision]),
         }
+    }
+
+    pub(crate) fn generation(&self, key: &str, confirmed: &Confirmed) -> Option<Epoch> {
+        self.epochs(key, confirmed).map(|[generation, _]| generation)
     }
 
     /// A guest's cell has none while the save that creates it is in its host's queue.
