@@ -299,7 +299,8 @@ impl Replica {
         self.rooms.get_mut(name)?.content.discard_archive(id).inspect(|_| self.rooms.touch(name))
     }
 
-    /// The blobs that an open room's cells, queue, drafts and archives name.
+    /// The blobs that an open room's cells, queue, drafts and archives name. With a [cache size](ReplicaConfig::cache_bytes) it leaves out
+    /// the cells that are not in memory, so read those from the store before you delete a blob.
     pub fn blobs(&self, name: &RoomName) -> impl Iterator<Item = Blob> {
         self.rooms.in_memory(name).into_iter().flat_map(Room::blobs)
     }

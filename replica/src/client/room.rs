@@ -76,8 +76,8 @@ pub enum RoomError {
     /// The replica holds part of the room, and the hub is of a release that serves only whole rooms.
     #[error("the hub is too old to sync part of a room")]
     WholeRoomsOnly,
-    /// The hub sent data that does not apply. None of it is stored, and the room waits until the
-    /// replica is opened again.
+    /// The hub sent data that does not apply. None of it is stored, unless it went straight to the store under a
+    /// [cache size](ReplicaConfig::cache_bytes), and the room waits until the replica is opened again.
     #[error("the hub sent unusable data: {0}")]
     BadData(String),
     /// A room that is [not all in memory](ReplicaConfig::cache_bytes) has failed to read a cell from the store, so reads may lack

@@ -1,15 +1,15 @@
 //! The cells of a replica's room that are in its store only.
 
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 use syncline_wire::native::{Cell, Prefixes};
 use syncline_wire::{Key, RoomName};
 
 use super::{CellReader, Edition, Found, Seek, StorageError};
-use crate::Limits;
 use crate::cell::{CellMap, CellSource, Held, KeyRange};
+use crate::{Limits, RoomError};
 
 /// A scan reads this much at first, and then ever more.
 const FIRST_BYTES: usize = 4 << 10;
@@ -22,11 +22,22 @@ pub(crate) struct StoredCells {
     room: RoomName,
     /// Rows outside these do not count: they are of an unfinished snapshot, or about to be deleted.
     valid: Arc<Mutex<Prefixes>>,
+    failure: Arc<OnceLock<RoomError>>,
 }
 
 impl StoredCells {
     pub(super) fn new(reader: Arc<dyn CellReader + Send>, room: RoomName) -> Self {
-        Self { reader, room, valid: Arc::default() }
+        Self { reader, room, valid: Arc::default(), failure: Arc::default() }
+    }
+
+    /// Set for good once a read has failed. Whatever has been read since may lack cells.
+    pub(crate) fn failure(&self) -> Option<&RoomError> {
+        self.failure.get()
+    }
+
+    /// For a reader that cannot pass an error on.
+    pub(crate) fn note<T>(&self, result: Result<T, StorageError>) -> Option<T> {
+        result.map_err(|error| self.failure.set(RoomError::Unreadable(error.to_string()))).ok()
     }
 
     pub(crate) fn set_valid(&self, keys: Prefixes) {

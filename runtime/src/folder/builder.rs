@@ -96,7 +96,7 @@ impl FolderBuilder {
         }
         // A cell that could not be read would seem to be a deleted file.
         if room.local.is_paged {
-            let cause = "a folder needs its room in memory, so its client can have no cache size";
+            let cause = "a folder needs its room in memory, so its client can have no cache size (--replica-cache, SYNCLINE_REPLICA_CACHE)";
             return Err(Error::Setting(cause.into()).into());
         }
         let location = Location::new(&self.path, room.name(), &self.replica)?;

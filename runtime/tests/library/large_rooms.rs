@@ -116,10 +116,33 @@ async fn a_cell_that_cannot_be_read_is_an_error_and_nothing_is_saved_on_it() {
     }
     std::fs::write(&file, bytes).unwrap();
 
+    let (client, room) = paged(&folder, None).await;
+    let mut live = room.query(&Query::of("a/*")).await.unwrap();
+    live.next().await.unwrap();
+    assert!(!live.is_complete() && live.problem().unwrap().contains("checksum"));
+    client.close().await.unwrap();
+
     let (_client, room) = paged(&folder, None).await;
     assert_eq!(room.get_as("b/0001").unwrap(), Some(1));
     let edit = room.edit(|tx| tx.put("has", &tx.get("a/text").is_some()));
     assert!(matches!(edit, Err(Error::Edit(EditError::Storage(_)))), "{edit:?}");
     assert!(room.try_get("a/text").unwrap_err().to_string().contains("checksum"));
     assert!(matches!(room.error(), Some(RoomError::Unreadable(_))));
+}
+
+#[cfg(feature = "folder")]
+#[tokio::test]
+async fn a_lost_row_is_an_error_when_the_room_opens() {
+    let folder = TempDir::new().unwrap();
+    let (hub, _all) = filled(&folder).await;
+    let (client, room) = paged(&folder, Some(&hub)).await;
+    room.sync().await.unwrap();
+    client.close().await.unwrap();
+    let file = rusqlite::Connection::open(folder.path().join("paged/replica.sqlite")).unwrap();
+    assert_eq!(file.execute("DELETE FROM rows WHERE key = 'b/0001'", []), Ok(1));
+    drop(file);
+
+    let client = Client::builder(folder.path().join("paged")).cache_bytes(0).open().await.unwrap();
+    let error = client.room("r").await.unwrap_err().to_string();
+    assert!(error.contains("damaged") && error.contains("rows"), "{error}");
 }

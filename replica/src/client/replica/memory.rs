@@ -5,12 +5,13 @@ use syncline_wire::RoomName;
 use super::Replica;
 
 impl Replica {
-    /// Frees what reading a paged room has left behind. Call it between reads.
+    /// Frees what reading or editing a paged room has left behind. Call it between them.
     #[doc(hidden)]
     pub fn settle_reads(&mut self, name: &RoomName) {
-        if self.config.cache_bytes.is_some()
+        if let Some(budget) = self.config.cache_bytes
             && let Some(room) = self.rooms.open.get_mut(name).filter(|room| !room.is_held())
-            && room.content.view.settle_loans(&mut room.content.confirmed)
+            && (room.content.view.settle_loans(&mut room.content.confirmed)
+                || room.content.cached_bytes() > budget)
         {
             self.keep_within_budget();
         }

@@ -97,6 +97,11 @@ impl Rebase {
         self.lost.extend(lost.into_iter().map(|queued| (queued.ticket, queued)));
     }
 
+    /// Those of them that it has yet to take out.
+    pub(crate) fn lost(&self) -> impl Iterator<Item = &Arc<QueuedSave>> {
+        self.lost.values()
+    }
+
     fn withdraw_lost(&mut self, tickets: Range<Ticket>, room: &Surroundings<'_>) {
         self.lost
             .range(tickets)

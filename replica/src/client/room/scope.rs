@@ -118,6 +118,7 @@ impl Room {
     pub(crate) fn has_all_readable(&self, keys: &Prefixes) -> bool {
         // A guest's driver knows whether the room has loaded.
         (self.is_ready() || self.content.guest.is_some())
+            && self.content.view.failure().is_none()
             && self.held().includes(&keys.intersection(self.readable()))
     }
 

@@ -214,6 +214,12 @@ impl Stream for LiveQuery {
         }
         let count = this.results.count();
         let update = this.results.refresh(&state.replica);
+        for name in this.results.needs.keys().filter(|_| state.replica.config.cache_bytes.is_some())
+        {
+            if let Some(error) = state.replica.room(name).and_then(|it| it.content.view.failure()) {
+                this.problems.insert(Some(name.clone()), format!("room {name}: {error}"));
+            }
+        }
         let untold = mem::take(&mut this.results.untold);
         for name in &untold {
             state.replica.hold_keys(name, &this.results.needs[name]);

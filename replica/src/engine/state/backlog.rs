@@ -121,6 +121,9 @@ impl Backlog {
 
     /// Finds the cells that have come or gone outside some prefixes.
     pub(super) fn compare(&mut self, kept: &Prefixes, room: &Room) {
+        if kept.covers(&self.prefix) {
+            return;
+        }
         let known = self.known.iter().filter(|key| !kept.covers(key.as_str()));
         for key in BTreeSet::from_iter(known.filter(|key| !room.contains(key.as_str())).cloned()) {
             let is_held = room.held().covers(key.as_str());
@@ -155,7 +158,10 @@ impl Backlog {
             | (Some(patches @ [Patch::Splice { .. }, ..]), Detail::TextPatches) => {
                 Update::Patched { key: key.clone(), patches: patches.to_vec(), origin }
             }
-            _ => self.whole(key.clone(), origin, room),
+            _ => match self.whole(key.clone(), origin, room) {
+                Some(update) => update,
+                None => return,
+            },
         };
         let size = size_of::<Update>()
             + match &update {
@@ -178,13 +184,19 @@ impl Backlog {
         }
     }
 
-    fn whole(&mut self, key: Key, origin: Origin, room: &Room) -> Update {
+    /// Nothing is said of a cell that may only have failed to be read.
+    fn whole(&mut self, key: Key, origin: Origin, room: &Room) -> Option<Update> {
         let Some(value) = room.get(key.as_str()) else {
             self.known.remove(&key);
-            return Update::Deleted { key, origin };
+            return room
+                .content
+                .view
+                .failure()
+                .is_none()
+                .then_some(Update::Deleted { key, origin });
         };
         self.known.insert(key.clone());
-        Update::Set { key, value, origin }
+        Some(Update::Set { key, value, origin })
     }
 
     /// The cells that are behind are read from `room`, and wait while there is none.
@@ -206,7 +218,7 @@ impl Backlog {
                 .or(self.behind.first_key_value())?;
             let (next, origin) = self.behind.remove_entry(&next.clone())?;
             self.last_read = Some(next.clone());
-            self.whole(next, origin, room)
+            self.whole(next, origin, room)?
         };
         if self.behind.is_empty() {
             (self.lag, self.last_read) = (Lag::None, None);

@@ -33,7 +33,10 @@ impl SqliteReads<'_> {
 
     /// Reads a replica's room without its cells, to be [paged](ReplicaRoom::paged).
     pub fn load_bare(self, room: &RoomName) -> Result<ReplicaRoom, StorageError> {
-        self.0.read(|connection| rooms::load_from(connection, room, ReplicaRoom::start_bare))
+        self.0.read(|connection| {
+            rooms::count_rows(connection, room)?;
+            rooms::load_from(connection, room, ReplicaRoom::start_bare)
+        })
     }
 
     /// Reads some of a room's cells.

@@ -90,6 +90,15 @@ impl Entry {
         Ok((key, Row { kind, part: part.cast_unsigned(), body: body.into() }))
     }
 
+    fn check_count(&self, count: i64) -> Result<(), Fault> {
+        match count == self.row_count {
+            true => Ok(()),
+            false => {
+                Err(self.damaged(format_args!("it has {count} of {} rows", self.row_count).into()))
+            }
+        }
+    }
+
     fn damaged(&self, Damage(cause): Damage) -> Fault {
         Fault::Damaged(format!("room {:?}: {cause}", self.name))
     }
@@ -131,12 +140,17 @@ pub(super) fn load_from<R: Decode>(
         room.add(row?.1).map_err(|damage| entry.damaged(damage))?;
         count += 1;
     }
-    if first_kind == 0 && count != entry.row_count {
-        return Err(
-            entry.damaged(format_args!("it has {count} of {} rows", entry.row_count).into())
-        );
+    if first_kind == 0 {
+        entry.check_count(count)?;
     }
     Ok(room)
+}
+
+/// Finds a lost row by the index alone.
+pub(super) fn count_rows(connection: &Connection, name: &RoomName) -> Result<(), Fault> {
+    let Some(entry) = Entry::find(connection, name)? else { return Ok(()) };
+    let sql = "SELECT count(*) FROM rows WHERE room = ?1";
+    entry.check_count(connection.query_one(sql, [entry.id], |row| row.get(0))?)
 }
 
 pub(super) fn seek(

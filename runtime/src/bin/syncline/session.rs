@@ -97,10 +97,8 @@ impl Session {
                 Client::with_store(Absent)
             }
             _ => {
-                let client = open_store(&options.replica, purpose, options.timeout).await?;
-                // A listing reads no cells, and its store may be another process's.
-                let cache = options.replica_cache.filter(|_| purpose != Purpose::List);
-                cache.into_iter().fold(client, ClientBuilder::cache_bytes)
+                open_store(&options.replica, purpose, options.timeout, options.replica_cache)
+                    .await?
             }
         };
         let client = client.timing(timing).tls(tls).hubs(&hubs).resume_queues(false);
@@ -447,19 +445,22 @@ async fn open_store(
     folder: &Path,
     purpose: Purpose,
     patience: Duration,
+    cache_bytes: Option<usize>,
 ) -> Result<ClientBuilder, StorageError> {
     let started = Instant::now();
     loop {
         let store = match Sqlite::replica(folder).await {
-            // That process may still be creating it.
+            // That process may still be creating it. Its rooms change, so each is read at once.
             Err(in_use @ StorageError::InUse(_)) if purpose == Purpose::List => {
-                Sqlite::replica_to_read(folder).await.or(Err(in_use))
+                Sqlite::replica_to_read(folder).await.map(Client::with_store).or(Err(in_use))
             }
-            opened => opened,
+            opened => opened.map(|store| {
+                cache_bytes.into_iter().fold(Client::with_store(store), ClientBuilder::cache_bytes)
+            }),
         };
         match store {
             Err(StorageError::InUse(_)) if started.elapsed() < patience => sleep(POLL).await,
-            store => return store.map(Client::with_store),
+            store => return store,
         }
     }
 }

@@ -44,7 +44,9 @@ pub async fn run(
     if options.draft {
         return Ok(print(save.keep(edit).await?.id())?);
     }
-    let save = save.edit(edit)?;
+    let save = save.edit(edit);
+    Session::check_read(&room)?;
+    let save = save?;
     save.stored().await?;
     session.sync(slice::from_ref(&room)).await?;
     // The session reports a save that came back or is still queued.

@@ -27,7 +27,7 @@ const UNPACKED: u64 = 4096;
 
 #[derive(Debug, Default)]
 pub(super) struct Rebasing {
-    under_way: Option<Rebase>,
+    pub(super) under_way: Option<Rebase>,
     /// No save before this one is open.
     frontier: Ticket,
     /// The queue's count of answers at which a rebase may next be applied.

@@ -104,7 +104,8 @@ impl Content {
     /// The keys whose confirmed cells a rebase may look at.
     fn queued_keys(&self) -> BTreeSet<Key> {
         let mut keys = BTreeSet::from_iter(self.view.pending_keys().cloned());
-        let lost = self.rebasing.lost.iter().cloned().map(Stretch::Save);
+        let taken = self.rebasing.under_way.iter().flat_map(|rebase| rebase.lost());
+        let lost = self.rebasing.lost.iter().chain(taken).cloned().map(Stretch::Save);
         for stretch in self.queue.stretches().cloned().chain(lost) {
             match stretch {
                 Stretch::Run(queued) => _ = keys.insert(queued.run.key.clone()),

@@ -84,6 +84,9 @@ impl Content {
 
     /// Shows the new predictions, unless the queue has changed meanwhile in a way that bears on them.
     pub(crate) fn take_forecast(&mut self, forecast: Forecast, is_held: bool) {
+        if self.view.failure().is_some() {
+            return;
+        }
         let is_unchanged = |old: &Arc<QueuedSave>| {
             let entry = self.queue.alone(old.ticket);
             entry.is_some_and(|entry| entry.ending().is_none() && Arc::ptr_eq(entry.queued(), old))

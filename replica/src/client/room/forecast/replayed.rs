@@ -58,11 +58,13 @@ impl Replayed {
         Self { confirmed, stored, peer, cells: RefCell::default(), reads: RefCell::default() }
     }
 
-    /// A cell that cannot be read seems absent. The hub decides all the same.
+    /// A cell that cannot be read seems absent, and the forecast is not taken.
     fn confirmed(&self, key: &str) -> Ref<'_, Confirmed> {
         if let Some(stored) = &self.stored {
             let mut confirmed = self.confirmed.borrow_mut();
-            confirmed.load([key], &stored.source()).unwrap_or_else(|_| confirmed.give_up(key));
+            if stored.note(confirmed.load([key], &stored.source())).is_none() {
+                confirmed.give_up(key);
+            }
         }
         self.confirmed.borrow()
     }
@@ -143,7 +145,11 @@ impl Beneath for Replayed {
         let is_under = |key: &&Key| key.as_str().starts_with(prefix);
         let confirmed = self.confirmed.borrow().cells().clone();
         let confirmed = confirmed.with_stored(self.stored.as_ref(), KeyRange::under(prefix));
-        let mut keys = BTreeSet::from_iter(confirmed.flatten().map(|cell| cell.key.clone()));
+        let confirmed = confirmed.filter_map(|cell| match &self.stored {
+            Some(stored) => stored.note(cell),
+            None => cell.ok(),
+        });
+        let mut keys = BTreeSet::from_iter(confirmed.map(|cell| cell.key.clone()));
         let cells = self.cells.borrow();
         let changed =
             cells.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)).map(|(key, _)| key);

@@ -12,21 +12,21 @@ use crate::store::{StorageError, StoredCells};
 
 impl View {
     pub(crate) fn read_through(&mut self, stored: StoredCells) {
-        self.shown_mut().rest = Some(Box::new(Rest::new(stored)));
+        let (gone, loans) = Default::default();
+        self.shown_mut().rest = Some(Box::new(Rest { stored, gone, loans }));
     }
 
     pub(crate) fn stored(&self) -> Option<&StoredCells> {
         self.shown.rest.as_ref().map(|rest| &rest.stored)
     }
 
-    /// Set for good once the store has failed to give a cell. Whatever has been read since may lack some.
     pub(crate) fn failure(&self) -> Option<&RoomError> {
-        self.shown.rest.as_ref()?.failure.get()
+        self.stored()?.failure()
     }
 
     pub(crate) fn note_failure<T>(&self, result: Result<T, StorageError>) -> Option<T> {
-        match &self.shown.rest {
-            Some(rest) => rest.note(result),
+        match self.stored() {
+            Some(stored) => stored.note(result),
             None => result.ok(),
         }
     }

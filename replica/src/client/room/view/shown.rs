@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use syncline_wire::Key;
 use syncline_wire::native::Cell;
 
+use crate::CellValue;
 use crate::cell::{KeyRange, Visible};
 use crate::derived::Observers;
-use crate::store::{StorageError, StoredCells};
-use crate::{CellValue, RoomError};
+use crate::store::StoredCells;
 
 #[derive(Debug, Default)]
 pub(super) struct ShownCells {
@@ -27,8 +27,6 @@ pub(super) struct ShownCells {
 pub(super) struct Rest {
     pub(super) stored: StoredCells,
     pub(super) gone: BTreeSet<Key>,
-    /// Set for good once a read has failed.
-    pub(super) failure: OnceLock<RoomError>,
     /// What has been read for callers that borrow it.
     pub(super) loans: Loans,
 }
@@ -86,24 +84,13 @@ impl<'a> Seen<'a> {
     }
 }
 
-impl Rest {
-    pub(super) fn new(stored: StoredCells) -> Self {
-        let (gone, failure, loans) = Default::default();
-        Self { stored, gone, failure, loans }
-    }
-
-    pub(super) fn note<T>(&self, result: Result<T, StorageError>) -> Option<T> {
-        result.map_err(|error| self.failure.set(RoomError::Unreadable(error.to_string()))).ok()
-    }
-}
-
 impl ShownCells {
     pub(super) fn find(&self, key: &str) -> Option<Seen<'_>> {
         if let Some((key, cell)) = self.cells.get_key_value(key) {
             return Some(Seen(self, Place::Shown(key, cell)));
         }
         let rest = self.rest.as_deref().filter(|rest| !rest.gone.contains(key))?;
-        let cell = rest.note(rest.stored.get(key))??;
+        let cell = rest.stored.note(rest.stored.get(key))??;
         if Visible::is_slow_to_decode(&cell) {
             rest.loans.large.lock().insert(cell.key.clone());
         }
@@ -131,7 +118,7 @@ impl ShownCells {
             shown.take_while(move |(key, _)| key.as_str().starts_with(prefix)).peekable();
         let stored = self.rest.as_deref().map(|rest| {
             let cells = rest.stored.between(KeyRange::under(prefix).after(after));
-            let cells = cells.map_while(|cell| rest.note(cell));
+            let cells = cells.map_while(|cell| rest.stored.note(cell));
             let is_shown = |cell: &Arc<Cell>| {
                 !self.cells.contains_key(&cell.key) && !rest.gone.contains(&cell.key)
             };
