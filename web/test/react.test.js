@@ -201,6 +201,18 @@ test("a server renders the empty values, which hydrate whatever the page has ope
   assert.ok(await page.evaluate(() => fromServer.isConnected), "the server's elements were kept");
 });
 
+test("a part of a room that is not synced is told from an empty one", async (t) => {
+  const { page, shows } = await scene(t);
+  await page.evaluate(() => render({ client, room, isBusy: true }));
+  await shows("synced", "true");
+  await page.evaluate(() => room.select(["title"]));
+  await shows("synced", "false");
+  await shows("keys", "[]");
+  await page.evaluate(() => room.select(["todos/"]));
+  await shows("synced", "true");
+  await shows("keys", '["todos/a","todos/c"]');
+});
+
 test("a room is loading, ready though it is empty, or unavailable", async (t) => {
   const hub = await startHub(t, { keys: true });
   const page = await (await openProfile(t, browser, site)).openTab();

@@ -43,6 +43,9 @@ pub fn serve_if_asked() -> Result<()> {
         // All the peers are one principal, so its allowance would be the thing measured.
         let mut limits = syncline::Limits::default();
         limits.saves_per_second = u32::MAX;
+        if std::env::var_os(SLEEPY_ROOM).is_some() {
+            limits.cache_bytes = usize::MAX;
+        }
         let rules = std::env::var(SLEEPY_ROOM).into_iter().fold(
             script.unwrap_or_else(Rules::new),
             |rules, room| {
@@ -67,7 +70,7 @@ impl Server {
         Self::start(Command::new(std::env::current_exe()?).env(STORE, store))
     }
 
-    /// The same with a validator for every room, which takes 100 ms in one of them.
+    /// The same with a validator for every room, which takes 100 ms in one of them. It loads any room whole.
     pub fn hub_with_hook(store: impl AsRef<OsStr>, sleepy_room: &str) -> Result<Self> {
         Self::start(
             Command::new(std::env::current_exe()?).env(STORE, store).env(SLEEPY_ROOM, sleepy_room),

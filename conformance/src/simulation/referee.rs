@@ -324,6 +324,8 @@ impl Simulation {
         // A link from before the restore speaks of the history that was.
         let is_sole = self.links[link].opened > self.store.restored_at
             && self.is_at_rest(index, room)
+            // Its disk still has the cursor, for as long as a rebase holds back the commit.
+            && self.shown(index, room).error() != Some(&RoomError::NotFound)
             && !self.referee.histories[room].digests.contains(&digest)
             && self.referee.states.get(&(room, digest)).is_some_and(|state| !state.is_empty());
         is_sole.then(|| self.shown(index, room).archives().len())

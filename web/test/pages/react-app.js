@@ -10,6 +10,7 @@ import {
   useReady,
   useRoom,
   useStatus,
+  useSynced,
 } from "syncline/react";
 
 export const renders = [];
@@ -48,6 +49,7 @@ const PARTS = [
 const BUSY_PARTS = [
   part("status", ({ client }) => useStatus(client)),
   part("others", ({ room }) => usePresence(room)),
+  part("synced", ({ room }) => useSynced(room, "todos/")),
   part("ready", ({ room }) => {
     const { isReady, error } = useReady(room);
     return error?.code ?? isReady;
