@@ -28,9 +28,9 @@ const MOST_UPLOADS: usize = 64;
 
 /// What such senders have sent so far, and when they last did.
 #[derive(Debug, Default)]
-pub(super) struct Uploads(
-    HashMap<(RoomName, Principal), VecDeque<(Blob, blake3::Hasher, Instant)>>,
-);
+pub(super) struct Uploads(HashMap<(RoomName, Principal), VecDeque<Upload>>);
+
+type Upload = (Blob, blake3::Hasher, Instant);
 
 impl Uploads {
     /// Takes a chunk of a blob of which the store has `held` bytes, and returns what its sender is to be told.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::StreamExt;
 use syncline::{
     CellValue, Client, EditError, Error, Hub, Key, Limits, Origin, Query, Room, RoomError, Update,
     Updates,

@@ -37,6 +37,18 @@ impl RoomCore {
     ) -> Result<T, Fault> {
         self.open.borrow_mut().as_mut().ok_or_else(no_transaction)?.edit(edit).map_err(Into::into)
     }
+
+    /// An open transaction reads for itself, so that it fails if it has taken an unsynced cell for absent.
+    fn look<T>(
+        &self,
+        in_transaction: impl FnOnce(&mut Transaction<'_>) -> T,
+        in_room: impl FnOnce(&syncline_replica::Room) -> T,
+    ) -> T {
+        match self.open.borrow_mut().as_mut() {
+            Some(open) => open.edit(in_transaction),
+            None => self.room.read(in_room),
+        }
+    }
 }
 
 fn no_transaction() -> Fault {

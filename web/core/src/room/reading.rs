@@ -56,7 +56,7 @@ impl RoomCore {
     }
 
     pub fn get(&self, key: &str) -> JsValue {
-        match self.room.read(|room| room.get(key)) {
+        match self.look(|tx| tx.get(key), |room| room.get(key)) {
             Some(CellValue::Text(text)) => text.into(),
             Some(CellValue::Bytes(bytes)) => Uint8Array::from(&*bytes).into(),
             other => or_undefined(other),
@@ -68,7 +68,7 @@ impl RoomCore {
     }
 
     pub fn keys(&self, prefix: &str) -> JsValue {
-        self.room.read(|room| to_js(&Vec::from_iter(room.keys(prefix))))
+        self.look(|tx| to_js(&tx.keys(prefix)), |room| to_js(&Vec::from_iter(room.keys(prefix))))
     }
 
     /// The cells, and the indexes of those that are bytes.
@@ -90,7 +90,8 @@ impl RoomCore {
     }
 
     pub fn revision(&self, key: &str) -> Option<f64> {
-        self.room.read(|room| room.revision(key)).map(|revision| revision.get() as f64)
+        self.look(|tx| tx.revision(key), |room| room.revision(key))
+            .map(|revision| revision.get() as f64)
     }
 
     pub fn length(&self, key: &str, path: Option<String>) -> usize {
