@@ -117,5 +117,7 @@ pub use text::{
     CharId, CharOp, RichText, RichTextDelta, Side, Text, TextCursor, TextDelta, TextPatch,
     UndoHistory, Unit,
 };
+#[doc(hidden)]
+pub use text::{Insertion, differences};
 pub use tree::{Frontier, LeafKind, NodeId, Seed, Tree, TreeDelta, TreePatch};
 pub use version::Version;

@@ -29,6 +29,7 @@ mod gate;
 // With this file, the methods of `Authority`.
 mod blobs;
 mod direct;
+mod inquiries;
 mod requests;
 mod storage;
 
@@ -65,7 +66,7 @@ pub use self::rules::{
     ChartEvent, ChartRule, Denial, Mutation, Review, Rules, RulesError, Transitions, Unique,
 };
 use self::settings::Settings;
-use crate::{Limits, LinkError, Timing};
+use crate::{Limits, LinkError, Retention, Timing};
 
 /// Tokens that expire close together are dealt with together, at most this late.
 const EXPIRY_GRAIN: Duration = Duration::from_millis(20);
@@ -101,7 +102,12 @@ impl Authority {
         let (limits, timing) = (limits.clone().within(limits.frame_bytes), timing.clamped());
         Self {
             rates: RateLimits::new(&limits),
-            settings: Arc::new(Settings { limits, timing, rules: Rules::new() }),
+            settings: Arc::new(Settings {
+                limits,
+                timing,
+                rules: Rules::new(),
+                retention: Retention::None,
+            }),
             links: Links::default(),
             rooms: Rooms::default(),
             gate: Gate::default(),

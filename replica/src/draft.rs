@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use syncline_wire::native::{
-    Blob, Call, Change, CrdtKind, Json, Lease, Once, Op, Reason, ReasonCode, Save, SaveId,
+    Blob, Call, Change, Condition, CrdtKind, Json, Lease, Once, Op, Reason, ReasonCode, Save,
+    SaveId,
 };
 use syncline_wire::{IdempotencyKey, Key, MutatorName};
 
@@ -58,9 +59,13 @@ impl MadeDelta {
     }
 }
 
-/// Names a save's work as the app expressed it. The lease that it is made under is no part of that.
+/// Names a save's work as the app expressed it. The lease that it is made under and its message are no part of that.
 pub(crate) fn once(key: IdempotencyKey, save: &Save, edits: &[Edit]) -> Once {
-    let is_work = |key: &Key| !key.as_str().starts_with(Lease::PREFIX);
+    let is_work = |key: &Key| {
+        ![Lease::PREFIX, Condition::MESSAGE_PREFIX]
+            .iter()
+            .any(|prefix| key.as_str().starts_with(prefix))
+    };
     let body = match &save.call {
         Some(call) => serde_json::to_vec(&(
             call,

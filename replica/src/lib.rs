@@ -81,6 +81,7 @@ mod archive;
 mod cell;
 mod derived;
 mod draft;
+mod history;
 mod ids;
 mod json_text;
 mod limits;
@@ -138,6 +139,9 @@ pub use client::{
 pub use client::{Forecast, Taken, Work};
 pub use derived::{Derived, Observer, Reader, Source};
 pub use draft::Draft;
+pub use history::Retention;
+#[doc(hidden)]
+pub use history::{Exporter, Importer};
 pub use ids::{AskId, Lineage, Principal, Ticket};
 pub use limits::{Limits, Timing};
 pub use link::LinkError;

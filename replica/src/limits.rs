@@ -53,6 +53,8 @@ pub struct Limits {
     /// How much a replica keeps, for each room, of its latest accepted saves. They come back as
     /// drafts if the hub is restored from a backup that lacks them. Default: 8 MiB.
     pub kept_bytes: usize,
+    /// How much a replica keeps, for each room, of the pages of activity that it has last fetched. Default: 1 MiB.
+    pub activity_bytes: usize,
     /// How much of a watch's changes may be unread before it is told that it lagged.
     /// Default: 1 MiB.
     pub watch_bytes: usize,
@@ -107,6 +109,7 @@ impl Default for Limits {
             result_bytes: 64 << 10,
             detail_bytes: 4 << 20,
             kept_bytes: 8 << 20,
+            activity_bytes: 1 << 20,
             watch_bytes: 1 << 20,
             held_bytes: 1 << 20,
             rooms_per_link: 4096,

@@ -97,6 +97,7 @@ pub(crate) fn hub_handshake(
         feature::LIMITS,
         feature::SHARING,
         feature::SELECTIONS,
+        feature::HISTORY,
     ]
     .into_iter()
     .fold(handshake(peer, codec, limits, kinds), Handshake::with_feature)

@@ -2,6 +2,7 @@
 //!
 //! A store applies a commit whole or not at all, and reports success only once it is on disk.
 
+mod history;
 mod hub;
 mod memory;
 mod paging;
@@ -13,6 +14,7 @@ pub mod sqlite;
 mod stored_cells;
 mod task;
 
+pub(crate) use self::history::HistoryWrites;
 pub use self::hub::{HubCommit, HubRoom};
 pub use self::memory::MemoryStore;
 pub(crate) use self::paging::NoReader;
@@ -24,7 +26,8 @@ pub use self::task::HubTask;
 // What the rows hold, and how hubs share a store. Only Syncline's own crates may rely on these.
 #[doc(hidden)]
 pub use self::{
-    hub::{Decision, Edition, KeyedVerdict, LogSegment, Term, WriterMark},
+    history::{HistoryStore, RowKind},
+    hub::{Decision, Edition, HubHead, KeyedVerdict, LogSegment, Term, WriterMark},
     paging::{CellReader, Found, Loading, Seek},
     replica::{AcceptedRecord, RoomHead},
     shared::{Attendee, Findings, Meeting, News, Refresh, SharedTask, Survey},

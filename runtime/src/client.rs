@@ -5,6 +5,7 @@ mod adoption;
 mod blobs;
 mod builder;
 mod driver;
+pub(crate) mod history;
 mod link;
 mod mesh;
 mod room;

@@ -60,6 +60,12 @@ pub enum Error {
     /// The call needs a hub, and the client was opened without one.
     #[error("there is no hub; a client's saves stay queued until it is opened with one")]
     NoHub,
+    /// The call needs the hub now, and that is out of reach for this cause. Nothing has been changed.
+    #[error("the room's history is on the hub, which is out of reach: {0}")]
+    Offline(String),
+    /// An archive cannot be read or written.
+    #[error("cannot read or write the archive: {0}")]
+    Archive(io::Error),
     /// A mesh was opened with no way to tell whom to let in.
     #[error("a mesh needs a secret of at least 16 bytes, or a hook that admits peers")]
     OpenMesh,
@@ -111,6 +117,7 @@ impl From<CallError> for Error {
             CallError::RequestId(error) => Self::RequestId(error),
             CallError::Query(error) => Self::Query(error),
             CallError::NoHub => Self::NoHub,
+            CallError::Offline(cause) => Self::Offline(cause),
             CallError::NoBlobs => Self::NoBlobFolder,
             CallError::Panicked(message) => Self::Panicked(message),
             _ => Self::Closed,

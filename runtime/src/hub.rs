@@ -8,6 +8,7 @@ mod delivery;
 mod direct;
 mod disk;
 mod errands;
+mod history;
 mod hold;
 mod http;
 mod link;
@@ -56,7 +57,7 @@ pub struct Hub {
     hold: Arc<Hold>,
     store: Arc<dyn HubStore>,
     listeners: Vec<JoinHandle<()>>,
-    tasks: [JoinHandle<()>; 3],
+    tasks: [JoinHandle<()>; 4],
 }
 
 impl Hub {
@@ -170,7 +171,7 @@ impl Hub {
         Ok(self.hold.set(None).await?)
     }
 
-    /// Removes the blobs that no cell names, and that have been unused for [`Timing::blob_grace`](crate::Timing::blob_grace). It
+    /// Removes the blobs that neither a cell nor the history names, and that have been unused for [`Timing::blob_grace`](crate::Timing::blob_grace). It
     /// does so by itself at its start and each hour. Returns how many it removed.
     pub async fn collect_blobs(&self) -> Result<usize, Error> {
         Ok(blobs::collect(&self.shared, &*self.store).await?)

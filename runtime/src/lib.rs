@@ -91,6 +91,7 @@ mod endpoint;
 mod error;
 #[cfg(feature = "folder")]
 pub mod folder;
+pub mod history;
 mod hub;
 mod panics;
 pub mod plain;
@@ -120,11 +121,11 @@ pub use syncline_replica::{
     DocumentEdit, DocumentEditor, DocumentPatch, Draft, Edit, EditError, Expect, Gap, Group,
     Growth, HubInfo, ItemId, JsonNumber, JsonValue, LeafKind, Limits, ListChange, MarkType,
     Mutation, NodeKind, Origin, Outcome, Patch, PlainTerms, Position, Principal, Query, QueryError,
-    QueryUpdate, QueueState, Review, RichContent, RichEdit, RichPatch, RichSpan, RichText,
-    RichTextEditor, RoomError, Row, Rules, RulesError, SaveState, Seed, Selection, SequenceEdit,
-    SequenceEditor, Side, State, Status, TextCursor, TextEditor, TextPatch, Ticket, Timing,
-    TokenNeed, Transaction, Transitions, TreeEdit, TreeNode, Unauthorized, UndoOptions, Unique,
-    Unit, Who,
+    QueryUpdate, QueueState, Retention, Review, RichContent, RichEdit, RichPatch, RichSpan,
+    RichText, RichTextEditor, RoomError, Row, Rules, RulesError, SaveState, Seed, Selection,
+    SequenceEdit, SequenceEditor, Side, State, Status, TextCursor, TextEditor, TextPatch, Ticket,
+    Timing, TokenNeed, Transaction, Transitions, TreeEdit, TreeNode, Unauthorized, UndoOptions,
+    Unique, Unit, Who,
 };
 pub use syncline_transport as transport;
 pub use syncline_wire as wire;

@@ -24,6 +24,8 @@ pub const LIMITS: &str = "syncline-limits-v1";
 pub const SHARING: &str = "syncline-sharing-v1";
 /// A subscription may have an [`Interest`](crate::native::Interest) in part of a room.
 pub const SELECTIONS: &str = "syncline-selections-v1";
+/// A hub answers each [`Inquiry`](crate::native::Inquiry), and tells when a room has been [`Deleted`](crate::native::RoomFrame::Deleted).
+pub const HISTORY: &str = "syncline-history-v1";
 /// A native link is between two peers of a mesh.
 pub const MESH: &str = "syncline-mesh-v1";
 /// Plain JSON frames write byte strings in base64, not as arrays.

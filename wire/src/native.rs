@@ -8,7 +8,9 @@ mod access;
 mod blob;
 mod cell;
 mod digest;
+mod finding;
 mod history;
+mod inquiry;
 mod interest;
 mod json;
 mod kind;
@@ -30,7 +32,12 @@ pub use self::access::{BadToken, Rights, RoomSet, Token, TokenFault};
 pub use self::blob::{BadBlob, Blob};
 pub use self::cell::{Cell, Content, Value};
 pub use self::digest::Digest;
+pub use self::finding::{
+    ActivityPage, Difference, Differences, Entry, Finding, Overview, Passage, PastCells,
+    TextChange, Version,
+};
 pub use self::history::{Bookmark, Cursor, Delta, Mark, SnapshotPage, Span, Subscribe};
+pub use self::inquiry::{ActivityQuery, Inquiry, Keys, PageQuery, Point};
 pub use self::interest::{Excerpt, Interest, Readable};
 pub use self::json::{Json, JsonError};
 pub use self::kind::{CrdtKind, KindSet};
@@ -216,6 +223,10 @@ pub enum RoomFrame {
     Readable(Readable),
     /// From the hub, in place of a [`Delta`](Self::Delta) for part of the room.
     Excerpt(Box<Excerpt>),
+    /// From the hub, on a link with [`HISTORY`](crate::feature::HISTORY): the room that the subscriber had has been deleted.
+    /// The page has no cells, and the cursor of that. The subscription has ended, and the saves that the marks lack are never
+    /// to be sent.
+    Deleted(SnapshotPage),
 }
 
 /// Why the hub stopped serving a room on this link. It is not an outcome: queued saves stay queued.

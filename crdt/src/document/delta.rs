@@ -21,6 +21,19 @@ pub struct DocumentDelta {
     pub(super) is_catch_up: bool,
 }
 
+#[doc(hidden)]
+impl DocumentDelta {
+    /// The same in all of its texts, which share one clock.
+    pub fn authorship(&self) -> impl Iterator<Item = crate::Insertion> {
+        self.leaves.iter().flat_map(|(_, delta)| delta.authorship())
+    }
+
+    /// Whether it edits nothing but texts.
+    pub fn is_typing(&self) -> bool {
+        self.ops.is_empty()
+    }
+}
+
 /// The delta takes a replica that has an author's operations up to `from` on to `to`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Link {

@@ -54,6 +54,11 @@ pub(crate) trait Letter: Copy + Eq + Into<u64> {}
 
 impl<T: Copy + Eq + Into<u64>> Letter for T {}
 
+/// The ranges in which two lists of numbers differ, from left to right.
+pub fn differences(old: &[u64], new: &[u64]) -> Vec<(Range<usize>, Range<usize>)> {
+    hunks(old, new)
+}
+
 /// The differences, from left to right.
 pub(crate) fn hunks<T: Letter>(old: &[T], new: &[T]) -> Vec<Hunk> {
     let mut budget = BUDGET + 8 * (old.len() + new.len());

@@ -4,6 +4,7 @@
 //! what. The [`Order`] arranges pieces of that history as a document, and knows nothing of
 //! content. They speak of characters by [`Place`], which is smaller than an id and needs no search.
 
+mod authorship;
 mod char_ops;
 mod check;
 mod collect;
@@ -31,9 +32,11 @@ mod undo;
 
 use std::fmt;
 
+pub use authorship::Insertion;
 pub use char_ops::{CharId, CharOp};
 pub use cursor::{Side, TextCursor};
 pub use delta::TextDelta;
+pub use diff::differences;
 pub(crate) use diff::hunks;
 use history::History;
 use order::Order;

@@ -75,6 +75,11 @@ impl TextDelta {
         read_joined::<false>(&mut Reader::new(packed)).map(|ops| Self { ops })
     }
 
+    /// The same for the first `count` of them.
+    pub fn joined_first(packed: &[u8], count: u64) -> Result<Self, DecodeError> {
+        read_first::<false>(packed, count).map(|ops| Self { ops })
+    }
+
     /// Gives `take` each of the `count` deltas in a pack, encoded.
     pub fn unpack<const RICH: bool>(
         packed: &[u8],
@@ -124,6 +129,33 @@ pub(super) fn read_joined<const RICH: bool>(reader: &mut Reader<'_>) -> Result<O
             Action::Delete { .. } | Action::Mark(_) => {}
             _ => return Err(BAD_CUT),
         }
+    }
+    Ok(ops)
+}
+
+pub(super) fn read_first<const RICH: bool>(
+    packed: &[u8],
+    mut count: u64,
+) -> Result<Ops, DecodeError> {
+    let mut reader = Reader::new(packed);
+    let (mut ops, cuts) = (read_joined::<RICH>(&mut reader)?, read_block(&mut reader)?);
+    let (mut cuts, mut ticks) = (Reader::new(&cuts), 0_u64);
+    while count > 0 {
+        let (cut, mut times) = (cuts.number()?, cuts.number()?);
+        if cut & ENDS != 0 {
+            times = times.min(count);
+            count -= times;
+        }
+        ticks = ticks.saturating_add((cut >> 2).saturating_mul(times));
+    }
+    let is_whole = |op: &&Op| ticks.checked_sub(op.len.into()).map(|rest| ticks = rest).is_some();
+    let whole = ops.iter().take_while(is_whole).count();
+    let partial = ops.drain(whole..).next().filter(|_| ticks > 0);
+    if let Some(op) = partial {
+        let is_backward =
+            matches!(op.action, Action::Delete { direction: Direction::Backward, .. });
+        let mut pieces = Pieces { ops: Ops::new().into_iter(), current: Some((op, 0, 0)) };
+        ops.push(pieces.cut((ticks << 2) | (BACKWARD * u64::from(is_backward))).ok_or(BAD_CUT)?);
     }
     Ok(ops)
 }

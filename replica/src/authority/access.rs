@@ -128,6 +128,11 @@ impl Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkId(pub(crate) u64);
 
+impl LinkId {
+    /// No link ever has it.
+    pub(crate) const NONE: Self = Self(u64::MAX);
+}
+
 /// The other end of a link, as far as the hub knows it.
 #[derive(Clone, Debug)]
 pub(crate) enum Caller {

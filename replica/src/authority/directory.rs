@@ -1,4 +1,4 @@
-//! The names of a hub's rooms. A room exists once it has accepted a save.
+//! The names of a hub's rooms. A room exists from its first save until it is deleted.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -67,6 +67,13 @@ impl Directory {
         self.names.clear();
         for id in mem::take(&mut self.listers) {
             links.wake(id).into_iter().for_each(|link| link.list_again());
+        }
+    }
+
+    /// Has the links that have listed rooms do so again, if it is news that one has been deleted.
+    pub(crate) fn remove(&mut self, name: &RoomName, links: &mut Links) {
+        if self.names.remove(name) {
+            self.listers.iter().for_each(|id| self.rights_changed(*id, links));
         }
     }
 

@@ -47,6 +47,11 @@ impl KnownBlobs {
         self.has(room, blob) || self.knows(room, blob, Fact::MissedBy(link))
     }
 
+    /// Forgets what it has known for this long of a room's blobs, which an erasure may remove.
+    pub(crate) fn forget_room(&mut self, erased: &RoomName, since: Duration, now: Instant) {
+        self.0.retain(|(room, ..), seen| room != erased || *seen + since > now);
+    }
+
     pub(crate) fn forget_old(&mut self, now: Instant, timing: &Timing) {
         self.0.retain(|_, seen| now.saturating_duration_since(*seen) < memory(timing));
     }

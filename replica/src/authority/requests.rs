@@ -183,12 +183,14 @@ impl Authority {
         }
         let (offerer, kinds) = (link.has(feature::ATTACHMENTS).then_some(id), link.kinds);
         let follows_moves = link.has(feature::MOVES);
+        let followed_from = link.feed(name).and_then(|feed| feed.followed_from);
         let saves = Request::Saves(Submission {
             caller,
             offerer,
             kinds,
             follows_moves,
             is_packed,
+            followed_from,
             received: now,
             submit,
         });
@@ -244,6 +246,7 @@ impl Authority {
                 Some(self.directory.page(from.link, (&prefix, after.as_ref()), may_read, limits))
             }
             Question::Followers { room } => Some(self.followers(caller, &room)),
+            Question::History { room, inquiry } => self.inquire(&from, nonce, &room, *inquiry),
             Question::PutBlob { room, blob, offset, chunk } => self.queue_blob_task(
                 &from,
                 BlobTask::new(room, (blob, offset), BlobWork::Put(chunk), nonce),

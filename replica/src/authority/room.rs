@@ -4,11 +4,12 @@ mod admissions;
 mod blobs;
 mod cut;
 mod decide;
-mod history;
+mod deeds;
 mod keyed;
 mod log;
 mod marks;
 mod moves;
+mod past;
 mod placing;
 mod proposals;
 mod published;
@@ -16,6 +17,7 @@ mod reach;
 mod reading;
 mod segment;
 mod snapshot;
+mod terms;
 
 use syncline_wire::RoomName;
 use syncline_wire::native::{Cursor, Obstacle, Save};
@@ -23,9 +25,11 @@ use syncline_wire::native::{Cursor, Obstacle, Save};
 pub use self::admissions::close_admissions;
 pub(crate) use self::cut::Cut;
 pub(crate) use self::decide::{Answer, Batch, FORBIDDEN, Stop, Submission};
+pub(crate) use self::deeds::Petition;
 use self::keyed::Keyed;
 use self::log::{Log, Position};
 use self::marks::Marks;
+use self::past::Past;
 pub(crate) use self::placing::{Placement, Start, Wish};
 pub use self::proposals::Proposal;
 pub(crate) use self::published::{LogExcerpt, Published};
@@ -43,10 +47,11 @@ pub(crate) struct Room {
     judge: Judge,
     marks: Marks,
     keyed: Keyed,
+    past: Past,
     /// What the store has, once any commit under way is done.
     pub(crate) edition: Edition,
-    /// Whether the size of its cells is exact. A hub of the first release does not say what it has done to those that are not loaded.
-    is_measured: bool,
+    /// Whether its last commit has erased something, so that it has to be loaded again.
+    pub(crate) is_spent: bool,
 }
 
 /// Where [`News`] has left a room.
@@ -66,7 +71,8 @@ impl Room {
             _ => Confirmed::from_stored(stored.cells),
         };
         Ok(Self {
-            is_measured: true,
+            is_spent: false,
+            past: Past::from_stored(stored.index, stored.horizon.epoch),
             edition: Edition { cursor: log.head(), ..stored.edition },
             log,
             judge: Judge::new(confirmed),
@@ -88,8 +94,8 @@ impl Room {
             self.edition = commit.edition();
             self.log.follow(commit.horizon, commit.log, commit.terms)?;
             commit.cells.into_iter().try_for_each(|write| self.judge.follow(write))?;
-            commit.cell_bytes.into_iter().for_each(|bytes| self.judge.confirmed.set_bytes(bytes));
-            self.is_measured = commit.cell_bytes.is_some() || self.is_whole();
+            self.judge.confirmed.set_bytes(commit.cell_bytes);
+            self.past.follow(commit.history.index, commit.horizon.epoch);
             self.marks.follow(commit.marks, commit.decisions, commit.forgotten);
             self.keyed.follow(commit.forgotten_keys, commit.keyed);
         }
@@ -152,6 +158,7 @@ impl Room {
     pub(crate) fn is_stored(&self) -> bool {
         !(self.marks.has_unstored()
             || self.keyed.has_unstored()
+            || self.past.has_unstored()
             || self.judge.confirmed.has_unstored())
     }
 
@@ -160,26 +167,32 @@ impl Room {
         &mut self,
         batch: &Batch<'_>,
     ) -> Result<Option<HubCommit>, StorageError> {
-        if !self.marks.has_unstored() && !self.keyed.has_unstored() {
+        if !self.marks.has_unstored() && !self.keyed.has_unstored() && !self.past.has_unstored() {
             return Ok(None);
         }
-        let horizon = self.log.horizon();
-        let (log, term) = self.log.take_unstored(batch.wall_micros(), batch.limits);
+        let (mut log, term) = self.log.take_unstored(batch.wall_micros(), batch.limits);
+        self.is_spent = self.past.writes.erases;
+        if self.is_spent {
+            self.log.clear();
+        }
+        let (history, trims) = self.take_history()?;
+        log.retain(|segment| segment.base_epoch >= history.log_floor);
         let mut commit = HubCommit {
             room: batch.room.clone(),
             horizon: self.log.horizon(),
             base: self.edition,
-            trims: self.log.horizon() != horizon,
+            trims,
             cursor: self.log.head(),
             log,
             cells: self.judge.confirmed.take_writes()?,
-            cell_bytes: self.is_measured.then(|| self.judge.confirmed.bytes()),
+            cell_bytes: if history.clears_cells { 0 } else { self.judge.confirmed.bytes() },
             marks: Vec::new(),
             decisions: Vec::new(),
             forgotten: Vec::new(),
             forgotten_keys: Vec::new(),
             keyed: Vec::new(),
             terms: term.into_iter().collect(),
+            history,
         };
         self.edition = commit.edition();
         self.marks.prune(batch.limits.detail_bytes);

@@ -1,6 +1,7 @@
 //! The rooms that a hub has in memory, and which of them have work.
 
 mod audience;
+mod errands;
 mod inbox;
 mod job;
 mod memory;
@@ -15,12 +16,14 @@ use std::time::Duration;
 use syncline_wire::RoomName;
 use web_time::Instant;
 
+use self::errands::Errands;
+pub(crate) use self::errands::{Asked, Done};
 pub(crate) use self::inbox::Request;
 pub(crate) use self::job::Conditions;
 pub use self::job::{HubWork, Job, JobResult};
 use self::job::{Made, Task};
 pub(crate) use self::presence::RoomPresence;
-pub(crate) use self::slot::{Checks, Progress, Slot};
+pub(crate) use self::slot::{Checks, Progress, Slot, Tending};
 use super::access::LinkId;
 use super::admission::{ADMISSIONS_ROOM, Registry};
 use super::links::Links;
@@ -32,6 +35,7 @@ pub(crate) struct Rooms {
     due: BTreeSet<RoomName>,
     /// The jobs that free the rooms that have been dropped.
     freeing: Vec<Job>,
+    pub(crate) errands: Errands,
     /// The sum of their shares of memory, and how many jobs have used any.
     cached_bytes: usize,
     uses: u64,
@@ -75,6 +79,7 @@ impl Rooms {
         }
         let free = |room| Job { name: name.clone(), task: Task::Free(room) };
         self.freeing.extend(slot.discarded.take().map(free));
+        slot.errands.drain(..).for_each(|errand| self.errands.add(errand));
         Some(result)
     }
 
@@ -91,7 +96,7 @@ impl Rooms {
     }
 
     pub(crate) fn has_work(&self) -> bool {
-        !(self.due.is_empty() && self.freeing.is_empty())
+        !(self.due.is_empty() && self.freeing.is_empty()) || self.errands.has_work()
     }
 
     /// Begins the next step of each room that has one.
@@ -106,7 +111,12 @@ impl Rooms {
             slot.advance(&name, links, registry, conditions)
         };
         let work = mem::take(&mut self.due).into_iter().filter_map(advance);
-        work.chain(self.freeing.drain(..).map(HubWork::Run)).collect()
+        let errands = std::iter::from_fn(|| self.errands.start_next());
+        let errands = errands.map(|errand| Job {
+            name: errand.view().room.clone(),
+            task: Task::Errand(Box::new(errand)),
+        });
+        work.chain(self.freeing.drain(..).chain(errands).map(HubWork::Run)).collect()
     }
 
     pub(crate) fn finished(

@@ -1,6 +1,7 @@
 //! The work that a hub hands out, and what it makes of the results.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use syncline_wire::{Epoch, RoomName};
 use web_time::{Instant, SystemTime};
@@ -14,6 +15,7 @@ use super::requests::Origin;
 use super::rooms::{Checks, Conditions, HubWork, Job, JobResult, Progress, Slot};
 use super::settings::Settings;
 use crate::LinkError;
+use crate::limits::micros_since_1970;
 use crate::store::{
     Attendee, Findings, HubCommit, HubRoom, HubTask, News, SharedTask, StorageError,
 };
@@ -87,7 +89,15 @@ impl Authority {
 
     /// Takes the result of a job, and returns what its room needs next: another job, or a commit.
     #[doc(hidden)]
-    pub fn finished(&mut self, result: JobResult) -> Option<HubWork> {
+    pub fn finished(&mut self, mut result: JobResult) -> Option<HubWork> {
+        if let Some(done) = result.take_errand() {
+            self.errand_done(&result.name, done);
+            return None;
+        }
+        if let Some((time, (now, wall))) = result.erased_at().zip(self.clock) {
+            let since = Duration::from_micros(micros_since_1970(wall).saturating_sub(time));
+            self.blobs.forget_room(&result.name, since, now);
+        }
         if result.awaits_leases() {
             self.gate.want_registry(&mut self.rooms);
         }
@@ -155,14 +165,10 @@ impl Authority {
                 }
             }
         }
-        if self.directory.lacks(name)
-            && self
-                .rooms
-                .get(name)
-                .and_then(Slot::view)
-                .is_some_and(|it| it.log.epoch() > Epoch::ZERO)
-        {
-            self.room_exists(name);
+        match self.rooms.get(name).and_then(Slot::view).map(|room| room.log) {
+            Some(log) if log.is_deleted => self.directory.remove(name, &mut self.links),
+            Some(log) if log.epoch() > Epoch::ZERO => self.room_exists(name),
+            _ => {}
         }
     }
 
@@ -278,7 +284,7 @@ impl Authority {
             return;
         };
         match result {
-            Ok(Findings { editions, new_rooms, starts_over }) => {
+            Ok(Findings { editions, new_rooms, deleted_rooms, starts_over }) => {
                 if starts_over {
                     self.directory.clear(&mut self.links);
                 }
@@ -286,6 +292,7 @@ impl Authority {
                     self.rooms.update(&name, |slot| slot.survey(&name, edition, &mut self.links));
                 }
                 new_rooms.iter().for_each(|name| self.room_exists(name));
+                deleted_rooms.iter().for_each(|name| self.directory.remove(name, &mut self.links));
             }
             Err(error) => {
                 for id in waiting.pings.keys().chain(waiting.questions.iter().map(|(id, ..)| id)) {

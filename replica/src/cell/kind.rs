@@ -58,8 +58,13 @@ pub(crate) trait Kind {
     /// The edits that empty a cell with this value.
     fn clear(key: &Key, value: CellValue) -> Vec<Edit>;
 
-    /// The edits that make a new cell show the same.
+    /// The edits that make a new cell show the same. There is at least one.
     fn fill(key: &Key, crdt: &Self::Crdt) -> Vec<Edit>;
+
+    /// The edits that make one cell show what another does. They keep what they can, so that concurrent edits merge.
+    fn update(key: &Key, from: &Self::Crdt, to: &Self::Crdt) -> Result<Vec<Edit>, CrdtEditError> {
+        Ok([Self::clear(key, Self::value(from)), Self::fill(key, to)].concat())
+    }
 
     /// Takes back what is left of a step.
     fn revert(
@@ -114,6 +119,11 @@ pub(crate) trait Kind {
         None
     }
 
+    /// The same for its first few deltas.
+    fn joined_first(_packed: &[u8], _count: u64) -> Option<DeltaOf<Self>> {
+        None
+    }
+
     /// Takes the fields of one of its verbs.
     fn read(verb: &str, key: Key, fields: &mut Fields) -> Result<Edit, String>;
 
@@ -140,6 +150,8 @@ pub(crate) enum CrdtError {
     Decode(#[from] DecodeError),
     #[error(transparent)]
     Apply(#[from] ApplyError),
+    #[error(transparent)]
+    Edit(#[from] CrdtEditError),
     #[error("this version has no {0} cells")]
     UnknownKind(CrdtKind),
     #[error("the delta is for another kind of cell")]

@@ -158,6 +158,14 @@ macro_rules! kinds {
                 }
             }
 
+            /// See [`Kind::joined_first`].
+            pub(crate) fn joined_first(kind: CrdtKind, packed: &[u8], count: u64) -> Option<Self> {
+                match kind {
+                    $(CrdtKind::$kind => <$module>::joined_first(packed, count).map(Self::$kind),)*
+                    _ => None,
+                }
+            }
+
             pub(crate) fn decode(kind: CrdtKind, delta: &[u8]) -> Result<Self, CrdtError> {
                 match kind {
                     $(CrdtKind::$kind => Ok(Self::$kind(Delta::decode(delta)?)),)*
@@ -340,6 +348,14 @@ impl Live {
 
     pub(crate) fn filling(&self, key: &Key) -> Vec<Edit> {
         each!(Self, self, K, crdt => K::fill(key, crdt))
+    }
+
+    /// See [`Kind::update`]. There are none if the two show the same.
+    pub(crate) fn updating(&self, key: &Key, to: &Self) -> Result<Vec<Edit>, CrdtError> {
+        if self.value() == to.value() {
+            return Ok(Vec::new());
+        }
+        both!(Self, Self, (self, to), K, (from, to) => Ok(K::update(key, from, to)?))
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -86,6 +86,10 @@ impl Patches {
         }
     }
 
+    pub(crate) fn into_edits(self, key: &Key) -> Vec<Edit> {
+        self.0.into_iter().flatten().flat_map(|patch| patch.into_edits(key)).collect()
+    }
+
     pub(crate) fn give_up(&mut self) {
         self.0 = None;
     }

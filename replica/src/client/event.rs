@@ -71,7 +71,7 @@ pub enum Event {
         /// How each ended.
         answers: Vec<Answer>,
     },
-    /// The hub has taken a room away. Delete its blobs, but for those that
+    /// The hub has taken a room away, or [deleted](super::Room::deleted_at) it. Delete its blobs, but for those that
     /// [it still names](super::Replica::blobs).
     Removed {
         /// The room.

@@ -181,8 +181,11 @@ impl HubLink {
         let Some(room) = local.rooms.open.get_mut(&name) else { return Ok(()) };
         let (progress, was_answered, was_barred) =
             (room.progress(), room.follower.is_answered(), room.follower.is_barred());
+        let deleted_at = room.deleted_at();
         let page = room.receive(frame, local.config, now)?;
-        if !was_barred && room.follower.is_barred() && room.follower.cursor() == REMOVED {
+        let is_removed =
+            !was_barred && room.follower.is_barred() && room.follower.cursor() == REMOVED;
+        if is_removed || room.deleted_at() != deleted_at {
             local.events.push_back(Event::Removed { room: name.clone() });
         }
         local.events.extend(page.map(|page| Event::Log { room: name.clone(), page }));

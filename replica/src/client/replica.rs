@@ -1,5 +1,6 @@
 //! The public face of a replica. Each method passes its input to the part that it concerns.
 
+mod history;
 mod memory;
 mod predictions;
 mod scope;

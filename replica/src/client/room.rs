@@ -2,6 +2,7 @@
 
 // What it holds.
 mod accepted;
+mod activity;
 mod changes;
 pub(crate) mod content;
 mod drafts;
@@ -35,6 +36,7 @@ use syncline_wire::native::{
 use syncline_wire::{Epoch, RoomName};
 use web_time::Instant;
 
+use self::activity::ActivityPages;
 pub(crate) use self::commit::Stored;
 use self::content::Content;
 pub(crate) use self::content::OpenSave;
@@ -105,6 +107,9 @@ pub struct Room {
     pub(crate) content: Content,
     pub(crate) follower: Follower,
     pub(crate) lineage: Lineage,
+    /// The epoch of the last deletion that it has heard of.
+    deleted_at: Epoch,
+    pub(crate) activity: ActivityPages,
     pages: SnapshotPages,
     writers: Writers,
     pub(crate) log_reads: LogReads,
@@ -154,6 +159,7 @@ impl Room {
         let lineage = if is_new { writers.lineage() } else { stored.head.lineage };
         let (pages, shadowed) =
             (std::mem::take(&mut stored.pages), std::mem::take(&mut stored.shadowed));
+        let activity = ActivityPages::from_stored(std::mem::take(&mut stored.activity));
         let (head, are_differences) = (stored.head, stored.filling.is_some());
         let (mut content, mut follower) =
             (Content::from_stored(stored, writer), Follower::new(head, timing, seed));
@@ -171,6 +177,8 @@ impl Room {
             content,
             follower,
             lineage,
+            deleted_at: head.deleted_at,
+            activity,
             writers,
             pages,
             log_reads: LogReads::default(),
@@ -239,6 +247,7 @@ impl Room {
             RoomFrame::Excerpt(excerpt) => applied = self.take_excerpt(&excerpt),
             RoomFrame::Readable(readable) => self.take_readable(readable),
             RoomFrame::SnapshotPage(page) => applied = self.take_page(page, &config.limits),
+            RoomFrame::Deleted(page) => self.take_deletion(&page),
             RoomFrame::Outcomes(outcomes) => {
                 outcomes.into_iter().for_each(|outcome| self.take_outcome(outcome))
             }
@@ -301,8 +310,25 @@ impl Room {
         self.follower.bar(self.pending() > 0);
         self.content.forget_confirmed(|| self.writers.draw());
         self.content.queue.rewind();
+        self.forget_hub();
+    }
+
+    /// Empties the room, takes its queue back, and follows whatever has the name from then on.
+    fn take_deletion(&mut self, page: &SnapshotPage) {
+        if self.follower.deleted(page.request, page.cursor) {
+            (self.lineage, self.deleted_at) = (self.writers.lineage(), page.cursor.epoch);
+            self.progress += 1;
+            self.pages.clear(&mut self.content);
+            self.content.return_queue(&page.marks, page.cursor.epoch);
+            self.content.forget_confirmed(|| self.writers.draw());
+            self.forget_hub();
+        }
+    }
+
+    fn forget_hub(&mut self) {
         self.content.scope.review();
         self.pages.clear(&mut self.content);
+        self.activity.clear();
         self.presence.start_over();
         self.error = None;
     }
@@ -481,6 +507,10 @@ impl Room {
             self.lineage = self.writers.lineage();
             // Queued saves may go unshown until they are rebased. This writer's next would not follow them.
             self.is_writer_retired |= self.pending() > 0;
+        }
+        // An erasure leaves the log behind every reader, and so always brings one.
+        if !self.follower.is_widening || cursor != self.follower.cursor() {
+            self.activity.clear();
         }
         self.content.install(cells, &marks, cursor.epoch);
         self.content.load_queued();

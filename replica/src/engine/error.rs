@@ -37,6 +37,9 @@ pub enum CallError {
     /// The call needs a hub, and there is none.
     #[error("there is no hub; a client's saves stay queued until it is opened with one")]
     NoHub,
+    /// The call needs the hub now, and that is out of reach for this cause. It has asked for nothing that changes anything.
+    #[error("the room's history is on the hub, which is out of reach: {0}")]
+    Offline(String),
     /// The driver has no place for blobs.
     #[error("the store has no place for blobs")]
     NoBlobs,

@@ -6,6 +6,7 @@ mod ask;
 pub(super) mod blobs;
 pub(super) mod collector;
 pub(super) mod discovery;
+pub(super) mod history;
 pub(super) mod opening;
 
 pub use self::admissions::AdmissionList;

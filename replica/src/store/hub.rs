@@ -1,14 +1,18 @@
 //! A hub's storage.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use syncline_wire::native::{Blob, Cursor, Digest, Once, SaveId, Span, Verdict, WriterId};
-use syncline_wire::{Epoch, IdempotencyKey, RoomName};
+use syncline_wire::native::{
+    Blob, Cursor, Delta, Digest, Envelope, Once, RoomFrame, SaveId, Span, Verdict, WriterId,
+};
+use syncline_wire::{Epoch, IdempotencyKey, Protobuf, RoomName};
 
-use super::Loading;
+use super::{HistoryWrites, Loading, StorageError};
 use crate::cell::{CellMap, CellWrite, Held, Visible, attachments};
+use crate::history::Index;
 use crate::{CellValue, Principal};
 
 /// Names one state of a stored room.
@@ -57,6 +61,30 @@ pub struct HubRoom {
     pub(crate) keyed: Vec<KeyedVerdict>,
     /// Every stretch of the log since its start, in order.
     pub(crate) terms: Vec<Term>,
+    /// What it has of its past. If it is loaded whole: the rows of that, and the log before the horizon.
+    pub(crate) index: Arc<Index>,
+    pub(crate) history: Vec<(u64, Bytes)>,
+    pub(crate) older_log: Vec<LogSegment>,
+    pub(crate) head: HubHead,
+}
+
+/// What can be said of a hub's stored room without loading it.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct HubHead {
+    /// How many saves it has accepted.
+    pub epoch: Epoch,
+    /// Whether the last of them has deleted it.
+    pub is_deleted: bool,
+    /// The time of the oldest save in its history. See [`Retention::overdue`](crate::Retention::overdue).
+    pub oldest: Option<u64>,
+}
+
+impl HubHead {
+    /// Whether lists of rooms have it. Others hold only refusals, or what a deletion leaves.
+    pub fn exists(self) -> bool {
+        self.epoch > Epoch::ZERO && !self.is_deleted
+    }
 }
 
 /// What one batch of decisions changed in a room. Store its [`rows`](Self::rows).
@@ -71,7 +99,7 @@ pub struct HubCommit {
     /// Where the kept part of the log now begins.
     #[doc(hidden)]
     pub horizon: Cursor,
-    /// Whether that has moved, so that the segments before it are to be forgotten.
+    /// Whether more of the log's rows are to be forgotten.
     #[doc(hidden)]
     pub trims: bool,
     /// The end of the log after this commit.
@@ -82,8 +110,8 @@ pub struct HubCommit {
     /// Changes to the cells.
     #[doc(hidden)]
     pub cells: Vec<CellWrite>,
-    /// The size of all cells after those, unless a hub of the first release has left that unknown.
-    pub(crate) cell_bytes: Option<usize>,
+    /// The size of all cells after those.
+    pub(crate) cell_bytes: usize,
     /// Marks to set.
     #[doc(hidden)]
     pub marks: Vec<WriterMark>,
@@ -99,6 +127,7 @@ pub struct HubCommit {
     pub keyed: Vec<KeyedVerdict>,
     /// The terms that `log` begins.
     pub(crate) terms: Vec<Term>,
+    pub(crate) history: HistoryWrites,
 }
 
 impl HubCommit {
@@ -106,15 +135,23 @@ impl HubCommit {
     #[doc(hidden)]
     pub fn copy_of(room: RoomName, stored: HubRoom) -> Self {
         let HubRoom { horizon, log, cells, marks, decisions, keyed, terms, .. } = stored;
+        let history = HistoryWrites {
+            index: Some(stored.index).filter(|index| **index != Index::default()),
+            rows: stored.history,
+            oldest: stored.head.oldest,
+            is_deleted: stored.head.is_deleted,
+            ..HistoryWrites::default()
+        };
         Self {
             room,
             base: Edition::default(),
             horizon,
             trims: false,
             cursor: log.last().map_or(horizon, |segment| segment.cursor),
-            log,
+            log: [stored.older_log, log].concat(),
+            history,
             cells: cells.iter().map(|held| CellWrite::Put(held.shared())).collect(),
-            cell_bytes: Some(cells.iter().map(Held::footprint).sum()),
+            cell_bytes: cells.iter().map(Held::footprint).sum(),
             marks,
             decisions,
             forgotten: Vec::new(),
@@ -122,6 +159,25 @@ impl HubCommit {
             keyed,
             terms,
         }
+    }
+
+    /// What its room's head says after it.
+    #[doc(hidden)]
+    pub fn summary(&self) -> HubHead {
+        let HistoryWrites { is_deleted, oldest, .. } = self.history;
+        HubHead { epoch: self.cursor.epoch, is_deleted, oldest }
+    }
+
+    /// Whether the rows of all cells go first. Only a room that was loaded in part has that, so it is not among the [`rows`](Self::rows).
+    #[doc(hidden)]
+    pub fn clears_cells(&self) -> bool {
+        self.history.clears_cells
+    }
+
+    /// Whether the store is first to get rid of any copies that it keeps of the room's deleted rows.
+    #[doc(hidden)]
+    pub fn scrubs(&self) -> bool {
+        self.history.scrubs
     }
 
     /// The state of the room after it.
@@ -143,6 +199,18 @@ pub struct LogSegment {
     pub frame: Bytes,
 }
 
+impl LogSegment {
+    pub(crate) fn delta(&self) -> Result<Delta, StorageError> {
+        match Envelope::from_own_protobuf(self.frame.clone()) {
+            Ok(Envelope::Room { frame: RoomFrame::Delta(delta), .. }) => Ok(delta),
+            _ => Err(StorageError::Damaged(format!(
+                "the log is unreadable before epoch {}",
+                self.cursor.epoch
+            ))),
+        }
+    }
+}
+
 /// How far a writer's saves have been decided.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -153,6 +221,9 @@ pub struct WriterMark {
     pub principal: Principal,
     /// Its highest decided sequence number.
     pub through: u64,
+    /// Whether the room has been deleted since, so that its further saves are of a room that is gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_ended: bool,
 }
 
 /// The answer to saves of one writer that are not in the log, or that have a result.
@@ -217,8 +288,18 @@ impl HubRoom {
         Visible::value_of(&self.cells.get(key)?.content()).ok()
     }
 
-    /// The blobs that its cells name, as their values or inside them.
+    /// The blobs that its cells or its history name, as values or inside them.
     pub fn blobs(&self) -> impl Iterator<Item = Blob> {
-        attachments::named_in(&self.cells).chain(self.named.iter().copied())
+        let is_kept = |it: &&LogSegment| self.index.is_on && it.base_epoch >= self.index.archived;
+        let saves = self
+            .older_log
+            .iter()
+            .chain(&self.log)
+            .filter(is_kept)
+            .flat_map(LogSegment::delta)
+            .flat_map(|it| it.saves);
+        let logged =
+            saves.flat_map(|save| Vec::from_iter(save.blobs().chain(attachments::of_save(&save))));
+        attachments::named_in(&self.cells).chain(self.named.iter().copied()).chain(logged)
     }
 }

@@ -9,9 +9,8 @@ use super::hub::{HubCommit, HubRoom};
 use super::replica::{HeldRoom, ReplicaCommit, ReplicaRoom};
 use super::rows::changes::{DeletedRows, PutRow, RowChanges};
 use super::rows::{Damage, Decode, Encode, Row, start_whole};
-use super::{CellReader, Edition, Found, KeyRange, Loading, Seek};
+use super::{CellReader, Edition, Found, HistoryStore, HubHead, KeyRange, Loading, RowKind, Seek};
 use crate::storage_error::StorageError;
-use crate::store::rows::hub;
 
 /// A hub's or a replica's rooms, in the bytes that a durable store would hold. A clone is a backup.
 #[derive(Clone, Debug, Default)]
@@ -31,9 +30,14 @@ impl MemoryStore {
 
     /// Lists a hub's rooms that have accepted a save.
     pub fn hub_rooms(&self) -> Result<Vec<RoomName>, StorageError> {
-        let found =
-            self.0.iter().map(|(name, room)| Ok(hub::epoch(&room.head)?.map(|_| name.clone())));
-        found.filter_map(Result::transpose).collect()
+        let heads = self.hub_heads()?.into_iter();
+        Ok(heads.filter(|(_, head)| head.exists()).map(|(name, _)| name).collect())
+    }
+
+    /// Lists all of them.
+    #[doc(hidden)]
+    pub fn hub_heads(&self) -> Result<Vec<(RoomName, HubHead)>, StorageError> {
+        self.0.iter().map(|(name, room)| Ok((name.clone(), HubHead::read(&room.head)?))).collect()
     }
 
     /// Reads a replica's room.
@@ -60,16 +64,12 @@ impl MemoryStore {
 
     /// Writes a replica's commit.
     pub fn commit_replica(&mut self, commit: &ReplicaCommit) {
-        let rows = &mut self.0.entry(commit.room.clone()).or_default().rows;
-        for KeyRange { from, until } in commit.swept() {
-            rows.extract_if((Found::KIND, from, 0)..end_of(until), |_, _| true).for_each(drop);
-        }
-        self.commit(&commit.room, commit.rows());
+        self.commit(&commit.room, commit.swept(), commit.rows());
     }
 
     /// Writes a hub's commit.
     pub fn commit_hub(&mut self, commit: &HubCommit) {
-        self.commit(&commit.room, commit.rows());
+        self.commit(&commit.room, commit.swept(), commit.rows());
     }
 
     /// The bytes in all of its rows.
@@ -90,9 +90,17 @@ impl MemoryStore {
         Ok(room)
     }
 
-    fn commit(&mut self, name: &RoomName, RowChanges { head, deleted, put }: RowChanges) {
+    fn commit(
+        &mut self,
+        name: &RoomName,
+        swept: Vec<KeyRange>,
+        RowChanges { head, deleted, put }: RowChanges,
+    ) {
         let room = self.0.entry(name.clone()).or_default();
         room.head = head;
+        for KeyRange { from, until } in swept {
+            room.rows.extract_if((Found::KIND, from, 0)..end_of(until), |_, _| true).for_each(drop);
+        }
         for DeletedRows { kind, key, parts } in deleted {
             let [first, last] = [parts.start(), parts.end()].map(|part| (kind, key.clone(), *part));
             room.rows.extract_if(first..=last, |_, _| true).for_each(drop);
@@ -130,5 +138,24 @@ impl CellReader for MemoryStore {
             }
         };
         seeks.into_iter().map(answer).collect::<Result<_, _>>().map(Some)
+    }
+
+    fn history(&self) -> &dyn HistoryStore {
+        self
+    }
+}
+
+impl HistoryStore for MemoryStore {
+    fn rows(
+        &self,
+        room: &RoomName,
+        kind: RowKind,
+        first: u64,
+        bytes: usize,
+    ) -> Result<Vec<(u64, Bytes)>, StorageError> {
+        let at = |part| (kind as u8, String::new(), part);
+        let rows =
+            self.0.get(room).into_iter().flat_map(|room| room.rows.range(at(first)..=at(u64::MAX)));
+        RowKind::enough(rows.map(|((.., part), body)| Ok((*part, body.clone()))), bytes)
     }
 }

@@ -4,18 +4,19 @@ use bytes::Bytes;
 use syncline_wire::{Key, RoomName};
 
 use super::rows::{Damage, Row, cells, kind};
-use super::{Edition, StorageError};
+use super::{Edition, HistoryStore, StorageError};
 use crate::cell::{CellMap, KeyRange};
 
 /// What to read of a hub's room besides its log and its marks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Loading {
-    /// All cells, to stay in memory.
+    /// All cells, to stay in memory, and all of the history.
     #[default]
     Whole,
-    /// All cells if they have no more than this many bytes, and else none. A [`CellReader`] reads them as they are needed.
+    /// All cells if they have no more than this many bytes, and else none. A [`CellReader`] reads them as they are needed,
+    /// and the history too.
     Paged(usize),
-    /// Only which blobs the cells name. Each is checked, and none is kept.
+    /// Only which blobs the cells and the history name. Each is checked, and none is kept.
     Blobs,
 }
 
@@ -54,6 +55,11 @@ pub trait CellReader: Sync {
         known: Edition,
         seeks: Vec<Seek>,
     ) -> Result<Option<Vec<Found>>, StorageError>;
+
+    /// The same store, for a hub's work on the past.
+    fn history(&self) -> &dyn HistoryStore {
+        &NoReader
+    }
 }
 
 /// For rooms that were loaded whole.

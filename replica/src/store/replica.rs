@@ -43,6 +43,8 @@ pub struct ReplicaRoom {
     /// In a mesh, the cells whose keys show another kind.
     pub(crate) shadowed: Vec<Cell>,
     pub(crate) extent: Extent,
+    /// The pages of activity that it keeps, by number.
+    pub(crate) activity: Vec<(u64, Bytes)>,
     /// Set if its cells are to be read as they are needed.
     pub(crate) stored: Option<StoredCells>,
     /// Set if `pages` have only what differs from the cells. Its rows outside these prefixes are then that snapshot's.
@@ -107,6 +109,9 @@ pub struct RoomHead {
     /// The kinds of which it has every cell.
     #[serde(default)]
     pub kinds: KindSet,
+    /// See [`Room::deleted_at`](crate::Room::deleted_at).
+    #[serde(default)]
+    pub deleted_at: Epoch,
 }
 
 /// What can be said of a stored room without opening it.
@@ -182,6 +187,9 @@ pub struct ReplicaCommit {
     pub(crate) sweep: Option<Prefixes>,
     /// What to note of the pages from now on.
     pub(crate) filling: Option<Option<Prefixes>>,
+    /// Pages of activity to keep, and to forget.
+    pub(crate) activity: Vec<(u64, Bytes)>,
+    pub(crate) dropped_activity: Vec<u64>,
     /// Its new extent.
     pub(crate) extent: Option<Extent>,
     /// What the replica knows of its hub from now on.
@@ -206,6 +214,8 @@ impl ReplicaCommit {
             shadowed: Vec::new(),
             hub: HubInfo::default(),
             extent: None,
+            activity: Vec::new(),
+            dropped_activity: Vec::new(),
             sweep: None,
             filling: None,
             requeued: None,

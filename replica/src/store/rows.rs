@@ -37,6 +37,9 @@ pub(super) mod kind {
     pub const RENAMES: u8 = 14;
     pub const EXTENT: u8 = 15;
     pub const FILLING: u8 = 16;
+    pub const HISTORY_INDEX: u8 = 17;
+    pub const HISTORY: u8 = 18;
+    pub const ACTIVITY: u8 = 19;
 }
 
 /// The greatest part, which databases with signed integers can hold.
@@ -85,6 +88,11 @@ pub(super) trait Decode: Default {
     /// The lowest kind of row that it takes.
     fn first_kind(&self) -> u8 {
         0
+    }
+
+    /// Set if it needs no rows of history, nor those of the log before this part.
+    fn first_of_log(&self) -> Option<u64> {
+        None
     }
 }
 

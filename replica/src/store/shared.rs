@@ -70,6 +70,8 @@ pub struct Findings {
     pub editions: Vec<(RoomName, Edition)>,
     /// At least the rooms that have accepted their first save since the last answer that listed any.
     pub new_rooms: Vec<RoomName>,
+    /// Likewise those that have been deleted.
+    pub deleted_rooms: Vec<RoomName>,
     /// Whether those are all the rooms, since the store is in another [life](Edition::life) and may have lost some.
     pub starts_over: bool,
 }
@@ -77,7 +79,7 @@ pub struct Findings {
 impl Findings {
     /// Findings with no new rooms.
     pub fn new(editions: Vec<(RoomName, Edition)>) -> Self {
-        Self { editions, new_rooms: Vec::new(), starts_over: false }
+        Self { editions, new_rooms: Vec::new(), deleted_rooms: Vec::new(), starts_over: false }
     }
 }
 

@@ -15,6 +15,7 @@ use syncline_replica::{
 use syncline_wire::native::{CrdtKind, Json, LogPage, Prefixes, Presence};
 use syncline_wire::{Epoch, Key, RoomName};
 
+use super::history::History;
 use super::save::{Save, SaveBuilder};
 use super::streams::{Change, Watch};
 use super::undo::UndoManager;
@@ -258,6 +259,11 @@ impl Room {
     /// the next page, pass the last entry's epoch. While the hub is unreachable, it keeps waiting.
     pub async fn log(&self, after: Epoch) -> Result<LogPage, Error> {
         Ok(self.inner.log(after).await?)
+    }
+
+    /// Its past: who changed what, any state that it has had, and the ways to go back or to forget.
+    pub fn history(&self) -> History {
+        History(self.inner.clone())
     }
 
     /// Waits until every save made here so far has its outcome, and every save that the hub has

@@ -55,6 +55,14 @@ impl<'a> SaveBuilder<'a> {
         })
     }
 
+    /// Gives the save a message of up to about 1,000 bytes, which the room's [history](crate::Room::history) shows.
+    pub fn message(self, message: impl Into<String>) -> Self {
+        self.with(|terms| {
+            terms.message = Some(message.into());
+            Ok(())
+        })
+    }
+
     /// Has the save handed back as superseded if, when the hub gets to it, the lease has been released or another has taken it.
     pub fn under(self, lease: &Lease) -> Self {
         self.with(|terms| {

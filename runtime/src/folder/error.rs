@@ -31,6 +31,9 @@ pub enum FolderError {
         /// The answer of the system, or of SQLite.
         cause: io::Error,
     },
+    /// Its room has been deleted since they were last synced. Its files are left as they are.
+    #[error("the room has been deleted, so nothing was synced; to make a new room of the files, remove {}", .0.display())]
+    RoomDeleted(PathBuf),
     /// Its index cannot be understood.
     #[error(
         "{} is damaged ({cause}); remove it, and the folder joins the room anew without deleting or overwriting a file",

@@ -74,6 +74,9 @@ pub(super) struct Head {
     /// The room's history that they are about, and how much of it the replica had stored.
     pub(super) lineage: Option<Lineage>,
     pub(super) epoch: Epoch,
+    /// The room's last deletion before they were made.
+    #[serde(default)]
+    pub(super) deleted_at: Epoch,
 }
 
 /// Changes show at once, and last from the next [`commit`](Self::commit).
@@ -86,7 +89,7 @@ pub(super) struct Index {
     texts: BTreeMap<(Key, Blob), Option<String>>,
     text_bytes: usize,
     database: Connection,
-    path: PathBuf,
+    pub(super) path: PathBuf,
 }
 
 impl Entry {

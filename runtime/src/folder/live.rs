@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use syncline_replica::{EditError, Ticket, Transaction};
-use syncline_wire::Key;
 use syncline_wire::native::Blob;
+use syncline_wire::{Epoch, Key};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::AbortHandle;
@@ -49,6 +49,8 @@ pub(super) struct LiveCells {
     finished: Finished,
     pub(super) is_online: bool,
     last_save: Option<Ticket>,
+    /// The room's last deletion when the folder was opened.
+    deleted_at: Epoch,
 }
 
 impl Transfers {
@@ -116,6 +118,7 @@ impl LiveCells {
         transfers: Arc<Transfers>,
     ) -> Self {
         Self {
+            deleted_at: room.inner.inspect(|_, room| room.deleted_at()),
             room,
             root,
             runtime,
@@ -167,6 +170,12 @@ impl Cells for LiveCells {
     ) -> Result<Ticket, Error> {
         let save =
             expires_in.into_iter().fold(self.room.save(), |save, time| save.expires_in(time));
+        // A pass may have begun before the room was deleted. Nothing arrives during a transaction.
+        let edit =
+            |tx: &mut Transaction<'_>| match self.room.inner.inspect(|_, room| room.deleted_at()) {
+                epoch if epoch == self.deleted_at => edit(tx),
+                _ => Err(EditError::Abandoned("the room has been deleted".into())),
+            };
         Ok(*self.last_save.insert(save.edit(edit)?.ticket()))
     }
 

@@ -47,6 +47,7 @@ impl<D: Disk, C: Cells> Syncer<D, C> {
 
     pub(super) fn pass(&mut self, mut scope: Scope) -> Result<(), FolderError> {
         scope.is_everything |= mem::replace(&mut self.is_behind, true);
+        self.check_deletion()?;
         self.pusher.abandon();
         self.puller.abandon();
         self.sides.finder = Finder::default();
@@ -155,6 +156,20 @@ impl<D: Disk, C: Cells> Syncer<D, C> {
         }
         sides.index.head.identity = Some(identity);
         Ok(true)
+    }
+
+    /// The files must not bring back a room that they were synced with before it was deleted.
+    fn check_deletion(&mut self) -> Result<(), FolderError> {
+        let (deleted_at, index) =
+            (self.sides.cells.read(|room| room.deleted_at()), &mut self.sides.index);
+        match index.head.lineage {
+            None => index.head.deleted_at = deleted_at,
+            Some(_) if deleted_at > index.head.deleted_at => {
+                return Err(FolderError::RoomDeleted(index.path.clone()));
+            }
+            Some(_) => {}
+        }
+        Ok(())
     }
 
     /// Cells that are missing from another history have not been deleted. Returns whether it is one.

@@ -18,7 +18,7 @@ use super::origin::Site;
 use super::shared::{Shared, Web};
 use super::{Hub, Webhook, blobs, check_rules, disk, supervise};
 use crate::store::{Choice, HubStore, Sqlite};
-use crate::{Authenticator, Error};
+use crate::{Authenticator, Error, Retention};
 
 /// The choices for a [`Hub`].
 #[must_use]
@@ -32,6 +32,7 @@ pub struct HubBuilder {
     limits: Limits,
     timing: Timing,
     rules: Rules,
+    retention: Option<Retention>,
     webhooks: Vec<Webhook>,
     files: Option<PathBuf>,
 }
@@ -48,6 +49,7 @@ impl HubBuilder {
             limits: Limits::default(),
             timing: Timing::default(),
             rules: Rules::new(),
+            retention: None,
             webhooks: Vec::new(),
             files: None,
         }
@@ -112,6 +114,12 @@ impl HubBuilder {
     /// that blocks holds up only its room.
     pub fn rules(mut self, rules: Rules) -> Self {
         self.rules = rules;
+        self
+    }
+
+    /// Keeps each room's history for this long, in place of 30 days. Only the built-in stores keep any.
+    pub fn history(mut self, retention: Retention) -> Self {
+        self.retention = Some(retention);
         self
     }
 
@@ -185,9 +193,19 @@ impl HubBuilder {
             let cause = "this store can only read rooms whole, so `cache_bytes` would not hold";
             return Err(Error::Setting(cause.into()));
         }
+        let retention = match (store.paged(), self.retention) {
+            (Some(_), retention) => retention.unwrap_or_default(),
+            (None, None | Some(Retention::None)) => Retention::None,
+            (None, Some(_)) => {
+                return Err(Error::Setting(
+                    "this store can only read rooms whole, so it keeps no history".into(),
+                ));
+            }
+        };
         let mut authority =
             Authority::new(self.limits.clone(), self.timing.clone(), Instant::now())
-                .with_rules(self.rules.clone());
+                .with_rules(self.rules.clone())
+                .with_history(retention);
         let mut membership = None;
         if let Some(store) = store.shared() {
             let number = store.join().await?;
@@ -209,6 +227,14 @@ impl HubBuilder {
                 supervise(&shared, blobs::keep_collecting(Arc::clone(&shared), Arc::clone(&store))),
                 supervise(&shared, disk::run(Arc::clone(&shared), Arc::clone(&store), cluster)),
                 supervise(&shared, Arc::clone(&hold).follow()),
+                supervise(
+                    &shared,
+                    super::history::keep_tending(
+                        Arc::clone(&shared),
+                        Arc::clone(&store),
+                        retention,
+                    ),
+                ),
             ],
             hold,
             store,

@@ -84,7 +84,8 @@ impl Cluster {
             findings.starts_over = listed.is_some_and(|(then, _)| then != life);
             let mark = listed.filter(|_| !findings.starts_over).map_or(0, |(_, mark)| mark);
             let (found, mark) = self.store.rooms_since(mark).await?;
-            (findings.new_rooms, *self.listed.lock()) = (found, Some((life, mark)));
+            (findings.new_rooms, findings.deleted_rooms) = (found.new, found.deleted);
+            *self.listed.lock() = Some((life, mark));
         }
         Ok(findings)
     }

@@ -25,9 +25,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use deadpool::managed::Pool;
 use futures_util::future::BoxFuture;
-use syncline_replica::store::{Attendee, Edition, Found, Loading, Meeting, Seek};
+use syncline_replica::store::{Attendee, Edition, Found, HubHead, Loading, Meeting, RowKind, Seek};
 use syncline_wire::{Epoch, RoomName};
 use tokio::sync::Semaphore;
 
@@ -36,7 +37,7 @@ use self::dialer::Dialer;
 use self::fence::{Fact, Fences};
 use self::transaction::{Kind, Transaction};
 use super::paged::PagedStore;
-use super::shared::{EachNews, IfLocked, Known, LockedRooms, Notice, SharedStore};
+use super::shared::{EachNews, IfLocked, Known, Listed, LockedRooms, Notice, SharedStore};
 use super::{BlobStore, HubCommit, HubRoom, HubStore, StorageError};
 
 /// The connections that loads and blobs leave free: three for writing, and one each for news, surveys and presence.
@@ -116,7 +117,7 @@ impl HubStore for Postgres {
     }
 
     async fn rooms(&self) -> Result<Vec<RoomName>, StorageError> {
-        Ok(self.rooms_since(0).await?.0)
+        Ok(self.rooms_since(0).await?.0.new)
     }
 
     async fn epochs(&self) -> Result<Vec<(RoomName, Epoch)>, StorageError> {
@@ -170,6 +171,20 @@ impl PagedStore for Postgres {
     ) -> Result<Option<Vec<Found>>, StorageError> {
         cells::seek(self.begin(Kind::Snapshot).await?, (&room, known), &seeks).await
     }
+
+    async fn rows(
+        &self,
+        room: RoomName,
+        kind: RowKind,
+        first: u64,
+        bytes: usize,
+    ) -> Result<Vec<(u64, Bytes)>, StorageError> {
+        self.history_rows(&room, kind, first, bytes).await
+    }
+
+    async fn heads(&self) -> Result<Vec<(RoomName, HubHead)>, StorageError> {
+        self.read_heads().await
+    }
 }
 
 #[async_trait]
@@ -197,7 +212,7 @@ impl SharedStore for Postgres {
         self.editions(rooms).await
     }
 
-    async fn rooms_since(&self, mark: i64) -> Result<(Vec<RoomName>, i64), StorageError> {
+    async fn rooms_since(&self, mark: i64) -> Result<(Listed, i64), StorageError> {
         self.rooms_since(mark).await
     }
 

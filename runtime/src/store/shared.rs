@@ -15,6 +15,13 @@ pub type Known<'a> = Vec<(&'a RoomName, Edition)>;
 /// Each room's news. Ask again for those that get `None`.
 pub type EachNews = Vec<Option<News>>;
 
+/// Rooms that have accepted their first save, or their first since a deletion; and rooms that have been deleted.
+#[derive(Debug, Default)]
+pub struct Listed {
+    pub(crate) new: Vec<RoomName>,
+    pub(crate) deleted: Vec<RoomName>,
+}
+
 /// A store for several hubs at once.
 #[async_trait]
 pub trait SharedStore: Send + Sync + 'static {
@@ -34,8 +41,8 @@ pub trait SharedStore: Send + Sync + 'static {
     /// Where rooms stand.
     async fn editions(&self, rooms: &[RoomName]) -> Result<Vec<Edition>, StorageError>;
 
-    /// The rooms that have come to exist since a mark, and maybe a few more; and the next mark. All come after 0.
-    async fn rooms_since(&self, mark: i64) -> Result<(Vec<RoomName>, i64), StorageError>;
+    /// The rooms that have come or gone since a mark, and maybe a few more; and the next mark. All come after 0.
+    async fn rooms_since(&self, mark: i64) -> Result<(Listed, i64), StorageError>;
 
     /// Shows who is present at a hub, and returns who is at the others.
     async fn meet(

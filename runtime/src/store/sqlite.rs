@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use parking_lot::Mutex;
 use syncline_replica::store::sqlite::{SqliteReader, SqliteReads};
-use syncline_replica::store::{CellReader, Edition, Found, Loading, Seek};
+use syncline_replica::store::{CellReader, Edition, Found, HubHead, Loading, RowKind, Seek};
 use syncline_wire::{Epoch, RoomName};
 use tokio::sync::Semaphore;
 
@@ -199,5 +200,19 @@ impl PagedStore for Sqlite<SqliteHubStore> {
         seeks: Vec<Seek>,
     ) -> Result<Option<Vec<Found>>, StorageError> {
         self.read(move |store| store.seek(&room, &seeks)).await.map(Some)
+    }
+
+    async fn rows(
+        &self,
+        room: RoomName,
+        kind: RowKind,
+        first: u64,
+        bytes: usize,
+    ) -> Result<Vec<(u64, Bytes)>, StorageError> {
+        self.read(move |store| store.rows(&room, kind, first, bytes)).await
+    }
+
+    async fn heads(&self) -> Result<Vec<(RoomName, HubHead)>, StorageError> {
+        self.read(|store| store.heads()).await
     }
 }

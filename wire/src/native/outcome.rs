@@ -132,6 +132,10 @@ pub enum ReasonCode {
     Superseded,
     /// Another holds the lease.
     Held,
+    /// Its room has been deleted.
+    Deleted,
+    /// It needs a part of a room's past that the hub does not have.
+    NotKept,
     /// A cause that this version does not know.
     #[serde(other)]
     Other,
@@ -180,6 +184,8 @@ impl ReasonCode {
                 | Unsupported
                 | Superseded
                 | Held
+                | Deleted
+                | NotKept
         )
     }
 
@@ -194,6 +200,7 @@ impl ReasonCode {
             | Self::Contested
             | Self::Superseded
             | Self::Held
+            | Self::Deleted
             | Self::Lost => Refusal::Conflicted,
             Self::Expired => Refusal::Expired,
             Self::Kept => Refusal::Kept,

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Blob, Follower, Invitation, Lease, Reason, Rights, Token};
+use super::{Blob, Finding, Follower, Inquiry, Invitation, Lease, Reason, Rights, Token};
 use crate::{AdmissionId, Epoch, IdempotencyKey, RoomName, byte_string, feature};
 
 /// A request that gets one [`Reply`].
@@ -72,6 +72,13 @@ pub enum Question {
         /// The operation's.
         request_id: IdempotencyKey,
     },
+    /// Reads a room's history, which gets a [`Reply::Found`], or changes it, which gets a [`Reply::Done`].
+    History {
+        /// The room.
+        room: RoomName,
+        /// What about it.
+        inquiry: Box<Inquiry>,
+    },
 }
 
 impl Question {
@@ -92,6 +99,7 @@ impl Question {
                     | Release { .. },
                 ..
             } => Some(feature::SHARING),
+            Self::History { .. } => Some(feature::HISTORY),
             _ => None,
         }
     }
@@ -284,6 +292,8 @@ pub enum Reply {
     Leased(Lease),
     /// The hub has recorded no operation with that id.
     Unknown,
+    /// Something of a room's history.
+    Found(Box<Finding>),
 }
 
 /// A request for access, and what became of it.

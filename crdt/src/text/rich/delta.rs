@@ -5,13 +5,13 @@ use crate::encoding::{Reader, Writer};
 use crate::id::Id;
 use crate::rebase::{Aliases, Cause, Rebase, Site, Withdrawn};
 use crate::text::delta::{Op, read_ops, write_ops};
-use crate::text::packing::read_joined;
+use crate::text::packing::{read_first, read_joined};
 use crate::text::{Text, TextDelta, since};
 use crate::{DecodeError, Delta, PeerId};
 
 /// Insertions, deletions and marks of a [`RichText`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RichTextDelta(pub(super) TextDelta);
+pub struct RichTextDelta(pub(in crate::text) TextDelta);
 
 impl RichTextDelta {
     /// See [`TextDelta::is_recordable`].
@@ -28,6 +28,12 @@ impl RichTextDelta {
     #[doc(hidden)]
     pub fn joined(packed: &[u8]) -> Result<Self, DecodeError> {
         read_joined::<true>(&mut Reader::new(packed)).map(|ops| Self(TextDelta { ops }))
+    }
+
+    /// See [`TextDelta::joined_first`].
+    #[doc(hidden)]
+    pub fn joined_first(packed: &[u8], count: u64) -> Result<Self, DecodeError> {
+        read_first::<true>(packed, count).map(|ops| Self(TextDelta { ops }))
     }
 }
 

@@ -54,7 +54,7 @@ const OWN: char = '.';
 /// ```
 #[derive(Clone)]
 pub struct RichText {
-    text: Text,
+    pub(super) text: Text,
     /// How many of the history's marks the other fields know of.
     indexed: usize,
     attributes: HashMap<Id, Winners>,

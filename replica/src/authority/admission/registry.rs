@@ -136,6 +136,10 @@ impl Registry {
         self.fences.get(&access.principal).is_some_and(|fence| issued_at <= *fence)
     }
 
+    pub(crate) fn is_owner(&self, caller: &Caller, rights: &Rights) -> bool {
+        is_owner(caller, rights, |key| read(self.get(key)?))
+    }
+
     /// Whether a caller may read any of a room.
     pub(crate) fn may_read(&self, caller: &Caller, room: &RoomName) -> bool {
         !self.readable(caller, room).is_empty()
@@ -190,7 +194,7 @@ impl Registry {
             (admission.revision, admission.state) =
                 (held.revision, state_at(&admission, timing, now));
             let is_visible = admission.principal == caller.principal().as_str()
-                || is_owner(caller, &admission.rights, |key| read(self.get(key)?));
+                || self.is_owner(caller, &admission.rights);
             is_visible.then_some(admission)
         });
         Reply::Admissions { admissions, next, closed: self.get(CLOSED).map(|held| held.revision) }

@@ -37,6 +37,8 @@ pub(crate) struct Feed {
     pub(crate) log_wanted: Option<Epoch>,
     /// Set once it has asked for presence.
     pub(crate) awareness: Option<Box<Awareness>>,
+    /// The room's epoch when it was first placed.
+    pub(crate) followed_from: Option<Epoch>,
     pub(crate) has_turn: bool,
     /// Whether its link was refused the room before.
     pub(crate) was_hidden: bool,
@@ -103,6 +105,7 @@ impl Feed {
             kinds,
             takes_windows,
             sent: None,
+            followed_from: None,
             cut: cut.clone(),
             is_mistaken: interest.as_ref().is_some_and(|it| it.readable != *readable),
             held: interest
@@ -122,6 +125,7 @@ impl Feed {
             own: Vec::new(),
             log_wanted: None,
             awareness: None,
+            followed_from: None,
             has_turn: false,
             was_hidden: false,
         }
@@ -130,8 +134,16 @@ impl Feed {
     /// Goes back to waiting, for a snapshot or for the rest of one.
     pub(crate) fn start_over(&mut self, sent: Option<Had>) {
         let (unanswered, cut) = (self.unanswered.clone(), self.cut.clone());
-        let (kinds, takes_windows) = (self.kinds, self.takes_windows);
-        let start = Start { unanswered, kinds, cut, takes_windows, sent, ..Start::default() };
+        let Self { kinds, takes_windows, followed_from, .. } = *self;
+        let start = Start {
+            unanswered,
+            kinds,
+            cut,
+            takes_windows,
+            sent,
+            followed_from,
+            ..Start::default()
+        };
         self.place = Place::Starting(Box::new(start));
         self.clear = Some(Epoch::ZERO);
     }

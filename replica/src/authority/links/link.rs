@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use syncline_wire::native::{
-    Blob, Envelope, KindSet, Obstacle, Prefixes, RoomFrame, TokenFault, Unavailable,
+    Blob, Envelope, KindSet, Obstacle, Prefixes, Reason, ReasonCode, Reply, RoomFrame, TokenFault,
+    Unavailable,
 };
 use syncline_wire::{Codec, Epoch, PeerId, RoomName, Session, feature};
 use web_time::Instant;
@@ -428,6 +429,19 @@ impl Link {
         match session.encode(envelope) {
             Ok(bytes) => self.push_reply(bytes, session.codec()),
             Err(error) => _ = self.closing.get_or_insert(error.into()),
+        }
+    }
+
+    /// Sends a reply, or a refusal if that does not fit a frame.
+    pub(crate) fn send_reply(&mut self, nonce: u64, reply: Reply) {
+        let envelope = Envelope::Reply { nonce, reply: Box::new(reply) };
+        match self.session.as_ref().map(|session| (session.encode(&envelope), session.codec())) {
+            Some((Ok(bytes), codec)) => self.push_reply(bytes, codec),
+            Some((Err(error), _)) => {
+                let reply = Reply::Refused(Reason::new(ReasonCode::TooLarge, error.to_string()));
+                self.send(&Envelope::Reply { nonce, reply: Box::new(reply) })
+            }
+            None => self.send(&envelope),
         }
     }
 

@@ -17,7 +17,7 @@ use crate::limits::micros_since_1970;
 use crate::link::digest;
 use crate::store::NoReader;
 use crate::store::{HubCommit, HubRoom, StorageError};
-use crate::{Limits, Principal, Rules, Timing};
+use crate::{Limits, Principal, Retention, Rules, Timing};
 
 impl Room {
     /// The request's id is the idempotency key.
@@ -65,6 +65,7 @@ impl Room {
             limits: &limits,
             source: &CellSource::new(&NoReader, &ADMISSIONS_ROOM, self.edition, &limits),
             timing: &Timing::default(),
+            retention: Retention::None,
             rules: &Rules::new(),
             rate: &RateLimit::new(1, Duration::ZERO),
             blobs: &KnownBlobs::default(),

@@ -6,7 +6,7 @@ use syncline_wire::native::{
     Change, Condition, Deferral, KindSet, Obstacle, Op, Outcome, Reason, ReasonCode, Reply, Save,
     SaveId, Submit, Target, Verdict,
 };
-use syncline_wire::{Key, RoomName};
+use syncline_wire::{Epoch, Key, RoomName};
 use web_time::{Instant, SystemTime};
 
 use super::Room;
@@ -22,7 +22,7 @@ use crate::authority::rules::{Context, Maker, Rules};
 use crate::cell::{CellSource, attachments};
 use crate::limits::{micros, micros_since_1970, save_size};
 use crate::store::{KeyedVerdict, StorageError};
-use crate::{Edit, Limits, Timing};
+use crate::{Edit, Limits, Retention, Timing};
 
 pub(crate) const FORBIDDEN: &str = "there is no such room that its author may write";
 
@@ -33,6 +33,7 @@ pub(crate) struct Batch<'a> {
     pub(crate) source: &'a CellSource<'a>,
     pub(crate) rules: &'a Rules,
     pub(crate) timing: &'a Timing,
+    pub(crate) retention: Retention,
     pub(crate) blobs: &'a KnownBlobs,
     pub(crate) leases: &'a Reliance,
     /// Each principal's allowance of saves.
@@ -61,6 +62,8 @@ pub(crate) struct Submission {
     pub(crate) follows_moves: bool,
     /// Whether it came in runs, so that the log alone tells which saves are accepted.
     pub(crate) is_packed: bool,
+    /// The room's epoch when its link began to follow it, if it does.
+    pub(crate) followed_from: Option<Epoch>,
     pub(crate) received: Instant,
     pub(crate) submit: Submit,
 }
@@ -117,12 +120,25 @@ impl Room {
     /// Decides saves in memory. The answer may be sent only after the next commit.
     pub(crate) fn decide(
         &mut self,
-        Submission { caller, offerer, kinds, follows_moves, is_packed, received, submit }: Submission,
+        Submission {
+            caller,
+            offerer,
+            kinds,
+            follows_moves,
+            is_packed,
+            followed_from,
+            received,
+            submit,
+        }: Submission,
         permission: Permission,
         batch: &Batch<'_>,
     ) -> Result<Answer, StorageError> {
         // A frame before this one was lost or deferred. Its author will send both again.
         if submit.after.is_some_and(|after| matches!(self.marks.fate(after), Fate::Undecided)) {
+            return Ok(Answer::default());
+        }
+        // Its author has yet to hear that the room has been deleted, and will then take the saves back.
+        if !submit.settle && followed_from < self.index().deleted.map(|cursor| cursor.epoch) {
             return Ok(Answer::default());
         }
         let waited = micros(batch.now.saturating_duration_since(received));
@@ -329,6 +345,9 @@ impl Room {
         batch: &Batch<'_>,
     ) -> Result<Verdict, Objection> {
         let save = submitted.as_ref().expect("the save is still to be judged");
+        if self.index().deleted.is_some() && self.marks.is_ended(save.id.writer) {
+            return Err(returned(ReasonCode::Deleted, "its room has been deleted"));
+        }
         reach.check(save, author.edits)?;
         self.judge.readable = reach.read.clone();
         let followed = match author.follows_moves {

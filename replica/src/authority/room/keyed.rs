@@ -1,6 +1,6 @@
 //! The first answer to each idempotency key, which every later save with that key gets again.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 
 use syncline_wire::IdempotencyKey;
@@ -16,7 +16,7 @@ pub(crate) struct Keyed {
     /// When each was given.
     ages: BTreeSet<(u64, Scoped)>,
     bytes: usize,
-    unstored: Vec<KeyedVerdict>,
+    unstored: BTreeMap<Scoped, KeyedVerdict>,
     forgotten: BTreeSet<Scoped>,
 }
 
@@ -66,12 +66,7 @@ impl Keyed {
     }
 
     pub(crate) fn record(&mut self, answer: KeyedVerdict) {
-        if self.answers.contains_key(&(answer.principal.clone(), answer.once.key.clone())) {
-            self.unstored.retain(|old| {
-                (&old.principal, &old.once.key) != (&answer.principal, &answer.once.key)
-            });
-        }
-        self.unstored.push(answer.clone());
+        self.unstored.insert((answer.principal.clone(), answer.once.key.clone()), answer.clone());
         self.index(answer);
     }
 
@@ -89,6 +84,27 @@ impl Keyed {
         }
     }
 
+    /// Keeps each answer, without its result or its reason's words.
+    pub(crate) fn forget_details(&mut self) {
+        for ((principal, key), (body, full, decided_at)) in Vec::from_iter(self.answers.clone()) {
+            let mut verdict = full.clone();
+            match &mut verdict {
+                Verdict::Accepted { result, .. } | Verdict::Satisfied { result, .. } => {
+                    *result = None
+                }
+                Verdict::Returned(reason) => reason.detail.clear(),
+            }
+            if verdict != full {
+                self.record(KeyedVerdict {
+                    principal,
+                    once: Once { key, body, replay_only: false },
+                    verdict,
+                    decided_at,
+                });
+            }
+        }
+    }
+
     pub(crate) fn forget_before(&mut self, time: u64) {
         while self.ages.first().is_some_and(|(decided_at, _)| *decided_at < time)
             && let Some((_, scoped)) = self.ages.pop_first()
@@ -100,6 +116,6 @@ impl Keyed {
 
     pub(crate) fn take_unstored(&mut self, commit: &mut HubCommit) {
         commit.forgotten_keys.extend(mem::take(&mut self.forgotten));
-        commit.keyed = mem::take(&mut self.unstored);
+        commit.keyed = mem::take(&mut self.unstored).into_values().collect();
     }
 }

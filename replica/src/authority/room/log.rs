@@ -7,8 +7,8 @@ use std::sync::Arc;
 use syncline_wire::native::{Cursor, Delta, Digest, Envelope, RoomFrame, Save, SaveId};
 use syncline_wire::{Epoch, Protobuf, RoomName};
 
-use super::history::History;
 use super::segment::{Segment, Segments};
+use super::terms::Terms;
 use crate::Limits;
 use crate::cell::run::{self, SHORTEST_RUN};
 use crate::limits::save_size;
@@ -19,7 +19,7 @@ use crate::store::{LogSegment, StorageError, Term};
 pub(crate) struct Log {
     room: RoomName,
     horizon: Cursor,
-    history: History,
+    terms: Terms,
     segments: Segments,
     bytes: usize,
     /// The segments through this epoch are on disk.
@@ -56,7 +56,7 @@ impl Log {
         let mut log = Self {
             room,
             horizon,
-            history: History::from_stored(terms),
+            terms: Terms::from_stored(terms),
             segments: Segments::default(),
             bytes: 0,
             stored: horizon.epoch,
@@ -90,7 +90,7 @@ impl Log {
         stored: Vec<LogSegment>,
         terms: Vec<Term>,
     ) -> Result<(), StorageError> {
-        terms.into_iter().for_each(|term| self.history.follow(term));
+        terms.into_iter().for_each(|term| self.terms.follow(term));
         self.trim(|log| log.horizon.epoch < horizon.epoch);
         self.extend(stored)
     }
@@ -109,7 +109,7 @@ impl Log {
     }
 
     pub(crate) fn term_count(&self) -> usize {
-        self.history.len()
+        self.terms.len()
     }
 
     pub(crate) fn mark_stored(&mut self) {
@@ -120,7 +120,7 @@ impl Log {
         let ends_at_it = |segment: &Arc<Segment>| segment.stored.cursor == cursor;
         if cursor == self.horizon || self.segments.ending_at(cursor.epoch).is_some_and(ends_at_it) {
             Position::InLog
-        } else if cursor.epoch < self.horizon.epoch && self.history.include(cursor) {
+        } else if cursor.epoch < self.horizon.epoch && self.terms.include(cursor) {
             Position::BeforeHorizon
         } else {
             Position::InAnotherHistory
@@ -129,7 +129,7 @@ impl Log {
 
     /// Whether a position is in its history, however long ago that was compacted.
     pub(crate) fn has_had(&self, crate::Position { epoch, tag }: crate::Position) -> bool {
-        epoch <= self.head().epoch && tag.is_none_or(|tag| self.history.tag_at(epoch) == Some(tag))
+        epoch <= self.head().epoch && tag.is_none_or(|tag| self.terms.tag_at(epoch) == Some(tag))
     }
 
     pub(crate) fn segments(&self) -> &Segments {
@@ -156,7 +156,7 @@ impl Log {
         }
     }
 
-    fn seal(&mut self, accepted_at: u64) {
+    pub(crate) fn seal(&mut self, accepted_at: u64) {
         if self.open.is_empty() {
             return;
         }
@@ -170,7 +170,7 @@ impl Log {
         }
         let epoch = Epoch::new(base.epoch.get() + saves.len() as u64);
         let cursor =
-            Cursor { epoch, digest: self.history.tag(base.epoch, digest(history.finalize())) };
+            Cursor { epoch, digest: self.terms.tag(base.epoch, digest(history.finalize())) };
         let has_runs = saves.chunk_by(run::continues).any(|run| run.len() >= SHORTEST_RUN);
         let frame = RoomFrame::Delta(Delta { base_epoch: base.epoch, cursor, accepted_at, saves });
         let frame = Envelope::Room { room: self.room.clone(), frame }.to_protobuf().into();
@@ -195,7 +195,13 @@ impl Log {
             self.trim(|log| log.bytes > limits.log_bytes / 4 * 3);
         }
         let segments = self.segments.after(self.stored).map(|segment| segment.stored.clone());
-        (segments.collect(), self.history.take_unstored())
+        (segments.collect(), self.terms.take_unstored())
+    }
+
+    /// Moves the horizon to the head. All that it has must have been taken.
+    pub(crate) fn clear(&mut self) {
+        self.mark_stored();
+        self.trim(|_| true);
     }
 
     fn trim(&mut self, is_too_long: impl Fn(&Self) -> bool) {

@@ -85,6 +85,18 @@ impl Marks {
         self.writers.get(&writer).map(|mark| &mark.principal)
     }
 
+    /// Whether the room has been deleted since it first heard of a writer.
+    pub(crate) fn is_ended(&self, writer: WriterId) -> bool {
+        self.writers.get(&writer).is_some_and(|mark| mark.is_ended)
+    }
+
+    pub(crate) fn end_all(&mut self) {
+        for (writer, mark) in self.writers.iter_mut().filter(|(_, mark)| !mark.is_ended) {
+            mark.is_ended = true;
+            self.unstored_writers.insert(*writer);
+        }
+    }
+
     pub(crate) fn authors(&self) -> &Authors {
         &self.authors
     }
@@ -105,7 +117,7 @@ impl Marks {
         let after = |writer: &WriterId| Some(writer_of(blake3::hash(&writer.get().to_le_bytes())));
         let is_usable = |writer: &WriterId| {
             self.writers.get(writer).is_none_or(|mark| {
-                mark.principal == *principal && mark.through < u64::from(u32::MAX)
+                mark.principal == *principal && !mark.is_ended && mark.through < u64::from(u32::MAX)
             })
         };
         self.next(std::iter::successors(Some(first), after).find(is_usable).unwrap_or(first))
@@ -152,7 +164,7 @@ impl Marks {
     fn set_mark(&mut self, SaveId { writer, sequence }: SaveId, principal: &Principal) -> u64 {
         let fresh = || {
             self.authors.insert(writer, principal.clone());
-            WriterMark { writer, principal: principal.clone(), through: 0 }
+            WriterMark { writer, principal: principal.clone(), through: 0, is_ended: false }
         };
         self.unstored_writers.insert(writer);
         mem::replace(&mut self.writers.entry(writer).or_insert_with(fresh).through, sequence)

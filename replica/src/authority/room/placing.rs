@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use syncline_wire::native::{Bookmark, Cursor, KindSet, Prefixes, SaveId};
+use syncline_wire::native::{Bookmark, Cursor, KindSet, Mark, Prefixes, SaveId, SnapshotPage};
 use syncline_wire::{Epoch, Key};
 
 use super::log::Position;
@@ -41,6 +41,8 @@ pub(crate) struct Start {
     pub(crate) takes_windows: bool,
     /// What it has of a snapshot whose window has run out.
     pub(crate) sent: Option<Had>,
+    /// The room's epoch when it was first placed, if it has been.
+    pub(crate) followed_from: Option<Epoch>,
 }
 
 impl Wish {
@@ -61,6 +63,8 @@ pub(crate) enum Placement {
     },
     /// It has history that this room lacks.
     Forked,
+    /// What it has is of a room that has been deleted.
+    Deleted(Box<SnapshotPage>),
     /// The snapshot that it was being sent is of such a history, so it has to ask again.
     Astray,
     /// It is to be told what it may read.
@@ -102,6 +106,17 @@ impl Room {
         mut start: Start,
         source: &CellSource<'_>,
     ) -> Result<Placement, StorageError> {
+        if let Some(cursor) =
+            self.index().deleted.filter(|deleted| self.is_late(&start, deleted.epoch))
+        {
+            let page = SnapshotPage {
+                cursor,
+                last: true,
+                marks: self.marks_for(&start),
+                ..SnapshotPage::default()
+            };
+            return Ok(Placement::Deleted(Box::new(page)));
+        }
         let cursor = start.sent.as_ref().map_or(start.cursor, |sent| sent.cursor);
         let (head, position) = (self.log.head(), self.log.locate(cursor));
         let is_new = cursor == Cursor::default() && head.epoch > Epoch::ZERO;
@@ -130,13 +145,15 @@ impl Room {
         Ok(Placement::Snapshot { snapshot, is_refill })
     }
 
-    /// It leaves out what a reader has had, if the log can tell what has changed of that.
-    fn snapshot(
-        &mut self,
-        start: &Start,
-        had: Option<Had>,
-        source: &CellSource<'_>,
-    ) -> Result<Snapshot, StorageError> {
+    /// Whether a subscriber has known the room before an epoch, and not since.
+    fn is_late(&self, start: &Start, epoch: Epoch) -> bool {
+        let has_known = start.cursor != Cursor::default()
+            || start.bookmark.as_ref().is_some_and(|it| it.cursor.epoch < epoch)
+            || start.unanswered.iter().any(|first| self.marks.is_ended(first.writer));
+        start.followed_from.map_or(has_known && start.cursor.epoch < epoch, |first| first < epoch)
+    }
+
+    fn marks_for(&self, start: &Start) -> Vec<Mark> {
         let mark = |first: &SaveId| {
             let (mut mark, authors) = (self.marks.mark_from(*first), self.marks.authors());
             if start.cut.as_ref().is_some_and(|cut| !cut.sees_results(first.writer, authors)) {
@@ -144,11 +161,21 @@ impl Room {
             }
             mark
         };
+        start.unanswered.iter().map(mark).collect()
+    }
+
+    /// It leaves out what a reader has had, if the log can tell what has changed of that.
+    fn snapshot(
+        &mut self,
+        start: &Start,
+        had: Option<Had>,
+        source: &CellSource<'_>,
+    ) -> Result<Snapshot, StorageError> {
         let keys = start.cut.as_ref().map_or(Prefixes::ALL, |cut| cut.keys.clone());
         let outdated = had.as_ref().and_then(|had| {
             self.changed_since(had.cursor, |key| keys.covers(key.as_str()) && had.includes(key))
         });
-        let marks = start.unanswered.iter().map(mark).collect();
+        let marks = self.marks_for(start);
         let mut snapshot =
             Snapshot::new(self.log.head(), (start.kinds, keys), marks, had.zip(outdated));
         let (confirmed, mut ranges) = (&mut self.judge.confirmed, Vec::new());

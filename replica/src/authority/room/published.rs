@@ -18,6 +18,9 @@ pub(crate) struct Published {
     horizon: Epoch,
     head: Cursor,
     authors: Authors,
+    /// Counts the room's erasures and deletions, and says whether its last save was one of the latter.
+    pub(crate) era: u64,
+    pub(crate) is_deleted: bool,
 }
 
 /// What a page of the log is made from.
@@ -43,6 +46,7 @@ impl Published {
         self.horizon = room.log.horizon().epoch;
         while self.segments.0.pop_front_if(|old| old.epoch() <= self.horizon).is_some() {}
         (self.head, self.authors) = (room.log.head(), room.marks.authors().clone());
+        (self.era, self.is_deleted) = (room.index().era, room.index().deleted == Some(self.head));
     }
 
     /// The next stretch for a reader of part of the room who has been `sent` it through an epoch, and the epochs of its saves. Nothing

@@ -40,6 +40,7 @@ impl Reach {
     fn check_condition(&self, condition: &Condition) -> Result<(), Objection> {
         match condition {
             Condition::Revision { key, .. } if key.as_str().starts_with(Lease::PREFIX) => Ok(()),
+            message if message.is_message() => Ok(()),
             other => check(&self.read, other.key(), "read"),
         }
     }

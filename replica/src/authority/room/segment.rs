@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bytes::Bytes;
 use syncline_wire::native::{Delta, Envelope, KindSet, Op, RoomFrame, Save, SaveId};
-use syncline_wire::{Codec, Epoch, Protobuf, RoomName, Session};
+use syncline_wire::{Codec, Epoch, RoomName, Session};
 
 use super::cut::Indexed;
 use crate::LinkError;
@@ -102,13 +102,7 @@ impl Segment {
     }
 
     pub(super) fn delta(&self) -> Result<Delta, StorageError> {
-        match Envelope::from_own_protobuf(self.stored.frame.clone()) {
-            Ok(Envelope::Room { frame: RoomFrame::Delta(delta), .. }) => Ok(delta),
-            _ => Err(StorageError::Damaged(format!(
-                "the log is unreadable before epoch {}",
-                self.epoch()
-            ))),
-        }
+        self.stored.delta()
     }
 }
 

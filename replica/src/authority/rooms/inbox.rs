@@ -10,12 +10,14 @@ use syncline_wire::native::{
 };
 use syncline_wire::{IdempotencyKey, RoomName};
 
+use super::errands::Asked;
 use crate::authority::access::{Caller, LinkId};
 use crate::authority::admission::{AdmissionRequest, Permission, Registry, Reliance, is_reserved};
 use crate::authority::blob_task::BlobTask;
 use crate::authority::links::{Link, Links};
 use crate::authority::rate_limit::{MOMENT, later};
 use crate::authority::room::{Answer, Proposal, Stop, Submission};
+use crate::history::Amendment;
 use crate::limits::{OVERHEAD_BYTES, verdict_size};
 use crate::store::{Edition, StorageError};
 use crate::{Limits, Principal};
@@ -52,6 +54,9 @@ pub(crate) enum Request {
     Cursor(Cursor),
     /// Whether one of these cells names the blob that a task is to read.
     Blob(Box<BlobTask>, Prefixes),
+    Inquiry(Box<Asked>),
+    /// What a chore has made.
+    Amendment(Box<Amendment>),
 }
 
 /// A link, and how much of its backlog one request takes up.
@@ -94,12 +99,19 @@ impl Inbox {
                 (1, Some(SaveId { writer: WriterId::from_random(0), sequence: 0 }), None)
             }
             Request::Admission(_, nonce) | Request::LookUp(.., nonce) => (0, None, Some(*nonce)),
-            Request::Cursor(_) => (0, None, None),
+            Request::Cursor(_) | Request::Amendment(_) => (0, None, None),
+            Request::Inquiry(asked) => (0, None, Some(asked.nonce)),
             Request::Blob(task, _) => (0, None, Some(task.nonce)),
         };
         let bytes = frame_bytes + OVERHEAD_BYTES * (1 + count);
         link.waiting_bytes += bytes;
         self.waiting.push_back((Sender { link: id, bytes, nonce, first }, request));
+    }
+
+    /// No link waits for this.
+    pub(crate) fn push_amendment(&mut self, amendment: Amendment) {
+        let sender = Sender { link: LinkId::NONE, bytes: 0, nonce: None, first: None };
+        self.waiting.push_back((sender, Request::Amendment(Box::new(amendment))));
     }
 
     /// Puts all that waits in the next batch.
@@ -138,6 +150,9 @@ impl Inbox {
             let writer = match &request {
                 Request::Saves(saves) => Some(&saves.caller),
                 Request::Proposal(proposal) => Some(&proposal.0),
+                Request::Inquiry(asked) => {
+                    asked.petition.inquiry.request_id().map(|_| &asked.petition.caller)
+                }
                 _ => None,
             };
             let permission = match (writer, &request) {

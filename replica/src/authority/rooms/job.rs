@@ -6,9 +6,11 @@ use std::sync::Arc;
 use syncline_wire::RoomName;
 use web_time::{Instant, SystemTime};
 
+use super::errands::{Done, Errand};
 use super::inbox::Request;
+use crate::Retention;
 use crate::authority::access::LinkId;
-use crate::authority::admission::{Leases, Permission, Reliance};
+use crate::authority::admission::{Leases, Permission, Reliance, is_reserved};
 use crate::authority::known_blobs::KnownBlobs;
 use crate::authority::rate_limit::RateLimit;
 use crate::authority::room::{Answer, Batch, Placement, Published, Room, Standing, Wish};
@@ -28,7 +30,7 @@ pub enum HubWork {
     Run(Job),
 }
 
-/// Loads, decides, thins out or frees one room.
+/// Loads, decides, thins out or frees one room, or works on its past.
 #[derive(Debug)]
 #[must_use]
 pub struct Job {
@@ -44,6 +46,7 @@ pub(super) enum Task {
     /// Keep only this much of its cells.
     Unload(Box<Room>, usize),
     Free(Box<Room>),
+    Errand(Box<Errand>),
 }
 
 /// One batch: the feeds to start, and then the requests to decide.
@@ -52,6 +55,8 @@ pub(super) struct Decisions {
     pub(super) starts: Vec<(LinkId, Wish)>,
     pub(super) requests: Vec<(Request, Permission)>,
     pub(super) bytes: usize,
+    /// Whether it may begin a chore.
+    pub(super) may_tend: bool,
     pub(super) conditions: Conditions,
 }
 
@@ -84,6 +89,7 @@ pub(super) enum Made {
     /// Another hub wrote the room before the batch had loaded its cells.
     Outdated(Box<Room>),
     Unloaded(Box<Room>),
+    Errand(Box<Done>),
     Nothing,
 }
 
@@ -93,6 +99,9 @@ pub(super) struct Decided {
     pub(super) answers: Vec<Answer>,
     pub(super) leases: Reliance,
     pub(super) commit: Option<HubCommit>,
+    pub(super) errands: Vec<Errand>,
+    /// Whether the history has changed, or was to, so that there may be another chore.
+    pub(super) has_amended: bool,
 }
 
 impl Job {
@@ -101,9 +110,9 @@ impl Job {
         Self { name, task: Task::Load(Box::new(stored)) }
     }
 
-    /// The room that waits for it. None does for a job that frees one.
+    /// The room that waits for it. None does for a job that frees one, or works on its past.
     pub fn room(&self) -> Option<&RoomName> {
-        Some(&self.name).filter(|_| !matches!(self.task, Task::Free(_)))
+        Some(&self.name).filter(|_| !matches!(self.task, Task::Free(_) | Task::Errand(_)))
     }
 
     /// Whether it runs none of the app's code, reads no cells, and takes about as long as handing it to another thread would.
@@ -125,10 +134,14 @@ impl Job {
                 let reads_log = room.log_bytes() > QUICK_BYTES
                     && (batch.starts.iter().any(|(_, start)| start.reads_log())
                         || batch.requests.iter().any(searches));
-                let is_little = is_small(room) && batch.bytes <= QUICK_BYTES;
+                let is_deed = |(request, _): &(Request, _)| matches!(request, Request::Inquiry(it) if it.petition.inquiry.request_id().is_some());
+                let is_little = is_small(room)
+                    && batch.bytes <= QUICK_BYTES
+                    && !batch.requests.iter().any(is_deed);
                 is_little && room.is_whole() && !runs_hooks && !reads_log
             }
             Task::Unload(room, _) | Task::Free(room) => is_small(room),
+            Task::Errand(_) => false,
         }
     }
 
@@ -160,7 +173,26 @@ impl JobResult {
 
     /// Why the room cannot be served, if the job has failed.
     pub fn failure(&self) -> Option<(&RoomName, &StorageError)> {
-        Some((&self.name, self.made.as_ref().err()?))
+        match &self.made {
+            Ok(Made::Errand(done)) => Some((&self.name, done.failure()?)),
+            made => Some((&self.name, made.as_ref().err()?)),
+        }
+    }
+
+    /// When the room that it has loaded was last erased or deleted.
+    pub(crate) fn erased_at(&self) -> Option<u64> {
+        let Ok(Made::Loaded(room, _)) = &self.made else { return None };
+        Some(room.index().erased_at).filter(|time| *time > 0)
+    }
+
+    /// What it has made of the room's past, if that was its work.
+    pub(crate) fn take_errand(&mut self) -> Option<Done> {
+        let made = self.made.as_mut().ok().filter(|made| matches!(made, Made::Errand(_)))?;
+        if let Made::Errand(done) = std::mem::replace(made, Made::Nothing) {
+            Some(*done)
+        } else {
+            None
+        }
     }
 }
 
@@ -191,6 +223,7 @@ impl Task {
                 Made::Unloaded(room)
             }
             Self::Free(_) => Made::Nothing,
+            Self::Errand(errand) => Made::Errand(Box::new(errand.run(reader.history()))),
         })
     }
 }
@@ -204,7 +237,8 @@ impl Decisions {
     ) -> Result<Decided, StorageError> {
         let Conditions { settings, rate, blobs, leases, hold, now, wall } = &self.conditions;
         let reliance = Reliance::on(leases.clone());
-        let Settings { limits, timing, rules } = &**settings;
+        let Settings { limits, timing, rules, retention } = &**settings;
+        let retention = if is_reserved(name) { Retention::None } else { *retention };
         let (hold, now, wall) = (hold.as_deref(), *now, *wall);
         let batch = Batch {
             room: name,
@@ -212,6 +246,7 @@ impl Decisions {
             source,
             rules,
             timing,
+            retention,
             blobs,
             leases: &reliance,
             rate,
@@ -221,24 +256,57 @@ impl Decisions {
         };
         let place = |(id, wish)| Ok((id, room.place(wish, source)?));
         let placements = self.starts.into_iter().map(place).collect::<Result<_, StorageError>>()?;
-        let allowed = self.requests.iter().filter_map(|asked| match asked {
+        room.keep_history(retention)?;
+        let mut has_amended =
+            self.requests.iter().any(|(it, _)| matches!(it, Request::Amendment(_)));
+        let chore =
+            (self.may_tend && !has_amended && hold.is_none()).then(|| room.next_chore(&batch));
+        let mut errands = Vec::from_iter(
+            chore.transpose()?.flatten().map(|it| Errand::Chore(room.view(&batch), it)),
+        );
+        // Views are of what is on disk, so they come first. What erases leaves nothing to decide on, so it comes last.
+        let mut answers = Vec::from_iter(self.requests.iter().map(|_| Answer::default()));
+        let (mut requests, mut erasing) = (Vec::new(), Vec::new());
+        for (place, request) in self.requests.into_iter().enumerate() {
+            match request {
+                (Request::Inquiry(asked), _) if room.needs_past(&asked.petition) => errands
+                    .push(Errand::Answer(room.view_for(&asked.petition.inquiry, &batch)?, asked)),
+                (Request::Inquiry(ref asked), _) if asked.petition.erases() => {
+                    erasing.push((place, request))
+                }
+                _ => requests.push((place, request)),
+            }
+        }
+        let allowed = requests.iter().filter_map(|(_, asked)| match asked {
             (Request::Saves(it), Permission::Write(reach)) if !it.submit.settle => {
                 Some(it.submit.saves.iter().filter(|save| reach.check(save, None).is_ok()))
             }
             _ => None,
         });
-        let saves = allowed.flatten();
-        room.prepare(saves, source)?;
-        let decide = |(request, permission)| match request {
-            Request::Saves(saves) => room.decide(saves, permission, &batch),
-            Request::Admission(request, _) => room.decide_admission(*request, permission, &batch),
-            Request::LookUp(principal, request_id, _) => Ok(room.look_up(&principal, &request_id)),
-            Request::Proposal(proposal) => room.decide_proposal(*proposal, permission, &batch),
-            Request::Cursor(cursor) => Ok(room.check_cursor(cursor)),
-            Request::Blob(task, keys) => room.clear_blob((task, keys), source),
-        };
-        let answers = self.requests.into_iter().map(decide).collect::<Result<_, _>>()?;
+        room.prepare(allowed.flatten(), source)?;
+        for (place, (request, permission)) in requests.into_iter().chain(erasing) {
+            answers[place] = match request {
+                Request::Saves(saves) => room.decide(saves, permission, &batch)?,
+                Request::Admission(request, _) => {
+                    room.decide_admission(*request, permission, &batch)?
+                }
+                Request::LookUp(principal, request_id, _) => room.look_up(&principal, &request_id),
+                Request::Proposal(proposal) => {
+                    room.decide_proposal(*proposal, permission, &batch)?
+                }
+                Request::Cursor(cursor) => room.check_cursor(cursor),
+                Request::Blob(task, keys) => room.clear_blob((task, keys), source)?,
+                Request::Inquiry(asked) => {
+                    room.decide_petition(asked.petition, permission, &batch)?
+                }
+                Request::Amendment(amendment) => {
+                    room.amend(*amendment);
+                    Answer::default()
+                }
+            };
+        }
         let commit = room.take_commit(&batch)?;
-        Ok(Decided { placements, answers, leases: reliance, commit })
+        has_amended |= room.is_spent;
+        Ok(Decided { placements, answers, leases: reliance, commit, errands, has_amended })
     }
 }

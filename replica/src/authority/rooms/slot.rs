@@ -8,6 +8,7 @@ use syncline_wire::native::Obstacle;
 use syncline_wire::{Epoch, RoomName};
 use web_time::Instant;
 
+use super::errands::Errand;
 use super::inbox::Inbox;
 use super::job::{Conditions, Decided, Decisions, HubWork, Job, Made, Task};
 use super::memory::Memory;
@@ -37,6 +38,21 @@ pub(crate) struct Slot {
     pub(super) memory: Memory,
     /// A room that is of no more use. Freeing a big one takes a while.
     pub(super) discarded: Option<Box<Room>>,
+    pub(crate) tending: Tending,
+    /// The work on its past that its last batch has led to.
+    pub(super) errands: Vec<Errand>,
+}
+
+/// How the upkeep of a room's history stands. Each batch looks for a chore, unless one is under way.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Tending {
+    #[default]
+    Idle,
+    /// There is to be a batch for that alone.
+    Due,
+    Busy,
+    /// The last one has, and the next waits for a while.
+    Failed,
 }
 
 /// How the room compares with a store that other hubs write too.
@@ -83,8 +99,10 @@ impl Slot {
     }
 
     pub(super) fn is_due(&self) -> bool {
-        let has_requests =
-            !self.inbox.is_empty() || self.subscribers.has_starting() || self.is_postponed();
+        let has_requests = !self.inbox.is_empty()
+            || self.subscribers.has_starting()
+            || self.is_postponed()
+            || self.tending == Tending::Due;
         let must_unload = self.memory.is_cut && self.room.is_some();
         (has_requests || self.is_wanted || self.cache.is_stale || must_unload) && !self.is_busy
     }
@@ -105,13 +123,30 @@ impl Slot {
         }
     }
 
+    /// Has it look for a chore.
+    pub(crate) fn tend(&mut self) {
+        if self.tending != Tending::Busy {
+            self.tending = Tending::Due;
+        }
+    }
+
+    pub(crate) fn is_tending(&self) -> bool {
+        self.is_busy
+            || !self.inbox.is_empty()
+            || matches!(self.tending, Tending::Due | Tending::Busy)
+    }
+
     pub(crate) fn want_loaded(&mut self) {
         self.is_wanted = self.room.is_none() && !self.is_busy;
     }
 
     /// How long the room has been seen unused.
     pub(super) fn idle_time(&mut self, now: Instant) -> Option<Duration> {
+        if self.tending == Tending::Failed {
+            self.tending = Tending::Idle;
+        }
         let is_idle = !self.is_busy
+            && self.tending == Tending::Idle
             && !self.is_postponed()
             && self.inbox.is_empty()
             && self.subscribers.is_empty();
@@ -154,7 +189,8 @@ impl Slot {
                 self.subscribers.close_batch();
                 self.inbox.close_batch();
                 // The store has to hold still while cells are loaded from it.
-                let loads = !room.is_whole() && self.subscribers.has_starting();
+                let loads = !room.is_whole()
+                    && (self.subscribers.has_starting() || self.tending == Tending::Due);
                 (self.cache.edition, loads || self.inbox.has_batch())
             }
         };
@@ -189,9 +225,13 @@ impl Slot {
         let (room, epoch) = (self.room.as_ref()?, self.published.as_ref()?.epoch());
         let starts = self.subscribers.take_batch(name, (epoch, room.cells()), links);
         let (requests, bytes) = self.inbox.take_batch(name, registry);
-        self.is_busy = !(starts.is_empty() && requests.is_empty());
+        self.is_busy = !(starts.is_empty() && requests.is_empty()) || self.tending == Tending::Due;
         let room = self.room.take_if(|_| self.is_busy)?;
-        let batch = Decisions { starts, requests, bytes, conditions: conditions.clone() };
+        if self.tending == Tending::Due {
+            self.tending = Tending::Idle;
+        }
+        let (may_tend, conditions) = (self.tending == Tending::Idle, conditions.clone());
+        let batch = Decisions { starts, requests, bytes, may_tend, conditions };
         Some(Job { name: name.clone(), task: Task::Decide(room, Box::new(batch)) })
     }
 
@@ -203,12 +243,14 @@ impl Slot {
         checks: Checks<'_>,
     ) -> Progress {
         match made {
-            Ok(Made::Nothing) => return Progress::None,
+            Ok(Made::Nothing | Made::Errand(_)) => return Progress::None,
             Err(error) => self.fail(name, &error, links),
             Ok(Made::Loaded(room, published)) => {
                 // It has readers already if it has dropped a batch.
                 let before = self.published.as_ref().map_or(Epoch::ZERO, |old| old.epoch());
-                match room.edition.life == self.cache.edition.life {
+                let is_same_era =
+                    self.published.as_ref().is_none_or(|old| old.era == published.era);
+                match room.edition.life == self.cache.edition.life && is_same_era {
                     true => {
                         self.subscribers.notify(name, (before, &published, room.cells()), links)
                     }
@@ -217,11 +259,7 @@ impl Slot {
                 self.published = Some(published);
                 self.take_back(room);
             }
-            Ok(Made::Followed(room, Standing::Lost)) => {
-                (self.discarded, self.published) = (Some(room), None);
-                (self.is_busy, self.cache.surveyed) = (false, Epoch::ZERO);
-                self.subscribers.dismiss(name, links);
-            }
+            Ok(Made::Followed(room, Standing::Lost)) => self.discard(room, name, links),
             Ok(Made::Followed(room, standing)) => {
                 self.take_back(room);
                 self.publish(name, links);
@@ -251,6 +289,13 @@ impl Slot {
         Progress::Read { is_current: false }
     }
 
+    /// Has the room loaded again, and its readers ask again.
+    fn discard(&mut self, room: Box<Room>, name: &RoomName, links: &mut Links) {
+        (self.discarded, self.published) = (Some(room), None);
+        (self.is_busy, self.cache.surveyed) = (false, Epoch::ZERO);
+        self.subscribers.dismiss(name, links);
+    }
+
     fn take_back(&mut self, room: Box<Room>) {
         self.memory.set(room.cached_bytes());
         (self.cache.edition, self.room, self.is_busy) = (room.edition, Some(room), false);
@@ -259,13 +304,19 @@ impl Slot {
     fn decided(
         &mut self,
         name: &RoomName,
-        Decided { placements, answers, leases, commit }: Decided,
+        Decided { placements, answers, leases, commit, errands, has_amended }: Decided,
         links: &mut Links,
         checks: Checks<'_>,
     ) -> Progress {
         let epoch = self.published.as_ref().map_or(Epoch::ZERO, |published| published.epoch());
         placements.into_iter().for_each(|it| self.subscribers.place(it, (name, epoch), links));
         self.inbox.withhold(answers, leases);
+        if errands.iter().any(|errand| matches!(errand, Errand::Chore(..))) {
+            self.tending = Tending::Busy;
+        } else if has_amended {
+            self.tend();
+        }
+        self.errands = errands;
         match commit {
             Some(commit) => self.commit(commit, links, checks),
             None => {
@@ -277,7 +328,7 @@ impl Slot {
 
     /// No save outlives a revocation or a hold by taking long to decide.
     fn commit(&mut self, commit: HubCommit, links: &mut Links, checks: Checks<'_>) -> Progress {
-        if !commit.log.is_empty()
+        if (!commit.log.is_empty() || commit.history.erases)
             && self.inbox.is_outdated(&commit.room, checks.registry, checks.is_holding)
         {
             return self.drop_batch(&commit.room, links, checks.limits);
@@ -338,7 +389,10 @@ impl Slot {
             return self.fail(name, &error, links);
         }
         self.answer(name, links, limits);
-        self.publish(name, links);
+        match self.room.take_if(|room| room.is_spent) {
+            Some(room) => self.discard(room, name, links),
+            None => self.publish(name, links),
+        }
     }
 
     fn answer(&mut self, name: &RoomName, links: &mut Links, limits: &Limits) {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use syncline_wire::native::{Obstacle, Readable, RoomFrame};
-use syncline_wire::{Epoch, RoomName};
+use syncline_wire::native::{Obstacle, Readable, RoomFrame, SnapshotPage};
+use syncline_wire::{Epoch, RoomName, feature};
 
 use super::audience::Audience;
 use super::presence::RoomPresence;
@@ -119,6 +119,7 @@ impl Subscribers {
             (Placement::Astray, ..) => return self.turn_away(id, name, links),
             (other, ..) => other,
         };
+        let knows_deletions = link.has(feature::HISTORY);
         let Some(feed) = link.feed(name) else { return };
         let request = feed.request;
         let is_resumed;
@@ -126,8 +127,16 @@ impl Subscribers {
             Placement::Log(after) => (Place::Log(after), true),
             Placement::Snapshot { snapshot, is_refill } => (Place::Snapshot(snapshot), is_refill),
             Placement::Image(_) | Placement::Cells(_) | Placement::Astray => return,
-            Placement::Forked | Placement::Mistaken { .. } => {
+            // An older replica drops a room that is not found, and has its queue settled. It is never told of the room again.
+            Placement::Deleted(_) if !knows_deletions => {
+                link.refuse(name, Obstacle::NotFound, "the room has been deleted".into());
+                return self.remove(id, name, links);
+            }
+            Placement::Forked | Placement::Mistaken { .. } | Placement::Deleted(_) => {
                 let frame = match placement {
+                    Placement::Deleted(page) => {
+                        RoomFrame::Deleted(SnapshotPage { request, ..*page })
+                    }
                     Placement::Mistaken { is_vouched } => RoomFrame::Readable(Readable::new(
                         request,
                         feed.readable().clone(),
@@ -140,6 +149,7 @@ impl Subscribers {
                 return self.remove(id, name, links);
             }
         };
+        feed.followed_from.get_or_insert(epoch);
         if is_resumed {
             link.reply(name, RoomFrame::Resumed { request, epoch });
         }

@@ -43,7 +43,9 @@ impl Maker<'_> {
         let conditions = staging.conditions(&overlay, is_written);
         let mut edited = overlay.take_edited();
         let is_secret = |it: &Condition| {
-            !it.key().as_str().starts_with(Lease::PREFIX) && !readable.covers(it.key().as_str())
+            !it.key().as_str().starts_with(Lease::PREFIX)
+                && !it.is_message()
+                && !readable.covers(it.key().as_str())
         };
         let has_seen_secrets = overlay.cells.has_seen_secrets() || conditions.iter().any(is_secret);
         overlay.cells.finish()?;
@@ -69,9 +71,11 @@ impl Maker<'_> {
         let check = |change: &Change| judge.check_made(change, edited.remove(&change.key), limits);
         let checked = changes.iter().map(check).collect::<Result<_, _>>()?;
         let mut mutated = Save { changes, ..save.clone() };
-        mutated
-            .conditions
-            .extend(conditions.into_iter().filter(|it| matches!(it, Condition::Move { .. })));
+        mutated.conditions.extend(
+            conditions
+                .into_iter()
+                .filter(|it| it.is_message() || matches!(it, Condition::Move { .. })),
+        );
         mutated.call.iter_mut().for_each(|call| call.result = Some(result.clone()));
         Ok((mutated, checked))
     }

@@ -16,6 +16,9 @@ pub enum EditError {
     /// A key or a name breaks the rules.
     #[error("bad key: {0}")]
     Key(#[from] NameError),
+    /// A save's message is empty or too long.
+    #[error("bad message: {0}")]
+    Message(NameError),
     /// The value has no JSON form.
     #[error("bad value: {0}")]
     Value(#[from] JsonError),

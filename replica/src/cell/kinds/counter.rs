@@ -52,6 +52,10 @@ impl Kind for CounterKind {
             .collect()
     }
 
+    fn update(key: &Key, from: &Counter, to: &Counter) -> Result<Vec<Edit>, CrdtEditError> {
+        Ok(Patch::Add(to.value().wrapping_sub(from.value())).into_edits(key))
+    }
+
     fn revert(
         crdt: &mut Self::Crdt,
         step: &StepOf<Self>,

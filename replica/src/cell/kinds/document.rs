@@ -105,6 +105,30 @@ impl Kind for DocumentKind {
         edits
     }
 
+    /// A node that is not of its former kind afterwards is made anew, as in [`fill`](Self::fill).
+    fn update(key: &Key, from: &Document, to: &Document) -> Result<Vec<Edit>, CrdtEditError> {
+        let (mut made, mut edits) = (from.clone(), Vec::new());
+        let mut make = |made: &mut Document, path: &str, edit: DocumentEdit| {
+            made.edit(path, &edit)?;
+            edits.push(Edit::Document { key: key.clone(), path: path.to_owned(), edit });
+            Ok::<_, CrdtEditError>(())
+        };
+        make(&mut made, "", DocumentEdit::Update(to.value()))?;
+        let mut open = to.children("").unwrap_or_default();
+        while let Some(path) = open.pop().and_then(|node| to.path(node)) {
+            open.extend(to.children(&path).unwrap_or_default());
+            if let Some(kind) = to.kind(&path).filter(|kind| made.kind(&path) != Some(*kind)) {
+                make(&mut made, &path, DocumentEdit::Remove)?;
+                make(
+                    &mut made,
+                    &path,
+                    DocumentEdit::Create(kind, to.get(&path).unwrap_or_default()),
+                )?;
+            }
+        }
+        Ok(edits)
+    }
+
     fn revert(
         crdt: &mut Document,
         step: &StepOf<Self>,

@@ -62,6 +62,10 @@ impl Kind for RegisterKind {
         Patch::Assign(held(crdt)).into_edits(key)
     }
 
+    fn update(key: &Key, _: &Self::Crdt, to: &Self::Crdt) -> Result<Vec<Edit>, CrdtEditError> {
+        Ok(Self::fill(key, to))
+    }
+
     fn revert(
         crdt: &mut Self::Crdt,
         step: &StepOf<Self>,

@@ -67,6 +67,12 @@ impl Kind for RichTextKind {
         }]
     }
 
+    fn update(key: &Key, from: &RichText, to: &RichText) -> Result<Vec<Edit>, CrdtEditError> {
+        let mut patches = Patches::new(true);
+        noting(&mut from.clone(), &mut patches, |text| text.update(&to.content()))?;
+        Ok(patches.into_edits(key))
+    }
+
     fn revert(
         crdt: &mut RichText,
         step: &StepOf<Self>,
@@ -102,6 +108,10 @@ impl Kind for RichTextKind {
 
     fn joined(packed: &[u8]) -> Option<RichTextDelta> {
         RichTextDelta::joined(packed).ok()
+    }
+
+    fn joined_first(packed: &[u8], count: u64) -> Option<RichTextDelta> {
+        RichTextDelta::joined_first(packed, count).ok()
     }
 
     fn read(verb: &str, key: Key, fields: &mut Fields) -> Result<Edit, String> {

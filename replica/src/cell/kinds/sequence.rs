@@ -1,5 +1,7 @@
 //! Sequence cells.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 use syncline_crdt::revert::Revert;
 use syncline_crdt::{ApplyError, Crdt, ItemId, Sequence, SequencePatch};
@@ -81,7 +83,29 @@ impl Kind for SequenceKind {
             pos,
             edit: SequenceEdit::Insert(item.0.clone()),
         };
+        if crdt.is_empty() {
+            let remove = Edit::Sequence { key: key.clone(), pos: 0, edit: SequenceEdit::Remove };
+            return vec![insert((0, &Item(Json::null()))), remove];
+        }
         crdt.iter().enumerate().map(insert).collect()
+    }
+
+    fn update(key: &Key, from: &Self::Crdt, to: &Self::Crdt) -> Result<Vec<Edit>, CrdtEditError> {
+        let mut numbers = HashMap::new();
+        let [old, new] = [from, to].map(|items| {
+            let number = |item: &Item| {
+                let next = numbers.len() as u64;
+                *numbers.entry(item.0.clone()).or_insert(next)
+            };
+            Vec::from_iter(items.iter().map(number))
+        });
+        let (items, mut edits) = (Vec::from_iter(to.iter()), Vec::new());
+        for (gone, come) in syncline_crdt::differences(&old, &new) {
+            let at = |pos, edit| Edit::Sequence { key: key.clone(), pos, edit };
+            edits.extend(gone.map(|_| at(come.start, SequenceEdit::Remove)));
+            edits.extend(come.map(|pos| at(pos, SequenceEdit::Insert(items[pos].0.clone()))));
+        }
+        Ok(edits)
     }
 
     fn revert(

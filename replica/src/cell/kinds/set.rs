@@ -68,10 +68,20 @@ impl Kind for SetKind {
     }
 
     fn fill(key: &Key, crdt: &Self::Crdt) -> Vec<Edit> {
-        Member::shown(crdt)
-            .into_iter()
-            .map(|value| Edit::SetAdd { key: key.clone(), value })
-            .collect()
+        let add = |value| Edit::SetAdd { key: key.clone(), value };
+        match Member::shown(crdt) {
+            none if none.is_empty() => {
+                vec![Edit::SetRemove { key: key.clone(), value: Json::null() }]
+            }
+            shown => shown.into_iter().map(add).collect(),
+        }
+    }
+
+    fn update(key: &Key, from: &Self::Crdt, to: &Self::Crdt) -> Result<Vec<Edit>, CrdtEditError> {
+        let [from, to] = [from, to].map(Member::shown);
+        let gone = from.difference(&to).cloned().map(Patch::SetRemove);
+        let come = to.difference(&from).cloned().map(Patch::SetAdd);
+        Ok(gone.chain(come).flat_map(|patch| patch.into_edits(key)).collect())
     }
 
     fn revert(

@@ -70,6 +70,12 @@ impl Kind for TextKind {
         vec![Edit::Splice { key: key.clone(), pos: 0, delete: 0, text: crdt.into() }]
     }
 
+    fn update(key: &Key, from: &Text, to: &Text) -> Result<Vec<Edit>, CrdtEditError> {
+        let mut patches = Patches::new(true);
+        noting(&mut from.clone(), &mut patches, |text| text.set(&String::from(to)))?;
+        Ok(patches.into_edits(key))
+    }
+
     fn revert(
         crdt: &mut Self::Crdt,
         step: &StepOf<Self>,
@@ -105,6 +111,10 @@ impl Kind for TextKind {
 
     fn joined(packed: &[u8]) -> Option<TextDelta> {
         TextDelta::joined(packed).ok()
+    }
+
+    fn joined_first(packed: &[u8], count: u64) -> Option<TextDelta> {
+        TextDelta::joined_first(packed, count).ok()
     }
 
     fn read(_: &str, key: Key, fields: &mut Fields) -> Result<Edit, String> {

@@ -63,7 +63,10 @@ impl Kind for TreeKind {
                 edit: TreeEdit::Insert(crdt.get(node)?),
             })
         };
-        crdt.walk().filter_map(insert).collect()
+        let edits = Vec::from_iter(crdt.walk().filter_map(insert));
+        let passing = [TreeEdit::Insert(Seed::Element("empty".into())), TreeEdit::Remove];
+        let at_start = |edit| Edit::Tree { key: key.clone(), path: vec![0], edit };
+        if edits.is_empty() { passing.map(at_start).into() } else { edits }
     }
 
     fn revert(

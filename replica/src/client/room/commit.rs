@@ -37,6 +37,7 @@ impl Room {
             || self.content.scope.version != self.stored.scope
             || self.content.has_answers()
             || self.pages.has_unstored()
+            || self.activity.has_unstored()
             || self.content.bulk.has_unstored();
         let is_whole =
             !self.is_halted() && (!self.content.is_between_states() || self.has_unstored_rewind());
@@ -63,6 +64,7 @@ impl Room {
 
     fn commit_all(&mut self, mut commit: ReplicaCommit, answers: Vec<Answer>) -> Committing {
         commit.pages = self.pages.take_unstored();
+        self.activity.take_unstored(&mut commit);
         let scope = &self.content.scope;
         commit.extent = (scope.version != self.stored.scope).then(|| scope.extent.clone());
         commit.head = RoomHead {
@@ -76,6 +78,7 @@ impl Room {
             archives: self.archives().len(),
             is_mesh: self.stored.head.is_mesh,
             lineage: self.lineage,
+            deleted_at: self.deleted_at,
             kinds: self.follower.kinds(),
         };
         Committing {

@@ -293,6 +293,19 @@ impl Follower {
         }
     }
 
+    /// Returns whether that answers the subscription. It then goes on from the deletion, as from a rewind.
+    pub(crate) fn deleted(&mut self, request: u64, cursor: Cursor) -> bool {
+        let is_awaited =
+            request == self.request && (self.phase == Phase::Subscribed || self.is_following());
+        if is_awaited {
+            (self.is_forked, self.is_refilling, self.kinds) = (true, false, self.offered);
+            self.installed(cursor);
+            self.hear(cursor.epoch);
+            self.start_over();
+        }
+        is_awaited
+    }
+
     fn follow(&mut self, resumed_at: Epoch) {
         (self.phase, self.is_ready, self.is_vouched) =
             (Phase::Following { resumed_at }, true, true);

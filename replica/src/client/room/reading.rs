@@ -100,6 +100,12 @@ impl Room {
         self.lineage
     }
 
+    /// The epoch at which the room was last deleted while this replica had it, or 0. Whatever an app has derived from its cells
+    /// before then should not be written back.
+    pub fn deleted_at(&self) -> Epoch {
+        self.deleted_at
+    }
+
     /// Whether a queued save is shown in a cell, which may then differ from the confirmed one.
     pub fn is_pending(&self, key: &Key) -> bool {
         self.content.view.last_pending(key).is_some()

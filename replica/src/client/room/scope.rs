@@ -140,6 +140,7 @@ impl Room {
                 self.content.archive_outside(&keys, self.epoch());
             }
             self.content.scope.change(|extent| extent.readable = keys);
+            self.activity.clear();
             self.content.scope.review();
             self.follower.start_over();
         }
@@ -182,7 +183,7 @@ impl Room {
         let keys = content
             .view
             .pending_keys()
-            .chain(conditions.map(Condition::key))
+            .chain(conditions.filter(|it| !it.is_message()).map(Condition::key))
             .map(|key| key.as_str());
         let mut unwanted = keys.filter(|key| !content.scope.wanted.covers(key));
         match unwanted.all(|key| !pins.insert(key) || pins.len() <= MOST_PINS) {

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
-use syncline_wire::native::{Blob, Json, LogPage, Prefixes, Presence};
+use syncline_wire::native::{Blob, Inquiry, Json, LogPage, Prefixes, Presence, Question, Reply};
 use syncline_wire::{Epoch, Key, RoomName};
 use web_time::{Instant, SystemTime};
 
@@ -18,7 +18,7 @@ use super::updates::Updates;
 use super::view::{self, Cells, View};
 use crate::authority::Context;
 use crate::engine::error::CallError;
-use crate::engine::flows::blobs;
+use crate::engine::flows::{blobs, history};
 use crate::engine::shared::{Handle, first};
 use crate::engine::state::{Detail, State, Topic};
 use crate::{
@@ -325,6 +325,27 @@ impl Room {
         self.handle.input(|state| state.replica.hold_keys(&self.name, &keys));
         let _held = Held(self, Some(keys));
         std::future::pending().await
+    }
+}
+
+/// History.
+impl Room {
+    /// Has the hub answer an inquiry. One that changes anything first waits for the room to [sync](Self::sync), so that it
+    /// comes after the saves made here. While the hub is out of reach it fails at once, but for a page of activity that
+    /// has been fetched before.
+    pub async fn inquire(&self, inquiry: Inquiry) -> Result<Reply, CallError> {
+        if inquiry.request_id().is_some() {
+            let offline =
+                self.handle.wait(Topic::Replica, |state| history::offline(&state.replica));
+            first(async { Err(offline.await) }, self.sync()).await?;
+        }
+        history::inquire(&self.handle, &self.name, inquiry).await
+    }
+
+    /// Asks one of the questions of an [`Exporter`](crate::Exporter) or an [`Importer`](crate::Importer).
+    #[doc(hidden)]
+    pub async fn transfer(&self, question: Question) -> Result<Reply, CallError> {
+        history::ask_now(&self.handle, question).await
     }
 }
 

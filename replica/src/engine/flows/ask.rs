@@ -2,10 +2,10 @@
 
 use syncline_wire::native::{Question, Reply};
 
-use crate::AskId;
 use crate::engine::error::CallError;
 use crate::engine::shared::Shared;
 use crate::engine::state::Topic;
+use crate::{AskId, Replica};
 
 /// Stops the asking when nobody waits any more.
 struct Asking<'a>(&'a Shared, AskId);
@@ -19,6 +19,15 @@ impl Drop for Asking<'_> {
 }
 
 pub(super) async fn ask(shared: &Shared, question: Question) -> Result<Reply, CallError> {
+    ask_while(shared, question, |_| None).await
+}
+
+/// The same, until `obstacle` finds one.
+pub(super) async fn ask_while(
+    shared: &Shared,
+    question: Question,
+    obstacle: impl Fn(&Replica) -> Option<CallError>,
+) -> Result<Reply, CallError> {
     shared.require_hub()?;
     let asking = Asking(shared, shared.input(|state| state.replica.ask(question)));
     let reply =
@@ -30,6 +39,7 @@ pub(super) async fn ask(shared: &Shared, question: Question) -> Result<Reply, Ca
                 .require_open()
                 .err()
                 .or_else(|| CallError::pause_of(&state.replica))
+                .or_else(|| obstacle(&state.replica))
                 .map(Err),
         });
     reply.await

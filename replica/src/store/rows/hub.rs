@@ -1,23 +1,29 @@
-//! A hub's room as rows. Its head is the horizon of its log, the size of its cells, and its epoch.
+//! A hub's room as rows. Its head is the horizon of its log, the size of its cells, how its history stands, and its epoch.
 
 use std::mem;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use syncline_wire::Epoch;
 use syncline_wire::native::Cursor;
 
-use super::kind::{CELL, DECISION, KEYED, MARK, SEGMENT, TERM};
+use super::kind::{CELL, DECISION, HISTORY, HISTORY_INDEX, KEYED, MARK, SEGMENT, TERM};
 use super::{Damage, Decode, Encode, Row, Table, cells, labelled, to_json};
-use crate::cell::{CellMap, attachments};
-use crate::store::{HubCommit, HubRoom, Loading, LogSegment, StorageError};
+use crate::cell::{CellMap, KeyRange, attachments};
+use crate::history;
+use crate::store::{HistoryWrites, HubCommit, HubHead, HubRoom, Loading, LogSegment, StorageError};
 
-/// The first release passes over the size and writes none, so a size that is there is right.
+/// One of version 1 has only the horizon.
 #[derive(Serialize, Deserialize)]
 struct Head {
     #[serde(flatten)]
     horizon: Cursor,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cell_bytes: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    oldest: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_deleted: bool,
 }
 
 impl Encode for HubCommit {
@@ -27,13 +33,27 @@ impl Encode for HubCommit {
     }
 
     fn head(&self) -> Vec<u8> {
-        to_json(&(Head { horizon: self.horizon, cell_bytes: self.cell_bytes }, self.cursor.epoch))
+        let HubHead { epoch, is_deleted, oldest } = self.summary();
+        to_json(&(
+            Head { horizon: self.horizon, cell_bytes: Some(self.cell_bytes), oldest, is_deleted },
+            epoch,
+        ))
+    }
+
+    fn swept(&self) -> Vec<KeyRange> {
+        Vec::from_iter(self.clears_cells().then(KeyRange::default))
     }
 
     fn write<T: Table>(&self, table: &mut T) -> Result<(), T::Error> {
-        if let Some(compacted) = self.horizon.epoch.get().checked_sub(1).filter(|_| self.trims) {
+        let HistoryWrites { index, rows, dropped, log_floor, .. } = &self.history;
+        if let Some(compacted) = log_floor.get().checked_sub(1).filter(|_| self.trims) {
             table.delete(SEGMENT, "", 0..=compacted)?;
         }
+        for run in dropped.chunk_by(|one, next| one + 1 == *next) {
+            table.delete(HISTORY, "", run[0]..=run[run.len() - 1])?;
+        }
+        rows.iter().try_for_each(|(number, body)| table.put(HISTORY, "", *number, body))?;
+        index.iter().try_for_each(|index| table.put(HISTORY_INDEX, "", 0, &to_json(index)))?;
         for LogSegment { base_epoch, cursor, frame } in &self.log {
             table.put(SEGMENT, "", base_epoch.get(), &labelled(to_json(cursor), frame))?;
         }
@@ -60,20 +80,43 @@ impl Encode for HubCommit {
     }
 }
 
-fn read_head(head: &[u8]) -> Result<(Head, Epoch), Damage> {
-    Ok(serde_json::from_slice(head)?)
+fn read_head(head: &[u8]) -> Result<(Head, HubHead), Damage> {
+    let (head @ Head { oldest, is_deleted, .. }, epoch) = serde_json::from_slice(head)?;
+    Ok((head, HubHead { epoch, is_deleted, oldest }))
 }
 
-/// That of the room with this head, if it has accepted a save. Others hold only refusals.
-pub(in crate::store) fn epoch(head: &[u8]) -> Result<Option<Epoch>, Damage> {
-    Ok(Some(read_head(head)?.1).filter(|epoch| *epoch > Epoch::ZERO))
+impl HubHead {
+    pub(in crate::store) fn from_stored(head: &[u8]) -> Result<Self, Damage> {
+        Ok(read_head(head)?.1)
+    }
+
+    /// Reads a room's [head](crate::store::RowChanges::head).
+    pub fn read(head: &[u8]) -> Result<Self, StorageError> {
+        Ok(Self::from_stored(head)?)
+    }
+}
+
+impl LogSegment {
+    pub(crate) fn from_row(part: u64, body: Bytes) -> Result<Self, StorageError> {
+        Ok(Row { kind: SEGMENT, part, body }.log_segment()?)
+    }
+}
+
+impl Row {
+    fn log_segment(mut self) -> Result<LogSegment, Damage> {
+        Ok(LogSegment {
+            base_epoch: Epoch::new(self.part),
+            cursor: self.take_label()?,
+            frame: self.body,
+        })
+    }
 }
 
 impl HubRoom {
     pub(in crate::store) fn start(head: Option<&[u8]>, loading: Loading) -> Result<Self, Damage> {
         let mut room = Self { loading, ..Self::default() };
-        if let Some((Head { horizon, cell_bytes }, _)) = head.map(read_head).transpose()? {
-            room.horizon = horizon;
+        if let Some((Head { horizon, cell_bytes, .. }, head)) = head.map(read_head).transpose()? {
+            (room.horizon, room.head) = (horizon, head);
             if let (Loading::Paged(most), Some(bytes)) = (loading, cell_bytes)
                 && bytes > most
             {
@@ -94,6 +137,12 @@ impl HubRoom {
     pub fn first_kind(&self) -> u8 {
         if self.cells.is_whole() { 0 } else { CELL + 1 }
     }
+
+    /// Set if it needs no rows of [history](crate::store::RowKind::History), nor those of the [log](crate::store::RowKind::Log) before this part.
+    #[doc(hidden)]
+    pub fn first_of_log(&self) -> Option<u64> {
+        matches!(self.loading, Loading::Paged(_)).then_some(self.horizon.epoch.get())
+    }
 }
 
 impl Decode for HubRoom {
@@ -105,15 +154,25 @@ impl Decode for HubRoom {
         self.first_kind()
     }
 
-    fn add(&mut self, mut row: Row) -> Result<(), Damage> {
+    fn first_of_log(&self) -> Option<u64> {
+        self.first_of_log()
+    }
+
+    fn add(&mut self, row: Row) -> Result<(), Damage> {
         if self.loading == Loading::Blobs && row.part == 0 {
             self.named.extend(attachments::named_in(&mem::take(&mut self.cells)));
         }
         match row.kind {
             CELL => cells::add(&mut self.cells, row)?,
-            SEGMENT => {
-                let (base_epoch, cursor) = (Epoch::new(row.part), row.take_label()?);
-                self.log.push(LogSegment { base_epoch, cursor, frame: row.body });
+            SEGMENT if row.part < self.horizon.epoch.get() => {
+                self.older_log.push(row.log_segment()?)
+            }
+            SEGMENT => self.log.push(row.log_segment()?),
+            HISTORY_INDEX => self.index = row.json()?,
+            HISTORY => {
+                self.named.extend(history::blobs_in(&row.body)?);
+                self.history
+                    .extend((self.loading == Loading::Whole).then_some((row.part, row.body)));
             }
             TERM => self.terms.push(row.json()?),
             MARK => self.marks.push(row.json()?),

@@ -1,6 +1,8 @@
 //! A hub's commit as one string of bytes, for the other hubs on its store: a line of JSON, and then the
 //! log's frames and the cells. It is kept only briefly, so its form may change with the store's version.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use syncline_wire::native::{Cell, Cursor, SaveId};
@@ -8,9 +10,10 @@ use syncline_wire::{Epoch, IdempotencyKey, Key, Protobuf, RoomName};
 
 use super::{Damage, Row, labelled, to_json};
 use crate::Principal;
+use crate::history::Index;
 use crate::store::{
-    CellWrite, Decision, Edition, HubCommit, KeyedVerdict, LogSegment, StorageError, Term,
-    WriterMark,
+    CellWrite, Decision, Edition, HistoryWrites, HubCommit, KeyedVerdict, LogSegment, StorageError,
+    Term, WriterMark,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -22,14 +25,14 @@ struct Label {
     cursor: Cursor,
     log: Vec<(Epoch, Cursor, usize)>,
     cells: Vec<Write>,
-    #[serde(default)]
-    cell_bytes: Option<usize>,
+    cell_bytes: usize,
     marks: Vec<WriterMark>,
     decisions: Vec<Decision>,
     forgotten: Vec<SaveId>,
     forgotten_keys: Vec<(Principal, IdempotencyKey)>,
     keyed: Vec<KeyedVerdict>,
     terms: Vec<Term>,
+    index: Option<Arc<Index>>,
 }
 
 /// The last number is the length of the cell.
@@ -41,9 +44,12 @@ enum Write {
 }
 
 impl HubCommit {
-    /// Encodes it, for a shared store to pass on as [news](crate::store::News).
+    /// Encodes it, for a shared store to pass on as [news](crate::store::News). One that erases is not passed on, so the other hubs load its room again.
     #[doc(hidden)]
     pub fn encode(&self) -> Vec<u8> {
+        if self.history.erases {
+            return Vec::new();
+        }
         let mut rest = Vec::new();
         let mut add = |bytes: &[u8]| {
             rest.extend_from_slice(bytes);
@@ -73,6 +79,7 @@ impl HubCommit {
             forgotten_keys: self.forgotten_keys.clone(),
             keyed: self.keyed.clone(),
             terms: self.terms.clone(),
+            index: self.history.index.clone(),
         };
         labelled(to_json(&label), &rest)
     }
@@ -123,5 +130,6 @@ fn decode(bytes: &[u8]) -> Result<HubCommit, Damage> {
         forgotten_keys: label.forgotten_keys,
         keyed: label.keyed,
         terms: label.terms,
+        history: HistoryWrites { index: label.index, ..HistoryWrites::default() },
     })
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use syncline_wire::{Protobuf, RoomName};
 
 use super::kind::{
-    ARCHIVE, CELL, DEQUEUED, DRAFT, EXTENT, FILLING, KEPT, PAGE, QUEUED, RENAMES, SHADOWED,
+    ACTIVITY, ARCHIVE, CELL, DEQUEUED, DRAFT, EXTENT, FILLING, KEPT, PAGE, QUEUED, RENAMES,
+    SHADOWED,
 };
 use super::{Damage, Decode, Encode, LAST_PART, Row, Table, cells, queue, to_json};
 use crate::cell::{CellMap, KeyRange};
@@ -55,6 +56,12 @@ impl Encode for ReplicaCommit {
             Some(None) => table.delete(FILLING, "", 0..=0)?,
             None => {}
         }
+        self.dropped_activity
+            .iter()
+            .try_for_each(|number| table.delete(ACTIVITY, "", *number..=*number))?;
+        self.activity
+            .iter()
+            .try_for_each(|(number, page)| table.put(ACTIVITY, "", *number, page))?;
         queue::write(table, self)?;
         let discarded = BTreeSet::from_iter(&self.discarded);
         for draft in self.drafted.iter().filter(|draft| !discarded.contains(&draft.id())) {
@@ -124,6 +131,7 @@ impl Decode for ReplicaRoom {
             QUEUED => queue::add(self, row)?,
             DEQUEUED => queue::remove(self, &row)?,
             SHADOWED => self.shadowed.push(row.protobuf()?),
+            ACTIVITY => self.activity.push((row.part, row.body)),
             EXTENT => self.extent = row.json()?,
             FILLING => self.filling = Some(row.json()?),
             DRAFT => self.drafts.push(row.json()?),

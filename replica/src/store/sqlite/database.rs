@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior, ffi};
 
 use super::fault::{Fault, is_corruption, lacks_space, named};
 use super::lock::{Lock, noted_commit};
@@ -178,6 +178,21 @@ impl Database {
         // Only the copy is written.
         copied.map(drop).map_err(|error| {
             named(if lacks_space(&error) { target } else { &self.path }, error.into())
+        })
+    }
+
+    /// Leaves no byte of a deleted row in the file or its log. Zeroing rows as they are deleted would miss the copies that
+    /// SQLite has left while it moved them, so the whole file is written anew.
+    pub(super) fn scrub(&mut self) -> Result<(), StorageError> {
+        self.refusal.clone().map_or(Ok(()), Err)?;
+        self.configure(|connection| {
+            connection.execute_batch("VACUUM")?;
+            match connection.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+                false => Ok(()),
+                true => {
+                    Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), None))
+                }
+            }
         })
     }
 

@@ -10,13 +10,12 @@ use super::fault::Fault;
 use super::lock::Lock;
 use super::reads::{SqliteReader, SqliteReads, load_part};
 use super::{files, rooms};
-use crate::store::rows::hub;
 use crate::store::{HubCommit, HubRoom, Loading, StorageError};
 
 const FORMAT: Format = Format {
     kind: "hub",
     application_id: i32::from_be_bytes(*b"SynH"),
-    version: 1,
+    version: 2,
     schema: "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;",
 };
 
@@ -54,15 +53,15 @@ impl SqliteHubStore {
 
     /// The same, each with its epoch.
     pub fn epochs(&mut self) -> Result<Vec<(RoomName, Epoch)>, StorageError> {
-        let found =
-            |entry: rooms::Entry| Ok(hub::epoch(&entry.head)?.map(|epoch| (entry.name, epoch)));
-        self.0.read(|connection| {
-            rooms::list(connection)?.into_iter().map(found).filter_map(Result::transpose).collect()
-        })
+        let heads = self.reads().heads()?.into_iter().filter(|(_, head)| head.exists());
+        Ok(heads.map(|(room, head)| (room, head.epoch)).collect())
     }
 
     /// Writes all of `commits` in one transaction.
     pub fn commit(&mut self, commits: &[HubCommit]) -> Result<(), StorageError> {
+        if commits.iter().any(HubCommit::scrubs) {
+            self.0.scrub()?;
+        }
         self.0.commit(commits)
     }
 

@@ -1,12 +1,13 @@
 //! Reading a store beside its commits.
 
+use bytes::Bytes;
 use rusqlite::Connection;
 use syncline_wire::RoomName;
 
 use super::database::Database;
 use super::fault::Fault;
 use super::rooms;
-use crate::store::{Found, HubRoom, Loading, ReplicaRoom, Seek, StorageError};
+use crate::store::{Found, HubHead, HubRoom, Loading, ReplicaRoom, RowKind, Seek, StorageError};
 
 /// A connection that only reads.
 #[derive(Debug)]
@@ -37,6 +38,23 @@ impl SqliteReads<'_> {
             rooms::count_rows(connection, room)?;
             rooms::load_from(connection, room, ReplicaRoom::start_bare)
         })
+    }
+
+    /// See [`HistoryStore::rows`](crate::store::HistoryStore::rows).
+    pub fn rows(
+        self,
+        room: &RoomName,
+        kind: RowKind,
+        first: u64,
+        bytes: usize,
+    ) -> Result<Vec<(u64, Bytes)>, StorageError> {
+        self.0.read(|connection| rooms::history_rows(connection, room, (kind, first), bytes))
+    }
+
+    /// Lists all of a hub's rooms.
+    pub fn heads(self) -> Result<Vec<(RoomName, HubHead)>, StorageError> {
+        let found = |entry: rooms::Entry| Ok((entry.name, HubHead::from_stored(&entry.head)?));
+        self.0.read(|connection| rooms::list(connection)?.into_iter().map(found).collect())
     }
 
     /// Reads some of a room's cells.

@@ -5,13 +5,14 @@ use std::mem;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
+use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, params};
 use syncline_wire::RoomName;
 
 use super::fault::Fault;
 use crate::store::paging::KeyedRow;
 use crate::store::rows::{Damage, Decode, Encode, Row, Table, start_whole};
-use crate::store::{Found, KeyRange, Seek};
+use crate::store::{Found, KeyRange, RowKind, Seek};
 
 /// `rows` keeps its rowid: in a `WITHOUT ROWID` table, each comparison with a large row's key would
 /// read the whole row.
@@ -35,6 +36,9 @@ pub(super) const SCHEMA: &str = "
     ) STRICT;";
 
 const SELECT: &str = "SELECT kind, key, part, checksum, body FROM rows WHERE room = ?1";
+
+/// The rows that a room leaves in the store, if it has a [first of its log](Decode::first_of_log).
+const PASSED_OVER: &str = "?3 IS NOT NULL AND (kind = ?4 AND part < ?3 OR kind = ?5)";
 
 /// A row of `rooms`.
 pub(super) struct Entry {
@@ -133,17 +137,45 @@ pub(super) fn load_from<R: Decode>(
 ) -> Result<R, Fault> {
     let Some(entry) = Entry::find(connection, name)? else { return Ok(start(None)?) };
     let mut room = start(Some(&entry.head)).map_err(|damage| entry.damaged(damage))?;
-    let mut select =
-        connection.prepare_cached(&format!("{SELECT} AND kind >= ?2 ORDER BY kind, key, part"))?;
+    let sql = format!("{SELECT} AND kind >= ?2 AND NOT ({PASSED_OVER}) ORDER BY kind, key, part");
+    let mut select = connection.prepare_cached(&sql)?;
     let (first_kind, mut count) = (room.first_kind(), 0);
-    for row in select.query_and_then((entry.id, first_kind), |row| entry.check(row))? {
+    let values = params![
+        entry.id,
+        first_kind,
+        room.first_of_log().map(u64::cast_signed),
+        RowKind::Log as u8,
+        RowKind::History as u8
+    ];
+    for row in select.query_and_then(values, |row| entry.check(row))? {
         room.add(row?.1).map_err(|damage| entry.damaged(damage))?;
         count += 1;
     }
     if first_kind == 0 {
-        entry.check_count(count)?;
+        let sql = format!(
+            "SELECT count(*) FROM rows WHERE room = ?1 AND kind IN (?4, ?5) AND {PASSED_OVER}"
+        );
+        let passed_over: i64 =
+            connection.prepare_cached(&sql)?.query_one(values, |row| row.get(0))?;
+        entry.check_count(count + passed_over)?;
     }
     Ok(room)
+}
+
+/// See [`HistoryStore::rows`](crate::store::HistoryStore::rows).
+pub(super) fn history_rows(
+    connection: &Connection,
+    name: &RoomName,
+    (kind, first): (RowKind, u64),
+    bytes: usize,
+) -> Result<Vec<(u64, Bytes)>, Fault> {
+    let Some(entry) = Entry::find(connection, name)? else { return Ok(Vec::new()) };
+    let mut select = connection.prepare_cached(&format!(
+        "{SELECT} AND kind = ?2 AND key = '' AND part >= ?3 ORDER BY part"
+    ))?;
+    let rows = select
+        .query_and_then((entry.id, kind as u8, first.cast_signed()), |row| entry.check(row))?;
+    RowKind::enough(rows.map(|row| row.map(|(_, row)| (row.part, row.body))), bytes)
 }
 
 /// Finds a lost row by the index alone.

@@ -4,14 +4,16 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use syncline_replica::ADMISSIONS_ROOM;
-use syncline_replica::store::{Edition, Loading, News};
+use syncline_replica::store::{Edition, HubHead, Loading, News, RowKind};
 use syncline_wire::native::{Cursor, Digest};
 use syncline_wire::{Epoch, RoomName};
 use tokio_postgres::Row;
 
 use super::Postgres;
 use super::fence::Fact;
+use super::statement::Parameters;
 use super::transaction::{Kind, Transaction, one};
+use crate::store::shared::Listed;
 use crate::store::{HubCommit, HubRoom, StorageError};
 
 /// The news of a room, and that of all rooms in one answer, stop once they have passed this.
@@ -90,13 +92,19 @@ pub(super) async fn load(
     let head = room.get::<_, Option<&[u8]>>("head");
     let mut stored = HubRoom::for_loading(head, loading).map_err(named)?;
     stored.edition = edition(&room);
-    let sql = "SELECT kind, part, body FROM syncline.rows WHERE room = $1 AND kind >= $2 ORDER BY kind, key, part";
+    let sql = "SELECT kind, part, body FROM syncline.rows WHERE room = $1 AND kind >= $2
+        AND NOT ($3::bigint IS NOT NULL AND (kind = $4 AND part < $3 OR kind = $5)) ORDER BY kind, key, part";
+    let first_of_log = stored.first_of_log().map(u64::cast_signed);
+    let [log, history] = [RowKind::Log, RowKind::History].map(|kind| kind as i32);
     let (id, first_kind) = (room.get::<_, Option<i64>>("id"), i32::from(stored.first_kind()));
     let add = |row: Row| {
         let (kind, part): (i16, i64) = (row.get(0), row.get(1));
         stored.add_row(kind as u8, part.cast_unsigned(), Bytes::copy_from_slice(row.get(2)))
     };
-    transaction.stream(sql, &[&id, &first_kind], add).await.map_err(named)?;
+    transaction
+        .stream(sql, &[&id, &first_kind, &first_of_log, &log, &history], add)
+        .await
+        .map_err(named)?;
     let Cursor { epoch, .. } = stored.edition.cursor;
     match stored.log.last().map_or(stored.horizon, |segment| segment.cursor)
         == stored.edition.cursor
@@ -144,28 +152,62 @@ impl Postgres {
         Ok(editions)
     }
 
-    /// The rooms that have come to exist since a mark, and maybe a few more; and the next mark. All come after 0.
+    /// The rooms that have come or gone since a mark, and maybe a few more; and the next mark. All come after 0.
     ///
     /// Transactions commit out of order, so the mark is not the latest one seen, but the oldest that was
     /// still running. It means nothing in another [life](Edition::life) of the store. A room that was restored
     /// from another server may seem to be born in the future.
-    pub(super) async fn rooms_since(
-        &self,
-        mark: i64,
-    ) -> Result<(Vec<RoomName>, i64), StorageError> {
-        let sql = "SELECT ARRAY(SELECT name FROM syncline.rooms
-                WHERE born >= $1 AND ($1 = 0 OR born < pg_snapshot_xmax(pg_current_snapshot())::text::bigint)),
-            pg_snapshot_xmin(pg_current_snapshot())::text::bigint";
+    pub(super) async fn rooms_since(&self, mark: i64) -> Result<(Listed, i64), StorageError> {
+        let sql = "SELECT coalesce(array_agg(name) FILTER (WHERE NOT is_deleted), '{}'),
+                coalesce(array_agg(name) FILTER (WHERE is_deleted), '{}'), pg_snapshot_xmin(pg_current_snapshot())::text::bigint
+            FROM syncline.rooms WHERE born >= $1 AND ($1 = 0 OR born < pg_snapshot_xmax(pg_current_snapshot())::text::bigint)";
         let read = self.begin(Kind::Local).await?.commit_one(sql, &[&mark]).await?;
         let row = one(read.rows)?;
-        let names: Vec<&str> = row.get(0);
-        self.confirm(&read.server, names.iter().map(|name| Fact::new(("born", name), ()))).await?;
-        Ok((names.into_iter().map(name).collect::<Result<_, _>>()?, row.get(1)))
+        let [new, deleted]: [Vec<&str>; 2] = [row.get(0), row.get(1)];
+        let facts = [(&new, true), (&deleted, false)].into_iter();
+        let facts = facts.flat_map(|(names, exists)| {
+            names.iter().map(move |name| Fact::new(("born", name), exists))
+        });
+        self.confirm(&read.server, Vec::from_iter(facts)).await?;
+        let [new, deleted] =
+            [new, deleted].map(|names| names.into_iter().map(name).collect::<Result<_, _>>());
+        Ok((Listed { new: new?, deleted: deleted? }, row.get(2)))
+    }
+
+    /// No row of a history ever changes, and a hub has confirmed the index that names them. So they need no fence.
+    pub(super) async fn history_rows(
+        &self,
+        room: &RoomName,
+        kind: RowKind,
+        first: u64,
+        bytes: usize,
+    ) -> Result<Vec<(u64, Bytes)>, StorageError> {
+        let sql = "SELECT part, body FROM (
+            SELECT part, body, sum(length(body)) OVER (ORDER BY part) - length(body) AS before FROM (
+                SELECT part, body FROM syncline.rows
+                WHERE room = (SELECT id FROM syncline.rooms WHERE name = $1) AND kind = $2::integer AND key = '' AND part >= $3
+                ORDER BY part LIMIT least($4::bigint, 4096)
+            ) AS next
+        ) AS sized WHERE before < $4 ORDER BY part";
+        let values: Parameters<'_> =
+            &[&room.as_str(), &(kind as i32), &first.cast_signed(), &(bytes as i64)];
+        let rows = self.begin_bulk(Kind::Local).await?.commit_one(sql, values).await?.rows;
+        Ok(rows
+            .iter()
+            .map(|row| (row.get::<_, i64>(0).cast_unsigned(), Bytes::copy_from_slice(row.get(1))))
+            .collect())
+    }
+
+    /// They only tell which rooms to look at.
+    pub(super) async fn read_heads(&self) -> Result<Vec<(RoomName, HubHead)>, StorageError> {
+        let sql = "SELECT name, head FROM syncline.rooms WHERE head IS NOT NULL";
+        let rows = self.begin_bulk(Kind::Local).await?.commit_one(sql, &[]).await?.rows;
+        rows.iter().map(|row| Ok((name(row.get(0))?, HubHead::read(row.get(1))?))).collect()
     }
 
     /// They only tell which rooms to read, so they need not be confirmed.
     pub(super) async fn read_epochs(&self) -> Result<Vec<(RoomName, Epoch)>, StorageError> {
-        let sql = "SELECT name, epoch FROM syncline.rooms WHERE epoch > 0";
+        let sql = "SELECT name, epoch FROM syncline.rooms WHERE epoch > 0 AND NOT is_deleted";
         let rows = self.begin(Kind::Local).await?.commit_one(sql, &[]).await?.rows;
         rows.iter()
             .map(|row| Ok((name(row.get(0))?, Epoch::new(row.get::<_, i64>(1).cast_unsigned()))))

@@ -7,7 +7,8 @@ use crate::store::StorageError;
 /// Each takes the store to the next version. A released one never changes.
 ///
 /// Unlogged tables hold what may be lost: a crash empties them, and hubs do without.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE syncline.rooms (
         name    text COLLATE \"C\" PRIMARY KEY,
         id      bigint GENERATED ALWAYS AS IDENTITY,
@@ -69,7 +70,10 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE syncline.hold (
         is_set boolean PRIMARY KEY DEFAULT true CHECK (is_set),
         reason bytea NOT NULL
-    );"];
+    );",
+    // Rooms have rows of history too. `born` is now also the transaction that has deleted a room, or used its name again.
+    "ALTER TABLE syncline.rooms ADD is_deleted boolean NOT NULL DEFAULT false",
+];
 
 /// A table in a publication cannot be updated without one. The others have their primary keys.
 const IDENTITY: &str = "ALTER TABLE syncline.format REPLICA IDENTITY FULL";

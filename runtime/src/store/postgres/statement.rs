@@ -26,6 +26,7 @@ parameters! {
     FLOAT8: f64;
     TEXT: &str, String;
     BYTEA: &[u8];
+    BOOL_ARRAY: Vec<bool>;
     INT2_ARRAY: Vec<i16>;
     INT8_ARRAY: &[i64], Vec<i64>;
     TEXT_ARRAY: &[&str], Vec<&str>, Vec<String>;

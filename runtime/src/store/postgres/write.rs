@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use syncline_replica::store::{Edition, News};
+use syncline_replica::store::{Edition, Found, News};
 use syncline_wire::RoomName;
 
 use super::connection::failed;
@@ -47,9 +47,13 @@ const PUT: &str = "INSERT INTO syncline.rows (room, kind, key, part, body)
     SELECT * FROM unnest($1::bigint[], $2::smallint[], $3::bytea[], $4::bigint[], $5::bytea[])
     ON CONFLICT (room, kind, key, part) DO UPDATE SET body = excluded.body";
 const ADVANCE: &str = "UPDATE syncline.rooms SET commits = commits + 1, epoch = next.epoch, digest = next.digest, head = next.head,
-        born = coalesce(born, CASE WHEN next.epoch > 0 THEN pg_current_xact_id()::text::bigint END)
-    FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::bytea[]) AS next (name, epoch, digest, head)
+        born = CASE WHEN next.epoch > 0 AND (born IS NULL OR rooms.is_deleted <> next.is_deleted)
+            THEN pg_current_xact_id()::text::bigint ELSE born END,
+        is_deleted = next.is_deleted
+    FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::bytea[], $5::boolean[]) AS next (name, epoch, digest, head, is_deleted)
     WHERE rooms.name = next.name AND rooms.name = ANY($1)";
+const CLEAR_CELLS: &str = "DELETE FROM syncline.rows WHERE room = $1 AND kind = $2::integer";
+const CLEAR_RELAYED: &str = "DELETE FROM syncline.recent WHERE room = $1";
 const RELAY: &str = "INSERT INTO syncline.recent (room, number, body)
     SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[])
     ON CONFLICT (room, number) DO UPDATE SET body = excluded.body";
@@ -71,7 +75,7 @@ pub(super) struct Writes {
     heads: Heads,
 }
 
-type Heads = (Vec<String>, Vec<i64>, Vec<Vec<u8>>, Vec<Vec<u8>>);
+type Heads = (Vec<String>, Vec<i64>, Vec<Vec<u8>>, Vec<Vec<u8>>, Vec<bool>);
 type Columns<Last> = (Vec<i64>, Vec<i16>, Vec<Vec<u8>>, Vec<i64>, Vec<Last>);
 
 impl Postgres {
@@ -163,7 +167,14 @@ impl Writes {
             cursor.epoch.get().cast_signed(),
             cursor.digest.0.to_vec(),
             rows.head,
+            commit.summary().is_deleted,
         )]);
+        if commit.clears_cells() {
+            transaction.query(CLEAR_CELLS, &[&id, &i32::from(Found::KIND)]).await?;
+        }
+        if commit.scrubs() {
+            transaction.query(CLEAR_RELAYED, &[&id]).await?;
+        }
         for DeletedRows { kind, key, parts, .. } in rows.deleted {
             self.bytes += key.len() + 64;
             self.deleted.extend([(
@@ -204,7 +215,7 @@ impl Writes {
                 vec![&deleted.0, &deleted.1, &deleted.2, &deleted.3, &deleted.4],
             ),
             (put.0.len(), PUT, vec![&put.0, &put.1, &put.2, &put.3, &put.4]),
-            (heads.0.len(), ADVANCE, vec![&heads.0, &heads.1, &heads.2, &heads.3]),
+            (heads.0.len(), ADVANCE, vec![&heads.0, &heads.1, &heads.2, &heads.3, &heads.4]),
         ];
         steps.into_iter().filter(|step| step.0 > 0).map(|(_, sql, values)| (sql, values)).collect()
     }

@@ -114,6 +114,7 @@ impl Convert for Envelope {
                     Box::new(Interest::new(keys.into(), held.into(), readable.into())),
                 ),
             },
+            Frame::Deleted(page) => RoomFrame::Deleted(Convert::from_pb(page)?),
             Frame::Readable(pb::Readable { request, keys, is_vouched }) => {
                 RoomFrame::Readable(Readable::new(request, keys.into(), is_vouched))
             }
@@ -170,6 +171,7 @@ fn room_frame_to_pb(frame: &RoomFrame) -> Frame {
         &RoomFrame::Readable(Readable { request, ref keys, is_vouched }) => {
             Frame::Readable(pb::Readable { request, keys: keys.clone().into(), is_vouched })
         }
+        RoomFrame::Deleted(page) => Frame::Deleted(page.to_pb()),
         RoomFrame::Excerpt(excerpt) => Frame::Excerpt(pb::Excerpt {
             request: excerpt.request,
             delta: Some(excerpt.delta.to_pb()),

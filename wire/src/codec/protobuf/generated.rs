@@ -5,7 +5,7 @@ pub struct Envelope {
     pub room: ::prost::alloc::string::String,
     #[prost(
         oneof = "envelope::Frame",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30"
     )]
     pub frame: ::core::option::Option<envelope::Frame>,
 }
@@ -69,6 +69,8 @@ pub mod envelope {
         Readable(super::Readable),
         #[prost(message, tag = "29")]
         Excerpt(super::Excerpt),
+        #[prost(message, tag = "30")]
+        Deleted(super::SnapshotPage),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1111,6 +1113,8 @@ pub enum ReasonCode {
     Unsupported = 24,
     Superseded = 25,
     Held = 26,
+    Deleted = 27,
+    NotKept = 28,
 }
 impl ReasonCode {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -1146,6 +1150,8 @@ impl ReasonCode {
             Self::Unsupported => "REASON_CODE_UNSUPPORTED",
             Self::Superseded => "REASON_CODE_SUPERSEDED",
             Self::Held => "REASON_CODE_HELD",
+            Self::Deleted => "REASON_CODE_DELETED",
+            Self::NotKept => "REASON_CODE_NOT_KEPT",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -1178,6 +1184,8 @@ impl ReasonCode {
             "REASON_CODE_UNSUPPORTED" => Some(Self::Unsupported),
             "REASON_CODE_SUPERSEDED" => Some(Self::Superseded),
             "REASON_CODE_HELD" => Some(Self::Held),
+            "REASON_CODE_DELETED" => Some(Self::Deleted),
+            "REASON_CODE_NOT_KEPT" => Some(Self::NotKept),
             _ => None,
         }
     }
@@ -1368,7 +1376,7 @@ impl CommandStatus {
 }
 pub mod layout {
     use super::super::census::{Field, Layout};
-    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE)), Field(21, false, Some(&MESHFRAME)), Field(22, false, Some(&EMPTY)), Field(24, false, Some(&SETPRESENCE)), Field(25, false, Some(&PRESENCEUPDATE)), Field(26, false, Some(&PART)), Field(27, false, Some(&HUBLIMITS)), Field(28, false, Some(&READABLE)), Field(29, false, Some(&EXCERPT))]);
+    pub const ENVELOPE: Layout = Layout(&[Field(2, false, Some(&PING)), Field(3, false, Some(&HEARTBEAT)), Field(4, false, Some(&SUBSCRIBE)), Field(5, false, Some(&SUBMIT)), Field(6, false, Some(&RESUMED)), Field(7, false, Some(&SNAPSHOTPAGE)), Field(8, false, Some(&ROOMDELTA)), Field(9, false, Some(&OUTCOMES)), Field(10, false, Some(&UNAVAILABLE)), Field(11, false, Some(&EMPTY)), Field(12, false, Some(&FORKED)), Field(13, false, Some(&DEFERRAL)), Field(14, false, Some(&READLOG)), Field(15, false, Some(&LOGPAGE)), Field(16, false, Some(&AUTHENTICATE)), Field(17, false, Some(&AUTHENTICATED)), Field(18, false, Some(&UNAUTHORIZED)), Field(19, false, Some(&EXCHANGE)), Field(20, false, Some(&EXCHANGE)), Field(21, false, Some(&MESHFRAME)), Field(22, false, Some(&EMPTY)), Field(24, false, Some(&SETPRESENCE)), Field(25, false, Some(&PRESENCEUPDATE)), Field(26, false, Some(&PART)), Field(27, false, Some(&HUBLIMITS)), Field(28, false, Some(&READABLE)), Field(29, false, Some(&EXCERPT)), Field(30, false, Some(&SNAPSHOTPAGE))]);
     pub const EMPTY: Layout = Layout(&[]);
     pub const HUBLIMITS: Layout = Layout(&[]);
     pub const PING: Layout = Layout(&[]);

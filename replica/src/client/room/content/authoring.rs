@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use syncline_crdt::PeerId;
-use syncline_wire::native::{Call, Json, Lease, Save, Target};
+use syncline_wire::native::{Call, Condition, Json, Lease, Save, Target};
 use syncline_wire::{Epoch, IdempotencyKey, Key, MutatorName, RoomName};
 
 use super::Content;
@@ -34,6 +34,8 @@ pub struct Terms {
     pub after: Vec<Ticket>,
     /// Has the save handed back if this lease has been given up or taken over by then.
     pub lease: Option<Lease>,
+    /// Words for the room's history, of up to about 1,000 bytes.
+    pub message: Option<String>,
 }
 
 impl Terms {
@@ -88,6 +90,10 @@ impl Content {
         if let Some(lease) = &terms.lease {
             let expect = Expect::Revision(Epoch::new(lease.fence));
             staging.apply(&mut self.workspace(), Edit::Expect { key: lease.key()?, expect })?;
+        }
+        if let Some(message) = &terms.message {
+            let key = Condition::key_of_message(message).map_err(EditError::Message)?;
+            staging.apply(&mut self.workspace(), Edit::Expect { key, expect: Expect::Absent })?;
         }
         Ok(staging)
     }

@@ -1,4 +1,4 @@
-//! Going back to a hub's history after it has lost part of ours.
+//! Going back to a hub's history after it has lost part of ours, or deleted it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -71,6 +71,22 @@ impl Content {
         self.return_misled(&cells, is_decided);
         self.archive(cells, epoch);
         Ok(())
+    }
+
+    /// Ends the whole queue of a room that was deleted at an epoch. The hub decides none of it any more, and has said what it had.
+    pub(crate) fn return_queue(&mut self, marks: &[Mark], epoch: Epoch) {
+        self.install(CellMap::default(), marks, epoch);
+        self.release_accepted();
+        while let Some(ticket) =
+            self.queue.head().filter(|ticket| self.queue.get(*ticket).is_some())
+        {
+            let reason = Reason::new(ReasonCode::Deleted, "its room has been deleted");
+            self.queue.end(ticket, Ending::Returned(reason, None));
+            self.leave(ticket);
+        }
+        self.queue.rewind();
+        self.accepted.replace(Vec::new());
+        self.rebasing = Default::default();
     }
 
     /// Sets aside the confirmed cells that it may no longer read, since the hub may have none of them.

@@ -6,14 +6,14 @@ use syncline_wire::native::{Cursor, Digest};
 use crate::store::Term;
 
 #[derive(Debug)]
-pub(crate) struct History {
+pub(crate) struct Terms {
     terms: Vec<Term>,
     /// The tag of this loading's term, once it has written.
     current: Option<[u8; 8]>,
     unstored: Option<Term>,
 }
 
-impl History {
+impl Terms {
     pub(crate) fn from_stored(terms: Vec<Term>) -> Self {
         Self { terms, current: None, unstored: None }
     }
