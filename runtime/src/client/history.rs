@@ -84,6 +84,11 @@ impl History {
         Ok(found)
     }
 
+    /// That page as it was last fetched, without asking the hub.
+    pub fn fetched_activity(&self, query: &ActivityQuery) -> Option<ActivityPage> {
+        self.0.inspect(|replica, _| replica.kept_activity(self.0.name(), query))
+    }
+
     /// The room at an epoch, a time or a named version. If that is no longer kept, the error names the earliest epoch.
     pub async fn at(&self, point: impl Into<Point>) -> Result<Past, Error> {
         Ok(Past { history: self.clone(), epoch: self.overview_of(point.into()).await?.epoch })

@@ -21,6 +21,11 @@ impl Replica {
         Some(page)
     }
 
+    /// Counts a step of an export or an import as an open room's [progress](crate::Room::progress).
+    pub(crate) fn note_transfer(&mut self, name: &RoomName) {
+        self.rooms.open.get_mut(name).into_iter().for_each(|room| room.note_progress());
+    }
+
     /// Why the hub is out of reach, if its last link or the last attempt at one has failed.
     pub fn unreachable(&self) -> Option<&str> {
         self.remote.hub()?.connection.failure()

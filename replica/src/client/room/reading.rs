@@ -293,6 +293,10 @@ impl Room {
     pub fn progress(&self) -> u64 {
         self.progress
     }
+
+    pub(crate) fn note_progress(&mut self) {
+        self.progress += 1;
+    }
 }
 
 impl Source for Room {}

@@ -345,7 +345,9 @@ impl Room {
     /// Asks one of the questions of an [`Exporter`](crate::Exporter) or an [`Importer`](crate::Importer).
     #[doc(hidden)]
     pub async fn transfer(&self, question: Question) -> Result<Reply, CallError> {
-        history::ask_now(&self.handle, question).await
+        let reply = history::ask_now(&self.handle, question).await?;
+        self.handle.lock().replica.note_transfer(&self.name);
+        Ok(reply)
     }
 }
 
