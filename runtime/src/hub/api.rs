@@ -1,9 +1,11 @@
 //! The routes under `/v1/`. Each request is a [direct](super::direct) link, so it meets the same rights, rules and limits.
 
+mod archives;
 mod blobs;
 mod cells;
 mod changes;
 mod exchange;
+mod history;
 mod problem;
 mod saves;
 mod sharing;
@@ -31,7 +33,7 @@ type Answer = Result<Response, Problem>;
 type Route =
     (Method, &'static str, &'static [&'static str], fn(Exchange) -> BoxFuture<'static, Answer>);
 
-static ROUTES: [Route; 13] = [
+static ROUTES: [Route; 26] = [
     (Method::GET, "/v1/openapi.json", &[], |_| {
         async { Ok(respond(StatusCode::OK, "application/json", whole(OPENAPI))) }.boxed()
     }),
@@ -42,8 +44,10 @@ static ROUTES: [Route; 13] = [
         &["room", "prefix", "key", "after", "desc", "limit", "revisions"],
         |it| cells::cells(it).boxed(),
     ),
-    (Method::POST, "/v1/saves", &["room", "lease", "fence"], |it| saves::save(it).boxed()),
-    (Method::POST, "/v1/calls", &["room", "mutator", "lease", "fence"], |it| {
+    (Method::POST, "/v1/saves", &["room", "message", "lease", "fence"], |it| {
+        saves::save(it).boxed()
+    }),
+    (Method::POST, "/v1/calls", &["room", "mutator", "message", "lease", "fence"], |it| {
         saves::call(it).boxed()
     }),
     (Method::GET, "/v1/changes", &["room", "prefix", "after", "token"], |it| {
@@ -52,6 +56,49 @@ static ROUTES: [Route; 13] = [
     (Method::GET, "/v1/blobs", &["room", "blob", "token"], |it| blobs::get(it).boxed()),
     (Method::PUT, "/v1/blobs", &["room", "blob"], |it| blobs::put(it).boxed()),
     (Method::POST, "/v1/blobs", &["room"], |it| blobs::post(it).boxed()),
+    (
+        Method::GET,
+        "/v1/history",
+        &[
+            "room",
+            "prefix",
+            "key",
+            "author",
+            "since",
+            "until",
+            "after",
+            "through",
+            "oldest_first",
+            "start",
+            "limit",
+        ],
+        |it| history::activity(it).boxed(),
+    ),
+    (Method::GET, "/v1/history/cells", &["room", "at", "prefix", "key", "start", "limit"], |it| {
+        history::cells(it).boxed()
+    }),
+    (
+        Method::GET,
+        "/v1/history/differences",
+        &["room", "from", "to", "prefix", "key", "start", "limit"],
+        |it| history::differences(it).boxed(),
+    ),
+    (Method::GET, "/v1/history/authors", &["room", "key", "path", "at"], |it| {
+        history::authors(it).boxed()
+    }),
+    (Method::GET, "/v1/versions", &["room", "at"], |it| history::overview(it).boxed()),
+    (Method::PUT, "/v1/versions", &["room", "name", "at"], |it| history::name(it).boxed()),
+    (Method::DELETE, "/v1/versions", &["room", "name"], |it| history::remove_name(it).boxed()),
+    (Method::POST, "/v1/reverts", &["room", "to", "prefix", "key", "message"], |it| {
+        history::revert(it).boxed()
+    }),
+    (Method::DELETE, "/v1/history", &["room", "prefix"], |it| history::erase(it).boxed()),
+    (Method::DELETE, "/v1/rooms", &["room"], |it| history::delete_room(it).boxed()),
+    (Method::GET, "/v1/archives", &["room", "history"], |it| archives::export(it).boxed()),
+    (Method::PUT, "/v1/archives", &["room"], |it| archives::import(it).boxed()),
+    (Method::POST, "/v1/copies", &["room", "new", "at", "prefix", "key"], |it| {
+        archives::copy(it).boxed()
+    }),
     (Method::POST, "/v1/operations", &[], |it| sharing::operate(it).boxed()),
     (Method::GET, "/v1/operations", &["id"], |it| sharing::look_up(it).boxed()),
     (Method::GET, "/v1/admissions", &["after"], |it| sharing::admissions(it).boxed()),

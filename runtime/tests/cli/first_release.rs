@@ -3,6 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use serde_json::json;
+
 use crate::folders::{Side, converge, sides};
 use crate::harness::{Hub, Replica, World};
 
@@ -93,4 +95,54 @@ fn what_an_old_hub_cannot_take_is_a_draft_that_says_so() {
         .expect(3, "document");
     assert!(replica.ok(&["drafts", "r"]).contains("document"));
     assert_eq!(world.replica("b").via(&hub).ok(&["get", "r", "k"]), "1");
+}
+
+#[test]
+#[ignore = "needs the first release's binary"]
+fn an_old_hub_has_no_history_and_its_store_has_that_of_its_log() {
+    let world = World::new();
+    let hub = Hub::of_first_release(&world.path("hub"));
+    let old = world.replica("old").via(&hub).of_first_release();
+    old.ok(&["put", "r", "k", "1"]);
+    old.ok(&["splice", "r", "text", "0", "0", "Hello"]);
+    let new = world.replica("new").via(&hub);
+    new.ok(&["put", "r", "k", "2", "--message", "Carried"]);
+    let commands: [&[&str]; 5] = [
+        &["history", "r"],
+        &["dump", "r", "--at", "1"],
+        &["revert", "r", "--to", "1"],
+        &["export", "r"],
+        &["delete-room", "r", "--yes"],
+    ];
+    commands.iter().for_each(|args| new.run(args).expect(1, "the hub is too old"));
+    hub.process.terminate().expect(0, "");
+
+    let hub = world.hub();
+    let new = new.via(&hub);
+    assert_eq!(new.column(&["history", "r"], "/message"), json!(["Carried", null, null]));
+    assert_eq!(new.ok(&["dump", "r", "--at", "2"]), r#"{"k":1,"text":"Hello"}"#);
+}
+
+#[test]
+#[ignore = "needs the first release's binary"]
+fn no_old_client_or_folder_brings_a_deleted_room_back() {
+    let world = World::new();
+    let hub = world.hub();
+    let [idle, queued] = sides(&world, &hub).map(|side| old(&side));
+    idle.write("note", "one");
+    converge(&idle, &queued);
+    queued.write("note", "one two");
+    queued.write("new", "x");
+    queued.queue();
+    let late = world.replica("late").of_first_release();
+    late.via(&hub).ok(&["sync", "r"]);
+    late.ok(&["put", "r", "queued", "1"]);
+
+    let new = world.replica("new").via(&hub);
+    new.ok(&["delete-room", "r", "--yes"]);
+    for _ in 0..2 {
+        let runs = [late.via(&hub).run(&["sync"]), idle.try_sync(), queued.try_sync()];
+        assert_eq!([new.ok(&["rooms"]), new.ok(&["dump", "r"])], ["", "{}"], "{runs:?}");
+    }
+    assert!(late.ok(&["drafts", "r"]).contains("queued"));
 }

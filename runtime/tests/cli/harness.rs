@@ -256,6 +256,14 @@ impl Replica {
         run.out.trim_end_matches('\n').to_owned()
     }
 
+    /// The same for one that prints lines of JSON. It gives a field of each.
+    #[track_caller]
+    pub fn column(&self, args: &[&str], pointer: &str) -> serde_json::Value {
+        let field =
+            |line: &str| line.parse::<serde_json::Value>().unwrap().pointer(pointer).cloned();
+        self.ok(args).lines().map(field).collect()
+    }
+
     pub fn apply(&self, room: &str, lines: impl AsRef<[u8]>) -> Run {
         let mut process = self.spawn(&["apply", room]);
         process.write(lines.as_ref());

@@ -3,9 +3,11 @@
 #![cfg(unix)]
 
 mod access;
+mod archives;
 mod big_folders;
 mod commands;
 mod crashes;
+mod deletion;
 mod disks;
 #[cfg(target_os = "linux")]
 mod failing_disks;
@@ -17,8 +19,10 @@ mod folder_upkeep;
 mod folders;
 mod frame;
 mod harness;
+mod history;
 mod http;
 mod http_blobs;
+mod http_history;
 mod input;
 mod many_rooms;
 mod operating;

@@ -107,7 +107,11 @@ impl Http {
 
     /// `request` is a method and a target. Each answer is held against the OpenAPI document.
     pub fn send(&self, request: &str, body: impl AsRef<[u8]>) -> Message {
-        let response = Message::read(&mut self.start(request, body.as_ref())).unwrap();
+        let mut input = self.start(request, body.as_ref());
+        let mut response = Message::read(&mut input).unwrap();
+        if response.headers.get("content-type").is_some_and(|kind| kind == "application/x-ndjson") {
+            input.read_to_end(&mut response.body).unwrap();
+        }
         let (method, target) = request.split_once(' ').unwrap();
         let operation = &OPENAPI["paths"][target.split('?').next().unwrap()][method.to_lowercase()];
         let is_described = operation["responses"].get(response.status().to_string()).is_some();

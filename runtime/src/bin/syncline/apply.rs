@@ -7,7 +7,7 @@ use std::{io, slice};
 
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use syncline::{Error, Room, RoomError, RoomName, Save, TokenFault};
+use syncline::{Error, Room, RoomError, RoomName, Save, SaveBuilder, TokenFault};
 use tokio::sync::mpsc;
 
 use crate::lines::{self, Batch};
@@ -20,6 +20,7 @@ pub async fn run(
     session: &mut Session,
     room: &RoomName,
     file: Option<PathBuf>,
+    message: Option<&str>,
 ) -> anyhow::Result<()> {
     let (batches, size) = match file.filter(|path| path.as_os_str() != "-") {
         None => (lines::read(io::stdin()), None),
@@ -36,7 +37,7 @@ pub async fn run(
     };
     let room = session.room_to_write(room).await?;
     let bar = progress_bar(size)?;
-    let fed = feed(session, &room, batches, &bar).await;
+    let fed = feed(session, &room, batches, message, &bar).await;
     // The saves before a bad line stand, so they are seen through too.
     let synced = session.sync(slice::from_ref(&room)).await;
     fed.and(synced.map_err(Into::into))
@@ -46,6 +47,7 @@ async fn feed(
     session: &mut Session,
     room: &Room,
     mut batches: mpsc::Receiver<Batch>,
+    message: Option<&str>,
     bar: &ProgressBar,
 ) -> anyhow::Result<()> {
     // The last save of each recent batch.
@@ -61,7 +63,8 @@ async fn feed(
         saves += lines.len();
         let mut last = None;
         for line in lines {
-            let save = room.edit(|tx| line.edits.into_iter().try_for_each(|edit| tx.apply(edit)));
+            let save = message.into_iter().fold(room.save(), SaveBuilder::message);
+            let save = save.edit(|tx| line.edits.into_iter().try_for_each(|edit| tx.apply(edit)));
             last = Some(save.with_context(|| format!("line {}", line.number))?);
         }
         error.map_or(Ok(()), Err)?;

@@ -7,12 +7,15 @@ use std::time::Duration;
 use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, Args, CommandFactory, Parser, Subcommand};
+use syncline::history::{Point, parse_point};
 use syncline::transport::Url;
-use syncline::{Codec, IdempotencyKey, Json, Key, MutatorName, RoomName, Ticket};
+use syncline::wire::native::Condition;
+use syncline::{Codec, IdempotencyKey, Json, Key, MutatorName, NameError, RoomName, Ticket};
 
 use crate::admin::StoreOption;
 use crate::admission::AdmissionArgs;
 use crate::folder::{FolderArgs, TrashArgs};
+use crate::history::HistoryCommand;
 use crate::lease::LeaseCommand;
 use crate::query::QueryArgs;
 use crate::rules::RulesCommand;
@@ -159,6 +162,8 @@ pub enum Command {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Save options")]
 pub struct SaveOptions {
+    #[command(flatten)]
+    pub message: MessageOption,
     /// Do it once, however often and from whichever replica it is asked for with this key
     #[arg(long, value_name = "KEY")]
     pub idempotency_key: Option<IdempotencyKey>,
@@ -174,6 +179,13 @@ pub struct SaveOptions {
     /// Keep it as a draft, neither shown nor sent, and print the draft's id
     #[arg(long, conflicts_with = "expires_in")]
     pub draft: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct MessageOption {
+    /// What the room's history shows with the save, in up to about 1,000 bytes
+    #[arg(long = "message", id = "message", value_name = "TEXT", allow_hyphen_values = true, value_parser = message)]
+    pub text: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -275,6 +287,8 @@ pub enum ClientCommand {
         room: RoomName,
         /// The lines; standard input by default
         file: Option<PathBuf>,
+        #[command(flatten)]
+        message: MessageOption,
     },
     /// Print a cell as JSON
     Get {
@@ -286,12 +300,20 @@ pub enum ClientCommand {
         /// Print a sequence's items with their ids
         #[arg(long, conflicts_with = "revision")]
         ids: bool,
+        /// As it was at an epoch, at a time such as 2026-01-31T09:30:00Z, or in a named version
+        #[arg(long, value_name = "POINT", value_parser = parse_point, conflicts_with_all = ["revision", "ids"])]
+        at: Option<Point>,
     },
     /// Print a room as one JSON object
     Dump {
         /// The room
         room: RoomName,
+        /// As it was at an epoch, at a time such as 2026-01-31T09:30:00Z, or in a named version
+        #[arg(long, value_name = "POINT", value_parser = parse_point)]
+        at: Option<Point>,
     },
+    #[command(flatten)]
+    Past(HistoryCommand),
     /// Send the queue and catch up
     Sync {
         /// The rooms; all that the replica holds by default
@@ -413,6 +435,10 @@ impl TypedValueParser for HubParser {
 pub fn json(text: &str) -> Result<Json, String> {
     text.parse()
         .map_err(|error| format!("{error}; it must be JSON, so write a string as '\"text\"'"))
+}
+
+fn message(text: &str) -> Result<String, NameError> {
+    Condition::key_of_message(text).map(|_| text.to_owned())
 }
 
 /// A number of seconds, or a time with its units, such as `90m` or `1h 30m`.

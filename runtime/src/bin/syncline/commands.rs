@@ -11,7 +11,7 @@ use crate::claims::Claims;
 use crate::session::{Purpose, Session};
 use crate::write::{self, Work};
 use crate::{
-    Ending, admission, apply, complain, drafts, folder, is_broken_pipe, lease, log, print,
+    Ending, admission, apply, complain, drafts, folder, history, is_broken_pipe, lease, log, print,
     print_json, query, rooms, status, watch,
 };
 
@@ -60,6 +60,10 @@ fn selection(options: &ClientOptions, command: &ClientCommand) -> anyhow::Result
             (syncs_named_rooms && has_hub && !matches!(command, Query(_))).then_some(Prefixes::ALL)
         );
     }
+    anyhow::ensure!(
+        !matches!(command, Past(command) if !command.takes_selection()),
+        "--only is not for this command, which the hub carries out on the room or the prefix that it names"
+    );
     let is_harmless = matches!(command, Status { .. } | Drafts { .. } | Archives { .. });
     anyhow::ensure!(syncs_named_rooms || is_harmless, "--only is for a command that names a room");
     Ok(Some(options.only.iter().collect()).filter(|_| syncs_named_rooms))
@@ -75,6 +79,7 @@ fn purpose(command: &ClientCommand) -> Purpose {
         Get { .. } | Dump { .. } | Watch { .. } | Log { .. } | Rooms { .. } | Query(_) => {
             Purpose::Read
         }
+        Past(command) if command.only_reads() => Purpose::Read,
         _ => Purpose::Work,
     }
 }
@@ -140,9 +145,14 @@ async fn dispatch(session: &mut Session, command: ClientCommand) -> anyhow::Resu
         ClientCommand::Rooms { prefix, follow } => rooms::run(session, &prefix, follow).await,
         ClientCommand::Query(args) => query::run(session, args).await,
         ClientCommand::Folder(args) => folder::run(session, args).await,
-        ClientCommand::Apply { room, file } => apply::run(session, &room, file).await,
-        ClientCommand::Get { cell, revision, ids } => get(session, cell, revision, ids).await,
-        ClientCommand::Dump { room } => {
+        ClientCommand::Apply { room, file, message } => {
+            apply::run(session, &room, file, message.text.as_deref()).await
+        }
+        ClientCommand::Past(command) => history::run(session, command).await,
+        ClientCommand::Get { cell, at: Some(at), .. } => history::get(session, cell, at).await,
+        ClientCommand::Get { cell, revision, ids, .. } => get(session, cell, revision, ids).await,
+        ClientCommand::Dump { room, at: Some(at) } => history::dump(session, &room, at).await,
+        ClientCommand::Dump { room, at: None } => {
             let room = session.room(&room).await?;
             let cells = room.scan("");
             Session::check_read(&room).and_then(|()| print_json(&cells))

@@ -42,7 +42,22 @@ add stock apples -3
 call shop reserve '{"seat":12}'
 get notes title
 get notes title --revision
+get notes title --at 12
 dump notes
+dump notes --at 2026-01-31T09:30:00Z
+history notes
+history notes todos/ --author ada --since 2026-01-31 --limit 20
+diff notes --from 12 --to launch
+authors notes body
+versions notes --name launch
+versions notes
+revert notes todos/ --to launch --message Undo
+revert notes --key title --to 12
+copy notes notes-at-launch --at launch
+erase notes private/ --yes
+delete-room notes --yes
+export notes notes.jsonl --history
+import notes-again notes.jsonl
 sync --hub ws://127.0.0.1:7420
 watch notes todos/
 query 'team/*' 'issues/*' --where 'state="open"' --order priority --desc --limit 50

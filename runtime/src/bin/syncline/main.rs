@@ -11,6 +11,7 @@ mod drafts;
 mod folder;
 mod frame;
 mod help;
+mod history;
 mod lease;
 mod lines;
 mod log;

@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use syncline::transport::signaling::Policy;
 use syncline::transport::tls::ServerTls;
-use syncline::{Hub, HubBuilder, PeerId, Rules, Webhook};
+use syncline::{Hub, HubBuilder, PeerId, Retention, Rules, Webhook};
 use tracing::level_filters::LevelFilter;
 
 use self::limits::{LimitOptions, above_zero};
@@ -30,6 +30,9 @@ pub struct ServeOptions {
     listen: Vec<String>,
     #[command(flatten)]
     store: StoreOption,
+    /// How long each room's history is kept: a time such as 30d, all, or none, which drops what there is
+    #[arg(long, value_name = "TIME | all | none", default_value = "30d", value_parser = retention)]
+    history: Retention,
     /// Decide saves by this JavaScript module; SIGHUP reads it again
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
@@ -87,6 +90,16 @@ fn pair(text: &str) -> anyhow::Result<(PeerId, PeerId)> {
     Ok((PeerId::new(one.parse()?), PeerId::new(other.parse()?)))
 }
 
+fn retention(text: &str) -> anyhow::Result<Retention> {
+    match text {
+        "all" => Ok(Retention::All),
+        "none" => Ok(Retention::None),
+        time => above_zero(time)
+            .map(Retention::For)
+            .map_err(|error| anyhow::anyhow!("it is not all or none, and as a time: {error}")),
+    }
+}
+
 impl ServeOptions {
     fn load_rules(&self) -> anyhow::Result<Rules> {
         self.rules.as_deref().map_or_else(|| Ok(Rules::new()), |file| self.caps.load(file))
@@ -119,7 +132,7 @@ impl ServeOptions {
             Store::Folder(folder) => Hub::builder(folder),
             Store::Postgres(store) => Hub::with_store(store),
         };
-        builder = builder.limits(limits).timing(timing).rules(rules);
+        builder = builder.limits(limits).timing(timing).rules(rules).history(self.history);
         for (index, address) in self.listen.iter().enumerate() {
             builder =
                 if index == 0 { builder.listen(address) } else { builder.also_listen(address) };

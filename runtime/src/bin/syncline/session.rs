@@ -63,6 +63,8 @@ pub struct Session {
     given_up: Option<(String, u64)>,
     /// Whether the local disk has kept a room from catching up.
     is_held_back: bool,
+    /// Whether the hub has gone away during work that cannot go on later.
+    is_cut_off: bool,
     reporter: Option<AbortHandle>,
 }
 
@@ -121,6 +123,7 @@ impl Session {
             token_file,
             given_up: None,
             is_held_back: false,
+            is_cut_off: false,
             reporter: None,
         })
     }
@@ -321,6 +324,41 @@ impl Session {
         self.wait_for_hub(&[], goal).await.map(|()| answer)
     }
 
+    /// Waits for work on a room's history. There is no result if the timeout passes first, or if the hub goes away.
+    pub async fn see_through<T>(
+        &mut self,
+        room: &Room,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<Option<T>, Error> {
+        let mut answer = None;
+        let goal = async { work.await.map(|found| answer = Some(found)) };
+        match self.wait_for_hub(std::slice::from_ref(room), goal).await {
+            Err(error @ Error::Offline(_)) => {
+                complain(error);
+                self.is_cut_off = true;
+                Ok(None)
+            }
+            waited => waited.map(|()| answer),
+        }
+    }
+
+    /// The same for one inquiry, which is made again if the hub is back in time.
+    pub async fn inquire<T>(
+        &mut self,
+        room: &Room,
+        ask: impl AsyncFn() -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        let answered = async {
+            loop {
+                match ask().await {
+                    Err(Error::Offline(_)) => sleep(POLL).await,
+                    answer => return answer,
+                }
+            }
+        };
+        self.see_through(room, answered).await
+    }
+
     /// Waits for `goal` until the rooms have made no progress for the timeout. A hub that has used
     /// up one timeout gets another only after some progress.
     pub async fn wait_for_hub(
@@ -422,7 +460,7 @@ impl Session {
             ));
             return Ok(Ending::Unreached);
         }
-        if self.is_held_back && self.purpose == Purpose::Read {
+        if self.is_cut_off || self.is_held_back && self.purpose == Purpose::Read {
             return Ok(Ending::Unreached);
         }
         Ok(if returned + self.handed_back > 0 { Ending::HandedBack } else { Ending::Done })

@@ -26,6 +26,9 @@ pub async fn run(
     if let Some(key) = &options.idempotency_key {
         save = save.idempotency_key(key.as_str());
     }
+    if let Some(message) = options.message.text {
+        save = save.message(message);
+    }
     if let Some(time) = options.expires_in {
         save = save.expires_in(time);
     }

@@ -20,6 +20,7 @@ use crate::hub::direct::Direct;
 use crate::hub::http::{bearer, text};
 use crate::hub::purpose::{Purpose, Role};
 use crate::hub::shared::Shared;
+use crate::random;
 
 pub(super) struct Exchange {
     pub(super) shared: Arc<Shared>,
@@ -90,6 +91,11 @@ impl Exchange {
         })
     }
 
+    /// That key, or else a new one.
+    pub(super) fn request_id(&self) -> Result<IdempotencyKey, Problem> {
+        self.idempotency_key()?.map_or_else(random::name, Ok).map_err(Problem::unavailable)
+    }
+
     /// Checks its token.
     pub(super) async fn link(&mut self) -> Result<Direct, Problem> {
         let token =
@@ -122,6 +128,16 @@ impl Exchange {
             .transpose()
             .map_err(|error| Problem::bad(format_args!("the body is cut short: {error}")))?;
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
+    /// Fails if there is a body, whose sender may take it to narrow what is done.
+    pub(super) async fn refuse_body(&mut self) -> Result<(), Problem> {
+        while let Some(chunk) = self.chunk().await? {
+            if !chunk.is_empty() {
+                return Err(Problem::bad("this route takes no body, but parameters in its query"));
+            }
+        }
+        Ok(())
     }
 
     /// The whole body, which must say that it is JSON. A form on a web page cannot say so.

@@ -61,6 +61,7 @@ impl From<Reason> for Problem {
         let status = match code {
             ReasonCode::Forbidden => StatusCode::FORBIDDEN,
             ReasonCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ReasonCode::NotKept | ReasonCode::Deleted => StatusCode::GONE,
             _ if code.refusal() == Refusal::Conflicted => StatusCode::CONFLICT,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };

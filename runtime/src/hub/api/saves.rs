@@ -4,7 +4,7 @@ use hyper::StatusCode;
 use serde::Serialize;
 use syncline_replica::direct::Proposal;
 use syncline_replica::{Edit, Expect};
-use syncline_wire::native::{Json, Lease, Verdict};
+use syncline_wire::native::{Condition, Json, Lease, Verdict};
 use syncline_wire::{Epoch, MutatorName, RoomName};
 
 use super::{Answer, Exchange, Problem, json};
@@ -31,12 +31,13 @@ pub(super) async fn call(exchange: Exchange) -> Answer {
 async fn propose(mut exchange: Exchange, mutator: Option<MutatorName>) -> Answer {
     let (room, lease, idempotency_key) =
         (exchange.required("room")?, lease(&exchange)?, exchange.idempotency_key()?);
+    let message = message(&exchange)?;
     let mut link = exchange.link().await?;
     let body = exchange.json_text().await?;
     let read =
         exchange.shared.workers.run_unless(body.len() <= QUICK_BYTES, move || read(&body, mutator));
     let mut proposal = Proposal { idempotency_key, ..read.await? };
-    proposal.edits.extend(lease);
+    proposal.edits.extend(lease.into_iter().chain(message));
     match link.write(&room, proposal).await? {
         Verdict::Accepted { epoch, result } | Verdict::Satisfied { epoch, result } => {
             json(StatusCode::OK, &Accepted { epoch, result })
@@ -60,6 +61,14 @@ fn read(body: &str, mutator: Option<MutatorName>) -> Result<Proposal, Problem> {
     let arguments =
         arguments.map_err(|error| Problem::bad(format_args!("the body is not JSON: {error}")))?;
     Ok(Proposal { call: Some((mutator, arguments)), ..Proposal::default() })
+}
+
+/// The condition that carries a message.
+fn message(exchange: &Exchange) -> Result<Option<Edit>, Problem> {
+    let Some(message) = exchange.optional::<String>("message")? else { return Ok(None) };
+    let key = Condition::key_of_message(&message)
+        .map_err(|error| Problem::bad(format_args!("bad message: {error}")))?;
+    Ok(Some(Edit::Expect { key, expect: Expect::Absent }))
 }
 
 /// The condition that a lease is still held.

@@ -23,13 +23,12 @@ fn read(body: &str) -> Result<Operation, String> {
 }
 
 pub(super) async fn operate(mut exchange: Exchange) -> Answer {
-    let (given, mut link) = (exchange.idempotency_key()?, exchange.link().await?);
+    let (request_id, mut link) = (exchange.request_id()?, exchange.link().await?);
     let mut operation = read(&exchange.json_text().await?)
         .map_err(|error| Problem::bad(format_args!("the body is no operation: {error}")))?;
     if let Operation::Invite { code: code @ None, .. } = &mut operation {
         *code = Some(random::name().map_err(Problem::unavailable)?);
     }
-    let request_id = given.map_or_else(random::name, Ok).map_err(Problem::unavailable)?;
     json(StatusCode::OK, &link.ask(Question::Operate { request_id, operation }).await?)
 }
 

@@ -184,10 +184,11 @@ mod tests {
     use super::*;
 
     /// A hub has no use for these, or takes them elsewhere.
-    const OTHERS: [&str; 9] = [
+    const OTHERS: [&str; 10] = [
         "queue_bytes",
         "in_flight_bytes",
         "kept_bytes",
+        "activity_bytes",
         "watch_bytes",
         "held_bytes",
         "adopting_rooms",

@@ -1,0 +1,81 @@
+//! `syncline export`, `import` and `copy`.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::folders::files;
+use crate::harness::{Hub, World};
+use crate::history::{EVERY_KIND, signed_in};
+use crate::web::Http;
+
+#[test]
+fn a_room_comes_back_on_another_hub_with_its_blob_and_its_history() {
+    let world = World::new();
+    let keys = world.keys();
+    let [hub, other] = ["hub", "other"].map(|it| Hub::with(&world.path(it), &["--keys", &keys]));
+    let (ada, token) = (signed_in(&world, &hub, "ada --write *"), world.token("ada --write *"));
+    let (content, http) = (Vec::from_iter((0..280_000).map(|n| n as u8)), Http::to(&hub.url));
+    let blob = http.bearing(&token).send("POST /v1/blobs?room=r", &content).ok()["blob"].take();
+    ada.apply("r", EVERY_KIND).expect(0, "");
+    ada.ok(&["versions", "r", "--name", "first"]);
+    ada.apply("r", json!({"op": "put", "key": "cover", "blob": blob}).to_string()).expect(0, "");
+    ada.ok(&["delete", "r", "text", "--message", "Gone"]);
+    let (now, first) = (ada.ok(&["dump", "r"]), ada.ok(&["dump", "r", "--at", "first"]));
+
+    let file = world.file("archive.jsonl", "an older one");
+    ada.ok(&["export", "r", &file, "--history"]);
+    let (operator, bob) =
+        (signed_in(&world, &other, "root --own *"), signed_in(&world, &other, "bob --write *"));
+    bob.run(&["import", "whole", &file]).expect(1, "only an operator");
+    operator.ok(&["import", "whole", &file]);
+    assert_eq!(bob.ok(&["dump", "whole", "--at", "first"]), first);
+    for field in ["/author", "/message", "/time"] {
+        assert_eq!(bob.column(&["history", "whole"], field), ada.column(&["history", "r"], field));
+    }
+
+    let saved = format!("\u{feff}{}\r\n\r\n", ada.ok(&["export", "r"]).replace('\n', "\r\n"));
+    let mut import = bob.spawn(&["import", "plain"]);
+    import.write(saved.as_bytes());
+    import.finish().expect(0, "");
+    assert_eq!(bob.column(&["history", "plain", "--limit", "1"], "/author"), json!(["bob"]));
+    bob.run(&["import", "plain", &world.file("saved", saved)]).expect(1, "exists already");
+    bob.ok(&["copy", "whole", "copy"]);
+    for room in ["whole", "plain", "copy"] {
+        assert_eq!(bob.ok(&["dump", room]), now);
+        let target = format!("/v1/blobs?room={room}&blob={}", blob.as_str().unwrap());
+        assert!(Http::to(&other.url).bearing(&token).get(&target).body == content, "{room}");
+    }
+    ada.ok(&["copy", "r", "part", "te", "--at", "first"]);
+    assert_eq!(ada.ok(&["dump", "part"]), r#"{"text":"é\u202e😀"}"#);
+}
+
+#[test]
+fn a_bad_archive_makes_no_room_and_a_failed_export_no_file() {
+    let world = World::new();
+    let hub = world.hub();
+    let ada = world.replica("ada").via(&hub);
+    let cells =
+        (0..30).map(|n| json!({"op": "put", "key": n.to_string(), "value": "x".repeat(80_000)}));
+    ada.apply("r", String::from_iter(cells.map(|it| format!("{it}\n")))).expect(0, "");
+    let archive = ada.ok(&["export", "r"]);
+    let (cut, _) = archive.rsplit_once('\n').unwrap();
+    for (bad, complaint) in
+        [(cut.into(), "cut short"), (format!("{cut}\n{{"), "line 32"), ("{}".into(), "line 1")]
+    {
+        ada.run(&["import", "new", &world.file("bad", &bad)]).expect(1, complaint);
+        let mut import = ada.spawn(&["import", "new", "-"]);
+        import.write(bad.as_bytes());
+        import.finish().expect(1, complaint);
+    }
+    assert_eq!(ada.ok(&["rooms"]), "r");
+
+    let (file, url) = (world.file("out/archive", "an older one"), hub.url.clone());
+    ada.cramped().run(&["export", "r", &file]).expect(1, "cannot export to");
+    drop(hub);
+    ada.with(&["--hub", &url, "--timeout", "0.1"])
+        .run(&["export", "r", &file])
+        .expect(4, "gave up");
+    assert_eq!(files(&world.path("out")).len(), 1);
+    assert_eq!(fs::read_to_string(file).unwrap(), "an older one");
+}
