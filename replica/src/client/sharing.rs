@@ -29,6 +29,9 @@ pub struct Work {
     pub(crate) ties: Vec<Tie>,
     /// What the host has made in place of earlier work, which this and the rest of its batch may still name.
     pub(crate) renames: Renames,
+    /// The last deletion of the room that the guest had heard of.
+    #[serde(default)]
+    pub(crate) deleted_at: Epoch,
 }
 
 /// An earlier save, by its ticket at the host if it has one.
@@ -61,6 +64,8 @@ pub(crate) struct News {
     pub(crate) held_bytes: usize,
     /// Its extent and where the app may edit, if those are news.
     pub(crate) scope: Option<(Extent, Prefixes)>,
+    /// See [`Room::deleted_at`](crate::Room::deleted_at).
+    pub(crate) deleted_at: Epoch,
     pub(crate) cells: Vec<CellNews>,
 }
 
@@ -95,9 +100,13 @@ impl News {
         bytes.byte(
             u8::from(self.is_whole)
                 | u8::from(self.retires_writers) << 1
-                | u8::from(self.scope.is_some()) << 2,
+                | u8::from(self.scope.is_some()) << 2
+                | u8::from(self.deleted_at > Epoch::ZERO) << 3,
         );
         bytes.number(self.held_bytes as u64);
+        if self.deleted_at > Epoch::ZERO {
+            bytes.number(self.deleted_at.get());
+        }
         if let Some(scope) = &self.scope {
             bytes.bytes(&serde_json::to_vec(scope).expect("it has only lists of texts"));
         }
@@ -121,6 +130,7 @@ impl News {
     fn read(bytes: &mut Reader<'_>) -> Result<Self, Box<dyn std::error::Error>> {
         let (flags, held_bytes, mut cells) =
             (bytes.byte()?, bytes.number()?.try_into()?, Vec::new());
+        let deleted_at = Epoch::new(if flags & 8 > 0 { bytes.number()? } else { 0 });
         let scope = if flags & 4 > 0 { serde_json::from_slice(bytes.bytes()?)? } else { None };
         while !bytes.is_empty() {
             let (flags, body) = (bytes.byte()?, bytes.bytes()?);
@@ -137,6 +147,7 @@ impl News {
             retires_writers: flags & 2 > 0,
             held_bytes,
             scope,
+            deleted_at,
             cells,
         })
     }

@@ -29,12 +29,14 @@ impl Replica {
 
     /// All that a room shows. Take the news first, since those that follow go on from here.
     pub fn snapshot(&mut self, name: &RoomName) -> Result<Vec<u8>, EditError> {
-        Ok(self.rooms.get_mut(name)?.content.snapshot().encode())
+        let room = self.rooms.get_mut(name)?;
+        Ok(room.content.snapshot(room.deleted_at()).encode())
     }
 
     /// What has changed since the last time.
     pub fn take_news(&mut self, name: &RoomName) -> Result<Option<Vec<u8>>, EditError> {
-        Ok(self.rooms.get_mut(name)?.content.take_news().map(|news| news.encode()))
+        let room = self.rooms.get_mut(name)?;
+        Ok(room.content.take_news(room.deleted_at()).map(|news| news.encode()))
     }
 
     /// The ticket that the next save gets. News may go once the saves before it are stored.
@@ -80,9 +82,13 @@ impl Replica {
         work: &Work,
         terms: Terms,
     ) -> Result<(Ticket, Option<Renames>), Reason> {
-        let content = &mut self.rooms.get_mut(name).map_err(reason_for)?.content;
+        let room = self.rooms.get_mut(name).map_err(reason_for)?;
+        let (deleted_at, content) = (room.deleted_at(), &mut room.content);
         content.drafts.rename(&work.renames);
         let id = work.save.ok_or_else(|| work.draft.reason().clone())?;
+        if work.deleted_at < deleted_at {
+            return Err(Reason::new(ReasonCode::Deleted, "its room has been deleted"));
+        }
         if let Some(key) = content.find_dead(work) {
             let detail = format!("{key:?} has been deleted or moved");
             return Err(Reason::new(ReasonCode::DeadGeneration, detail));

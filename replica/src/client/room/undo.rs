@@ -160,6 +160,11 @@ impl Undo {
         self.cover();
     }
 
+    /// Nothing of a room that has been deleted is to come back by an undo.
+    pub(crate) fn clear(&mut self) {
+        self.managers.iter_mut().for_each(Stacks::clear);
+    }
+
     fn cover(&mut self) {
         let all = Vec::from_iter(self.managers.iter().map(|stacks| stacks.options.clone()));
         self.coverage = (!all.is_empty())

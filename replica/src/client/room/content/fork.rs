@@ -87,6 +87,7 @@ impl Content {
         self.queue.rewind();
         self.accepted.replace(Vec::new());
         self.rebasing = Default::default();
+        self.undo.clear();
     }
 
     /// Sets aside the confirmed cells that it may no longer read, since the hub may have none of them.

@@ -19,6 +19,8 @@ pub(crate) struct Guest {
     untaken: VecDeque<Work>,
     /// The size of the host's queue and drafts.
     pub(super) host_bytes: usize,
+    /// The last deletion of the room that the host has told of.
+    deleted_at: Epoch,
     /// The host's tickets of the saves that the hub has not accepted, and the way back for those that have no outcome.
     at_host: BTreeMap<Ticket, Ticket>,
     unanswered: BTreeMap<Ticket, Ticket>,
@@ -31,8 +33,9 @@ pub(crate) struct Guest {
 impl Guest {
     /// Returns the host's cells too.
     pub(crate) fn from_snapshot(news: News) -> (Self, CellMap) {
+        let News { held_bytes: host_bytes, deleted_at, .. } = news;
         let (mut guest, mut cells) =
-            (Self { host_bytes: news.held_bytes, ..Self::default() }, CellMap::default());
+            (Self { host_bytes, deleted_at, ..Self::default() }, CellMap::default());
         for CellNews { content, is_pending, .. } in news.cells {
             guest.pending.extend(is_pending.then(|| content.key().clone()));
             if let Shown::Whole(cell) = content {
@@ -58,6 +61,7 @@ impl Guest {
             deadline: queued.save.deadline,
             ties: ties.map(|tie| Tie::Untaken(*tie)).collect(),
             renames: Renames::new(),
+            deleted_at: self.deleted_at,
         });
     }
 
@@ -71,6 +75,7 @@ impl Guest {
             deadline: None,
             ties,
             renames,
+            deleted_at: self.deleted_at,
         });
     }
 
@@ -109,9 +114,14 @@ impl Content {
     /// Takes the host's news, which include the work that it has taken. Returns whether to go on as another writer.
     pub(crate) fn follow_host(&mut self, news: Option<News>, taken: &[Taken]) -> bool {
         let Some(mut guest) = self.guest.take() else { return false };
-        let news = news.unwrap_or(News { held_bytes: guest.host_bytes, ..News::default() });
-        guest.host_bytes = news.held_bytes;
-        let (mut shown, mut is_retired) = (HashSet::new(), news.retires_writers);
+        let (held_bytes, deleted_at) = (guest.host_bytes, guest.deleted_at);
+        let news = news.unwrap_or(News { held_bytes, deleted_at, ..News::default() });
+        (guest.host_bytes, guest.deleted_at) = (news.held_bytes, news.deleted_at);
+        let is_deleted = news.deleted_at != deleted_at;
+        if is_deleted {
+            self.undo.clear();
+        }
+        let (mut shown, mut is_retired) = (HashSet::new(), news.retires_writers || is_deleted);
         for &Taken { local, ticket, ref renames } in taken {
             if guest.untaken.pop_front_if(|work| work.draft.id() == local).is_none() {
                 continue;

@@ -19,24 +19,26 @@ const RECENT_DRAFTS: usize = 1024;
 
 impl Content {
     /// Every cell. The [news](Self::take_news) follow on from this, so take them first.
-    pub(crate) fn snapshot(&mut self) -> News {
+    pub(crate) fn snapshot(&mut self, deleted_at: Epoch) -> News {
         self.view.feed.is_on = true;
         let whole = || Untold { is_replaced: true, ..Untold::default() };
         let cells = self.view.scan("", None).map(|it| self.news_of(it.key(), whole())).collect();
-        let scope = Some(self.scope.shown());
-        News { is_whole: true, retires_writers: true, held_bytes: self.held_bytes(), scope, cells }
+        let (scope, held_bytes) = (Some(self.scope.shown()), self.held_bytes());
+        News { is_whole: true, retires_writers: true, held_bytes, scope, deleted_at, cells }
     }
 
-    pub(crate) fn take_news(&mut self) -> Option<News> {
+    pub(crate) fn take_news(&mut self, deleted_at: Epoch) -> Option<News> {
         let (held_bytes, feed) = (self.held_bytes(), &mut self.view.feed);
         let (cells, retires_writers) =
             (mem::take(&mut feed.cells), mem::take(&mut feed.retires_writers));
         let is_resized = mem::replace(&mut feed.held_bytes, held_bytes) != held_bytes;
         let scope = Some(self.scope.shown())
             .filter(|now| mem::replace(&mut feed.scope, now.clone()) != *now);
-        (retires_writers || is_resized || scope.is_some() || !cells.is_empty()).then(|| {
+        let is_deleted = mem::replace(&mut feed.deleted_at, deleted_at) != deleted_at;
+        let is_news = retires_writers || is_resized || is_deleted || scope.is_some();
+        (is_news || !cells.is_empty()).then(|| {
             let cells = cells.into_iter().map(|(key, untold)| self.news_of(&key, untold)).collect();
-            News { is_whole: false, retires_writers, held_bytes, scope, cells }
+            News { is_whole: false, retires_writers, held_bytes, scope, deleted_at, cells }
         })
     }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use syncline_wire::Key;
 use syncline_wire::native::{Prefixes, SaveId, WriterId};
+use syncline_wire::{Epoch, Key};
 
 use crate::store::Extent;
 
@@ -23,6 +23,8 @@ pub(crate) struct Feed {
     pub(crate) held_bytes: usize,
     /// The scope, likewise.
     pub(crate) scope: (Extent, Prefixes),
+    /// The room's last deletion, likewise.
+    pub(crate) deleted_at: Epoch,
 }
 
 #[derive(Debug, Default)]
