@@ -182,7 +182,8 @@ pub struct Timing {
     pub first_retry: Duration,
     /// The longest such pause. Default: 10 s.
     pub longest_retry: Duration,
-    /// A hub drops a room from memory after this long without a reader or a writer. Default: 60 s.
+    /// A hub drops a room from memory after this long without a reader or a writer. It also archives the saves of a room
+    /// that is written slowly once they are this old. Default: 60 s.
     pub idle_room: Duration,
     /// A hub remembers an idempotency key for this long. Default: 90 days.
     pub key_retention: Duration,

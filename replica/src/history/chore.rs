@@ -44,6 +44,8 @@ pub(crate) struct Outlook<'a> {
     pub(crate) retention: Retention,
     pub(crate) limits: &'a Limits,
     pub(crate) now: u64,
+    /// For how long a few saves stay in the log.
+    pub(crate) patience: u64,
 }
 
 /// What a chore has made. The rows that its index no longer names are to go.
@@ -76,7 +78,14 @@ impl Index {
         }
         let needed = self.expiring.map_or(horizon, |(floor, _)| floor.max(horizon));
         let is_long = self.archived < needed || unarchived_bytes >= limits.log_bytes / 4;
-        if self.is_on && unarchived_time.is_some_and(|time| is_long || is_overdue(time)) {
+        // A segment is far quicker to read than the log, so a room that is written slowly does not wait for a long one.
+        let has_waited = |time: u64| {
+            unarchived_bytes >= limits.log_bytes / 1024
+                && time.saturating_add(outlook.patience) <= outlook.now
+        };
+        if self.is_on
+            && unarchived_time.is_some_and(|time| is_long || has_waited(time) || is_overdue(time))
+        {
             return Some(Chore::Archive);
         }
         if self.is_unscrubbed {

@@ -50,9 +50,13 @@ impl Guarded {
     }
 
     pub async fn restart(self) -> Self {
+        self.restart_with(|builder| builder).await
+    }
+
+    pub async fn restart_with(self, set: impl FnOnce(HubBuilder) -> HubBuilder) -> Self {
         let url = self.hub.url();
         self.hub.shutdown().await;
-        let builder = hub_builder(&self.folder).authenticator(self.keys.clone());
+        let builder = set(hub_builder(&self.folder).authenticator(self.keys.clone()));
         Self { hub: builder.listen(url).start().await.unwrap(), ..self }
     }
 

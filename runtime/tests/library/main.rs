@@ -11,6 +11,8 @@ mod discovery;
 mod documents;
 mod guarded;
 mod harness;
+mod history;
+mod history_erasing;
 mod inspector;
 mod isolation;
 mod large_rooms;

@@ -5,12 +5,13 @@ use std::mem;
 use std::sync::Arc;
 
 use syncline_wire::Epoch;
-use syncline_wire::native::Inquiry;
+use syncline_wire::native::{Inquiry, Point};
 
 use super::{Batch, Room};
 use crate::Retention;
 use crate::cell::{Enough, Held, KeyRange};
 use crate::history::{Amendment, Chore, Index, Outlook, View};
+use crate::limits::micros;
 use crate::store::{HistoryWrites, StorageError};
 
 #[derive(Debug)]
@@ -128,7 +129,13 @@ impl Room {
         let (mut view, confirmed) = (self.view(batch), &mut self.judge.confirmed);
         let parts = match inquiry {
             Inquiry::Overview(_) => Vec::new(),
-            Inquiry::ExportCells { at, page } if *at == view.head => {
+            Inquiry::ExportCells { at, .. } | Inquiry::Cells { at: Point::Epoch(at), .. }
+                if *at != view.head =>
+            {
+                return Ok(view);
+            }
+            Inquiry::ExportCells { page, .. }
+            | Inquiry::Cells { at: Point::Epoch(_) | Point::Now, page } => {
                 let rest = KeyRange::under(page.keys.prefix())
                     .starting(page.start.as_deref().unwrap_or_default());
                 confirmed.make_space(batch.source);
@@ -155,6 +162,7 @@ impl Room {
             retention: batch.retention,
             limits: batch.limits,
             now: batch.wall_micros(),
+            patience: micros(batch.timing.idle_room),
         });
         if let Some(Chore::Copy { start, cells, next }) = &mut chore {
             let (rest, confirmed) =
