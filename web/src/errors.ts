@@ -30,6 +30,10 @@ export type ErrorCode =
   | "unauthorized"
   /** The hub did not carry out an operation. */
   | "refused"
+  /** The hub does not keep that part of a room's past. The message says what it does keep. */
+  | "not_kept"
+  /** The call needs the hub now, and that is out of reach. */
+  | "offline"
   /** The call needs a hub, and the client was opened without one. */
   | "no_hub"
   /** The client is closed, or the room is released. */

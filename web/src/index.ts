@@ -19,6 +19,10 @@ export type {
   TreeEditor,
 } from "./editors.js";
 export { type ErrorCode, SynclineError } from "./errors.js";
+export type { ArchiveContent } from "./history/archives.js";
+export type { RoomHistory } from "./history/history.js";
+export type { Past } from "./history/past.js";
+export type * from "./history/records.js";
 export { ExactNumber, type Json } from "./json.js";
 export type { Lease, Leases } from "./leases.js";
 export type { Stop, WaitOptions } from "./listeners.js";

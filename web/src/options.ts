@@ -25,6 +25,7 @@ type Limit =
   | "queueBytes"
   | "roomBytes"
   | "keptBytes"
+  | "activityBytes"
   | "watchBytes"
   | "blobBytes"
   | "roomBlobBytes"

@@ -2,9 +2,41 @@
 
 import type { Json } from "./json.js";
 
-/** Why a save was handed back. The manual's protocol page lists the codes. */
+/** The manual's protocol page explains these. A newer hub may have more. */
+export type ReasonCode =
+  | "condition_failed"
+  | "wrong_kind"
+  | "dead_generation"
+  | "dependency"
+  | "missing_base"
+  | "invalid"
+  | "too_large"
+  | "wrong_writer"
+  | "reused_id"
+  | "skipped"
+  | "expired"
+  | "reused_key"
+  | "denied"
+  | "contested"
+  | "forbidden_transition"
+  | "unknown_mutator"
+  | "hook_failed"
+  | "room_full"
+  | "forbidden"
+  | "closed"
+  | "missing_blob"
+  | "lost"
+  | "kept"
+  | "unsupported"
+  | "superseded"
+  | "held"
+  | "deleted"
+  | "not_kept"
+  | (string & {});
+
+/** Why a save was handed back. */
 export interface Reason {
-  code: string;
+  code: ReasonCode;
   detail: string;
   refusal: "conflicted" | "rejected" | "expired" | "kept";
 }
@@ -25,6 +57,8 @@ export interface Draft {
   dependsOn?: number;
   call?: { mutator: string; arguments: Json };
   idempotencyKey?: string;
+  /** The save's words for the room's history. A retry has them too. */
+  message?: string;
 }
 
 /** How a save has ended. `result` is what its mutator returned. */

@@ -9,6 +9,7 @@ import {
   type TextAddress,
 } from "./cells.js";
 import { checkIndex, checkOptions, checkText, invalid, SynclineError } from "./errors.js";
+import { RoomHistory } from "./history/history.js";
 import { type Json, stringify } from "./json.js";
 import type { Lease } from "./leases.js";
 import { abortable, type Stop, signalOf, until, type WaitOptions } from "./listeners.js";
@@ -33,6 +34,8 @@ export interface SaveOptions {
   after?: readonly Save[];
   /** The hub returns the save if, by then, this has been released or another has taken it. */
   lease?: Pick<Lease, "name" | "fence">;
+  /** Words for the room's history, of up to about 1,000 bytes. */
+  message?: string;
   /** Given to the watches with this save's updates, so that an editor can tell its own. */
   source?: unknown;
 }
@@ -45,6 +48,7 @@ export class Room {
   readonly name: string;
   readonly presence: RoomPresence;
   readonly blobs: RoomBlobs;
+  readonly history: RoomHistory;
   readonly #core: RoomCore;
   readonly #state: RoomState;
   readonly #session: Session;
@@ -70,6 +74,7 @@ export class Room {
     this.#session = session;
     this.#watches = watches;
     this.blobs = new RoomBlobs(session, name, core.blobLimit(), state.signal);
+    this.history = new RoomHistory((...request) => this.#call(...request), name, state.ledger);
     this.presence = new RoomPresence(
       (shown) => {
         const json = shown === undefined ? undefined : core.checkPresence(stringify(shown));
@@ -372,6 +377,11 @@ export class Room {
     return this.#state.epoch;
   }
 
+  /** @internal Waits until the room is no longer at this epoch. */
+  passes(epoch: number, signal: AbortSignal): Promise<void> {
+    return this.#state.until(() => this.epoch !== epoch, signal);
+  }
+
   /** Whether a hub has ever said what the room holds. Until then, an absent cell may well exist. */
   get isReady(): boolean {
     return this.#state.isReady;
@@ -402,14 +412,16 @@ export class Room {
   }
 
   #terms(options: SaveOptions, call?: object): string | undefined {
-    checkOptions(options, ["idempotencyKey", "expiresIn", "after", "lease", "source"]);
-    const { idempotencyKey, expiresIn, after, lease } = options;
+    checkOptions(options, ["idempotencyKey", "expiresIn", "after", "lease", "message", "source"]);
+    const { idempotencyKey, expiresIn, after, lease, message } = options;
+    if (message !== undefined) checkText("message", message);
     if (after?.some((save) => !save.belongsTo(this.#state.ledger))) {
       throw invalid("a save can only come after saves of its own room");
     }
-    if ((call ?? idempotencyKey ?? expiresIn ?? after ?? lease) === undefined) return undefined;
+    if ((call ?? idempotencyKey ?? expiresIn ?? after ?? lease ?? message) === undefined)
+      return undefined;
     return stringify({
-      ...{ call, idempotencyKey, expiresIn },
+      ...{ call, idempotencyKey, expiresIn, message },
       lease: lease && [lease.name, lease.fence],
       after: after?.flatMap(({ local }) => local ?? []),
       afterAtHost: after?.flatMap(({ local, ticket }) => (local === undefined ? [ticket] : [])),

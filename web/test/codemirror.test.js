@@ -231,3 +231,18 @@ test("what is no plain text, and a bad argument, are refused", async (t) => {
   );
   assert.deepEqual(codes, [...Array(4).fill("wrong_kind"), ...Array(4).fill("invalid_argument")]);
 });
+
+test("a deleted room empties the editor, and no undo brings its text back", async (t) => {
+  const { hub, room, join } = await scene(t, "secret");
+  const ann = await join();
+  await ann.shows("secret");
+  await ann.select(3, 6);
+  await ann.keys.press("Backspace");
+  await ann.shows("sec");
+  await room.history.deleteRoom();
+  await ann.shows("");
+  await ann.keys.press("ControlOrMeta+z");
+  await ann.keys.type("anew");
+  await ann.shows("anew");
+  assert.deepEqual(hub.dump("notes"), { body: "anew" });
+});

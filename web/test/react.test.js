@@ -240,3 +240,20 @@ test("a query renders only when its results change, and follows its arguments", 
   await page.evaluate(() => renderQuery(true));
   await shows("query", "todos/a of 2");
 });
+
+test("a feed follows its room, and stays while the hub is away", async (t) => {
+  const { hub, room, page, shows } = await scene(t);
+  await page.evaluate(() => renderFeed(10));
+  await shows("feed", "Plan");
+  room.edit((tx) => tx.put("title", "Scrap"));
+  await shows("feed", "Scrap,Plan");
+
+  await hub.stop();
+  await page.evaluate(() => renderFeed(20));
+  await shows("feed", "offline");
+  await page.evaluate(() => renderFeed(10));
+  await shows("feed", "Scrap,Plan (offline)");
+  await hub.start();
+  await page.evaluate(() => client.reconnect());
+  await shows("feed", "Scrap,Plan");
+});

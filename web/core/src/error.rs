@@ -50,9 +50,12 @@ impl From<CallError> for Fault {
             Room(_) => "room_unavailable",
             Unauthorized(_) => "unauthorized",
             Refused(ref reason) if reason.code == ReasonCode::TooLarge => "too_large",
+            Refused(ref reason) if reason.code == ReasonCode::NotKept => "not_kept",
+            Refused(ref reason) if reason.code == ReasonCode::WrongKind => "wrong_kind",
             Refused(_) | BadReply => "refused",
             RequestId(_) => "invalid_argument",
             NoHub => "no_hub",
+            Offline(_) => "offline",
             Closed => "closed",
             _ => "internal",
         };

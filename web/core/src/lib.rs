@@ -6,6 +6,7 @@
 // Only JavaScript holds its types.
 #![allow(missing_debug_implementations)]
 
+mod archives;
 mod blobs;
 mod core;
 mod driver;

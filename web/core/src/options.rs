@@ -39,6 +39,7 @@ impl Options {
                 "queueBytes" => limits.queue_bytes = size()?,
                 "roomBytes" => limits.room_bytes = size()?,
                 "keptBytes" => limits.kept_bytes = size()?,
+                "activityBytes" => limits.activity_bytes = size()?,
                 "watchBytes" => limits.watch_bytes = size()?,
                 "blobBytes" => limits.blob_bytes = value,
                 "roomBlobBytes" => limits.room_blob_bytes = value,
@@ -71,6 +72,7 @@ pub struct SaveOptions {
     idempotency_key: Option<IdempotencyKey>,
     expires_in: Option<f64>,
     lease: Option<(RoomName, u64)>,
+    message: Option<String>,
     /// Saves that were made here, and those that only this tab's host has.
     #[serde(default)]
     after: Vec<Ticket>,
@@ -81,8 +83,8 @@ pub struct SaveOptions {
 impl SaveOptions {
     pub fn terms(self, room: &Room) -> Result<Terms, Fault> {
         let mut terms = Terms::default();
-        (terms.call, terms.idempotency_key, terms.after) =
-            (self.call, self.idempotency_key, self.after);
+        (terms.call, terms.idempotency_key, terms.after, terms.message) =
+            (self.call, self.idempotency_key, self.after, self.message);
         terms.expires_in = self.expires_in.map(|time| duration("expiresIn", time)).transpose()?;
         terms.lease = self.lease.map(|(name, fence)| Lease::new(name, fence, 0));
         for ticket in self.after_at_host {

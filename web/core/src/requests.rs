@@ -10,7 +10,7 @@ use futures_util::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
 use syncline_replica::engine::{CallError, Engine, Inputs, Room, Transfer};
 use syncline_replica::{EditError, Principal, Ticket};
-use syncline_wire::native::{Blob, Json, Operation, Prefixes, Reply};
+use syncline_wire::native::{Blob, Inquiry, Json, Operation, Prefixes, Question, Reply};
 use syncline_wire::{Epoch, RoomName};
 use web_time::Instant;
 
@@ -44,6 +44,9 @@ pub struct Request {
     /// JSON in a string.
     state: Option<String>,
     operation: Option<Operation>,
+    inquiry: Option<Inquiry>,
+    /// JSON in a string, from `archives.rs`.
+    question: Option<String>,
 }
 
 /// The latest transfers, and who waits for them to change.
@@ -176,12 +179,14 @@ impl Responder {
 }
 
 async fn answer_in(room: &Room, request: Request, tell: Tell<'_>) -> Result<String, Fault> {
-    let Request { method, id, after, blob, state, keys, .. } = request;
+    let Request { method, id, after, blob, state, keys, inquiry, question, .. } = request;
     match &*method {
         "ready" => room.ready().await?,
         "sync" => room.sync().await?,
         "holdKeys" => match room.hold_keys(needed(keys)?).await {},
         "log" => return Ok(shown::log(&room.log(after).await?)),
+        "inquire" => return answer(room.inquire(needed(inquiry)?).await?),
+        "transfer" => return answer(to_json(&transfer(room, &needed(question)?).await?)),
         "archives" => return Ok(room.inspect(|_, room| shown::archives(room))),
         "queuedEdits" => return answer(room.inspect(|_, room| room.queued_edits(id))),
         "queue" => tell_all(room.queue().map(shown::queue), tell).await,
@@ -194,4 +199,14 @@ async fn answer_in(room: &Room, request: Request, tell: Tell<'_>) -> Result<Stri
         other => return Err(Fault::invalid(format_args!("unknown request {other:?}"))),
     }
     answer(())
+}
+
+/// An exporter judges for itself whether the lack of a blob matters.
+async fn transfer(room: &Room, question: &str) -> Result<Reply, Fault> {
+    let question = from_json(question)?;
+    let is_for_blob = matches!(question, Question::GetBlob { .. });
+    match room.transfer(question).await {
+        Err(CallError::Refused(reason)) if is_for_blob => Ok(Reply::Refused(reason)),
+        reply => Ok(reply?),
+    }
 }

@@ -6,10 +6,12 @@
 import { useEffect, useMemo, useState, useSyncExternalStore } from "react";
 import type { CellValue } from "../cells.js";
 import type { Client } from "../client.js";
+import type { ActivityQuery } from "../history/records.js";
 import type { Json } from "../json.js";
 import { NO_RESULT, type Query, type QueryResult, wired } from "../query.js";
 import type { Draft, Presence, Status } from "../records.js";
 import type { Room } from "../room.js";
+import { type Activity, activitySources, NO_ACTIVITY } from "./activity.js";
 import {
   cellSource,
   type Entry,
@@ -22,7 +24,7 @@ import {
   selection,
 } from "./sources.js";
 
-export type { Entry, Readiness };
+export type { Activity, Entry, Readiness };
 
 const NONE: readonly never[] = Object.freeze([]);
 const subscribeToNothing = () => () => {};
@@ -187,4 +189,16 @@ export function useDrafts(room: Room | undefined): readonly Draft[] {
     [room],
   );
   return useSelected(source, NONE, whole);
+}
+
+/**
+ * A page of who has changed what, which is fetched again as the room changes. To show more, raise
+ * its `limit`. The query may be a new object in each render.
+ */
+export function useActivity(room: Room | undefined, query: ActivityQuery = {}): Activity {
+  const text = JSON.stringify(query);
+  const sourceOf = useMemo(() => room && activitySources(room), [room]);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: `text` stands for `query`.
+  const source = useMemo(() => sourceOf?.(query), [sourceOf, text]);
+  return useSource(source, NO_ACTIVITY);
 }

@@ -54,5 +54,8 @@ export function share<T>(last: unknown, next: T): T {
   if (last instanceof ExactNumber && next instanceof ExactNumber) {
     return last.digits === next.digits ? (last as T) : next;
   }
+  if (last instanceof Date && next instanceof Date) {
+    return last.getTime() === next.getTime() ? (last as T) : next;
+  }
   return next;
 }

@@ -4,7 +4,7 @@ import { createElement as h, StrictMode, useLayoutEffect } from "react";
 import { flushSync } from "react-dom";
 import { createRoot, hydrateRoot } from "react-dom/client";
 import { Client } from "syncline";
-import { useQuery } from "syncline/react";
+import { useActivity, useQuery } from "syncline/react";
 import { App, renders, values } from "./react-app.js";
 
 Object.assign(window, { renders, values });
@@ -45,6 +45,17 @@ function Todos({ done }) {
 window.renderQuery = (done) => {
   root ??= createRoot(container);
   flushSync(() => root.render(h(StrictMode, null, h(Todos, { done }))));
+};
+
+function Feed({ limit }) {
+  const { entries, isOffline, error } = useActivity(room, { prefix: "title", limit });
+  const values = entries.map((entry) => entry.changes[0].after);
+  return h("p", { id: "feed" }, error?.code ?? `${values}${isOffline ? " (offline)" : ""}`);
+}
+
+window.renderFeed = (limit) => {
+  root ??= createRoot(container);
+  flushSync(() => root.render(h(StrictMode, null, h(Feed, { limit }))));
 };
 
 window.hydrate = (html, props) => {
