@@ -133,3 +133,10 @@ test("a save under a lease that another has taken comes back", async (t) => {
   assert.ok((await other.leases.acquire("job", 1000)).fence > lease.fence);
   assert.equal((await work()).draft.reason.code, "superseded");
 });
+
+test("history shows a call's mutator and its message", async (t) => {
+  const { bob } = await shop(t);
+  await bob.call("order", "tea", undefined, { message: "For the meeting" }).outcome();
+  const [{ author, mutator, message }] = (await bob.history.activity()).entries;
+  assert.deepEqual([author, mutator, message], ["bob", "order", "For the meeting"]);
+});

@@ -74,6 +74,11 @@ test("every tab drops a deleted room, and none writes it back", async (t) => {
   await type(guest, "anew");
   await sync(guest);
   assert.deepEqual(hub.dump("r"), { t: "anew" });
+  const retried = await guest.evaluate(async () => {
+    await (await room.retryDraft(late.id)).outcome();
+    return (await room.history.activity()).entries.map((entry) => entry.message);
+  });
+  assert.deepEqual(retried, ["Too late", undefined]);
   await guest.evaluate(async () => {
     await room.history.deleteRoom();
     await room.edit((tx) => tx.text("t").push("again")).outcome();
