@@ -4,7 +4,7 @@ import { Later } from "syncline/rules";
 
 export const mutators = {
   order(tx, item, who) {
-    if (tx.get("closed")) throw new Error("the shop is closed");
+    if (tx.get("closed")) throw new Later("the shop is closed", Date.now() + 100);
     const id = (tx.get("last") ?? 0) + 1;
     tx.put("last", id);
     tx.put(`orders/${id}`, `${item} for ${who.subject} of ${who.claims.org}`);
