@@ -6,6 +6,7 @@ mod failover;
 #[path = "../cli/harness.rs"]
 #[expect(dead_code, reason = "the command's own tests use the rest")]
 mod harness;
+mod history;
 mod large_rooms;
 mod pooler;
 mod processes;

@@ -47,6 +47,8 @@ fn the_hub_has_everything_and_takes_the_replicas_queue(world: &World, store: &Pa
     new.ok(&["add", "notes", "counter", "10", "--idempotency-key", "once"]);
     assert_eq!(new.ok(&["dump", "notes"]), CELLS);
     assert_eq!(fields(&new.ok(&["log", "notes"]), "epoch"), json!([1, 2, 3, 4, 5, 6, 7, 8, 9, 10]));
+    let first = new.column(&["history", "notes", "--oldest-first", "--limit", "1"], "/epoch");
+    assert_eq!((first, new.ok(&["dump", "notes", "--at", "10"])), (json!([1]), CELLS.into()));
     new.ok(&["folder", &files, "--room", "files", "--once"]);
     assert_eq!(std::fs::read(world.path("files/binary")).unwrap(), [255, 0, 1]);
     // Only his admission lets him read.

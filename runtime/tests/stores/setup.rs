@@ -13,11 +13,11 @@ async fn hubs_that_start_together_migrate_once_and_a_newer_format_is_refused() {
     try_join_all((0..12).map(|_| Postgres::connect(&url))).await.unwrap();
     assert_eq!(
         server.sql("UPDATE syncline.format SET version = version + 1 RETURNING version"),
-        "2"
+        "3"
     );
     let refusal = Postgres::connect(&url).await.unwrap_err();
     assert!(
-        matches!(refusal, StorageError::NewerFormat { found: 2, supported: 1, .. }),
+        matches!(refusal, StorageError::NewerFormat { found: 3, supported: 2, .. }),
         "{refusal}"
     );
 }
@@ -62,17 +62,19 @@ async fn every_table_can_be_written_under_a_publication_of_them_all() {
 
     server.sql("DROP SCHEMA syncline CASCADE");
     server.sql(include_str!("../samples/v1/hub.sql"));
-    // Neither a hub that does not own the tables nor one that starts during a backup is kept out.
     server.sql(
         "CREATE ROLE guest LOGIN; GRANT USAGE ON SCHEMA syncline TO guest;
         GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA syncline TO guest",
     );
-    Postgres::connect(&format!("{}?user=guest", server.url())).await.unwrap();
+    let guest = format!("{}?user=guest", server.url());
+    let refusal = Postgres::connect(&guest).await.unwrap_err().to_string();
+    assert!(refusal.contains("must be owner"), "{refusal}");
+    server.store().await;
+    // After the upgrade, neither a hub that does not own the tables nor one that starts during a backup is kept out.
     let backup = server.connect("").await;
     backup.batch_execute("BEGIN; LOCK syncline.format IN ACCESS SHARE MODE").await.unwrap();
-    server.store().await;
+    Postgres::connect(&guest).await.unwrap();
     backup.batch_execute("COMMIT").await.unwrap();
-    server.store().await;
     server.sql(write_all);
-    assert_eq!(server.sql("SELECT version FROM syncline.format"), "1");
+    assert_eq!(server.sql("SELECT version FROM syncline.format"), "2");
 }

@@ -75,8 +75,9 @@ const MIGRATIONS: &[&str] = &[
     "ALTER TABLE syncline.rooms ADD is_deleted boolean NOT NULL DEFAULT false",
 ];
 
-/// A table in a publication cannot be updated without one. The others have their primary keys.
-const IDENTITY: &str = "ALTER TABLE syncline.format REPLICA IDENTITY FULL";
+/// A table in a publication cannot be updated without a replica identity. The others have their primary keys.
+const COUNT: &str = "ALTER TABLE syncline.format REPLICA IDENTITY FULL;
+    UPDATE syncline.format SET version = version + 1";
 
 /// No standby is waited for, since that happens before anything in the tables is trusted.
 pub(super) async fn migrate(mut transaction: Transaction) -> Result<Server, StorageError> {
@@ -91,30 +92,17 @@ pub(super) async fn migrate(mut transaction: Transaction) -> Result<Server, Stor
     if !present.get::<_, bool>(1) {
         transaction.script("CREATE TABLE syncline.format AS SELECT 0 AS version").await?;
     }
-    let sql = "SELECT version::integer, (SELECT relreplident = 'd' FROM pg_class WHERE oid = format.tableoid)
-        FROM syncline.format";
-    let format = transaction.query_one(sql, &[]).await?;
-    let (found, lacks_identity): (i32, bool) = (format.get(0), format.get(1));
-    let (found, supported) = (found.cast_unsigned(), MIGRATIONS.len() as u32);
+    let format = transaction.query_one("SELECT version::integer FROM syncline.format", &[]).await?;
+    let (found, supported) = (format.get::<_, i32>(0).cast_unsigned(), MIGRATIONS.len() as u32);
     let store = "the PostgreSQL database".to_owned();
     let missing = MIGRATIONS.get(found as usize..).ok_or(StorageError::NewerFormat {
         store,
         found,
         supported,
     })?;
-    if lacks_identity && missing.is_empty() {
-        // Nothing needs it yet, so it can be left to a hub that owns the table and finds it free.
-        let attempt = format!(
-            "DO $$ BEGIN LOCK syncline.format NOWAIT; {IDENTITY};
-            EXCEPTION WHEN insufficient_privilege OR lock_not_available THEN END $$"
-        );
-        transaction.script(&attempt).await?;
-    } else if lacks_identity {
-        transaction.script(IDENTITY).await?;
-    }
     for migration in missing {
         transaction.script(migration).await?;
-        transaction.script("UPDATE syncline.format SET version = version + 1").await?;
+        transaction.script(COUNT).await?;
     }
     Ok(transaction.commit(&[]).await?.server)
 }
