@@ -157,6 +157,7 @@ fn a_hub_keeps_what_it_is_told_to() {
         ["1", "2", "3"].into_iter().for_each(|value| _ = ada.ok(&["put", "r", "k", value]));
         let run = ada.run(&["get", "r", "k", "--at", "1"]);
         assert_eq!((run.status, &*run.out), if is_kept { (0, "1\n") } else { (1, "") }, "{run:?}");
+        assert_eq!(ada.ok(&["get", "r", "k", "--at", "3"]), "3");
         assert!(ada.ok(&["export", "r"]).contains(r#""value":3"#));
     }
     world.run(&["serve", "--history", "forever"]).expect(2, "not all or none");

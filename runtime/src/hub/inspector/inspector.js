@@ -1,209 +1,70 @@
-// A native JSON link lists the rooms and their peers, and a plain link mirrors the chosen room.
-// Whatever comes from the hub reaches the page only as text nodes, by way of `visible`.
-
-const MOST_ROWS = 500;
-const MOST_CHARACTERS = 2000;
-
-const element = (id) => document.getElementById(id);
-const base = new URL(".", location.href).href.replace(/^http/, "ws");
-
-let token = new URLSearchParams(location.hash.slice(1)).get("token") ?? "";
-history.replaceState(null, "", location.pathname);
-
-let link, mirror, chosen, serial, nonce = 0, isRefused = false;
-let rooms = new Set();
-const cells = new Map();
-const replies = new Map();
-
-// Control characters are spelt out as JSON would, so that none can hide or reorder the text around it.
-const visible = (text) => String(text).replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu,
-  (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
-
-// Proxies log a query, so the token goes as a subprotocol, whose name may have no brackets.
-const protocols = () => token
-  ? ["syncline", `syncline.token.${encodeURIComponent(token).replaceAll("(", "%28").replaceAll(")", "%29")}`]
-  : [];
-
-function make(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-}
-
-const row = (...texts) => make("tr", ...texts.map((text) => make("td", visible(text))));
-
-const handshake = (session_id, features) => JSON.stringify({
-  protocol_id: "lazily-ipc", protocol_major_version: 1, codec: "json", max_frame_size: 2 ** 26,
-  ordered_reliable: true, peer_id: 0, session_id, features,
-});
-
-// Draws at most once a frame, however fast changes come.
-function throttled(draw) {
-  let isDue = false;
-  return () => {
-    if (!isDue) requestAnimationFrame(() => { isDue = false; draw(); });
-    isDue = true;
-  };
-}
-
-function shown(all, count, filter, name) {
-  const found = all.filter((item) => name(item).includes(element(filter).value));
-  found.sort((one, other) => (name(one) < name(other) ? -1 : 1));
-  const some = found.slice(0, MOST_ROWS);
-  element(count).textContent = some.length < all.length ? `${some.length} of ${all.length}` : all.length;
-  return some;
-}
-
-const drawRooms = throttled(() => {
-  element("rooms").replaceChildren(...shown([...rooms], "room-count", "room-filter", (name) => name).map((name) => {
-    const button = make("button", visible(name));
-    if (name === chosen) button.setAttribute("aria-current", "true");
-    button.onclick = () => choose(name);
-    return make("li", button);
-  }));
-});
-
-const drawCells = throttled(() => {
-  const some = shown([...cells.values()], "cell-count", "cell-filter", (cell) => cell.key);
-  element("cells").replaceChildren(...some.map((cell) => row(cell.key, cell.kind, cell.text ??= display(cell))));
-});
-
-// JSON is shown as it came, so that no number is rounded.
-function display({ kind, payload }) {
-  const bytes = Uint8Array.from(atob(payload), (character) => character.charCodeAt(0));
-  if (kind === "bytes") return `${bytes.length} bytes`;
-  const json = new TextDecoder().decode(bytes);
-  const text = kind === "text" ? JSON.parse(json) : json;
-  return text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text;
-}
-
-const send = (frame) => link.readyState === WebSocket.OPEN && link.send(JSON.stringify(frame));
-
-async function ask(question) {
-  const reply = await new Promise((resolve) => {
-    replies.set(++nonce, resolve);
-    send({ Ask: { nonce, question } });
-  });
-  if (!reply.later) return reply;
-  await new Promise((resolve) => setTimeout(resolve, reply.later.wait_micros / 1000));
-  return ask(question);
-}
-
-async function listRooms() {
-  const before = new Set(rooms), listed = [];
-  for (let page = { more: true }; page.more; listed.push(...page.rooms)) {
-    page = (await ask({ rooms: { prefix: "", after: listed.at(-1) } })).rooms;
-  }
-  rooms = new Set([...listed, ...[...rooms].filter((name) => !before.has(name))]);
-  drawRooms();
-}
-
-async function listPeers() {
-  const room = chosen;
-  const found = room && (await ask({ followers: { room } })).followers;
-  if (room !== chosen) return;
-  element("peer-count").textContent = found?.count ?? "";
-  element("peers").replaceChildren(...(found?.followers ?? []).map((peer) =>
-    row(peer.peer, peer.principal || "anonymous", peer.is_plain ? "mirror" : "replica", peer.lag)));
-}
-
-function enter() {
-  element("status").textContent = "Connected";
-  serial = 0;
-  listRooms();
-  if (chosen) choose(chosen);
-}
-
-function connect() {
-  const socket = link = new WebSocket(base);
-  isRefused = false;
-  serial = undefined;
-  replies.clear();
-  socket.onopen = () => socket.send(handshake("syncline", ["syncline-rooms-v1", "syncline-tokens-v1"]));
-  socket.onmessage = ({ data }) => {
-    const frame = JSON.parse(data);
-    if (frame.features?.includes("syncline-tokens-v1")) {
-      element("login").hidden = false;
-      send(token ? { Authenticate: { request: 1, token } } : { Ping: { nonce: 0 } });
-    } else if (frame.features || frame.Authenticated) {
-      enter();
-    } else if (frame.Unauthorized) {
-      isRefused = frame.Unauthorized.fault !== "unchecked";
-    } else if (frame.Reply) {
-      replies.get(frame.Reply.nonce)?.(frame.Reply.reply);
-      replies.delete(frame.Reply.nonce);
-    } else if (frame.RoomAdded) {
-      serial++;
-      rooms.add(frame.RoomAdded.room);
-      drawRooms();
-    } else if (frame.Heartbeat && (frame.Heartbeat.directory ?? 0) !== serial) {
-      serial = frame.Heartbeat.directory ?? 0;
-      listRooms();
-    }
-  };
-  socket.onclose = ({ reason }) => {
-    if (link !== socket) return;
-    element("status").textContent = reason ? `Disconnected: ${visible(reason)}` : "Reconnecting…";
-    if (!isRefused) return setTimeout(() => link === socket && connect(), 1000);
-    rooms.clear();
-    choose(undefined);
-  };
-}
-
-function choose(room) {
-  chosen = room;
-  mirror?.close();
-  mirror = undefined;
-  cells.clear();
-  element("room").hidden = !room;
-  element("hint").hidden = !!room;
-  element("room-name").textContent = visible(room ?? "");
-  element("epoch").textContent = element("trouble").textContent = "";
-  drawRooms();
-  drawCells();
-  if (room) watch(room);
-}
-
-function watch(room) {
-  const socket = mirror = new WebSocket(`${base}?${new URLSearchParams({ plain: room })}`, protocols());
-  const add = ({ node, key, type_tag, state }) =>
-    cells.set(node, { key, kind: type_tag.replace("syncline.", ""), payload: state.Payload });
-  socket.onopen = () => socket.send(handshake(room, ["json-base64"]));
-  socket.onmessage = ({ data }) => {
-    const { Snapshot, Delta } = JSON.parse(data);
-    if (mirror !== socket || !(Snapshot || Delta)) return;
-    if (Snapshot) cells.clear();
-    element("trouble").textContent = "";
-    Snapshot?.nodes.forEach(add);
-    for (const { NodeAdd, NodeRemove, CellSet } of Delta?.ops ?? []) {
-      if (NodeAdd) add(NodeAdd);
-      if (NodeRemove) cells.delete(NodeRemove.node);
-      if (CellSet) Object.assign(cells.get(CellSet.node), { payload: CellSet.payload.Inline, text: undefined });
-    }
-    element("epoch").textContent = `epoch ${(Snapshot ?? Delta).epoch}`;
-    drawCells();
-    if (Snapshot) listPeers();
-  };
-  socket.onclose = ({ reason }) => {
-    if (mirror !== socket) return;
-    element("trouble").textContent = `Not live: ${visible(reason) || "the link has ended"}`;
-    // The hub gives a reason when it means it. Without one, the network or a proxy cut the link.
-    if (!reason) setTimeout(() => mirror === socket && watch(room), 1000);
-  };
-}
-
-element("room-filter").oninput = drawRooms;
-element("cell-filter").oninput = drawCells;
-element("login").onsubmit = (event) => {
-  event.preventDefault();
-  token = element("token").value.trim();
-  const old = link;
-  connect();
-  old.close();
-};
-setInterval(() => {
-  if (serial === undefined) return;
-  send({ Ping: { nonce: 0 } });
-  listPeers();
-}, 1000);
-connect();
+// Made from web/inspector by `npm run inspector`.
+var K="syncline-tokens-v1",ee={protocol_id:"lazily-ipc",protocol_major_version:1,codec:"json",max_frame_size:67108864,ordered_reliable:!0,peer_id:0,session_id:"syncline",features:["syncline-rooms-v1",
+K]},S=class{constructor(e,t){this.token=e;this.listener=t;this.#e.onopen=()=>this.#i(ee),this.#e.onmessage=({data:s})=>this.#a(JSON.parse(s)),this.#e.onclose=({reason:s})=>t.ended(s,this.#o)}token;listener;#e=new WebSocket(
+new URL(".",location.href).href.replace(/^http/,"ws"));#t=new Map;#n=new Set;#s=0;#o=!1;#r;close(){this.#e.onmessage=this.#e.onclose=null,this.#e.close()}ping(){this.#r!==void 0&&this.#i({Ping:{nonce:0}})}async peers(e){
+if(this.#r!==void 0)return(await this.#l({followers:{room:e}})).followers}#i(e){this.#e.readyState===WebSocket.OPEN&&this.#e.send(JSON.stringify(e))}#a(e){if(e.features?.includes(K)){let t=this.token;
+this.listener.needsToken(),this.#i(t?{Authenticate:{request:1,token:t}}:{Ping:{nonce:0}})}else e.features||e.Authenticated?(this.listener.entered(),this.#c(0)):e.Unauthorized?this.#o=e.Unauthorized.fault!==
+"unchecked":e.Reply?(this.#t.get(e.Reply.nonce)?.(e.Reply.reply),this.#t.delete(e.Reply.nonce)):e.RoomAdded?(this.#r=(this.#r??0)+1,this.listener.listed(this.#n.add(e.RoomAdded.room))):e.Heartbeat&&(e.
+Heartbeat.directory??0)!==this.#r&&this.#c(e.Heartbeat.directory??0)}async#l(e){let t=await new Promise(i=>{this.#t.set(++this.#s,i),this.#i({Ask:{nonce:this.#s,question:e}})}),s=t.later;return s?(await new Promise(
+i=>setTimeout(i,s.wait_micros/1e3)),this.#l(e)):t}async#c(e){this.#r=e;let t=new Set(this.#n),s=[];for(let i=!0;i;){let r=(await this.#l({rooms:{prefix:"",after:s.at(-1)}})).rooms;s.push(...r?.rooms??
+[]),i=r?.more??!1}this.#n=new Set([...s,...[...this.#n].filter(i=>!t.has(i))]),this.listener.listed(this.#n)}};function c(n){return document.getElementById(n)}function T(n){return n.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu,e=>`\\u${e.charCodeAt(0).toString(16).padStart(4,"0")}`)}function o(n,e,t=[]){
+let s=document.createElement(n);e&&(s.className=e);for(let i of[t].flat())s.append(typeof i=="string"?T(i):i);return s}function h(n,e){c(n).textContent!==T(e)&&(c(n).textContent=T(e))}function y(n,e){
+c(n).ariaDisabled=String(!e)}var w=class{#e;#t;#n=new Map;constructor(e,t){this.#e=c(e),this.#t=t,this.#e.replaceChildren()}show(e){let t=this.#n;this.#n=new Map;let s=e.map(r=>{let l=JSON.stringify(r),
+a=t.get(l)??this.#t(r);return t.delete(l),this.#n.set(l,a),[r,a]});for(let r of t.values())r.remove();let i=this.#e.firstChild;for(let[,r]of s)r===i?i=r.nextSibling:this.#e.insertBefore(r,i);return s}};
+function A(n){let e=!1,t=!1;return async()=>{if(t=!0,!e){e=!0;try{for(;t;)t=!1,await n()}finally{e=!1}}}}var te=1200,ne=30,j=class{isExceeded=!1;#e;constructor(e){this.#e=e}text(e){let t=e.slice(0,Math.max(this.#e,0));return this.#e-=t.length,t.length===e.length?e:(this.isExceeded=!0,`${t.replace(/\p{Surrogate}$/u,
+"")}\u2026`)}*some(e){for(let t of e){if(this.isExceeded||=this.#e<=0,this.isExceeded)return;yield t,this.#e-=ne}}};function M(n){let e=o("div","excerpt");e.tabIndex=-1;let t=s=>{let i=new j(s);e.replaceChildren(
+o("div","",n(i))),i.isExceeded&&(e.appendChild(o("button","more","Show more")).onclick=()=>{t(s*8),e.focus({preventScroll:!0})})};return t(te),e}var v=class{constructor(e){this.source=e}source};function x(n){return typeof n=="object"&&n!==null&&!Array.isArray(n)&&!(n instanceof v)}function m(n){return n instanceof v?n.source:Array.isArray(n)?`\
+[${n.map(m).join(", ")}]`:x(n)?`{${Object.entries(n).map(([t,s])=>`${m(t)}: ${m(s)}`).join(", ")}}`:JSON.stringify(n)}function se(n,e,t){let s=typeof e=="number"?t?.source:void 0;return s===void 0||s===
+String(e)?e:new v(s)}var L=class{constructor(e,t,s){this.room=e;this.token=t;this.signal=s}room;token;signal;async get(e,t={}){let s=new URLSearchParams({room:this.room});for(let[a,u]of Object.entries(
+t))u!==void 0&&s.set(a,String(u));let i=await fetch(`v1/${e}?${s}`,{headers:this.token?{authorization:`Bearer ${this.token}`}:{},signal:this.signal}),r=await i.text();if(this.signal.throwIfAborted(),i.
+ok)return JSON.parse(r,se);let l=i.headers.get("content-type")==="application/problem+json";throw new Error(l?JSON.parse(r).detail:`the status is ${i.status}`)}};var ie=new Set(["bold","italic","underline","strike","code","link"]),re=new Map([["bullet","\u2022"],["checked","\u2611"],["unchecked","\u2610"]]);function C(n){let e=t=>x(t)&&"insert"in t&&Object.keys(
+t).length===(x(t.attributes)?2:1);return Array.isArray(n)&&n.length>0&&n.every(e)}function I(n,e){return e===!0?n:`${n}: ${typeof e=="string"?e:m(e)}`}function J(n){return Object.entries(n).map(([e,t])=>I(
+e,t)).join(", ")}function oe(n,e){let t=Object.keys(e).map(i=>ie.has(i)?i:"other-mark"),s=o("span",t.join(" "),n);return t.length>0&&(s.title=T(J(e))),s}function q(n,e,t){let{header:s,list:i,indent:r,
+blockquote:l,"code-block":a,...u}=e,f=typeof r=="number"?Math.min(Math.max(Math.trunc(r),0),12):0;t.length=i?f+1:0,t[f]=i==="ordered"?(t[f]??0)+1:0;let d=o("div","block",n);return s&&d.classList.add(s===
+1?"title":"heading"),l&&d.classList.add("quote"),a&&d.classList.add("listing"),i&&(d.dataset.bullet=re.get(i)??`${t[f]}.`),d.style.marginInlineStart=`${f*1.4}em`,Object.keys(u).length>0&&d.append(o("s\
+pan","chip",J(u))),d}function*le(n){for(let{insert:e,attributes:t={}}of n){let s=typeof e=="string"?e.split(/(\n)/):[e];for(let i of s)i!==""&&(yield[i,t])}}function N(n,e){let[t,s]=[o("div","rich"),[
+0]],i=[];for(let[r,l]of e.some(le(n)))if(r===`
+`)t.append(q(i,l,s)),i=[];else if(typeof r=="string")i.push(oe(e.text(r),l));else{let a=x(r)?J({...r,...l}):m(r);i.push(o("span","chip",e.text(a)))}return i.length>0&&t.append(q(i,{},s)),t}var ae=48;function $(n){return n?.replace("_"," ")??"value"}function V(n,e,t){if(e&&C(n))return N(n,t);let s=Array.isArray(n)||x(n)?Object.entries(n):[],i=!e&&m(n).length<=ae;if(s.length===0||i)return o(
+"span","json",t.text(m(n)));let r=o("dl","outline");for(let[l,a]of t.some(s))r.append(o("dt",Array.isArray(n)?"index":"",t.text(l)),o("dd","",V(a,e,t)));return r}function R(n,e,t){return e==="rich_tex\
+t"&&C(n)?N(n,t):(e==="text"||e==="tree")&&typeof n=="string"?o("span","text",t.text(n)):V(n,e==="document",t)}var ce=new Intl.DateTimeFormat(void 0,{dateStyle:"medium",timeStyle:"medium"});function de(n,e){let t=(i,r)=>r?[o(i,"text",e.text(r).replaceAll(`
+`,"\u21B5"))]:[],s=(i,r,l={})=>Object.entries(l).map(([a,u])=>o("span",`chip ${r}`,e.text(`${i}${I(a,u)}`)));return o("div","line",[o("span","place",`${n.path?`${n.path} `:""}at ${n.pos}`),...t("del",
+n.deleted),...t("ins",n.inserted),...t("span",n.marked),...s("\u2212","lost",n.marks_removed),...s("+","gained",n.marks_added)])}function he({op:n,key:e,from:t,path:s,...i},r){let l=d=>typeof d=="stri\
+ng"?d:m(d),a=Object.entries(i).map(([d,p])=>d==="value"?m(p):`${d} ${m(p)}`),u=l(n??"").replace(/^doc_/,"").replaceAll("_"," "),f=[t,s].flatMap(d=>d?[l(d)]:[]);return o("div","line",[o("span","place",
+u),o("span","json",r.text(`${f.join(" \u2192 ")} ${a.join(", ")}`.trim()))])}function ue(n,e){let{key:t,kind:s,before:i,after:r,text:l=[],edits:a=[]}=n,u=n.created?", created":n.deleted?", deleted":"",
+f=[o("bdi","key",t),o("span","soft",`${$(s)}${u}`)],d=o("div","change",o("div","line",f));for(let g of e.some(l))d.append(de(g,e));if(!(i!==void 0||r!==void 0)||s==="document"&&!u&&l.length+a.length>0)
+for(let g of e.some(a))d.append(he(g,e));else{let g=(Y,B)=>B===void 0?[]:[o(Y,"value",R(B,s,e))],X=i!==void 0&&r!==void 0?[o("span","soft","\u2192")]:[];d.append(o("div","line",[...g("del",i),...X,...g(
+"ins",r)]))}return n.truncated&&d.append(o("div","soft","It is too large to show.")),d}function fe(n){let e=o("bdi","author",n||"anonymous"),t=[...n].reduce((s,i)=>(s*31+i.charCodeAt(0))%360,200);return e.
+style.setProperty("--hue",String(t)),e}function Q(n,e){let{epoch:t,first_epoch:s}=n,i=o("button","heading",[fe(n.author),o("time","soft",ce.format(n.time_micros/1e3)),o("span","epochs",s===t?`${t}`:`${s}\
+\u2013${t}`)]);i.title=`Show the room at epoch ${t}`,i.onclick=()=>e(t);let r=l=>Array.from(l.some(n.changes),a=>ue(a,l));return o("li","entry",[i,...n.message?[o("p","message",n.message)]:[],...n.mutator?
+[o("p","soft",`By the mutator ${n.mutator}`)]:[],M(r),...n.truncated?[o("p","soft","It has more changes than a page can hold.")]:[]])}var me=40,H=class{constructor(e,t,s){this.past=e;this.#e=new w("activity",i=>Q(i,s)),this.#t=t,c("older").onclick=()=>this.#r&&this.#a({through:this.#r}),c("newer").onclick=()=>this.#i!==void 0&&this.#a(
+{after:this.#i}),h("activity-note","Loading\u2026")}past;#e;#t;#n=[];#s={};#o=!0;#r;#i;get isAtEnd(){return this.#s.after===void 0&&this.#s.through===void 0}#a(e){[this.#s,this.#o]=[e,!0],c("activity-\
+list").scrollTop=0,this.#t()}turnTo(e){this.#a({through:e})}bringIn(e){let t=e??1/0;(t<=(this.#r??-1)||t>(this.#i??1/0)||this.#o)&&this.turnTo(e)}clear(e){this.#n=this.#e.show([]),h("activity-note",e)}mark(e){
+let t=e??1/0,s=this.#n.find(([i])=>i.first_epoch<=t&&t<=i.epoch);s&&!s[1].ariaCurrent&&s[1].scrollIntoView({block:"nearest"});for(let[i,r]of this.#n)r.ariaCurrent=i===s?.[0]?"true":null,r.classList.toggle(
+"later",i.first_epoch>t);return s?.[0]}async load(e){let t=this.#s,s=t.after!==void 0,i={...e,...t,oldest_first:s,limit:me},r=await this.past.get("history",i);for(;r.next!==null&&r.entries.length===0&&
+t===this.#s;)r=await this.past.get("history",{...i,start:r.next});if(t!==this.#s)return;let[l,a]=[r.entries,r.next!==null];if(s&&!a)return this.turnTo(void 0);s&&l.reverse();let u=Math.min(...l.map(f=>f.
+first_epoch));this.#r=s?t.after:a?u-1:void 0,this.#i=s?Math.max(...l.map(f=>f.epoch)):t.through,[this.#n,this.#o]=[this.#e.show(l),!1],h("activity-note",l.length===0?"No activity is kept.":""),y("olde\
+r",!!this.#r),y("newer",!this.isAtEnd)}};var pe=100;function ge({key:n,kind:e,value:t}){return o("tr","",[o("td","key",n),o("td","soft",$(e)),o("td","",M(s=>[R(t,e,s)]))])}var O=class{constructor(e,t){this.past=e;let s=i=>{[this.#s,this.#o]=
+[i,null],c("cell-list").scrollTop=0,t()};c("cells-back").onclick=()=>s(this.#s.slice(0,-1)),c("cells-on").onclick=()=>this.#o!==null&&s([...this.#s,this.#o]),h("cell-note","Loading\u2026")}past;#e=new w(
+"cells",ge);#t=[];#n=new Set;#s=[];#o=null;rewind(){[this.#s,this.#o]=[[],null]}clear(e){this.#t=this.#e.show([]),h("cell-note",e),h("cell-count","")}mark(e){this.#n=e;for(let[{key:t},s]of this.#t)s.classList.
+toggle("changed",e.has(t))}async load(e,t){let s=this.#s,i={at:e,prefix:t,start:s.at(-1),limit:pe},r=await this.past.get("history/cells",i);for(;r.next!==null&&Object.keys(r.cells).length===0;)r=await this.
+past.get("history/cells",{...i,at:r.epoch,start:r.next});if(s!==this.#s)return;let l=new Map(Object.entries(r.kinds)),a=Object.entries(r.cells).map(([p,g])=>({key:p,kind:l.get(p),value:g})).sort((p,g)=>p.
+key<g.key?-1:1);this.#t=this.#e.show(a),this.#o=r.next,this.mark(this.#n);let u=s.length>0||r.next!==null,f=r.erased.map(p=>`The past of ${JSON.stringify(p)} has been erased.`),d=u?`page ${s.length+1}`:
+a.length;h("cell-count",`${d} at epoch ${r.epoch}`),h("cell-note",f.join(" ")||(a.length===0?"No cells.":"")),y("cells-back",s.length>0),y("cells-on",r.next!==null)}};var _=class{#e=c("scrubber");#t=c("versions");#n="";constructor(e){let t=this.#e,s=i=>e(i>=Number(t.max)?void 0:Math.max(i,Number(t.min)));t.oninput=()=>s(t.valueAsNumber),c("back").onclick=()=>s(t.valueAsNumber-
+1),c("on").onclick=()=>s(t.valueAsNumber+1),c("live").onclick=()=>e(void 0),this.#t.onchange=()=>e(this.#t.value?Number(this.#t.value):void 0),this.show({earliest:0,whole_from:0,latest:0,versions:[]},
+void 0)}show({earliest:e,latest:t,versions:s},i){let r=i??t;if(Object.assign(this.#e,{min:e,max:t,value:r}),this.#e.ariaValueText=`epoch ${r} of ${t}`,h("earliest",String(e)),h("latest",String(t)),h("\
+epoch",i===void 0?`epoch ${t}`:`epoch ${i} of ${t}`),y("back",r>e),y("on",i!==void 0),c("live").ariaPressed=String(i===void 0),this.#n!==JSON.stringify(s)){this.#n=JSON.stringify(s);let a=(d,p)=>Object.
+assign(o("option","",d),{value:p}),u=s.map(d=>a(d.name,String(d.epoch))),f=s.map(d=>a("",String(d.epoch)));this.#t.replaceChildren(a("Versions",""),...u),this.#t.hidden=s.length===0,c("ticks").replaceChildren(
+...f)}let l=s.some(a=>a.epoch===i)?String(i):"";this.#t.value!==l&&(this.#t.value=l)}};var P=class{constructor(e,t){this.name=e;this.#o=new L(e,t,this.#e.signal),this.#r=new O(this.#o,this.#d),this.#i=new H(this.#o,this.#h,s=>this.#f(s)),this.#t.value=this.#n.value="",this.#n.oninput=()=>this.#i.
+turnTo(this.#l),this.#t.oninput=()=>{this.#r.rewind(),this.#d(),this.#i.turnTo(this.#l)},h("room-name",e),h("trouble",""),this.refresh()}name;#e=new AbortController;#t=c("prefix");#n=c("author");#s=new _(
+e=>this.#f(e));#o;#r;#i;#a;#l;#c=!1;#d=this.#u(()=>this.#r.load(this.#l,this.#t.value),e=>this.#r.clear(`The cells cannot be shown: ${e}.`));#h=this.#u(async()=>{let e=this.#n.value||void 0;await this.#i.
+load({prefix:this.#t.value,author:e}),this.#m()},e=>this.#i.clear(`The activity cannot be shown: ${e}.`));refresh=this.#u(async()=>this.#p(await this.#o.get("versions")),e=>h("trouble",`Not live: ${e}`));close(){
+this.#e.abort()}#u(e,t){return A(()=>e().catch(s=>{this.#e.signal.aborted||(this.#c=!0,t(s instanceof TypeError?"the hub is out of reach":s.message))}))}#p(e){let t=this.#a,s=this.#c||t?.whole_from!==
+e.whole_from||e.latest<t.latest,i=t?.latest!==e.latest;[this.#a,this.#c]=[e,!1],h("trouble",""),this.#s.show(e,this.#l),(s||i&&this.#l===void 0)&&this.#d(),s?this.#h():i&&this.#i.isAtEnd&&(this.#l===void 0?
+this.#h():this.#i.turnTo(t?.latest))}#f(e){this.#l=e,this.#a&&this.#s.show(this.#a,e),this.#d(),this.#i.bringIn(e),this.#m()}#m(){let e=this.#i.mark(this.#l);this.#r.mark(new Set(e?.changes.map(t=>t.key)))}};var ye=500,G=1e3,F=new URLSearchParams(location.hash.slice(1)).get("token")??"";history.replaceState(null,"",location.pathname);var E=new Set,b,k=U(),be=new w("rooms",n=>{let e=o("button","",n);return e.
+onclick=()=>z(n),o("li","",e)}),D=A(async()=>{await new Promise(requestAnimationFrame);let n=c("room-filter").value,e=[...E].filter(s=>s.includes(n)).sort(),t=be.show(e.slice(0,ye));for(let[s,i]of t)i.
+ariaCurrent=s===b?.name?"true":null;h("room-count",`${t.length<E.size?`${t.length} of `:""}${E.size}`)});function W(n){let e=n?.followers.map(({peer:t,principal:s,is_plain:i,lag:r})=>{let a=[s||"anony\
+mous",i?"mirror":"replica",String(r)].map(u=>o("td","",u));return Object.assign(o("tr","",a),{title:`Peer ${t}`})});c("peers").replaceChildren(...e??[]),h("peer-count",String(n?.count??""))}async function Z(){
+let n=b,e=n&&await k.peers(n.name);n===b&&W(e)}function z(n){b?.close(),b=n===void 0?void 0:new P(n,F),c("room").hidden=c("room-peers").hidden=!b,c("hint").hidden=!!b,D(),W(void 0),Z()}function U(){let n=new S(
+F,{needsToken(){c("login").hidden=!1},entered(){h("status","Connected")},listed(e){E=e,D()},ended(e,t){if(h("status",e?`Disconnected: ${e}`:"Reconnecting\u2026"),t){E=new Set,z(void 0);return}setTimeout(
+()=>{k===n&&(k=U())},G)}});return n}c("room-filter").oninput=D;c("login").onsubmit=n=>{n.preventDefault(),F=c("token").value.trim(),k.close(),k=U(),z(b?.name)};setInterval(()=>{k.ping(),!document.hidden&&
+(b?.refresh(),Z())},G);
