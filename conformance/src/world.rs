@@ -7,8 +7,8 @@ use anyhow::bail;
 use bytes::Bytes;
 use syncline_replica::store::{HubTask, MemoryStore, StorageError};
 use syncline_replica::{
-    Authority, Edit, EditError, Event, Limits, LinkId, Principal, Replica, ReplicaConfig, Room,
-    Rules, State, Terms, Ticket, Timing, Transmit,
+    Authority, Edit, EditError, Event, HubWork, Limits, LinkId, Principal, Replica, ReplicaConfig,
+    Retention, Room, Rules, State, Terms, Ticket, Timing, Transmit,
 };
 use syncline_wire::native::{Envelope, KindSet, RoomFrame, WriterId};
 use syncline_wire::{Codec, RoomName};
@@ -28,6 +28,7 @@ pub enum Direction {
 pub struct World {
     limits: Limits,
     rules: Rules,
+    retention: Retention,
     room: RoomName,
     start: Instant,
     now: Instant,
@@ -74,6 +75,7 @@ impl World {
             room: RoomName::new("room").expect("a valid name"),
             openings: seed,
             rules: Rules::new(),
+            retention: Retention::None,
             limits,
             start: now,
             now,
@@ -84,6 +86,14 @@ impl World {
     #[must_use]
     pub fn with_rules(mut self, rules: Rules) -> Self {
         self.rules = rules;
+        self.crash_hub();
+        self
+    }
+
+    /// Restarts the hub so that it keeps history.
+    #[must_use]
+    pub fn with_history(mut self, retention: Retention) -> Self {
+        self.retention = retention;
         self.crash_hub();
         self
     }
@@ -195,7 +205,8 @@ impl World {
     /// were written all the same.
     pub fn store_hub(&mut self, fault: Option<bool>) {
         while self.hub.has_storage_work() {
-            for task in self.hub.poll_storage(self.now, self.wall()) {
+            let work = self.hub.poll_work(self.now, self.wall());
+            for task in Vec::from_iter(work.into_iter().filter_map(|work| self.run_jobs(work))) {
                 match task {
                     HubTask::Load(room) => self.hub.loaded(&room, self.hub_disk.load_hub(&room)),
                     HubTask::List => self.hub.listed(self.hub_disk.hub_rooms()),
@@ -208,6 +219,24 @@ impl World {
                         self.hub.committed(&self.room, result);
                     }
                     _ => unreachable!("the hub has its store to itself"),
+                }
+            }
+        }
+    }
+
+    fn run_jobs(&mut self, mut work: HubWork) -> Option<HubTask> {
+        loop {
+            match work {
+                HubWork::Store(task) => return Some(task),
+                HubWork::Run(job) => {
+                    let result = job.run_with(&self.hub_disk);
+                    // A job catches its panics, and the room would recover from them unnoticed.
+                    let failure = result.failure().map(|(_, error)| error.to_string());
+                    assert!(
+                        !failure.is_some_and(|it| it.contains("panicked")),
+                        "a job has panicked"
+                    );
+                    work = self.hub.finished(result)?
                 }
             }
         }
@@ -238,7 +267,7 @@ impl World {
             self.disconnect(&name);
         }
         let hub = Authority::new(self.limits.clone(), Timing::default(), self.now);
-        self.hub = hub.with_rules(self.rules.clone());
+        self.hub = hub.with_rules(self.rules.clone()).with_history(self.retention);
     }
 
     fn names(&self) -> Vec<String> {

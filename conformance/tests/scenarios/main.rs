@@ -3,6 +3,7 @@
 mod bootstrap;
 mod charts;
 mod forks;
+mod history;
 mod hooks;
 mod kinds;
 mod links;

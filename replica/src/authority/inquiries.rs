@@ -13,7 +13,7 @@ use super::known_blobs::Fact;
 use super::rate_limit::{MOMENT, later};
 use super::requests::Origin;
 use super::room::Petition;
-use super::rooms::{Asked, Done, Request, Tending};
+use super::rooms::{Asked, Done, Request, Slot, Tending};
 use crate::Retention;
 use crate::history::{Conclusion, Deed, Setback};
 use crate::store::StorageError;
@@ -62,7 +62,7 @@ impl Authority {
         if !self.rooms.errands.has_space_for(from.link) {
             return Some(later(10 * MOMENT, "the hub is answering this link's earlier inquiries"));
         }
-        self.queue(name, Asked { link: from.link, nonce, readable, petition }, from.bytes);
+        self.queue(name, Asked { link: from.link, nonce, readable, era: 0, petition }, from.bytes);
         None
     }
 
@@ -93,7 +93,11 @@ impl Authority {
     ) {
         let Some(link) = self.links.wake(asked.link).filter(|link| !link.is_cut()) else { return };
         let Some(caller) = link.identity.caller.clone() else { return };
+        let room = self.rooms.get(name).and_then(Slot::view);
         let reply = match conclusion {
+            Ok(_) if room.is_some_and(|room| room.log.era > asked.era) => {
+                later(MOMENT, "part of the room's past has just been erased")
+            }
             _ if self.gate.registry.readable(&caller, name) != asked.readable => {
                 later(MOMENT, "the rights of this token have changed")
             }

@@ -10,7 +10,7 @@ use syncline_wire::{Epoch, Key, MutatorName};
 
 use super::Setback;
 use super::segment::{Note, Piece, Segment};
-use super::state::{Budget, Cells, edits_between};
+use super::state::{Budget, Cells, Trail, edits_between};
 use super::story::{Subject, Typing, fit};
 use super::view::{Past, Wanted};
 use crate::cell::{CrdtError, KeyRange, LiveDelta};
@@ -158,7 +158,8 @@ impl<'a> Subjects<'a> {
         };
         if !self.met.contains_key(key) {
             let is_known = index.exact_from.is_some_and(|first| first <= *then)
-                && !index.erased_at(*then).any(|prefix| key.as_str().starts_with(prefix));
+                && !index.erased_at(*then).any(|prefix| key.as_str().starts_with(prefix))
+                || cells.trails.get(key).is_some_and(Trail::is_whole);
             let shown = if is_known { cells.get(key)? } else { cells.get(key).unwrap_or_default() };
             self.met.insert(key.clone(), Subject::new(shown, is_known));
         }

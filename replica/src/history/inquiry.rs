@@ -218,6 +218,12 @@ impl Past<'_> {
     ) -> Result<Finding, Setback> {
         let (epoch, mut lines) =
             (self.resolve_for(&at.into(), &page.keys, readable)?, String::new());
+        // An archive does not say what it lacks, and an erasure may come between two of its pages.
+        for prefix in self.erased(epoch, &page.keys, readable).iter() {
+            if page.keys.covers(prefix) {
+                self.resolve_for(&at.into(), &prefix.into(), readable)?;
+            }
+        }
         let start = self.each_cell((epoch, page), readable, |key, cell| {
             let before = lines.len();
             Line::Cell(edits_between(key, None, Some(&cell)).map_err(Setback::damaged)?)
@@ -232,10 +238,12 @@ impl Past<'_> {
         (after, through): (Epoch, Epoch),
         readable: &Prefixes,
     ) -> Result<Finding, Setback> {
-        if !self.erased(self.resolve(&after.into())?, &Keys::default(), readable).is_empty() {
+        // A name keeps the state at an epoch, and not the saves after it.
+        let has_expired = self.resolve(&after.into())? < self.earliest()?;
+        if has_expired || !self.erased(after, &Keys::default(), readable).is_empty() {
             return Err(Setback::refused(
                 ReasonCode::NotKept,
-                "part of the room's past has been erased meanwhile",
+                "part of the room's past has expired or been erased meanwhile",
             ));
         }
         let mut lines = String::new();

@@ -102,6 +102,11 @@ impl Budget {
 }
 
 impl Trail {
+    /// Whether it is all of its cell, even if what came before it is not known.
+    pub(super) fn is_whole(&self) -> bool {
+        self.base.is_some() || self.edits.first().is_some_and(Piece::replaces)
+    }
+
     pub(super) fn shown_at(&self, epoch: Epoch) -> Result<Shown, CrdtError> {
         let mut live = match (&self.base, self.edits.first().map(|piece| &piece.op)) {
             (Some(base), None) => return Shown::of(base),

@@ -158,7 +158,7 @@ fn small_json(live: &Live) -> Option<Json> {
 
 impl Subject {
     pub(super) fn new(shown: Option<Shown>, is_known: bool) -> Self {
-        Self { is_known: is_known || shown.is_some(), shown, texts: None }
+        Self { is_known, shown, texts: None }
     }
 
     /// Makes a change, or several edits, with nothing to tell.
@@ -214,7 +214,7 @@ impl Subject {
                 self.tell_edit(&first.key, *kind, |live, patches| live.apply_noting(&all, patches))?
             }
             _ => {
-                let before = self.shown.take();
+                let before = self.shown.take().filter(|_| self.is_known);
                 self.change(pieces.iter().copied())?;
                 replaced(&first.key, before.as_ref(), self.shown.as_ref())
             }

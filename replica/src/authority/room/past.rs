@@ -71,11 +71,11 @@ impl Room {
     }
 
     /// Starts to keep its history, if the hub keeps any and it does not yet.
-    pub(crate) fn keep_history(&mut self, retention: Retention) -> Result<(), StorageError> {
-        if retention != Retention::None && !self.past.index.is_on {
+    pub(crate) fn keep_history(&mut self, batch: &Batch<'_>) -> Result<(), StorageError> {
+        if batch.retention != Retention::None && !self.past.index.is_on {
             let first =
                 self.log.segments().after(Epoch::ZERO).next().map(|it| it.delta()).transpose()?;
-            let time = first.map_or(u64::MAX, |delta| delta.accepted_at);
+            let time = first.map_or(batch.wall_micros(), |delta| delta.accepted_at);
             Arc::make_mut(&mut self.past.index).switch_on(self.log.horizon().epoch, time);
         }
         Ok(())

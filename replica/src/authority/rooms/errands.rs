@@ -20,6 +20,8 @@ pub(crate) struct Asked {
     pub(crate) link: LinkId,
     pub(crate) nonce: u64,
     pub(crate) readable: Prefixes,
+    /// How many erasures its room had had, once its past has been read.
+    pub(crate) era: u64,
     pub(crate) petition: Petition,
 }
 
@@ -59,7 +61,8 @@ impl Errand {
 
     pub(super) fn run(self, store: &dyn HistoryStore) -> Done {
         match self {
-            Self::Answer(view, asked) => {
+            Self::Answer(view, mut asked) => {
+                asked.era = view.index.era;
                 let conclusion =
                     guarded(|| view.answer(&asked.petition.inquiry, &asked.readable, store));
                 Done::Answer(asked, conclusion)

@@ -256,7 +256,7 @@ impl Decisions {
         };
         let place = |(id, wish)| Ok((id, room.place(wish, source)?));
         let placements = self.starts.into_iter().map(place).collect::<Result<_, StorageError>>()?;
-        room.keep_history(retention)?;
+        room.keep_history(&batch)?;
         let mut has_amended =
             self.requests.iter().any(|(it, _)| matches!(it, Request::Amendment(_)));
         let chore =

@@ -1,0 +1,129 @@
+//! History at the edges of what is kept.
+
+use std::time::Duration;
+
+use syncline_conformance::{Direction, World};
+use syncline_replica::{AskId, Event, HubWork, Retention};
+use syncline_wire::Epoch;
+use syncline_wire::native::{
+    ActivityQuery, Finding, Inquiry, PageQuery, Question, ReasonCode, Reply,
+};
+
+use crate::script::*;
+
+fn ask(world: &mut World, name: &str, inquiry: Inquiry) -> AskId {
+    world.connect(name);
+    world.exchange(name);
+    let (replica, room) = world.replica(name);
+    replica.ask(Question::History { room, inquiry: Box::new(inquiry) })
+}
+
+fn reply(world: &mut World, name: &str, asked: AskId) -> Reply {
+    for _ in 0..100 {
+        world.exchange(name);
+        for event in world.events(name) {
+            match event {
+                Event::Replied { id, reply } if id == asked => return reply,
+                _ => {}
+            }
+        }
+        world.wait(Duration::from_millis(100));
+    }
+    panic!("there is no reply");
+}
+
+fn inquire(world: &mut World, inquiry: Inquiry) -> Reply {
+    let asked = ask(world, "ada", inquiry);
+    reply(world, "ada", asked)
+}
+
+fn erase_past(world: &mut World, prefix: &str) {
+    let reply = inquire(
+        world,
+        Inquiry::Erase { request_id: "erase".parse().unwrap(), prefix: prefix.into() },
+    );
+    assert!(matches!(reply, Reply::Done { .. }), "{reply:?}");
+}
+
+#[track_caller]
+fn assert_not_kept(reply: Reply) {
+    assert!(matches!(&reply, Reply::Refused(why) if why.code == ReasonCode::NotKept), "{reply:?}");
+}
+
+#[test]
+fn a_time_is_found_in_a_history_that_began_with_an_empty_log() {
+    let mut world = world();
+    world.publish("ada", [put("a", 1)]);
+    erase_past(&mut world, "a");
+    let mut world = world.with_history(Retention::All);
+    world.sync("ada");
+    world.wait(Duration::from_secs(1));
+    world.publish("ada", [put("a", 2)]);
+    let at = world.wall().into();
+    let reply = inquire(&mut world, Inquiry::Overview(at));
+    let Reply::Found(found) = reply else { panic!("{reply:?}") };
+    assert!(matches!(*found, Finding::Overview(it) if it.epoch == world.room("ada").epoch()));
+}
+
+#[test]
+fn activity_makes_up_no_value_for_a_cell_from_before_its_history() {
+    let mut world = cramped_world();
+    (0..60).for_each(|_| world.publish("ada", [add("count", 1)]));
+    let mut world = world.with_history(Retention::All);
+    world.publish("ada", [add("count", 1)]);
+    let mut query = ActivityQuery::default();
+    query.limit = Some(3);
+    let reply = inquire(&mut world, Inquiry::Activity(query));
+    let Reply::Found(found) = reply else { panic!("{reply:?}") };
+    let Finding::Activity(page) = *found else { panic!("{found:?}") };
+    let sums =
+        page.entries.iter().map(|it| it.changes[0].after.as_ref().map(|sum| sum.to().unwrap()));
+    assert_eq!(Vec::from_iter(sums), [Some(61), None, None]);
+}
+
+#[test]
+fn a_named_version_does_not_let_an_export_pass_over_expired_saves() {
+    let mut world = world().with_history(Retention::For(Duration::from_secs(60)));
+    (1..=3).for_each(|value| world.publish("ada", [put("a", value)]));
+    let (request_id, after) = ("name".parse().unwrap(), Epoch::new(1));
+    let named =
+        inquire(&mut world, Inquiry::Name { request_id, name: "v".into(), at: Some(after.into()) });
+    assert!(matches!(named, Reply::Done { .. }), "{named:?}");
+    world.disconnect("ada");
+    world.wait(DAY);
+    world.sync("ada");
+    assert_not_kept(inquire(&mut world, Inquiry::ExportSaves { after, through: Epoch::new(3) }));
+}
+
+#[test]
+fn an_export_does_not_pass_over_cells_that_were_erased_after_it_began() {
+    let mut world = world().with_history(Retention::All);
+    world.publish("ada", [put("a", 1), put("b", 1)]);
+    erase_past(&mut world, "b");
+    let export = |keys| Inquiry::ExportCells { at: Epoch::new(1), page: PageQuery::of(keys) };
+    assert_not_kept(inquire(&mut world, export("")));
+    assert!(matches!(inquire(&mut world, export("a")), Reply::Found(_)));
+}
+
+#[test]
+fn what_was_read_before_an_erasure_is_not_sent_after_it() {
+    let mut world = world().with_history(Retention::All);
+    ["secret", "plain"].into_iter().for_each(|value| world.publish("ada", [put("a", value)]));
+    let asked = ask(&mut world, "bob", Inquiry::Activity(ActivityQuery::default()));
+    world.deliver("bob", Direction::ToHub);
+    let (now, wall, disk) = (std::time::Instant::now(), world.wall(), world.hub_disk().clone());
+    let mut read = None;
+    while read.is_none() {
+        let Some(HubWork::Run(job)) = world.hub().poll_work(now, wall).pop() else {
+            panic!("no job")
+        };
+        match job.room() {
+            Some(_) => assert!(world.hub().finished(job.run_with(&disk)).is_none()),
+            None => read = Some(job.run_with(&disk)),
+        }
+    }
+    erase_past(&mut world, "a");
+    assert!(world.hub().finished(read.unwrap()).is_none());
+    let told = format!("{:?}", reply(&mut world, "bob", asked));
+    assert!(told.contains("erased the past") && !told.contains("secret"), "{told}");
+}
