@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::folders::files;
+use crate::folders::{files, until};
 use crate::harness::{Hub, World};
 use crate::history::{EVERY_KIND, signed_in};
 use crate::web::Http;
@@ -78,4 +78,21 @@ fn a_bad_archive_makes_no_room_and_a_failed_export_no_file() {
         .expect(4, "gave up");
     assert_eq!(files(&world.path("out")).len(), 1);
     assert_eq!(fs::read_to_string(file).unwrap(), "an older one");
+}
+
+#[test]
+fn an_import_goes_on_after_a_kill_of_the_hub_and_makes_each_save_once() {
+    let world = World::new();
+    let mut hub = world.hub();
+    let (ada, http) = (world.replica("ada").via(&hub), Http::to(&hub.url));
+    let save = json!([{"op": "add", "key": "n", "amount": 1}, {"op": "put", "key": "k", "value": "x".repeat(9000)}]);
+    ada.apply("r", format!("{save}\n").repeat(200)).expect(0, "");
+    let file = world.file("archive", "");
+    ada.ok(&["export", "r", &file, "--history"]);
+    let import = ada.spawn(&["import", "again", &file]);
+    until(|| http.get("/v1/rooms?prefix=again").ok()["rooms"] != json!([]));
+    hub.crash_in_place();
+    import.finish().expect(0, "");
+    assert_eq!(ada.ok(&["get", "again", "n"]), "200");
+    ada.run(&["export", "misspelt"]).expect(0, "has no cells");
 }

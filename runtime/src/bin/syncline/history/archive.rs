@@ -49,6 +49,9 @@ pub async fn export(
     with_history: bool,
 ) -> anyhow::Result<()> {
     let room = open(session, name).await?;
+    if session.is_in_touch() && room.page("", None, 1).cells.is_empty() {
+        complain(format_args!("warning: room {name} has no cells"));
+    }
     let Some(path) = named(file) else {
         let show = |lines: &[u8]| String::from_utf8_lossy(lines).lines().try_for_each(print);
         return write_archive(session, &room, with_history, show).await.map(drop);
