@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use syncline_conformance::{Direction, World};
-use syncline_replica::{Edit, Limits, Principal, Rules, Transitions, Transmit};
-use syncline_wire::native::{Envelope, Json, Obstacle, RoomFrame, SESSION_ID};
+use syncline_replica::{Edit, Limits, Principal, Retention, Rules, Transitions, Transmit};
+use syncline_wire::native::{Envelope, Json, Obstacle, Question, RoomFrame, SESSION_ID};
 use syncline_wire::{Codec, Handshake, PeerId, feature};
 
 use super::nonsense::Nonsense;
@@ -26,21 +26,25 @@ pub fn hub(input: &[u8]) {
         .transitions(Transitions::of("c/*").field("state").allow((), json!([])))
         .validate(|save| Ok(save.keys().for_each(|key| _ = save.after(key.as_str()))))
         .mutator("edit", |room, value: Json| Ok(room.text("text")?.push(value.as_str())?));
-    let (mut world, mut nonsense) = (world().with_rules(rules), Nonsense::new(input));
+    let (mut world, mut nonsense) =
+        (world().with_rules(rules).with_history(Retention::All), Nonsense::new(input));
     let (now, room) = (Instant::now(), world.replica("witness").1);
-    let hello =
-        Handshake::new(PeerId::new(1), SESSION_ID, Codec::Protobuf).with_feature(feature::ROOMS);
+    let hello = Handshake::new(PeerId::new(1), SESSION_ID, Codec::Protobuf)
+        .with_feature(feature::ROOMS)
+        .with_feature(feature::HISTORY);
     let links =
         ["ada", "ada", "ada", "bob"].map(|name| world.hub().connected(Principal::new(name), now));
     links.iter().for_each(|link| world.hub().receive(*link, hello.encode(), now));
     world.connect("witness");
     while !nonsense.is_used_up() {
-        let (link, frame) = (links[nonsense.below(links.len())], nonsense.frame_for_a_hub());
-        world.hub().receive(
-            link,
-            Codec::Protobuf.encode(&Envelope::Room { room: room.clone(), frame }),
-            now,
-        );
+        let (link, room) = (links[nonsense.below(links.len())], room.clone());
+        let envelope = if nonsense.below(4) == 3 {
+            let question = Question::History { room, inquiry: Box::new(nonsense.inquiry()) };
+            Envelope::Ask { nonce: 1, question: Box::new(question) }
+        } else {
+            Envelope::Room { room, frame: nonsense.frame_for_a_hub() }
+        };
+        world.hub().receive(link, Codec::Protobuf.encode(&envelope), now);
         if nonsense.below(3) == 2 {
             continue;
         }
@@ -52,7 +56,9 @@ pub fn hub(input: &[u8]) {
                     nonsense.cursors.push(delta.cursor)
                 }
                 Ok(Envelope::Room { frame: RoomFrame::Unavailable(why), .. }) => {
-                    assert_ne!(why.cause, Obstacle::Storage, "{why:?}")
+                    // An erasure has every reader ask again.
+                    let is_dismissal = why.detail == "the hub has to read the room again";
+                    assert!(why.cause != Obstacle::Storage || is_dismissal, "{why:?}")
                 }
                 _ => {}
             }

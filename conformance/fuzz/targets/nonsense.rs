@@ -185,6 +185,83 @@ impl<'a> Nonsense<'a> {
         }
     }
 
+    fn point(&mut self) -> Point {
+        match self.below(6) {
+            0 => Point::Now,
+            1 => Point::Time(self.number()),
+            2 => Point::Version(self.prefix()),
+            _ => Point::Epoch(self.epoch()),
+        }
+    }
+
+    fn prefix(&mut self) -> String {
+        self.one_of(&["", "", "a", "c/", "text", "\u{10ffff}", "/\0"]).into()
+    }
+
+    fn keys(&mut self) -> Keys {
+        self.rarely(|this| this.key().into()).unwrap_or_else(|| Keys::Prefix(self.prefix()))
+    }
+
+    fn page(&mut self) -> PageQuery {
+        let mut page = PageQuery::of(self.keys());
+        (page.start, page.limit) =
+            (self.rarely(Self::prefix), self.rarely(|it| it.number() as usize));
+        page
+    }
+
+    fn line(&mut self) -> &'static str {
+        self.one_of(&[
+            r#"{"cell":[{"op":"put","key":"a","value":1}]}"#,
+            r#"{"cell":[{"op":"splice","key":"text","pos":9,"text":"x"}]}"#,
+            r#"{"save":{"epoch":0,"author":"","time_micros":18446744073709551615,"edits":[{"op":"add","key":"b","amount":1}]}}"#,
+            r#"{"save":{"epoch":9,"author":"eve","time_micros":0,"message":"","edits":[]}}"#,
+            r#"{"version":{"name":"a","author":"","time_micros":0}}"#,
+            r#"{"end":{"lines":0}}"#,
+        ])
+    }
+
+    pub fn inquiry(&mut self) -> Inquiry {
+        let request_id = self.below(32).to_string().parse().unwrap();
+        match self.below(14) {
+            0 => Inquiry::Overview(self.point()),
+            1..4 => {
+                let mut query = ActivityQuery::default();
+                (query.keys, query.oldest_first) = (self.keys(), self.below(2) == 1);
+                [query.since, query.until] = [(); 2].map(|()| self.rarely(Self::number));
+                [query.after, query.through] = [(); 2].map(|()| self.rarely(Self::epoch));
+                query.limit = self.rarely(|this| this.number() as usize);
+                Inquiry::Activity(query)
+            }
+            4 => Inquiry::Cells { at: self.point(), page: self.page() },
+            5 => Inquiry::Differences { from: self.point(), to: self.point(), page: self.page() },
+            6 => Inquiry::Authors {
+                key: self.key(),
+                path: self.rarely(Self::prefix),
+                at: self.point(),
+            },
+            7 => {
+                Inquiry::Name { request_id, name: self.prefix(), at: self.some(Self::point).pop() }
+            }
+            8 => {
+                let (keys, to, message) = (self.keys(), self.point(), self.rarely(Self::prefix));
+                Inquiry::Revert { request_id, keys, to, message }
+            }
+            9 => Inquiry::Erase { request_id, prefix: self.prefix() },
+            10 => Inquiry::Delete { request_id },
+            11 => Inquiry::ExportCells { at: self.epoch(), page: self.page() },
+            12 => Inquiry::ExportSaves { after: self.epoch(), through: self.epoch() },
+            _ => {
+                let (is_first, has_history) = (self.below(4) == 3, self.below(2) == 1);
+                Inquiry::Import {
+                    request_id,
+                    is_first,
+                    has_history,
+                    lines: self.some(Self::line).join("\n"),
+                }
+            }
+        }
+    }
+
     fn cell(&mut self) -> Cell {
         let content = match self.below(KINDS.len() + 1) {
             kind if kind == KINDS.len() => Content::Value(Value::Json(self.json())),
@@ -218,7 +295,7 @@ impl<'a> Nonsense<'a> {
 
     /// `epoch` is where the replica is.
     pub fn frame_for_a_replica(&mut self, epoch: Epoch) -> RoomFrame {
-        match self.below(10) {
+        match self.below(11) {
             0..4 => {
                 let (base_epoch, saves) =
                     (self.rarely(Self::epoch).unwrap_or(epoch), self.some(Self::save));
@@ -240,6 +317,12 @@ impl<'a> Nonsense<'a> {
             6 => RoomFrame::Outcomes(self.some(Self::outcome)),
             7 => RoomFrame::Resumed { request: self.number(), epoch: self.epoch() },
             8 => RoomFrame::Forked { request: self.number() },
+            9 => RoomFrame::Deleted(SnapshotPage {
+                request: self.number(),
+                cursor: Cursor { epoch: self.epoch(), ..Cursor::default() },
+                marks: self.some(Self::mark),
+                ..SnapshotPage::default()
+            }),
             _ => RoomFrame::Deferred(Deferral {
                 save: self.id(),
                 wait_micros: self.rarely(Self::number),
