@@ -21,12 +21,14 @@ mod plant;
 mod presence;
 mod process;
 mod referee;
+mod retention;
 mod services;
 mod sharing;
 mod store;
 mod summary;
 mod tally;
 mod verdicts;
+mod views;
 mod watching;
 mod workload;
 
@@ -80,10 +82,11 @@ pub fn trace(seed: u64, plant: Option<Plant>) -> Result<(Tally, Vec<String>), Fa
     }
 }
 
-/// One seed in eleven has replicas of parts of a room. Of every five others, one is a mesh, and one has two hubs on a store. One in seven has a backend.
+/// One seed in thirteen works on a room's past, and one in eleven has replicas of parts of a room. Of every five others, one is a mesh, and one has two hubs on a store. One in seven has a backend.
 fn run(seed: u64, plant: Option<Plant>, is_traced: bool) -> (Result<Tally, Broken>, Vec<String>) {
-    if seed % 11 == 10 {
-        let mut parts = PartsSimulation::new(seed, plant, is_traced);
+    let has_past = seed % 13 == 12;
+    if has_past || seed % 11 == 10 {
+        let mut parts = PartsSimulation::new(seed, plant, (has_past, is_traced));
         return (guard(|| parts.run()), parts.trace.unwrap_or_default());
     }
     if seed % 5 == 4 {
@@ -106,6 +109,8 @@ struct Simulation {
     plan: Plan,
     plant: Option<Plant>,
     random: Rng,
+    /// For all that is about history.
+    curiosity: Rng,
     agenda: Agenda,
     hubs: Vec<Hub>,
     store: Store,
@@ -124,6 +129,8 @@ impl Simulation {
         let mut random = Rng::with_seed(seed);
         let (mut plan, agenda) = (Plan::draw(&mut random), Agenda::new(is_traced));
         (plan.seed, plan.has_backend) = (seed, seed.is_multiple_of(7));
+        let mut curiosity = Rng::with_seed(!seed);
+        plan.history = views::policy_of(seed, &mut curiosity);
         paging::limit_cache(&mut plan.limits, seed);
         if seed % 5 == 3 {
             plan.share(&mut random);
@@ -141,6 +148,7 @@ impl Simulation {
             plan,
             plant,
             random,
+            curiosity,
             agenda,
         }
     }
@@ -152,10 +160,13 @@ impl Simulation {
             self.add_device(Newcomer::Onlooker)?;
         }
         self.schedule_storm();
+        self.schedule_views();
+        self.doubt_history();
         (0..self.hubs.len()).for_each(|hub| self.agenda.at(Duration::ZERO, Event::HubTimer(hub)));
         while !self.has_settled()? {
             match self.agenda.next() {
                 Event::Act => self.act()?,
+                Event::View => self.ask_for_view()?,
                 Event::Fault => self.inject_fault()?,
                 Event::Calm => self.calm()?,
                 Event::Arrival(arrival) => self.arrive(arrival)?,

@@ -63,6 +63,15 @@ fn each_planted_bug_is_caught_for_what_it_is() {
             Plant::BlindSurveys => Promise::TruthfulStatus,
             Plant::NoSurveys => Promise::NothingLost,
             Plant::NoFences => Promise::DefaultDeny,
+            Plant::EarlyViews
+            | Plant::ShortRetention
+            | Plant::SkippedEntries
+            | Plant::AnonymousAuthors
+            | Plant::OneSidedDifferences
+            | Plant::UnnamedVersions
+            | Plant::HollowImports => Promise::TruePast,
+            Plant::RepeatedReverts => Promise::ExactlyOnce,
+            Plant::UnerasedLog | Plant::DeletionAsFork => Promise::StaysErased,
             Plant::MeshWritesNothing => Promise::DiskFirst,
             Plant::MeshDropsShadowed => Promise::NothingLost,
             Plant::MeshNeverPulls => Promise::Settles,
@@ -78,6 +87,12 @@ fn each_planted_bug_is_caught_for_what_it_is() {
 }
 
 fn is_caught(plant: Plant, promise: Promise) -> bool {
-    let mut failures = (0..500).filter_map(|seed| simulate(seed, Some(plant)).err());
+    // These are about what only the runs on a room's past do, and those are every thirteenth.
+    let is_about_past =
+        (Plant::ShortRetention as u8..=Plant::DeletionAsFork as u8).contains(&(plant as u8));
+    // Few reverts are sent twice, and the run of seed 194 has the first.
+    let first = if plant == Plant::RepeatedReverts { 14 } else { 0 };
+    let seeds = (first..500).map(|run| if is_about_past { run * 13 + 12 } else { run });
+    let mut failures = seeds.filter_map(|seed| simulate(seed, Some(plant)).err());
     failures.any(|failure| failure.broken.promise == promise)
 }

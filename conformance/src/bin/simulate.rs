@@ -18,6 +18,9 @@ struct Args {
     /// The first seed
     #[arg(long, value_name = "SEED", default_value = "0")]
     from: u64,
+    /// Run only every Nth seed from the first
+    #[arg(long, value_name = "N", default_value = "1")]
+    every: NonZero<u64>,
     /// How many runs to make at once; by default, one for each core
     #[arg(long, value_name = "N")]
     jobs: Option<NonZero<usize>>,
@@ -62,7 +65,8 @@ fn main() -> ExitCode {
         while let index = started.fetch_add(1, Ordering::Relaxed)
             && index < args.seeds
         {
-            let result = simulate(args.from.wrapping_add(index), args.plant);
+            let result =
+                simulate(args.from.wrapping_add(index.wrapping_mul(args.every.get())), args.plant);
             results.lock().expect("no run panics outside itself").add(result);
         }
     };

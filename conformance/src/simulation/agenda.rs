@@ -10,6 +10,8 @@ use crate::Direction;
 pub(super) enum Event {
     /// An app does something.
     Act,
+    /// One looks at the past.
+    View,
     Fault,
     /// The faults stop.
     Calm,

@@ -14,6 +14,7 @@ use syncline_wire::native::ReasonCode;
 use super::Simulation;
 use super::process::Process;
 use super::referee::{Broken, Promise};
+use super::views::Viewing;
 use super::watching::Watcher;
 
 pub(super) struct App {
@@ -21,6 +22,7 @@ pub(super) struct App {
     answers: BoxStream<'static, (RoomName, Answer)>,
     adoption: Option<Adoption>,
     pub(super) downloads: FuturesUnordered<BoxFuture<'static, Result<(), CallError>>>,
+    pub(super) views: FuturesUnordered<Viewing>,
 }
 
 fn watched(room: engine::Room) -> (engine::Room, Watcher) {
@@ -35,6 +37,7 @@ impl App {
             answers: process.engine.answers(|_| true).boxed(),
             adoption: is_onlooker.then(|| process.engine.adopt_rooms("room")),
             downloads: FuturesUnordered::new(),
+            views: FuturesUnordered::new(),
         }
     }
 }
@@ -66,6 +69,11 @@ impl Simulation {
             self.devices[device].app.answers.next().now_or_never()
         {
             self.check_answer(device, self.room_index(&room), answer)?;
+        }
+        while let Some(Some((view, result))) = self.devices[device].app.views.next().now_or_never()
+        {
+            // An inquiry does not wait for a hub that is out of reach.
+            result.map_or(Ok(()), |found| self.check_past_view(device, view, found))?;
         }
         while let Some(Some(result)) = self.devices[device].app.downloads.next().now_or_never() {
             self.referee.tally.downloads += u64::from(result.is_ok());

@@ -26,6 +26,7 @@ impl Simulation {
 
     pub(super) fn check_ending(&mut self) -> Result<(), Broken> {
         self.check_presence()?;
+        self.policy().check_tended(&self.store.rooms, self.agenda.wall())?;
         if self.plan.has_backend {
             self.check_webhook_has_all()?;
             self.check_invitation_is_used()?;
@@ -35,9 +36,12 @@ impl Simulation {
             let status = self.devices[device].process.engine.status();
             let is_well = status.state == State::Synced && status.storage_failure.is_none();
             Promise::Settles.require(is_well, format_args!("device{device} ends as {status:?}"))?;
-            let is_done = self.devices[device].app.downloads.is_empty();
-            Promise::Settles
-                .require(is_done, format_args!("device{device} is still fetching a blob"))?;
+            let app = &self.devices[device].app;
+            let is_done = app.downloads.is_empty() && app.views.is_empty();
+            Promise::Settles.require(
+                is_done,
+                format_args!("device{device} is still fetching a blob or a view"),
+            )?;
             self.check_converged(device)?;
             // What counts is what is on the disk.
             self.crash_device(device)?;

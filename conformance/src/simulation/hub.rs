@@ -11,6 +11,7 @@ use super::agenda::Event;
 use super::paging::Reader;
 use super::plan::Plan;
 use super::referee::{Broken, delta_of};
+use super::retention::Policy;
 use super::sharing::Reading;
 use super::{Plant, Simulation, blobs, workload};
 use crate::Direction::ToReplica;
@@ -47,6 +48,7 @@ fn start(plan: &Plan, hub: usize, now: Instant) -> Authority {
     let mut timing = Timing::default();
     (timing.idle_room, timing.blob_grace) = (Duration::from_secs(8), blobs::GRACE);
     let authority = Authority::new(plan.limits.clone(), timing, now).with_rules(workload::rules());
+    let authority = authority.with_history(plan.history.unwrap_or(Policy::NONE).retention);
     if plan.hubs > 1 { authority.on_shared_store(hub as u32) } else { authority }
 }
 
@@ -240,6 +242,9 @@ impl Simulation {
             return Ok(());
         }
         self.hubs[hub].authority.handle_timeout(self.agenda.instant());
+        if let Some(policy) = self.plan.history {
+            policy.tend(&mut self.hubs[hub].authority, &self.store.rooms, self.agenda.wall());
+        }
         self.collect_blobs();
         self.prompt_operator();
         if self.plan.has_backend {

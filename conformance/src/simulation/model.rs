@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 
 use syncline_replica::{CellKind, CellValue, Room, Seed};
 use syncline_wire::Epoch;
-use syncline_wire::native::{CrdtKind, Digest, Json, SaveId, WriterId};
+use syncline_wire::native::{CrdtKind, Digest, Json, PastCells, SaveId, WriterId};
 
 use super::blobs::blob_of;
 use super::workload::{Manner, Step, Work, WorkId, is_forbidden, is_transition, is_written, token};
@@ -42,6 +43,17 @@ pub(super) struct History {
     pub(super) gaps: Vec<(WriterId, RangeInclusive<u64>)>,
     /// The logged saves that were rebased first.
     pub(super) rebased: BTreeSet<SaveId>,
+    /// After each save.
+    pub(super) past: Vec<Rc<Moment>>,
+    /// The hubs keep the states from this epoch on until they expire, unless that is in doubt.
+    pub(super) kept_from: Epoch,
+    pub(super) is_in_doubt: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Moment {
+    pub(super) state: State,
+    pub(super) accepted_at: u64,
 }
 
 impl History {
@@ -184,23 +196,7 @@ impl State {
             ));
         }
         for ((key, value), cell) in room.scan("").zip(self.cells.values()) {
-            let expected =
-                cell.tokens.iter().filter(|(_, is_there)| **is_there).map(|(token, _)| *token);
-            let agrees = match tokens(&value) {
-                None if key.as_str().starts_with("file/") => {
-                    value.to().ok() == Some(blob_of(cell.number as usize))
-                }
-                None => value.to().ok() == Some(cell.number),
-                // Which of concurrent writes wins is the register's business.
-                Some(held) if cell.kind == CellKind::Crdt(CrdtKind::Register) => {
-                    held.len() == 1 && cell.tokens.contains_key(&held[0])
-                }
-                Some(held) => {
-                    held.len() == expected.clone().count()
-                        && BTreeSet::from_iter(held).into_iter().eq(expected)
-                }
-            };
-            if !agrees
+            if !cell.agrees(key.as_str(), &value, tokens(&value))
                 || kind_of(&value) != cell.kind
                 || room.revision(key.as_str()) != Some(cell.revision)
             {
@@ -208,5 +204,49 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    /// Compares a view of the cells under a prefix.
+    pub(super) fn compare_past(&self, prefix: &str, view: &PastCells) -> Result<(), String> {
+        let cells = || self.cells.iter().filter(|(key, _)| key.starts_with(prefix));
+        if !view.cells.keys().map(|key| key.as_str()).eq(cells().map(|(key, _)| key)) {
+            let keys = Vec::from_iter(cells().map(|(key, _)| key));
+            return Err(format!("it has {:?}, not {keys:?}", view.cells.keys()));
+        }
+        for ((key, json), (_, cell)) in view.cells.iter().zip(cells()) {
+            let kind = view.kinds.get(key).copied();
+            let mut held = Vec::from_iter(json.as_str().chars().filter(|it| !it.is_ascii()));
+            // A tree has its text twice.
+            held.truncate(held.len() >> usize::from(kind == Some(CrdtKind::Tree)));
+            let held = kind.filter(|kind| *kind != CrdtKind::Counter).map(|_| held);
+            if !cell.agrees(key.as_str(), &CellValue::Json(json.clone()), held)
+                || kind.map_or(CellKind::Value, CellKind::Crdt) != cell.kind
+            {
+                return Err(format!("{key} is {json:?}, not {cell:?}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Cell {
+    /// Whether it is this value, which has these tokens.
+    fn agrees(&self, key: &str, value: &CellValue, held: Option<Vec<char>>) -> bool {
+        let expected =
+            self.tokens.iter().filter(|(_, is_there)| **is_there).map(|(token, _)| *token);
+        match held {
+            None if key.starts_with("file/") => {
+                value.to().ok() == Some(blob_of(self.number as usize))
+            }
+            None => value.to().ok() == Some(self.number),
+            // Which of concurrent writes wins is the register's business.
+            Some(held) if self.kind == CellKind::Crdt(CrdtKind::Register) => {
+                held.len() == 1 && self.tokens.contains_key(&held[0])
+            }
+            Some(held) => {
+                held.len() == expected.clone().count()
+                    && BTreeSet::from_iter(held).into_iter().eq(expected)
+            }
+        }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use bytes::Bytes;
 use fastrand::Rng;
 use syncline_replica::store::{
-    CellReader, Edition, Found, Loading, MemoryStore, ReplicaRoom, Seek, StorageError,
+    CellReader, Edition, Found, HistoryStore, Loading, MemoryStore, ReplicaRoom, RowKind, Seek,
+    StorageError,
 };
 use syncline_replica::{Job, JobResult, Limits};
 use syncline_wire::RoomName;
@@ -44,11 +46,16 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn run(self, job: Job, tally: &mut Tally) -> JobResult {
+        let is_on_past = job.room().is_none();
         let result = job.run_with(&self);
         *tally += self.state.into_inner().expect("no read panics").1;
         // A job catches its panics, and the room would recover from them unnoticed.
         let failure = result.failure().map(|(_, error)| error.to_string());
         assert!(!failure.is_some_and(|cause| cause.contains("panicked")), "a job has panicked");
+        if let Some((_, error @ StorageError::Damaged(_))) = result.failure().filter(|_| is_on_past)
+        {
+            panic!("{error}");
+        }
         result
     }
 }
@@ -71,6 +78,28 @@ impl CellReader for Reader<'_> {
         }
         tally.cell_reads += 1;
         self.store.read(room, known, seeks)
+    }
+
+    fn history(&self) -> &dyn HistoryStore {
+        self
+    }
+}
+
+impl HistoryStore for Reader<'_> {
+    fn rows(
+        &self,
+        room: &RoomName,
+        kind: RowKind,
+        first: u64,
+        bytes: usize,
+    ) -> Result<Vec<(u64, Bytes)>, StorageError> {
+        let (random, tally) = &mut *self.state.lock().expect("no read panics");
+        if random.u32(..1000) < self.failures {
+            tally.disk_failures += 1;
+            return Err(StorageError::Failed("a simulated failure".into()));
+        }
+        tally.history_reads += 1;
+        self.store.rows(room, kind, first, bytes)
     }
 }
 

@@ -1,6 +1,9 @@
-//! Replicas that hold parts of one room, while their selections and their rights change under faults.
+//! Replicas that hold parts of one room, while their selections and their rights change under faults. Some runs also work on
+//! the room's [`past`].
 
 mod checks;
+mod hubs;
+mod past;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
@@ -8,15 +11,17 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use fastrand::Rng;
-use syncline_replica::store::{HubTask, MemoryStore};
+use syncline_replica::store::MemoryStore;
 use syncline_replica::{
-    Access, Authority, Credential, EditError, Event, HubWork, Limits, LinkId, Prefixes, Principal,
-    Replica, ReplicaConfig, Ticket, Timing, Transmit,
+    Access, Credential, EditError, Event, Limits, LinkId, Prefixes, Principal, Replica,
+    ReplicaConfig, Ticket, Transmit,
 };
 use syncline_wire::native::Envelope;
 use syncline_wire::{Codec, Handshake, RoomName, feature};
 
-use self::checks::{Cells, States};
+use self::checks::States;
+use self::hubs::{Hub, Shared};
+use self::past::Past;
 use super::paging::Disk;
 use super::referee::Broken;
 use super::{Plant, Tally, paging};
@@ -40,10 +45,13 @@ pub(super) struct PartsSimulation {
     elapsed: Duration,
     /// How many of a thousand frames are lost, and as many are repeated and overtaken.
     trouble: u32,
-    hub: Authority,
+    hubs: Vec<Hub>,
+    shared: Shared,
     store: MemoryStore,
     backup: MemoryStore,
     states: States,
+    has_past: bool,
+    past: Past,
     devices: Vec<Device>,
     tally: Tally,
     pub(super) trace: Option<Vec<String>>,
@@ -53,6 +61,7 @@ struct Device {
     replica: Replica,
     disk: Disk,
     link: Option<Link>,
+    offline_until: Duration,
     /// What its token stands for from its next check on.
     access: Access,
     /// Its stored saves, each with the text that it has put a word of its own into.
@@ -60,15 +69,23 @@ struct Device {
 }
 
 struct Link {
+    hub: usize,
     id: LinkId,
+    opened: Duration,
     /// What the hub has last been told that it may read.
     readable: Prefixes,
+    /// When its frames were last taken from the hub, and what it could read then. A reply may have waited there since.
+    drained: (Duration, Prefixes),
     /// To the hub, and from it.
     frames: [VecDeque<Bytes>; 2],
 }
 
 impl PartsSimulation {
-    pub(super) fn new(seed: u64, plant: Option<Plant>, is_traced: bool) -> Self {
+    pub(super) fn new(
+        seed: u64,
+        plant: Option<Plant>,
+        (has_past, is_traced): (bool, bool),
+    ) -> Self {
         let (mut random, mut limits, start) =
             (Rng::with_seed(seed), Limits::default(), Instant::now());
         if random.bool() {
@@ -78,10 +95,13 @@ impl PartsSimulation {
             limits.batch_bytes = random.usize(1..600);
         }
         paging::limit_cache(&mut limits, seed);
-        let (store, backup, states, devices, tally, elapsed) = Default::default();
+        let (store, backup, states, devices, tally, elapsed, hubs, shared) = Default::default();
         Self {
             trouble: [0, 20, 80][random.usize(..3)],
-            hub: Authority::new(limits.clone(), Timing::default(), start),
+            past: Past::new(has_past.then_some(&mut random)),
+            has_past,
+            hubs,
+            shared,
             room: "room".parse().expect("a name"),
             trace: is_traced.then(Vec::new),
             seed,
@@ -99,10 +119,12 @@ impl PartsSimulation {
     }
 
     pub(super) fn run(&mut self) -> Result<Tally, Broken> {
+        let hubs = if self.has_past && self.seed.is_multiple_of(3) { 2 } else { 1 };
+        self.start_hubs(hubs);
         for device in 0..DEVICES {
-            let (disk, link, saves) = Default::default();
+            let (disk, link, saves, offline_until) = Default::default();
             let (replica, access) = (self.open(&disk), self.draw_access(device));
-            self.devices.push(Device { replica, disk, link, access, saves });
+            self.devices.push(Device { replica, disk, link, offline_until, access, saves });
         }
         for _ in 0..self.random.usize(50..600) {
             let device = self.random.usize(..DEVICES);
@@ -111,9 +133,12 @@ impl PartsSimulation {
             self.step(false)?;
         }
         self.trouble = 0;
-        for _ in 0..400 {
+        for _ in 0..if self.has_past { 200 } else { 400 } {
             self.elapsed += Duration::from_millis(500);
             self.step(true)?;
+        }
+        if self.has_past {
+            self.check_past_ending()?;
         }
         (0..DEVICES).try_for_each(|device| self.check_ending(device)).map(|()| self.tally.clone())
     }
@@ -141,6 +166,10 @@ impl PartsSimulation {
         let (access, room) = (Access::new(Principal::new(format!("device{device}"))), || {
             "room".parse().expect("a pattern")
         });
+        if self.has_past && device == past::OWNER {
+            let all = || "*".parse().expect("a pattern");
+            return access.write(all()).own(all());
+        }
         let access =
             self.draw_prefixes(0).into_iter().fold(access, |it, keys| it.read_keys(room(), keys));
         self.draw_prefixes(1).into_iter().fold(access, |it, keys| it.write_keys(room(), keys))
@@ -162,6 +191,8 @@ impl PartsSimulation {
 
     fn act(&mut self, device: usize) {
         match self.random.u32(..100) {
+            0..50 if self.has_past => self.save_tokens(device),
+            68.. if self.has_past => self.act_on_past(device),
             0..50 => self.save(device),
             50..58 if device != OLD => {
                 let keys = Prefixes::from_iter(self.draw_prefixes(0));
@@ -173,17 +204,23 @@ impl PartsSimulation {
                 let access = self.draw_access(device);
                 self.note(format_args!("device{device} gets {:?}", access.rights));
                 self.devices[device].access = access;
-                self.hub.check_tokens_again();
+                self.hubs.iter_mut().for_each(|hub| hub.authority.check_tokens_again());
+                self.past.rights_changed(device);
                 self.tally.changes_of_rights += 1;
             }
             61..63 => self.disconnect(device),
             63..65 => self.crash_device(device),
             65 => self.crash_hub(),
-            66 => self.backup = self.store.clone(),
+            66 => {
+                self.backup = self.store.clone();
+                self.past.back_up();
+            }
             67 if self.random.u8(..3) == 0 => {
                 self.note(format_args!("the hub is restored"));
                 self.store = self.backup.clone();
                 self.tally.restores += 1;
+                self.shared.restore();
+                self.past.restore();
                 self.crash_hub();
             }
             _ => {}
@@ -221,7 +258,7 @@ impl PartsSimulation {
         let now = self.now();
         if let Some(link) = self.devices[device].link.take() {
             self.note(format_args!("device{device} loses its link"));
-            self.hub.disconnected(link.id);
+            self.hubs[link.hub].authority.disconnected(link.id);
             self.devices[device].replica.disconnected("it was cut".into(), now);
         }
     }
@@ -232,11 +269,13 @@ impl PartsSimulation {
         let disk = std::mem::take(&mut self.devices[device].disk);
         (self.devices[device].replica, self.devices[device].disk) = (self.open(&disk), disk);
         self.tally.crashes += 1;
+        self.ask_again(device);
     }
 
     fn crash_hub(&mut self) {
         (0..DEVICES).for_each(|device| self.disconnect(device));
-        self.hub = Authority::new(self.limits.clone(), Timing::default(), self.now());
+        self.note(format_args!("the hubs start again"));
+        self.start_hubs(self.hubs.len());
     }
 
     fn store_device(&mut self, device: usize) {
@@ -247,49 +286,28 @@ impl PartsSimulation {
         }
         while let Some(event) = replica.poll_event() {
             self.tally.replacements += u64::from(matches!(event, Event::Replaced { .. }));
+            if let Event::Replied { id, reply } = event {
+                self.past.replies.push((device, id, reply));
+            }
         }
     }
 
     /// Until it is calm, each part of the world gets its turn only now and then.
     fn step(&mut self, is_calm: bool) -> Result<(), Broken> {
-        if self.hub.next_deadline() <= self.now() {
-            self.hub.handle_timeout(self.now());
-        }
+        self.wake_hubs();
         for device in 0..DEVICES {
-            if is_calm || self.random.bool() {
+            if (is_calm || self.random.bool()) && self.devices[device].offline_until <= self.elapsed
+            {
                 self.run_link(device, is_calm)?;
             }
-            if is_calm || self.random.bool() {
+            // A reply is judged before anything else can happen.
+            if is_calm || self.random.bool() || self.has_past {
                 self.store_device(device);
                 self.check_exact(device)?;
+                self.take_replies()?;
             }
         }
-        while (is_calm || self.random.bool()) && self.hub.has_storage_work() {
-            for work in self.hub.poll_work(self.now(), self.wall()) {
-                self.work(work);
-            }
-        }
-        Ok(())
-    }
-
-    fn work(&mut self, work: HubWork) {
-        match work {
-            HubWork::Run(job) => {
-                let result = paging::Reader::new(&self.store, 0).run(job, &mut self.tally);
-                self.hub.finished(result).into_iter().for_each(|next| self.work(next));
-            }
-            HubWork::Store(HubTask::Load(room)) => {
-                let loading = paging::loading(&room, &self.limits);
-                self.hub.loaded(&room, self.store.load_part(&room, loading))
-            }
-            HubWork::Store(HubTask::Commit(commit)) => {
-                self.store.commit_hub(&commit);
-                let cells = Cells::of(&self.store, &self.room);
-                self.states.insert(checks::name_of(commit.cursor), cells);
-                self.hub.committed(&commit.room, Ok(()));
-            }
-            HubWork::Store(_) => self.hub.listed(self.store.hub_rooms()),
-        }
+        (0..self.hubs.len()).try_for_each(|hub| self.run_hub(hub, is_calm))
     }
 
     fn run_link(&mut self, device: usize, is_calm: bool) -> Result<(), Broken> {
@@ -297,11 +315,19 @@ impl PartsSimulation {
         let Device { replica, link, access, .. } = &mut self.devices[device];
         let link = link.get_or_insert_with(|| {
             replica.connected(now);
-            let id = self.hub.connected(Credential::Token(None), now);
-            Link { id, readable: Prefixes::none(), frames: Default::default() }
+            let hub = if self.hubs.len() > 1 { self.random.usize(..2) } else { 0 };
+            let id = self.hubs[hub].authority.connected(Credential::Token(None), now);
+            Link {
+                hub,
+                id,
+                opened: self.elapsed,
+                drained: (self.elapsed, Prefixes::none()),
+                readable: Prefixes::none(),
+                frames: Default::default(),
+            }
         });
-        let id = link.id;
-        if self.hub.poll_token(id).is_some() {
+        let (hub, id) = (link.hub, link.id);
+        if self.hubs[hub].authority.poll_token(id).is_some() {
             link.readable = access.rights.readable(&self.room);
             let is_wide = self.plant == Some(Plant::WideTokens);
             let access = if is_wide {
@@ -309,7 +335,7 @@ impl PartsSimulation {
             } else {
                 access.clone()
             };
-            self.hub.checked(id, Ok(access), now, wall);
+            self.hubs[hub].authority.checked(id, Ok(access), now, wall);
         }
         let mut is_sound = replica.next_deadline().is_none_or(|at| at > now)
             || replica.handle_timeout(now).is_ok();
@@ -319,12 +345,12 @@ impl PartsSimulation {
             is_sound = frame.map(|frame| self.send(device, 0, frame)).is_ok();
         }
         while is_sound
-            && self.hub.wants_input(id)
+            && self.hubs[hub].authority.wants_input(id)
             && let Some(frame) = self.next_frame(device, 0, is_calm)
         {
-            self.hub.receive(id, frame, now);
+            self.hubs[hub].authority.receive(id, frame, now);
         }
-        while is_sound && let Some(transmit) = self.hub.poll_transmit(id) {
+        while is_sound && let Some(transmit) = self.hubs[hub].authority.poll_transmit(id) {
             match transmit {
                 Transmit::Frame(frame, _) => {
                     self.check_frame(device, &frame)?;
@@ -332,6 +358,9 @@ impl PartsSimulation {
                 }
                 Transmit::Close(_) => is_sound = false,
             }
+        }
+        if let Some(link) = &mut self.devices[device].link {
+            link.drained = (self.elapsed, link.readable.clone());
         }
         while is_sound && let Some(frame) = self.next_frame(device, 1, is_calm) {
             is_sound = self.devices[device].replica.receive(frame, now).is_ok();
@@ -349,7 +378,7 @@ impl PartsSimulation {
         }
         if let (Some(plant), Ok(mut envelope)) =
             (self.plant, Codec::Protobuf.decode::<Envelope>(frame.clone()))
-            && plant == Plant::EmptyExcerpts
+            && (plant == Plant::EmptyExcerpts || self.has_past)
             && plant.tamper_with_frame(&mut envelope)
         {
             frame = Codec::Protobuf.encode(&envelope);

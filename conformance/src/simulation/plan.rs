@@ -8,6 +8,7 @@ use syncline_replica::Limits;
 use syncline_wire::RoomName;
 
 use super::faults::Fault;
+use super::retention::Policy;
 
 pub(super) struct Plan {
     pub(super) seed: u64,
@@ -33,6 +34,7 @@ pub(super) struct Plan {
     pub(super) token_life: Option<Duration>,
     /// Whether there are a webhook and services, and devices predict their calls again.
     pub(super) has_backend: bool,
+    pub(super) history: Option<Policy>,
 }
 
 /// Each is per mille.
@@ -88,6 +90,7 @@ impl Plan {
             hubs: 1,
             hints: 0,
             has_backend: false,
+            history: None,
             limits,
             storm: Duration::from_secs(random.u64(2..60)),
             acts: random.usize(10..80),
@@ -111,10 +114,10 @@ impl Plan {
 
 impl fmt::Debug for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { hubs, hints, storm, faults, rates, limits, token_life, .. } = self;
+        let Self { hubs, hints, storm, faults, rates, limits, token_life, history, .. } = self;
         write!(
             formatter,
-            "{hubs} hubs, {hints}‰ of hints, for {storm:?}: {faults:?}, tokens for {token_life:?}, {rates:?}, {limits:?}"
+            "{hubs} hubs, {hints}‰ of hints, for {storm:?}: {faults:?}, tokens for {token_life:?}, {history:?}, {rates:?}, {limits:?}"
         )
     }
 }

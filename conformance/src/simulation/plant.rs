@@ -1,8 +1,14 @@
 //! Bugs to plant in the stores and the network, which show that the checks can fail.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use syncline_replica::Retention;
 use syncline_replica::store::{HubCommit, ReplicaCommit};
 use syncline_wire::Epoch;
-use syncline_wire::native::{Change, Condition, Cursor, Envelope, Obstacle, RoomFrame};
+use syncline_wire::native::{
+    Change, Condition, Cursor, Envelope, Finding, Inquiry, Obstacle, Point, Question, Reply,
+    RoomFrame,
+};
 
 /// A bug around the shipped machines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -67,6 +73,26 @@ pub enum Plant {
     NoSurveys,
     /// A service leaves its lease out of its saves.
     NoFences,
+    /// A view is of the epoch before the one that was asked for.
+    EarlyViews,
+    /// The hub keeps history for half as long as it was told to.
+    ShortRetention,
+    /// A page of activity lacks its first entry.
+    SkippedEntries,
+    /// The entries of a page, and the passages of a text, have no authors.
+    AnonymousAuthors,
+    /// Differences come without the values before.
+    OneSidedDifferences,
+    /// A version's name is dropped on its way.
+    UnnamedVersions,
+    /// A revert gets a new id each time that it is sent.
+    RepeatedReverts,
+    /// An archive's lines of cells are lost on their way to the hub.
+    HollowImports,
+    /// The hub's store never deletes a row of its log.
+    UnerasedLog,
+    /// A replica of a deleted room is told that it is on a fork.
+    DeletionAsFork,
     /// A peer's store reports each write as done, and makes none.
     MeshWritesNothing,
     /// A peer's store drops the cells that another kind shadows.
@@ -80,6 +106,7 @@ impl Plant {
         match self {
             Self::NoDuplicateCheck => commit.marks.clear(),
             Self::UntrimmedLog => (commit.horizon, commit.trims) = (Cursor::default(), false),
+            Self::UnerasedLog => commit.trims = false,
             Self::ForgottenKeys => commit.keyed.clear(),
             Self::ForgottenRevocations => {
                 commit.cells.retain(|cell| !format!("{cell:?}").contains("revoked"))
@@ -131,8 +158,73 @@ impl Plant {
             (Self::StaleEpochs, Envelope::Heartbeat { rooms, .. }) => {
                 rooms.iter_mut().for_each(|(_, epoch)| *epoch = Epoch::ZERO)
             }
+            (Self::DeletionAsFork, Envelope::Room { frame, .. }) => {
+                if let RoomFrame::Subscribe(from) | RoomFrame::SubscribeTo(from, _) = frame
+                    && from.rewind
+                {
+                    (from.cursor, from.unanswered) = Default::default();
+                    return true;
+                }
+                let RoomFrame::Deleted(page) = frame else { return false };
+                *frame = RoomFrame::Forked { request: page.request };
+            }
+            (_, Envelope::Ask { question, .. }) => {
+                let Question::History { inquiry, .. } = &mut **question else { return false };
+                return self.tamper_with_inquiry(inquiry);
+            }
+            (_, Envelope::Reply { reply, .. }) => {
+                let Reply::Found(finding) = &mut **reply else { return false };
+                return self.tamper_with_finding(finding);
+            }
             _ => return false,
         }
         true
+    }
+
+    fn tamper_with_inquiry(self, inquiry: &mut Inquiry) -> bool {
+        static SENT: AtomicU64 = AtomicU64::new(0);
+        match (self, inquiry) {
+            (Self::EarlyViews, Inquiry::Cells { at: Point::Epoch(epoch), .. }) => {
+                *epoch = Epoch::new(epoch.get().saturating_sub(1))
+            }
+            (Self::UnnamedVersions, Inquiry::Name { name, .. }) => name.push('~'),
+            (Self::RepeatedReverts, Inquiry::Revert { request_id, .. }) => {
+                let number = SENT.fetch_add(1, Ordering::Relaxed);
+                *request_id = format!("{number:020}").parse().expect("it is digits")
+            }
+            (Self::HollowImports, Inquiry::Import { lines, .. }) => {
+                *lines =
+                    lines.split_inclusive('\n').filter(|it| !it.starts_with("{\"cell")).collect()
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn tamper_with_finding(self, finding: &mut Finding) -> bool {
+        match (self, finding) {
+            (Self::SkippedEntries, Finding::Activity(page)) if !page.entries.is_empty() => {
+                page.entries.remove(0);
+            }
+            (Self::AnonymousAuthors, Finding::Activity(page)) => {
+                page.entries.iter_mut().for_each(|entry| entry.author.clear())
+            }
+            (Self::AnonymousAuthors, Finding::Authors(passages)) => {
+                passages.iter_mut().for_each(|passage| passage.author = Some(String::new()))
+            }
+            (Self::OneSidedDifferences, Finding::Differences(found)) => {
+                found.changes.iter_mut().for_each(|change| change.before = None)
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// What a hub keeps, given what it should.
+    pub(super) fn retention(plant: Option<Self>, retention: Retention) -> Retention {
+        match (plant, retention) {
+            (Some(Self::ShortRetention), Retention::For(time)) => Retention::For(time / 2),
+            _ => retention,
+        }
     }
 }

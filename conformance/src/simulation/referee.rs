@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::ops::Deref;
+use std::rc::Rc;
 
 use syncline_replica::store::{LogSegment, ReplicaCommit};
 use syncline_replica::{Answer, Outcome, Room, RoomError, State as Standing, Ticket};
@@ -11,7 +12,7 @@ use syncline_wire::native::{
     Change, Cursor, Delta, Digest, Envelope, Obstacle, Op, RoomFrame, Save, SaveId, TokenFault,
 };
 
-use super::model::{History, State, tokens};
+use super::model::{History, Moment, State, tokens};
 use super::network::epochs_told;
 use super::paging;
 use super::workload::{Manner, Work, WorkId, number};
@@ -64,6 +65,10 @@ pub enum Promise {
     Bounded,
     /// Nobody reads or writes with an expired token, or after a revocation has been reported.
     DefaultDeny,
+    /// What is told of the past is so, and no more is refused than has expired or been erased.
+    TruePast,
+    /// What has been erased or deleted is in no row and no frame, and does not come back.
+    StaysErased,
     /// Nothing panics.
     NoPanic,
 }
@@ -169,6 +174,8 @@ impl Referee {
             accepted.map_err(|why| {
                 Promise::MatchesModel.broken(format_args!("{id} is accepted, but {why}"))
             })?;
+            let (state, accepted_at) = (history.state.clone(), delta.accepted_at);
+            history.past.push(Rc::new(Moment { state, accepted_at }));
             self.ever_logged.insert((room, id));
             self.tally.accepted += 1;
         }
@@ -189,7 +196,7 @@ impl Simulation {
         replica.room(&self.plan.rooms[room]).is_some() && replica.is_stored()
     }
 
-    fn may_be_barred(&self, device: usize, room: usize) -> bool {
+    pub(super) fn may_be_barred(&self, device: usize, room: usize) -> bool {
         self.needs_admission(self.devices[device].principal.as_str(), room)
     }
 

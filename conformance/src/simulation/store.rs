@@ -120,6 +120,7 @@ impl Simulation {
                     backup;
                 self.store.restored_at = self.agenda.now();
                 self.referee.tally.restores += 1;
+                self.doubt_history();
                 self.operator.hub_restored(self.random.bool());
                 self.restart_store();
                 (0..self.hubs.len()).for_each(|hub| self.crash_hub(hub));

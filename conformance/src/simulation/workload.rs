@@ -149,7 +149,12 @@ pub(super) fn rules() -> Rules {
 }
 
 /// Chooses steps for a key that suit what the transaction shows.
-fn contest(key: &str, work: WorkId, tx: &Transaction<'_>, random: &mut Rng) -> Vec<Step> {
+pub(super) fn contest(
+    key: &str,
+    work: WorkId,
+    tx: &Transaction<'_>,
+    random: &mut Rng,
+) -> Vec<Step> {
     let shown = tx.get(key);
     let create = |kind| match kind {
         CellKind::Crdt(CrdtKind::Counter) => Step::Add(work as i64 - 20),
@@ -190,7 +195,7 @@ fn contest(key: &str, work: WorkId, tx: &Transaction<'_>, random: &mut Rng) -> V
     steps
 }
 
-fn make(
+pub(super) fn make(
     tx: &mut Transaction<'_>,
     key: &str,
     step: Step,

@@ -72,6 +72,13 @@ impl MemoryStore {
         self.commit(&commit.room, commit.swept(), commit.rows());
     }
 
+    /// The kind and the body of each of a room's rows, in order.
+    #[doc(hidden)]
+    pub fn bodies(&self, room: &RoomName) -> Vec<(u8, Bytes)> {
+        let rows = self.0.get(room).into_iter().flat_map(|room| &room.rows);
+        rows.map(|((kind, ..), body)| (*kind, body.clone())).collect()
+    }
+
     /// The bytes in all of its rows.
     pub fn size(&self) -> usize {
         self.0.values().flat_map(|room| room.rows.values()).map(Bytes::len).sum()

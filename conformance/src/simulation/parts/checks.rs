@@ -22,7 +22,7 @@ pub(super) fn name_of(cursor: Cursor) -> (u64, [u8; 16]) {
     (cursor.epoch.get(), cursor.digest.0)
 }
 
-fn keys() -> impl Iterator<Item = String> {
+pub(super) fn keys() -> impl Iterator<Item = String> {
     FOLDERS.into_iter().flat_map(|folder| ["t", "v0", "v1"].map(|name| format!("{folder}{name}")))
 }
 
@@ -47,11 +47,14 @@ impl Cells {
 }
 
 impl PartsSimulation {
-    fn shown(&self, device: usize) -> &Room {
+    pub(super) fn shown(&self, device: usize) -> &Room {
         self.devices[device].replica.room(&self.room).expect("it is open")
     }
 
     pub(super) fn check_frame(&mut self, device: usize, frame: &Bytes) -> Result<(), Broken> {
+        if self.has_past {
+            self.check_tokens_sent(device, frame)?;
+        }
         let Some(link) = &self.devices[device].link else { return Ok(()) };
         let has = |text: &str| frame.windows(text.len()).any(|bytes| bytes == text.as_bytes());
         let sent = match Codec::Protobuf.decode(frame.clone()) {
