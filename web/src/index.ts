@@ -19,7 +19,6 @@ export type {
   TreeEditor,
 } from "./editors.js";
 export { type ErrorCode, SynclineError } from "./errors.js";
-export type { ArchiveContent } from "./history/archives.js";
 export type { RoomHistory } from "./history/history.js";
 export type { Past } from "./history/past.js";
 export type * from "./history/records.js";

@@ -4,15 +4,12 @@ import { type ExporterCore, ImporterCore } from "../../wasm/core.js";
 import { checkText, invalid } from "../errors.js";
 import { abortable } from "../listeners.js";
 import type { Call } from "./inquiries.js";
+import type { ArchiveContent } from "./records.js";
 
 /** How much of an archive the importer takes at once. */
 const CHUNK_BYTES = 64 << 10;
 
 type Chunk = Uint8Array | string;
-
-/** An archive, whole or in chunks that may end anywhere. A stream of Node is an async iterable. */
-export type ArchiveContent =
-  Chunk | Blob | ReadableStream<Chunk> | AsyncIterable<Chunk> | Iterable<Chunk>;
 
 /** It asks only as fast as it is read. */
 export function exported(

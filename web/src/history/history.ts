@@ -2,7 +2,7 @@ import { ExporterCore } from "../../wasm/core.js";
 import { checkOptions, checkText, invalid } from "../errors.js";
 import { abortable, signalOf, type WaitOptions } from "../listeners.js";
 import type { Ledger } from "../save.js";
-import { type ArchiveContent, exported, importInto } from "./archives.js";
+import { exported, importInto } from "./archives.js";
 import { activityFrom, differencesFrom, type FoundOverview, overviewFrom } from "./findings.js";
 import {
   activityQueryOf,
@@ -18,6 +18,7 @@ import type {
   ActivityEntry,
   ActivityPage,
   ActivityQuery,
+  ArchiveContent,
   Difference,
   Differences,
   Keys,

@@ -143,3 +143,12 @@ export interface Version {
   author: string;
   time: Date;
 }
+
+/** An archive, whole or in chunks that may end anywhere. A stream of Node is an async iterable. */
+export type ArchiveContent =
+  | Uint8Array
+  | string
+  | Blob
+  | ReadableStream<Uint8Array | string>
+  | AsyncIterable<Uint8Array | string>
+  | Iterable<Uint8Array | string>;
