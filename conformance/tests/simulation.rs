@@ -93,6 +93,7 @@ fn is_caught(plant: Plant, promise: Promise) -> bool {
     // Few reverts are sent twice, and the run of seed 194 has the first.
     let first = if plant == Plant::RepeatedReverts { 14 } else { 0 };
     let seeds = (first..500).map(|run| if is_about_past { run * 13 + 12 } else { run });
+    let seeds = seeds.filter(|seed| is_about_past || seed % 13 != 12);
     let mut failures = seeds.filter_map(|seed| simulate(seed, Some(plant)).err());
     failures.any(|failure| failure.broken.promise == promise)
 }

@@ -9,6 +9,7 @@
 mod index;
 mod segment;
 
+mod dense;
 mod rows;
 mod view;
 
@@ -20,20 +21,22 @@ mod authors;
 mod chore;
 mod lines;
 
+mod exporter;
+mod importer;
 mod inquiry;
-mod transfer;
 
 use std::time::Duration;
 
 use syncline_wire::native::{Reason, ReasonCode};
 
 pub(crate) use self::chore::{Amendment, Chore, Outlook};
+pub use self::exporter::Exporter;
+pub use self::importer::Importer;
 pub(crate) use self::index::Index;
 pub(crate) use self::inquiry::{Conclusion, Deed, Restoration};
 pub(crate) use self::lines::{Line, read_lines};
 pub(crate) use self::rows::blobs_in;
 pub(crate) use self::state::{Shown, edits_between};
-pub use self::transfer::{Exporter, Importer};
 pub(crate) use self::view::View;
 use crate::limits::micros;
 use crate::store::StorageError;

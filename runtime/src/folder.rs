@@ -218,6 +218,14 @@ impl Folder {
     }
 
     async fn pass(&self, mut scope: Scope, is_online: bool) -> Result<(), FolderError> {
+        // A hub that cannot answer, such as one of the first release, has deleted nothing.
+        if is_online
+            && self.with(|syncer| syncer.is_rejoining()).await
+            && let Ok(overview) = self.room.history().overview().await
+            && let Some(epoch) = overview.deleted_at
+        {
+            self.with(move |syncer| syncer.check_rejoining(epoch)).await?;
+        }
         self.with(move |syncer| {
             let (sides, is_rescan) = (&mut syncer.sides, scope.is_everything);
             sides

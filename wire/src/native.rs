@@ -256,7 +256,7 @@ pub enum Obstacle {
     /// The same as [`NotFound`](Self::NotFound), for a subscriber whose cursor is in the room's
     /// history. The hub has all that it had.
     Withdrawn,
-    /// The subscriber may now read other cells of the room. It should subscribe again at once.
+    /// The subscriber may now read other cells of the room, or the hub has to read the room again. It should subscribe again at once.
     RightsChanged,
     /// A cause that this version does not know.
     #[serde(other)]

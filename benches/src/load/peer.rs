@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use syncline::transport::{Dialer, FrameSink, FrameSource, Framing, Transport};
 use syncline_wire::native::{
-    Change, Cursor, Envelope, Interest, Json, Op, Prefixes, RoomFrame, SESSION_ID, Save, SaveId,
-    Submit, Subscribe, Target, Value, Verdict,
+    Change, Cursor, Envelope, Interest, Json, Op, Prefixes, Question, Reply, RoomFrame, SESSION_ID,
+    Save, SaveId, Submit, Subscribe, Target, Value, Verdict,
 };
 use syncline_wire::{Codec, Handshake, PeerId, RoomName, feature};
 
@@ -120,6 +120,18 @@ impl Peer {
         Ok(tokio::time::timeout(PATIENCE, self.1.receive())
             .await
             .context("the server is silent")??)
+    }
+
+    /// Asks a question, while nothing else is on its way.
+    pub async fn ask(&mut self, question: Question) -> Result<Reply> {
+        self.send([
+            Codec::Protobuf.encode(&Envelope::Ask { nonce: 1, question: Box::new(question) })
+        ])
+        .await?;
+        match Codec::Protobuf.decode(self.receive().await?)? {
+            Envelope::Reply { reply, .. } => Ok(*reply),
+            other => bail!("the hub answered a question with {other:?}"),
+        }
     }
 
     /// Sends frames with at most `window` unconfirmed, until all are confirmed. `confirms` says how many a reply is for.

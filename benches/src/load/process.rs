@@ -19,6 +19,9 @@ const SLEEP: Duration = Duration::from_millis(100);
 /// Gives it the rules of the JavaScript module that this holds.
 const SCRIPT: &str = "SYNCLINE_BENCH_SCRIPT";
 
+/// Has it keep no history.
+const NO_HISTORY: &str = "SYNCLINE_BENCH_NO_HISTORY";
+
 /// It is killed when dropped, and stops by itself once its standard input closes.
 pub struct Server {
     process: Child,
@@ -57,6 +60,10 @@ pub fn serve_if_asked() -> Result<()> {
                 })
             },
         );
+        let builder = match std::env::var_os(NO_HISTORY) {
+            Some(_) => builder.history(syncline::Retention::None),
+            None => builder,
+        };
         builder.rules(rules).limits(limits).listen("127.0.0.1:0").start().await
     })?;
     println!("{}", hub.url());
@@ -80,6 +87,11 @@ impl Server {
     /// The same with rules in JavaScript.
     pub fn hub_with_script(store: impl AsRef<OsStr>, source: &str) -> Result<Self> {
         Self::start(Command::new(std::env::current_exe()?).env(STORE, store).env(SCRIPT, source))
+    }
+
+    /// The same with no history.
+    pub fn hub_without_history(store: impl AsRef<OsStr>) -> Result<Self> {
+        Self::start(Command::new(std::env::current_exe()?).env(STORE, store).env(NO_HISTORY, ""))
     }
 
     /// Any other server.

@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use syncline_conformance::{Direction, World};
-use syncline_replica::{AskId, Event, HubWork, Retention};
+use syncline_replica::{AskId, Event, Exporter, HubWork, Retention};
 use syncline_wire::Epoch;
-use syncline_wire::native::{
-    ActivityQuery, Finding, Inquiry, PageQuery, Question, ReasonCode, Reply,
-};
+use syncline_wire::native::{ActivityQuery, Finding, Inquiry, Question, ReasonCode, Reply};
 
 use crate::script::*;
 
@@ -99,10 +97,15 @@ fn a_named_version_does_not_let_an_export_pass_over_expired_saves() {
 fn an_export_does_not_pass_over_cells_that_were_erased_after_it_began() {
     let mut world = world().with_history(Retention::All);
     world.publish("ada", [put("a", 1), put("b", 1)]);
+    let mut exporter = Exporter::of_room(world.replica("ada").1, false);
+    let mut step = |world: &mut World| {
+        let Some(Question::History { inquiry, .. }) = exporter.question() else { panic!() };
+        exporter.take(inquire(world, *inquiry))
+    };
+    step(&mut world).unwrap();
     erase_past(&mut world, "b");
-    let export = |keys| Inquiry::ExportCells { at: Epoch::new(1), page: PageQuery::of(keys) };
-    assert_not_kept(inquire(&mut world, export("")));
-    assert!(matches!(inquire(&mut world, export("a")), Reply::Found(_)));
+    step(&mut world).unwrap();
+    assert_eq!(step(&mut world).unwrap_err().code, ReasonCode::NotKept);
 }
 
 #[test]

@@ -105,8 +105,11 @@ impl Authority {
             Ok(Conclusion::Deed(deed)) => {
                 if let (Deed::Restore(restoration), Some((now, _))) = (&deed, self.clock) {
                     for blob in &restoration.blobs {
-                        let facts = [Fact::Stored, Fact::SentBy(caller.principal().clone())];
-                        facts.into_iter().for_each(|fact| self.blobs.note(name, *blob, fact, now));
+                        self.blobs.note(name, *blob, Fact::Stored, now);
+                        if restoration.attached.contains(blob) {
+                            let sender = Fact::SentBy(caller.principal().clone());
+                            self.blobs.note(name, *blob, sender, now);
+                        }
                     }
                 }
                 (asked.petition.caller, asked.petition.deed) = (caller, Some(deed));

@@ -149,7 +149,7 @@ impl Judge {
                 live.check(&delta)
                     .and_then(|()| live.apply(&delta))
                     .map_err(|error| unusable(source, error))?;
-                change.op = whole(&live);
+                change.op = whole(source, &live)?;
                 Ok(Checked::Made(live))
             }
             _ => Err(returned(
@@ -330,8 +330,11 @@ impl Judge {
 }
 
 /// The edit that makes a CRDT out of nothing.
-pub(crate) fn whole(live: &Live) -> Op {
-    Op::Edit { kind: live.kind(), delta: live.whole().encode().into() }
+pub(crate) fn whole(key: &Key, live: &Live) -> Result<Op, Objection> {
+    // A text in memory has its deleted characters, which the readers of its new key are not to get.
+    let stored = Live::restore(live.kind(), Live::READER, &live.encode(), &[]);
+    let delta = stored.map_err(|error| unusable(key, error))?.whole().encode().into();
+    Ok(Op::Edit { kind: live.kind(), delta })
 }
 
 fn delta_by(

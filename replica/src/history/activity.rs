@@ -25,6 +25,8 @@ const PAUSE: u64 = 60_000_000;
 
 /// A page ends after this many segments with saves for it, or eight times as many in all.
 const MOST_SEGMENTS: usize = 8;
+/// One with more counts as several.
+const SEGMENT_SAVES: u64 = 1 << 14;
 
 /// A save, as far as a reader wants it and may see it.
 pub(super) struct Act {
@@ -217,7 +219,8 @@ impl Past<'_> {
                     Some(Epoch::new(if query.oldest_first { segment.base } else { segment.end }));
                 break;
             }
-            effort += if segment.pieces.is_empty() { 1 } else { 8 };
+            let saves: u64 = segment.pieces.iter().map(Piece::count).sum();
+            effort += (8 * saves.div_ceil(SEGMENT_SAVES) as usize).max(1);
             let mut acts = acts_of(segment, query, readable)?;
             acts.retain(|act| (after.get() + 1..=through.get()).contains(&act.epoch));
             if !query.oldest_first {
@@ -311,7 +314,8 @@ impl Past<'_> {
         Ok(page)
     }
 
-    /// The next saves as edits, each with the last of its run, and the epoch that the next come after.
+    /// The next saves as edits, each with the last of its run, and the epoch that the next come after. They leave out
+    /// the cells that are not known at the start.
     pub(super) fn saves(
         self,
         (after, through): (Epoch, Epoch),
@@ -321,7 +325,13 @@ impl Past<'_> {
         let mut query = ActivityQuery::default();
         (query.after, query.through) = (Some(after), Some(through));
         (query.oldest_first, query.limit) = (true, Some(MOST_ENTRIES));
-        let Page { acts, stop } = self.page_of(&query, (after, readable))?;
+        let Page { mut acts, stop } = self.page_of(&query, (after, readable))?;
+        let erased = Prefixes::from_iter(self.index.erased_at(after));
+        acts.retain_mut(|act| {
+            let was_empty = act.changes.is_empty();
+            act.changes.retain(|piece| !erased.covers(piece.key.as_str()));
+            was_empty || !act.changes.is_empty()
+        });
         let mut subjects = Subjects::new(self, &acts);
         let is_named = |from: &Act, until: &Act| {
             self.index

@@ -127,6 +127,7 @@ impl Amendment {
             first_time: segment.time_at(segment.base + 1),
             last_time: segment.time_at(segment.end),
             weight,
+            is_packed: (segment.pieces.len() as u64) < (segment.end - segment.base) / 64,
             era: self.index.era,
         }
     }
@@ -196,9 +197,13 @@ impl View {
                 let (mut segment, mut weight) =
                     past.read_log(&|_| true, limits.log_bytes.max(1))?;
                 made.index.archived = Epoch::new(segment.end);
-                if let Some(small) =
-                    made.index.segments.pop_if(|last| last.weight < limits.log_bytes / 8)
-                {
+                // Longer packs compress better. Each grows by half or more, so a save is packed again only a few times.
+                let is_short = |last: &Span, weight: usize| {
+                    let may_grow = last.is_packed && last.weight / 2 <= weight;
+                    (last.weight < limits.log_bytes / 8 || may_grow)
+                        && last.weight + weight <= limits.log_bytes
+                };
+                while let Some(small) = made.index.segments.pop_if(|last| is_short(last, weight)) {
                     let later = std::mem::replace(
                         &mut segment,
                         past.read(Source::Segment(&small), &|_| true)?,

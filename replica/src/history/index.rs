@@ -51,6 +51,8 @@ pub(super) struct Span {
     pub(super) last_time: u64,
     /// The bytes that they took in the log.
     pub(super) weight: usize,
+    /// Whether nearly all of them are in packs.
+    pub(super) is_packed: bool,
     pub(super) era: u64,
 }
 

@@ -39,8 +39,11 @@ pub(crate) enum Deed {
 #[derive(Debug)]
 pub(crate) struct Restoration {
     pub(crate) cells: Vec<(Key, Option<Shown>)>,
+    pub(crate) epoch: Epoch,
     /// Those of their blobs that the store has. It has just used them.
     pub(crate) blobs: Vec<Blob>,
+    /// Those that their readers could fetch then. A name in a text gives no such right.
+    pub(crate) attached: BTreeSet<Blob>,
     /// That of the index which they were read by.
     pub(crate) era: u64,
 }
@@ -106,9 +109,12 @@ fn limit_of(page: &PageQuery) -> usize {
     page.limit.unwrap_or(USUAL_CELLS).clamp(1, MOST_CELLS)
 }
 
-/// Where the page after some cells starts.
-fn next_of(found: &KeyRange, keys: &Keys) -> Option<String> {
-    found.until.clone().filter(|until| keys.covers(until))
+/// Where the page after some cells starts. Their range may end at any cell's key, which a reader is not to learn.
+fn next_of(found: &KeyRange, keys: &Keys, readable: &Prefixes) -> Option<String> {
+    let until = found.until.as_deref()?;
+    let next_part = || readable.iter().filter(|prefix| *prefix > until).min();
+    let next = if readable.covers(until) { until } else { next_part()? };
+    keys.covers(next).then(|| next.to_owned())
 }
 
 fn lines_found(lines: String, (start, after): (Option<String>, Option<Epoch>)) -> Finding {
@@ -121,11 +127,17 @@ impl Past<'_> {
         let mut overview = Overview::default();
         (overview.epoch, overview.latest) = (self.resolve(point)?, self.head);
         overview.earliest = if self.is_on() { self.earliest()? } else { self.head };
-        let is_readable =
-            |prefix: &str| !readable.intersection(&Prefixes::from_iter([prefix])).is_empty();
-        let erasures = self.index.erasures.iter().filter(|it| is_readable(&it.prefix));
+        overview.earliest_micros = self.time_of(overview.earliest)?;
+        for epoch in BTreeSet::from_iter(self.index.erasures.iter().filter_map(|it| it.until)) {
+            let ending = self.index.erasures.iter().filter(|it| it.until == Some(epoch));
+            let ending = Prefixes::from_iter(ending.map(|it| &it.prefix)).intersection(readable);
+            let later = self.erased(epoch, &Keys::default(), readable);
+            let known = ending.iter().filter(|prefix| !later.covers(prefix));
+            overview.erased.extend(known.map(|prefix| (epoch, prefix.to_owned())));
+        }
         overview.whole_from =
-            erasures.filter_map(|it| it.until).fold(overview.earliest, Epoch::max);
+            overview.erased.iter().map(|(epoch, _)| *epoch).fold(overview.earliest, Epoch::max);
+        overview.deleted_at = self.index.deleted.map(|cursor| cursor.epoch);
         overview.versions = self.index.versions.values().cloned().collect();
         overview.versions.sort_by_key(|version| version.epoch);
         Ok(overview)
@@ -188,7 +200,7 @@ impl Past<'_> {
             }
             bytes += found.get(key)?.map_or(Ok(0), |shown| take(key, shown))?;
         }
-        Ok(next_of(&found.range, &page.keys))
+        Ok(next_of(&found.range, &page.keys, readable))
     }
 
     fn shown_cells(
@@ -218,12 +230,6 @@ impl Past<'_> {
     ) -> Result<Finding, Setback> {
         let (epoch, mut lines) =
             (self.resolve_for(&at.into(), &page.keys, readable)?, String::new());
-        // An archive does not say what it lacks, and an erasure may come between two of its pages.
-        for prefix in self.erased(epoch, &page.keys, readable).iter() {
-            if page.keys.covers(prefix) {
-                self.resolve_for(&at.into(), &prefix.into(), readable)?;
-            }
-        }
         let start = self.each_cell((epoch, page), readable, |key, cell| {
             let before = lines.len();
             Line::Cell(edits_between(key, None, Some(&cell)).map_err(Setback::damaged)?)
@@ -239,12 +245,9 @@ impl Past<'_> {
         readable: &Prefixes,
     ) -> Result<Finding, Setback> {
         // A name keeps the state at an epoch, and not the saves after it.
-        let has_expired = self.resolve(&after.into())? < self.earliest()?;
-        if has_expired || !self.erased(after, &Keys::default(), readable).is_empty() {
-            return Err(Setback::refused(
-                ReasonCode::NotKept,
-                "part of the room's past has expired or been erased meanwhile",
-            ));
+        if self.resolve(&after.into())? < self.earliest()? {
+            let detail = "part of the room's past has expired meanwhile";
+            return Err(Setback::refused(ReasonCode::NotKept, detail));
         }
         let mut lines = String::new();
         let after = self.saves((after, through), readable, |act, edits| {
@@ -322,7 +325,7 @@ impl Past<'_> {
         let range = range_of(&page.keys, page.start.as_deref());
         let (keys, [from, to]) =
             self.both([found.from, found.to], (range, limit_of(page)), readable)?;
-        found.next = next_of(&to.range, &page.keys);
+        found.next = next_of(&to.range, &page.keys, readable);
         let mut space = self.limits.frame_bytes / 2;
         for key in keys {
             if space < self.limits.frame_bytes / 16 * 7 {
@@ -344,19 +347,27 @@ impl Past<'_> {
         readable: &Prefixes,
     ) -> Result<Restoration, Setback> {
         let epochs = [self.resolve_for(to, keys, readable)?, self.resolve(&Point::Now)?];
-        let (mut cells, mut blobs, mut bytes) = (Vec::new(), BTreeSet::new(), 0);
-        let mut start = Some(keys.prefix().to_owned());
+        let (mut cells, mut blobs, mut bytes) = (Vec::new(), BTreeSet::<Blob>::new(), 0);
+        let (mut start, mut attached) = (Some(keys.prefix().to_owned()), BTreeSet::new());
         while let Some(first) = start {
             let (changed, [then, now]) =
                 self.both(epochs, (range_of(keys, Some(&first)), 8 * MOST_CELLS), readable)?;
-            start = next_of(&now.range, keys);
+            start = next_of(&now.range, keys, readable);
+            if start.as_ref() == Some(&first) {
+                let detail =
+                    "without history, the hub compares only so many cells; revert a longer prefix";
+                return Err(Setback::refused(ReasonCode::TooLarge, detail));
+            }
             for key in changed {
                 let wanted = then.get(&key)?;
                 let edits = edits_between(&key, now.get(&key)?.as_ref(), wanted.as_ref())
                     .map_err(Setback::damaged)?;
                 let edits = serde_json::to_vec(&edits).ok().filter(|_| !edits.is_empty());
                 let Some(edits) = edits else { continue };
-                blobs.extend(attachments::in_bytes(&edits));
+                if let named @ [_, ..] = &Vec::from_iter(attachments::in_bytes(&edits))[..] {
+                    blobs.extend(named);
+                    attached.extend(then.stored(&key)?.iter().flat_map(attachments::attached_to));
+                }
                 bytes += edits.len();
                 if bytes / 4 > self.limits.save_bytes {
                     let detail = format!(
@@ -372,6 +383,6 @@ impl Past<'_> {
         for blob in blobs {
             held.extend(self.store.use_blob(&self.room, blob)?.then_some(blob));
         }
-        Ok(Restoration { cells, blobs: held, era: self.index.era })
+        Ok(Restoration { cells, epoch: epochs[0], blobs: held, attached, era: self.index.era })
     }
 }

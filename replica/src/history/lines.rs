@@ -1,28 +1,40 @@
 //! The lines of an archive, each of which is one JSON object.
 
 use serde::{Deserialize, Serialize};
-use syncline_wire::native::{Blob, Reason, ReasonCode};
+use syncline_wire::native::{Blob, Inquiry, Question, Reason, ReasonCode};
 use syncline_wire::{Epoch, RoomName};
 
 use crate::{Edit, Principal};
 
 pub(super) const VERSION: u32 = 1;
 
+/// How much of a blob one line has, and how many bytes of other lines go to the hub at once.
+pub(super) const CHUNK_BYTES: usize = 96 << 10;
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Line {
     /// The first.
-    SynclineArchive { version: u32, room: RoomName, epoch: Epoch, history: bool },
+    SynclineArchive {
+        version: u32,
+        room: RoomName,
+        epoch: Epoch,
+        history: bool,
+        /// With history, when the room was as its cells are.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        time_micros: Option<u64>,
+    },
     /// Part of a blob. All of it comes before any line that names it.
     Blob { name: Blob, offset: u64, base64: String },
     /// The edits that make one cell.
-    Cell(Vec<Edit>),
+    Cell(#[serde(serialize_with = "Edit::serialize_compactly")] Vec<Edit>),
     Save {
         epoch: Epoch,
         author: Principal,
         time_micros: u64,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         message: Option<String>,
+        #[serde(serialize_with = "Edit::serialize_compactly")]
         edits: Vec<Edit>,
     },
     /// Names the state that the lines before it lead to.
@@ -38,8 +50,15 @@ impl Line {
     }
 }
 
+pub(super) fn invalid(detail: impl Into<String>) -> Reason {
+    Reason::new(ReasonCode::Invalid, detail)
+}
+
+pub(super) fn about(room: &RoomName, inquiry: Inquiry) -> Question {
+    Question::History { room: room.clone(), inquiry: Box::new(inquiry) }
+}
+
 pub(crate) fn read_lines(lines: &str) -> Result<Vec<Line>, Reason> {
-    let bad =
-        |error| Reason::new(ReasonCode::Invalid, format!("a line of the archive is bad: {error}"));
+    let bad = |error| invalid(format!("a line of the archive is bad: {error}"));
     lines.lines().map(|line| serde_json::from_str(line).map_err(bad)).collect()
 }

@@ -11,6 +11,7 @@ use syncline_crdt::packing::{Reader, Writer, read_block, write_block};
 use syncline_wire::native::{Blob, Cell, CrdtKind, Json, Op, Value};
 use syncline_wire::{Key, Protobuf};
 
+use super::dense;
 use super::segment::{Piece, Segment};
 use crate::Principal;
 use crate::cell::attachments;
@@ -27,6 +28,7 @@ const BYTES: u8 = 2;
 const BLOB: u8 = 3;
 const EDIT: u8 = 4;
 const PACK: u8 = 5;
+const DENSE_PACK: u8 = 6;
 const RECREATES: u8 = 1 << 7;
 
 fn begin(form: u8, blobs: impl Iterator<Item = Blob>) -> Writer {
@@ -113,10 +115,14 @@ pub(super) fn write_segment(segment: &Segment) -> Bytes {
                 (shape(BLOB), contents.bytes(blob.to_string().as_bytes())).1
             }
             Op::Edit { kind, delta } => {
-                let (form, column) =
-                    if piece.count() > 1 { (PACK, &mut packs) } else { (EDIT, &mut contents) };
-                shape(form);
-                column.bytes(delta);
+                let is_long_typing = matches!(kind, CrdtKind::Text | CrdtKind::RichText)
+                    && piece.count() > 1
+                    && delta.len() >= dense::LEAST_BYTES;
+                match is_long_typing.then(|| dense::squeeze(delta)) {
+                    Some(Ok(dense)) => (shape(DENSE_PACK), packs.bytes(&dense)).1,
+                    _ if piece.count() > 1 => (shape(PACK), packs.bytes(delta)).1,
+                    _ => (shape(EDIT), contents.bytes(delta)).1,
+                }
                 kinds.extend((!kinds.contains(kind)).then_some(*kind));
                 shapes.count(kinds.iter().take_while(|other| *other != kind).count());
             }
@@ -190,14 +196,14 @@ pub(super) fn read_segment(
         let form = shape & !RECREATES;
         let content = match form {
             DELETE => &[],
-            PACK => reader.bytes()?,
+            PACK | DENSE_PACK => reader.bytes()?,
             _ => contents.bytes()?,
         };
         let kind = if form >= EDIT { kinds.get(shapes.narrow::<usize>()?).copied() } else { None };
         let mut epochs = smallvec::SmallVec::new();
-        for _ in 0..if form == PACK { shapes.count()? } else { 1 } {
+        for _ in 0..if form >= PACK { shapes.count()? } else { 1 } {
             let start = shapes.near(epoch)?;
-            epoch = start.saturating_add(if form == PACK { shapes.number()? } else { 1 });
+            epoch = start.saturating_add(if form >= PACK { shapes.number()? } else { 1 });
             if start <= segment.base || epoch - 1 > segment.end || epoch == start {
                 return Err("a change is outside its segment".into());
             }
@@ -211,6 +217,7 @@ pub(super) fn read_segment(
             (BYTES, _) => Op::Put(Value::Bytes(Bytes::copy_from_slice(content))),
             (BLOB, _) => Op::Put(Value::Blob(str::from_utf8(content)?.parse()?)),
             (EDIT | PACK, Some(kind)) => Op::Edit { kind, delta: Bytes::copy_from_slice(content) },
+            (DENSE_PACK, Some(kind)) => Op::Edit { kind, delta: dense::loosen(content)?.into() },
             _ => return Err("a change has an unknown form".into()),
         };
         segment.pieces.push(Piece { key, epochs, recreate: shape & RECREATES != 0, op });

@@ -172,6 +172,15 @@ impl<'a> Past<'a> {
         Ok(found)
     }
 
+    /// When an epoch was reached, unless that is not kept or the room was empty.
+    pub(super) fn time_of(self, epoch: Epoch) -> Result<Option<u64>, Setback> {
+        if !self.is_on() || epoch <= self.index.start {
+            return Ok(Some(self.index.start_time).filter(|time| self.is_on() && *time > 0));
+        }
+        let source = self.sources(epoch.get() - 1, epoch.get()).next();
+        source.map(|it| Ok(self.read(it, &|_| false)?.time_at(epoch.get()))).transpose()
+    }
+
     fn log_begins_after(self, time: u64) -> bool {
         let first = self.log.first().filter(|it| it.base_epoch == self.index.archived);
         first.and_then(|it| it.delta().ok()).is_some_and(|delta| delta.accepted_at > time)

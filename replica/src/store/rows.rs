@@ -91,6 +91,7 @@ pub(super) trait Decode: Default {
     }
 
     /// Set if it needs no rows of history, nor those of the log before this part.
+    #[cfg(feature = "sqlite")]
     fn first_of_log(&self) -> Option<u64> {
         None
     }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use syncline_wire::Key;
+use syncline_wire::{Epoch, Key};
 
 use super::cells::{self, Cells};
 use super::disk::{Disk, Finder};
@@ -156,6 +156,22 @@ impl<D: Disk, C: Cells> Syncer<D, C> {
         }
         sides.index.head.identity = Some(identity);
         Ok(true)
+    }
+
+    /// Whether the files were last synced with another history of the room, or through another replica.
+    pub(super) fn is_rejoining(&self) -> bool {
+        let Sides { cells, index, .. } = &self.sides;
+        index.head.epoch > Epoch::ZERO
+            && index.head.lineage != Some(cells.read(|room| room.lineage()))
+    }
+
+    /// The same as below, for a replica that has come after the deletion, and so is not told of it.
+    pub(super) fn check_rejoining(&self, deleted_at: Epoch) -> Result<(), FolderError> {
+        let index = &self.sides.index;
+        match deleted_at > index.head.epoch {
+            true => Err(FolderError::RoomDeleted(index.path.clone())),
+            false => Ok(()),
+        }
     }
 
     /// The files must not bring back a room that they were synced with before it was deleted.

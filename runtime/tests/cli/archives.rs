@@ -51,6 +51,53 @@ fn a_room_comes_back_on_another_hub_with_its_blob_and_its_history() {
 }
 
 #[test]
+fn an_erasure_takes_only_its_own_prefix_out_of_an_archive() {
+    let world = World::new();
+    let hub = world.hub();
+    let ada = world.replica("ada").via(&hub);
+    for round in ["1", "2", "3"] {
+        ["open", "p/a", "p/b/c"].into_iter().for_each(|key| _ = ada.ok(&["put", "r", key, round]));
+        ada.ok(&["splice", "r", "p/text", "0", "0", round]);
+        ada.ok(&["versions", "r", "--name", &format!("v{round}")]);
+        match round {
+            "1" => ada.ok(&["erase", "r", "p/", "--yes"]),
+            "2" => ada.ok(&["erase", "r", "p/b/", "--yes"]),
+            _ => ada.ok(&["revert", "r", "p/text", "--to", "v2"]),
+        };
+    }
+    let file = world.file("archive", "");
+    ada.ok(&["export", "r", &file, "--history"]);
+    ada.ok(&["import", "again", &file]);
+    let times = ada.column(&["history", "r", "open"], "/time");
+    assert_eq!(ada.column(&["history", "again", "open"], "/time"), times);
+    let times = times.as_array().unwrap().iter().map(|time| time.as_str().unwrap());
+    for point in times.chain(["v1", "v2", "v3"]) {
+        let [old, new] = ["r", "again"].map(|room| ada.run(&["dump", room, "--at", point]).out);
+        assert!(old == new && old.contains("open"), "{point}: {old} {new}");
+    }
+    assert_eq!(ada.ok(&["dump", "again"]), r#"{"open":3,"p/a":3,"p/b/c":3,"p/text":"21"}"#);
+    let told = ada.column(&["history", "r", "--limit", "1"], "/message");
+    assert_eq!(told, json!(["reverted to epoch 9"]));
+    ada.run(&["revert", "r", "--to", "v1"]).expect(0, "\"p/\" is left as it is");
+    ada.run(&["copy", "r", "part", "--at", "v1"]).expect(1, "has been erased");
+}
+
+#[test]
+fn large_bytes_fit_an_archive_and_a_request_imports_again_after_a_deletion() {
+    let world = World::new();
+    let hub = world.hub();
+    let http = Http::to(&hub.url);
+    let base64 = "////".repeat(1_500_000);
+    http.post("/v1/saves?room=r", json!({"op": "put", "key": "big", "base64": base64})).ok();
+    let archive = http.get("/v1/archives?room=r").body;
+    for _ in 0..2 {
+        http.with("Idempotency-Key: one").send("PUT /v1/archives?room=again", &archive).ok();
+        assert!(http.get("/v1/archives?room=again").text().contains(&base64));
+        http.send("DELETE /v1/rooms?room=again", "").ok();
+    }
+}
+
+#[test]
 fn a_bad_archive_makes_no_room_and_a_failed_export_no_file() {
     let world = World::new();
     let hub = world.hub();

@@ -1,6 +1,7 @@
 //! Deleting a room, and erasing a past.
 
 use std::fs;
+use std::path::PathBuf;
 
 use serde_json::json;
 
@@ -142,4 +143,41 @@ fn a_folder_stops_at_a_deleted_room_and_keeps_its_files() {
     queued.sync();
     assert_eq!(ada.ok(&["get", "r", "note"]), r#""one two""#);
     assert_eq!(queued.contents(), before[2]);
+}
+
+#[test]
+fn a_folder_whose_replica_is_new_stops_at_a_deleted_room_too() {
+    let world = World::new();
+    let hub = world.hub();
+    let ([side], ada) = (sides(&world, &hub), world.replica("ada").via(&hub));
+    side.write("note", "one");
+    side.sync();
+    ada.ok(&["delete-room", "r", "--yes"]);
+    let is_store = |path: &PathBuf| path.to_string_lossy().contains("/replica.");
+    let store = files(&world.path("replica0")).into_iter().filter(is_store);
+    store.for_each(|path| fs::remove_file(path).unwrap());
+    side.try_sync().expect(1, "the room has been deleted");
+    assert_eq!(ada.ok(&["rooms"]), "");
+}
+
+#[test]
+fn an_erasure_is_no_failure_and_leaves_the_moves_of_other_cells() {
+    let world = World::new();
+    let hub = world.hub();
+    let (ada, bob) = (world.replica("ada").via(&hub), world.replica("bob"));
+    ada.ok(&["splice", "r", "p/draft", "0", "0", &format!("{MARKER}kept")]);
+    ada.ok(&["splice", "r", "p/draft", "0", &MARKER.len().to_string(), ""]);
+    bob.via(&hub).ok(&["sync", "r"]);
+    bob.ok(&["splice", "r", "p/draft", "4", "0", "!"]);
+    ada.ok(&["move", "r", "p/draft", "final"]);
+    let mut watch = world.replica("cy").via(&hub).spawn(&["watch", "r"]);
+    let (mut lines, mut events) = (watch.lines(), Http::to(&hub.url).events("/v1/changes?room=r"));
+    lines.next();
+
+    ada.ok(&["erase", "r", "p/", "--yes"]);
+    assert_eq!(traces(&world), [""; 0]);
+    assert_eq!(events.find_map(|mut event| event.remove("event")).unwrap(), "gap");
+    assert_eq!(bob.via(&hub).ok(&["get", "r", "final"]), r#""kept!""#);
+    assert!(lines.any(|line| line.contains("kept!")));
+    assert_eq!(watch.terminate().err, "");
 }

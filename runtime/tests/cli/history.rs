@@ -138,7 +138,10 @@ fn a_revert_is_one_save_that_passes_the_rules_and_merges() {
     ada.ok(&["revert", "r", "--key", "a", "--to", "1"]);
     assert_eq!(ada.ok(&["dump", "r"]), r#"{"a":1,"a/text":"Hello you","price":2}"#);
     ada.ok(&["revert", "r", "a/", "--to", "1", "--message", "Shorter"]);
-    assert_eq!(ada.column(&["history", "r", "--since", "3"], "/message"), json!(["Shorter", null]));
+    assert_eq!(
+        ada.column(&["history", "r", "--since", "3"], "/message"),
+        json!(["Shorter", "reverted to epoch 1"])
+    );
     assert_eq!(bob.via(&hub).ok(&["dump", "r"]), r#"{"a":1,"a/text":"Oh. Hello","price":2}"#);
 }
 

@@ -140,3 +140,29 @@ fn a_foreign_page_changes_nothing_on_a_hub_without_keys() {
     }
     assert_eq!(http.get("/v1/versions?room=r").ok()["latest"], 1);
 }
+
+#[test]
+fn a_reader_of_some_keys_learns_no_other_key_and_gains_no_blob() {
+    let world = World::new();
+    let hub = Hub::with(&world.path("hub"), &["--keys", &world.keys(), "--cache-bytes", "20000"]);
+    let [owner, guest] = ["ada --own r", "eve --write-keys r pub/"]
+        .map(|options| Http::to(&hub.url).bearing(&world.token(options)));
+    let blob = owner.send("POST /v1/blobs?room=r", "content").ok()["blob"].take();
+    let cells = (0..900)
+        .map(|n| json!({"op": "put", "key": format!("priv/{n}"), "value": "x".repeat(2000)}));
+    owner.post("/v1/saves?room=r", json!(Vec::from_iter(cells))).ok();
+    let file = |key| json!({"op": "put", "key": key, "blob": blob});
+    owner.post("/v1/saves?room=r", file("priv/file")).ok();
+    let name = blob.as_str().unwrap();
+    guest
+        .post("/v1/saves?room=r", json!({"op": "splice", "key": "pub/t", "pos": 0, "text": name}))
+        .ok();
+    for start in ["", "&start=priv/3"] {
+        let page = guest.get(&format!("/v1/history/cells?room=r{start}"));
+        assert!(page.text().contains("pub/") && !page.text().contains("priv/"), "{}", page.text());
+    }
+
+    guest.post("/v1/saves?room=r", json!({"op": "delete", "key": "pub/t"})).ok();
+    guest.send("POST /v1/reverts?room=r&prefix=pub/&to=3", "").ok();
+    guest.post("/v1/saves?room=r", file("pub/file")).problem(422, "missing_blob");
+}

@@ -47,6 +47,7 @@ async fn they_travel_from_any_kind_of_cell_and_are_kept_while_named() {
     client.close().await.unwrap();
 
     let rules = Rules::new().mutator("attach", |room, blob: Blob| Ok(room.put_blob("call", blob)?));
+    let hub_builder = |folder| hub_builder(folder).history(syncline::Retention::None);
     let hub = hub_builder(&folder).rules(rules).start().await.unwrap();
     assert_eq!(synced(&folder, "a", &hub).await.drafts(), []);
     hub.shutdown().await;

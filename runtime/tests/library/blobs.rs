@@ -209,5 +209,6 @@ async fn cells_queues_and_drafts_pin_blobs_and_the_rest_are_collected() {
     let kept =
         |store| blobs.iter().map(|blob| file(&folder, store, *blob).exists()).collect::<Vec<_>>();
     assert_eq!(kept("a"), [false, true, true, true, false]);
-    assert_eq!(kept("hub"), [false, true, false, false, false]);
+    // History has the one that was replaced.
+    assert_eq!(kept("hub"), [true, true, false, false, false]);
 }

@@ -301,11 +301,14 @@ async fn a_named_version_outlives_the_history_and_keeps_its_blobs() {
         refusal(history.activity(&ActivityQuery::default()).await).1.contains("keeps no history")
     );
     assert_eq!(shown_at(&history, "v1").await.unwrap(), json!({"file": {"blob": blobs[0]}}));
+    assert_eq!(history.differences("", "v1", Point::Now).await.unwrap().len(), 2);
+    history.revert("other", "v1", None).await.unwrap();
+    assert!(room.get("other").is_none());
 
     // History that is switched on again starts from what the log has.
     let hub = hub.restart_with(small).await;
     save(&room, put("other", 2)).await;
-    assert_eq!(history.revert("", "v1", None).await.unwrap().get(), 6);
+    assert_eq!(history.revert("", "v1", None).await.unwrap().get(), 7);
     let (fresh, mut content) = (hub.seen("r").await, String::new());
     fresh.open_blob(blobs[0]).await.unwrap().read_to_string(&mut content).unwrap();
     assert_eq!((shown(&fresh), &*content), (json!({"file": {"blob": blobs[0]}}), "named"));

@@ -44,10 +44,19 @@ pub struct Overview {
     pub epoch: Epoch,
     /// The earliest epoch whose state is kept without a name.
     pub earliest: Epoch,
+    /// When the room reached it, in microseconds since 1970, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earliest_micros: Option<u64>,
     /// The earliest from which on nothing has been erased.
     pub whole_from: Epoch,
+    /// The prefixes whose past has been erased, each after the epoch from which it is known again, in that order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub erased: Vec<(Epoch, String)>,
     /// The room's epoch.
     pub latest: Epoch,
+    /// That of its last deletion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleted_at: Option<Epoch>,
     /// The named versions, oldest first.
     pub versions: Vec<Version>,
 }

@@ -11,6 +11,8 @@ use web_time::SystemTime;
 
 use super::Room;
 use super::decide::{Answer, Batch, FORBIDDEN, Stop};
+use super::keyed::key_of;
+use super::moves::without_moves_to;
 use crate::authority::access::Caller;
 use crate::authority::admission::Permission;
 use crate::authority::rate_limit::{MOMENT, RateLimit, later};
@@ -80,6 +82,11 @@ impl Room {
         let (Some(key), false) = (inquiry.request_id().cloned(), permission == Permission::Revoked)
         else {
             return Ok(Answer::default());
+        };
+        // After a failed import the room is deleted, and the same request has to begin anew.
+        let key = match (&inquiry, self.past.index.deleted) {
+            (Inquiry::Import { .. }, Some(deleted)) => key_of(&format!("{key}/{}", deleted.epoch)),
+            _ => key,
         };
         let body =
             digest(blake3::hash(&serde_json::to_vec(&inquiry).expect("it has only string keys")));
@@ -197,7 +204,7 @@ impl Room {
     fn restore(
         &mut self,
         writer: (&Caller, Permission),
-        Restoration { cells, era, .. }: Restoration,
+        Restoration { cells, epoch, era, .. }: Restoration,
         message: Option<&str>,
         batch: &Batch<'_>,
     ) -> Result<Result<Verdict, Answer>, StorageError> {
@@ -216,7 +223,9 @@ impl Room {
                 }
             }
         }
-        self.make_save(writer, (&edits, message), batch)
+        // With no message, it would pass for typing.
+        let usual = (!edits.is_empty()).then(|| format!("reverted to epoch {epoch}"));
+        self.make_save(writer, (&edits, message.or(usual.as_deref())), batch)
     }
 
     fn name(
@@ -285,36 +294,38 @@ impl Room {
             Err(reason) => return Ok(Ok(Verdict::Returned(reason))),
         };
         let (rules, rate) = (Rules::new(), RateLimit::new(u32::MAX, Duration::ZERO));
-        let as_it_was = Batch { rules: &rules, rate: &rate, ..*batch };
-        let (mut cells, mut lines) = (Vec::new(), lines.into_iter().peekable());
+        // The log has one time for each stretch of saves.
+        let as_it_was =
+            |room: &mut Self, time: u64, author: &Caller, save: (&[Edit], Option<&str>)| {
+                let time = time.min(batch.wall_micros());
+                let wall = SystemTime::UNIX_EPOCH + Duration::from_micros(time);
+                room.log.seal(batch.wall_micros());
+                let then = Batch { rules: &rules, rate: &rate, wall, ..*batch };
+                let made = room.make_save((author, permission.clone()), save, &then);
+                room.log.seal(time);
+                made
+            };
+        let (mut cells, mut lines, mut time) = (Vec::new(), lines.into_iter().peekable(), u64::MAX);
         while let Some(line) = lines.next() {
             let made = match line {
+                Line::SynclineArchive { time_micros: Some(first), .. } if has_history => {
+                    time = first;
+                    continue;
+                }
                 Line::Cell(edits) => {
                     cells.extend(edits);
                     if matches!(lines.peek(), Some(Line::Cell(_))) {
                         continue;
                     }
-                    let batch = if has_history { &as_it_was } else { batch };
-                    self.make_save(
-                        (caller, permission.clone()),
-                        (&std::mem::take(&mut cells), None),
-                        batch,
-                    )?
+                    let save = (&std::mem::take(&mut cells)[..], None);
+                    match has_history {
+                        true => as_it_was(self, time, caller, save)?,
+                        false => self.make_save((caller, permission.clone()), save, batch)?,
+                    }
                 }
                 Line::Save { author, time_micros, message, edits, .. } if has_history => {
-                    self.log.seal(batch.wall_micros());
-                    let time = time_micros.min(batch.wall_micros());
-                    let then = Batch {
-                        wall: SystemTime::UNIX_EPOCH + Duration::from_micros(time),
-                        ..as_it_was
-                    };
-                    let made = self.make_save(
-                        (&Caller::Trusted(author), permission.clone()),
-                        (&edits, message.as_deref()),
-                        &then,
-                    )?;
-                    self.log.seal(time);
-                    made
+                    time = time_micros;
+                    as_it_was(self, time, &Caller::Trusted(author), (&edits, message.as_deref()))?
                 }
                 Line::Version { name, author, time_micros } if has_history => {
                     Ok(self.name(name, self.log.last_epoch(), (author, time_micros)))
@@ -370,7 +381,7 @@ impl Room {
             Ok(Verdict::Accepted { .. } | Verdict::Satisfied { .. }) => {}
             other => return Ok(other),
         }
-        let epoch = self.end_log(writer.0, save, batch)?;
+        let epoch = self.end_log(writer.0, (save, &prefix), batch)?;
         self.past.change().erase(prefix, epoch, batch.wall_micros());
         Ok(Ok(Verdict::Accepted { epoch, result: None }))
     }
@@ -378,7 +389,7 @@ impl Room {
     /// The room keeps its epoch, and which saves it has decided, so that none is decided again.
     fn delete(&mut self, caller: &Caller, batch: &Batch<'_>) -> Result<Verdict, StorageError> {
         let save = Save::new(self.marks.next_for(caller.principal()), Vec::new());
-        let epoch = self.end_log(caller, save, batch)?;
+        let epoch = self.end_log(caller, (save, ""), batch)?;
         self.marks.end_all();
         self.past.writes.clears_cells = !self.is_whole();
         let keys = Vec::from_iter(self.cells().loaded().map(|held| held.key.clone()));
@@ -388,11 +399,11 @@ impl Room {
         Ok(Verdict::Accepted { epoch, result: None })
     }
 
-    /// Adds a last save to the log, which no reader gets, and forgets every result and reason.
+    /// Adds a last save to the log, which no reader gets, and forgets every result and reason, and the moves to a prefix.
     fn end_log(
         &mut self,
         caller: &Caller,
-        save: Save,
+        (save, prefix): (Save, &str),
         batch: &Batch<'_>,
     ) -> Result<Epoch, StorageError> {
         let (epoch, id) = (self.log.next_epoch()?, self.marks.next_for(caller.principal()));
@@ -400,7 +411,7 @@ impl Room {
         self.log.append(Save { id, ..save }, batch.wall_micros(), batch.limits);
         self.log.seal(batch.wall_micros());
         self.marks.prune(0);
-        self.keyed.forget_details();
+        self.keyed.forget_details(|principal, result| without_moves_to(prefix, principal, result));
         self.past.writes.erases = true;
         Ok(epoch)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 
 use syncline_wire::IdempotencyKey;
-use syncline_wire::native::{Digest, Once, Reason, ReasonCode, Verdict};
+use syncline_wire::native::{Digest, Json, Once, Reason, ReasonCode, Verdict};
 
 use crate::Principal;
 use crate::limits::verdict_size;
@@ -21,6 +21,11 @@ pub(crate) struct Keyed {
 }
 
 type Scoped = (Principal, IdempotencyKey);
+
+/// A key that stands for a text of any length.
+pub(crate) fn key_of(text: &str) -> IdempotencyKey {
+    blake3::hash(text.as_bytes()).to_hex()[..32].parse().expect("it is short")
+}
 
 impl Keyed {
     pub(crate) fn from_stored(stored: Vec<KeyedVerdict>) -> Self {
@@ -84,13 +89,13 @@ impl Keyed {
         }
     }
 
-    /// Keeps each answer, without its result or its reason's words.
-    pub(crate) fn forget_details(&mut self) {
+    /// Keeps each answer, without its reason's words, and with what is to be left of its result.
+    pub(crate) fn forget_details(&mut self, rest_of: impl Fn(&Principal, Json) -> Option<Json>) {
         for ((principal, key), (body, full, decided_at)) in Vec::from_iter(self.answers.clone()) {
             let mut verdict = full.clone();
             match &mut verdict {
                 Verdict::Accepted { result, .. } | Verdict::Satisfied { result, .. } => {
-                    *result = None
+                    *result = result.take().and_then(|result| rest_of(&principal, result))
                 }
                 Verdict::Returned(reason) => reason.detail.clear(),
             }

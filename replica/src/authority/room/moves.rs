@@ -10,6 +10,7 @@ use syncline_wire::native::{Condition, Digest, Json, Once, Op, Prefixes, Save, T
 use syncline_wire::{Epoch, Key};
 
 use super::Room;
+use super::keyed::key_of;
 use crate::Principal;
 use crate::cell::CellSource;
 use crate::store::{KeyedVerdict, StorageError};
@@ -29,8 +30,14 @@ struct Move {
 }
 
 fn once_of(key: &Key) -> Once {
-    let name = blake3::hash(key.as_str().as_bytes()).to_hex()[..32].parse().expect("it is short");
-    Once { key: name, body: Digest::default(), replay_only: false }
+    Once { key: key_of(key.as_str()), body: Digest::default(), replay_only: false }
+}
+
+/// What an erasure leaves of a recorded result: nothing, unless that has moves to other keys.
+pub(super) fn without_moves_to(prefix: &str, principal: &Principal, result: Json) -> Option<Json> {
+    let mut moves: Vec<Move> = (*principal == *MOVES).then(|| result.to().ok())??;
+    moves.retain(|it| !it.to.as_str().starts_with(prefix));
+    Json::new(&moves).ok().filter(|_| !moves.is_empty())
 }
 
 impl Room {

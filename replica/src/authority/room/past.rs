@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use syncline_wire::Epoch;
-use syncline_wire::native::{Inquiry, Point};
+use syncline_wire::native::{Inquiry, PageQuery, Point};
 
 use super::{Batch, Room};
 use crate::Retention;
@@ -127,8 +127,13 @@ impl Room {
         batch: &Batch<'_>,
     ) -> Result<View, StorageError> {
         let (mut view, confirmed) = (self.view(batch), &mut self.judge.confirmed);
-        let parts = match inquiry {
-            Inquiry::Overview(_) => Vec::new(),
+        let (is_off, window) =
+            (!view.index.is_on || batch.retention == Retention::None, batch.source.window_bytes());
+        let rest_of = |page: &PageQuery| {
+            KeyRange::under(page.keys.prefix()).starting(page.start.as_deref().unwrap_or_default())
+        };
+        let (range, bytes) = match inquiry {
+            Inquiry::Overview(_) => (None, 0),
             Inquiry::ExportCells { at, .. } | Inquiry::Cells { at: Point::Epoch(at), .. }
                 if *at != view.head =>
             {
@@ -136,17 +141,18 @@ impl Room {
             }
             Inquiry::ExportCells { page, .. }
             | Inquiry::Cells { at: Point::Epoch(_) | Point::Now, page } => {
-                let rest = KeyRange::under(page.keys.prefix())
-                    .starting(page.start.as_deref().unwrap_or_default());
-                confirmed.make_space(batch.source);
-                confirmed.load_ranges(
-                    &[rest],
-                    (Enough::bytes(batch.source.window_bytes()), false),
-                    batch.source,
-                )?
+                (Some(rest_of(page)), window)
+            }
+            // A named version is compared with the cells themselves.
+            Inquiry::Differences { page, .. } if is_off => (Some(rest_of(page)), window),
+            Inquiry::Revert { keys, .. } if is_off => {
+                (Some(KeyRange::under(keys.prefix())), batch.limits.save_bytes.saturating_mul(4))
             }
             _ => return Ok(view),
         };
+        confirmed.make_space(batch.source);
+        let parts =
+            confirmed.load_ranges(range.as_slice(), (Enough::bytes(bytes), false), batch.source)?;
         view.present = Some(confirmed.cells().excerpt(parts));
         Ok(view)
     }

@@ -189,7 +189,10 @@ impl Subscribers {
     fn turn_away(&mut self, id: LinkId, name: &RoomName, links: &mut Links) {
         self.remove(id, name, links);
         if let Some(link) = links.wake(id) {
-            link.refuse(name, Obstacle::Storage, "the hub has to read the room again".into());
+            // No failure of the store is behind it, but an older replica knows no other cause for asking again.
+            let asks_at_once = link.has(feature::SELECTIONS) || link.direct.is_some();
+            let cause = if asks_at_once { Obstacle::RightsChanged } else { Obstacle::Storage };
+            link.refuse(name, cause, "the hub has to read the room again".into());
         }
     }
 }

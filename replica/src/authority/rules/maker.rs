@@ -65,7 +65,7 @@ impl Maker<'_> {
             if let (Ok(at), Some(live)) =
                 (changes.binary_search_by(|change| change.key.cmp(to)), edited.get(to))
             {
-                changes[at].op = whole(live);
+                changes[at].op = whole(to, live)?;
             }
         }
         let check = |change: &Change| judge.check_made(change, edited.remove(&change.key), limits);

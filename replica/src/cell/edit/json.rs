@@ -1,7 +1,9 @@
 //! The JSON form of edits.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use syncline_crdt::{Attributes, Growth, ItemId, JsonValue, LeafKind};
 use syncline_wire::native::{Blob, Json, Value};
 use syncline_wire::{Epoch, Key};
@@ -55,6 +57,7 @@ fields! {
     #[serde(default, deserialize_with = "Json::even_null")]
     value "value": Json,
     bytes "bytes": Vec<u8>,
+    base64 "base64": String,
     blob "blob": Blob,
     if_revision "if_revision": Epoch,
     if_absent "if_absent": bool,
@@ -97,6 +100,12 @@ impl Fields {
     }
 
     fn take_value(&mut self) -> Result<Value, String> {
+        if let Some(text) = self.base64.take() {
+            let bytes = BASE64_STANDARD.decode(text);
+            return Ok(Value::Bytes(
+                bytes.map_err(|error| format!("field `base64`: {error}"))?.into(),
+            ));
+        }
         let json = self.value.take().map(Value::Json);
         let value = json.or_else(|| self.bytes.take().map(|bytes| Value::Bytes(bytes.into())));
         needed(value.or_else(|| self.blob.take().map(Value::Blob)), "value")
@@ -179,6 +188,19 @@ impl From<Edit> for Fields {
             Edit::Move { key, to } => Self { to_key: Some(to), ..Self::new("move", key) },
             other => Live::write_edit(other),
         }
+    }
+}
+
+impl Edit {
+    /// With bytes in base64, so that the largest value still fits a frame.
+    pub(crate) fn serialize_compactly<S: Serializer>(
+        edits: &[Self],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(edits.iter().cloned().map(Fields::from).map(|mut fields| {
+            fields.base64 = fields.bytes.take().map(|bytes| BASE64_STANDARD.encode(bytes));
+            fields
+        }))
     }
 }
 

@@ -154,6 +154,7 @@ impl Decode for HubRoom {
         self.first_kind()
     }
 
+    #[cfg(feature = "sqlite")]
     fn first_of_log(&self) -> Option<u64> {
         self.first_of_log()
     }

@@ -1,6 +1,7 @@
 //! Opening a store's file, and its transactions.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior, ffi};
@@ -185,14 +186,22 @@ impl Database {
     /// SQLite has left while it moved them, so the whole file is written anew.
     pub(super) fn scrub(&mut self) -> Result<(), StorageError> {
         self.refusal.clone().map_or(Ok(()), Err)?;
+        let empty_log = |connection: &Connection| {
+            let busy = rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), None);
+            let is_busy: bool =
+                connection.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+            if is_busy { Err(busy) } else { Ok(()) }
+        };
         self.configure(|connection| {
+            // Behind a long reader, such as a backup, each try would add a copy of the file to the log.
+            let patience: u32 =
+                connection.pragma_query_value(None, "busy_timeout", |row| row.get(0))?;
+            connection.busy_timeout(Duration::from_secs(1))?;
+            let is_free = empty_log(connection);
+            connection.busy_timeout(Duration::from_millis(patience.into()))?;
+            is_free?;
             connection.execute_batch("VACUUM")?;
-            match connection.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
-                false => Ok(()),
-                true => {
-                    Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), None))
-                }
-            }
+            empty_log(connection)
         })
     }
 

@@ -9,6 +9,7 @@ use hyper::body::Frame;
 use hyper::header::HeaderName;
 use syncline_replica::direct::SaveRange;
 use syncline_replica::{AcceptedSaves, Position};
+use syncline_wire::native::Obstacle;
 use syncline_wire::{Epoch, RoomName};
 use tokio::time::timeout;
 
@@ -61,7 +62,11 @@ impl Follower {
             let Ok(moved) = timeout(heartbeat, self.link.moved_from(epoch)).await else {
                 return Ok(":\n\n".into());
             };
-            moved?;
+            match moved {
+                // As after an erasure. Reading again tells of the gap.
+                Err(Setback::Unavailable(why)) if why.cause == Obstacle::RightsChanged => {}
+                other => other?,
+            }
         }
         let (saves, epoch) = self.link.saves(&self.room, self.range.clone()).await?;
         self.caught_up = (saves.cursor.epoch() >= epoch).then_some(epoch);

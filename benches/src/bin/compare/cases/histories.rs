@@ -23,6 +23,14 @@ impl<E: Editor> Replay<E> {
         Self { authors: BTreeMap::new(), updates: Vec::new() }
     }
 
+    fn of(commits: &[Commit]) -> Result<Self> {
+        let mut replay = Self::new();
+        for (index, commit) in commits.iter().enumerate() {
+            replay.make(commit, &commits[..index])?;
+        }
+        Ok(replay)
+    }
+
     /// An author's editor, once it has some commits and their ancestors.
     fn at(&mut self, author: usize, mut wanted: Vec<usize>, commits: &[Commit]) -> Result<&mut E> {
         let (editor, has) =
@@ -54,13 +62,15 @@ fn peer_of(author: usize) -> u64 {
     Rng::with_seed(author as u64).u32(1..).into()
 }
 
+/// Each commit's peer and update.
+pub fn updates<E: Editor>(History { commits }: &History) -> Result<Vec<(u64, Vec<u8>)>> {
+    let peers = commits.iter().map(|commit| peer_of(commit.author));
+    Ok(peers.zip(Replay::<E>::of(commits)?.updates).collect())
+}
+
 /// An editor that has all of a history.
 pub fn replay<E: Editor>(History { commits }: &History) -> Result<E> {
-    let mut replay = Replay::<E>::new();
-    commits
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, commit)| replay.make(commit, &commits[..index]))?;
+    let mut replay = Replay::<E>::of(commits)?;
     replay.at(0, (0..commits.len()).collect(), commits)?;
     Ok(replay.authors.remove(&0).expect("it has just caught up").0)
 }

@@ -40,29 +40,32 @@ const IN_FLIGHT: [usize; 3] = [256, 128, 64];
 /// The last character typed. A reader only looks for it, so neither side's readers decode anything.
 const END: &str = "\u{10fffd}";
 
+#[derive(Clone, Copy, PartialEq)]
+enum Setup {
+    Usual,
+    Validating,
+    WithoutHistory,
+}
+
 pub fn run(comparison: &mut Comparison) -> Result<()> {
     if comparison.wants("hub/confirmed") {
         let (runtime, raw) = (Runtime::new()?, |_| {
             Ok(insert_rows(SAVES / ROWS_PER_COMMIT, ROWS_PER_COMMIT)?.iter().sum())
         });
         let [ours, theirs] =
-            best(&rates(SAVES as usize, |_| runtime.block_on(confirm(None)), raw)?);
+            best(&rates(SAVES as usize, |_| runtime.block_on(confirm(Setup::Usual)), raw)?);
         comparison.report(&Row::rate("hub/confirmed", "k/s", ours, "raw SQLite", theirs))?;
     }
-    if comparison.wants("hub/confirmed/validated") {
-        let runtime = Runtime::new()?;
-        let [validated, plain] = [Some(VALIDATOR), None].map(|rules| {
-            let runtime = &runtime;
-            move |_| runtime.block_on(confirm(rules))
-        });
-        let [ours, theirs] = best(&rates(SAVES as usize, validated, plain)?);
-        comparison.report(&Row::rate(
-            "hub/confirmed/validated",
-            "k/s",
-            ours,
-            "no rules",
-            theirs,
-        ))?;
+    for (case, setups, peer) in [
+        ("hub/confirmed/validated", [Setup::Validating, Setup::Usual], "no rules"),
+        ("hub/confirmed/history", [Setup::Usual, Setup::WithoutHistory], "no history"),
+    ] {
+        if comparison.wants(case) {
+            let runtime = &Runtime::new()?;
+            let [ours, theirs] = setups.map(|setup| move |_| runtime.block_on(confirm(setup)));
+            let [ours, theirs] = best(&rates(SAVES as usize, ours, theirs)?);
+            comparison.report(&Row::rate(case, "k/s", ours, peer, theirs))?;
+        }
     }
     if comparison.wants("hub/fanout") {
         // One thread, so that the other core is the server's.
@@ -99,11 +102,14 @@ fn best<'a>(rounds: impl IntoIterator<Item = &'a [f64; 2]>) -> [f64; 2] {
 }
 
 /// Each save makes a new cell. The time runs from the first edit until the last outcome is on the replica's disk.
-async fn confirm(rules: Option<&str>) -> Result<Duration> {
+async fn confirm(setup: Setup) -> Result<Duration> {
     let folder = tempfile::tempdir()?;
     let store = folder.path().join("hub");
-    let hub = rules
-        .map_or_else(|| Server::hub(&store), |rules| Server::hub_with_script(&store, rules))?;
+    let hub = match setup {
+        Setup::Usual => Server::hub(&store),
+        Setup::Validating => Server::hub_with_script(&store, VALIDATOR),
+        Setup::WithoutHistory => Server::hub_without_history(&store),
+    }?;
     let client = Client::builder(folder.path().join("replica")).hub(&hub.url).open().await?;
     let room = client.room("room").await?;
     room.sync().await?;
@@ -121,7 +127,10 @@ async fn confirm(rules: Option<&str>) -> Result<Duration> {
         "the last save ended as {outcome:?}"
     );
     let bad = room.edit(|tx| tx.put("00000000", &0))?.outcome().await?;
-    ensure!(matches!(bad, Outcome::Returned(_)) == rules.is_some(), "a bad save ended as {bad:?}");
+    ensure!(
+        matches!(bad, Outcome::Returned(_)) == (setup == Setup::Validating),
+        "a bad save ended as {bad:?}"
+    );
     client.close().await?;
     drop(hub);
     let restarted = Server::hub(&store)?;

@@ -5,6 +5,7 @@ mod document;
 mod editors;
 mod folder;
 mod histories;
+mod history;
 mod hocuspocus;
 mod hub;
 mod isolation;
@@ -41,6 +42,7 @@ pub const FAMILIES: &[fn(&mut Comparison) -> Result<()>] = &[
     wire::run,
     outbox::run,
     hub::run,
+    history::run,
     parts::run,
     isolation::run,
     folder::run,

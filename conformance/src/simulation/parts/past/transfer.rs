@@ -110,8 +110,10 @@ impl PartsSimulation {
         let authors = Vec::from_iter(saves.map(|save| at(save).author.clone()));
         self.tally.imports += 1;
         self.tally.imported_saves += authors.len() as u64;
+        // Between them are the importer's own, which make the cells that no kept save has.
+        let mut made = transfer.authors.iter();
         Promise::TruePast.require(
-            transfer.authors.ends_with(&authors),
+            authors.iter().all(|author| made.any(|it| it == author)),
             format_args!("{authors:?} are imported as {:?}", transfer.authors),
         )
     }

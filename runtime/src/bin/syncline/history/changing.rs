@@ -50,6 +50,13 @@ pub async fn revert(
     // A point that cannot be had is an error, and only a refusal of the save hands that back.
     let revert = async |history: History| {
         let epoch = history.at(to.clone()).await?.epoch();
+        for (_, prefix) in history.overview().await?.erased.iter().filter(|it| it.0 > epoch) {
+            if keys.covers(prefix) && prefix != keys.prefix() {
+                complain(format_args!(
+                    "{prefix:?} is left as it is, since its past has been erased"
+                ));
+            }
+        }
         match history.revert(keys.clone(), epoch, message).await {
             Err(Error::Refused(reason)) if reason.code != ReasonCode::NotKept => Ok(Some(reason)),
             done => done.map(|_| None),
