@@ -6,10 +6,10 @@ use syncline_conformance::simulation::{Plant, Promise, Tally, simulate, trace};
 #[test]
 fn the_promise_holds_and_the_runs_exercise_everything() {
     let mut tally = Tally::default();
-    // The rarest events take a few hundred seeds.
-    for seed in 0..1000 {
+    // The rarest events take a few hundred seeds. That of 246 is an import with history.
+    for (count, seed) in (1..).zip([246].into_iter().chain(0..1000)) {
         tally += simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));
-        if seed >= 199 && tally.counts().all(|(count, _)| count > 0) {
+        if count > 200 && tally.counts().all(|(times, _)| times > 0) {
             return;
         }
     }

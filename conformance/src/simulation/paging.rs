@@ -72,7 +72,9 @@ impl CellReader for Reader<'_> {
             tally.disk_failures += 1;
             return Err(StorageError::Failed("a simulated failure".into()));
         }
-        if self.edition.is_some_and(|edition| edition != known) {
+        // Another hub seldom commits just then, so in a storm the store sometimes only says so.
+        let pretends = |random: &mut Rng| self.failures > 0 && random.u8(..50) == 0;
+        if self.edition.is_some_and(|edition| edition != known || pretends(random)) {
             tally.outdated_reads += 1;
             return Ok(None);
         }

@@ -78,7 +78,9 @@ fn texts_of(live: &Live) -> Texts {
 }
 
 /// Where a patch of a text is, how much it deletes (or `None` if it formats), and what is there afterwards.
-fn as_text(patch: &Patch) -> Option<(Option<String>, usize, Option<usize>, Vec<Letter>)> {
+type TextPatch = (Option<String>, usize, Option<usize>, Vec<Letter>);
+
+fn as_text(patch: &Patch) -> Option<TextPatch> {
     let rich = |path, patch: &RichPatch| match patch {
         RichPatch::Splice { pos, delete, content, .. } => {
             Some((path, *pos, Some(*delete), letters_of(content)))

@@ -71,10 +71,7 @@ fn what_is_erased_or_deleted_at_one_hub_is_gone_at_the_other() {
     ada.ok(&["delete", "r", "p/blob"]);
     ada.ok(&["splice", "r", "p/text", "0", &MARKER.len().to_string(), ""]);
     assert!(bob.ok(&["history", "r", "p/"]).contains(MARKER));
-    assert_eq!(
-        (http.get(&address).text(), rows_with_marker(&server) != "0"),
-        (MARKER.into(), true)
-    );
+    assert_eq!((http.get(&address).text(), rows_with_marker(&server) != "0"), (MARKER, true));
 
     ada.ok(&["erase", "r", "p/", "--yes"]);
     assert_eq!(rows_with_marker(&server), "0");

@@ -23,6 +23,7 @@ const QUICK_BYTES: usize = 64 << 10;
 
 /// What a hub needs done.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would break those who match it")]
 pub enum HubWork {
     /// Work for its store.
     Store(HubTask),

@@ -107,7 +107,7 @@ mod tests {
             for through in (1..=9).rev() {
                 let page = json!({"entries": [], "next": query(author, through - 1)});
                 let page = serde_json::from_value(page).unwrap();
-                pages.add(&parse(query(author, through)), &page, 400);
+                pages.add(&parse(query(author, through)), &page, 1000);
             }
         }
         let has = |author, through| pages.get(&parse(query(author, through))).is_some();

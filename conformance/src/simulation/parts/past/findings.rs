@@ -300,7 +300,7 @@ impl PartsSimulation {
                 })
             })
         };
-        let holds = is_text && passages.iter().all(is_true) || model.has_gaps && is_text;
+        let holds = is_text && (model.has_gaps || passages.iter().all(is_true));
         Promise::TruePast.require(holds, format_args!("{key} at {epoch} is not {passages:?}"))
     }
 }
