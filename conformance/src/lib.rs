@@ -1,6 +1,6 @@
 //! Checks Syncline from the outside, through the crates' public APIs.
 //!
-//! [`replay_folder`] runs JSON fixtures, whose format `docs/conformance.md` describes. [`World`]
+//! [`replay_folder`] runs JSON fixtures, whose format `docs/reference/conformance.md` describes. [`World`]
 //! runs the shipped replica and hub machines on one thread, in virtual time, a step at a time. The
 //! [`simulation`] runs them under random faults.
 

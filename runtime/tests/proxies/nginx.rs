@@ -55,7 +55,7 @@ impl Nginx {
     fn launch(hub: &str, is_secure: bool, directives: &str, keeps: fn(&&str) -> bool) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
         let manual =
-            fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/proxies.md")).unwrap();
+            fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operating/proxies.md")).unwrap();
         let site = manual.split("```").find_map(|block| block.strip_prefix("nginx")).unwrap();
         let site = Vec::from_iter(site.lines().filter(keeps)).join("\n");
         assert_eq!(site.matches("listen ").count(), 1);
