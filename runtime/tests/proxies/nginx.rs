@@ -54,8 +54,11 @@ impl Nginx {
     /// It has those lines of the manual that it `keeps`.
     fn launch(hub: &str, is_secure: bool, directives: &str, keeps: fn(&&str) -> bool) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
-        let manual =
-            fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operating/proxies.md")).unwrap();
+        let manual = fs::read_to_string(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../docs/operating/proxies.md"
+        ))
+        .unwrap();
         let site = manual.split("```").find_map(|block| block.strip_prefix("nginx")).unwrap();
         let site = Vec::from_iter(site.lines().filter(keeps)).join("\n");
         assert_eq!(site.matches("listen ").count(), 1);
