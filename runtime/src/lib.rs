@@ -93,6 +93,9 @@ mod error;
 pub mod folder;
 pub mod history;
 mod hub;
+#[cfg(doctest)]
+#[path = "../tests/manual/doctests.rs"]
+mod manual;
 mod panics;
 pub mod plain;
 mod random;
@@ -130,7 +133,7 @@ pub use syncline_replica::{
 pub use syncline_transport as transport;
 pub use syncline_wire as wire;
 pub use syncline_wire::native::{
-    Admission, AdmissionState, BadBlob, BadMessage, BadToken, Blob, CrdtKind, HubLimits, Invitation, Json,
+    Admission, AdmissionState, BadBlob, BadToken, Blob, CrdtKind, HubLimits, Invitation, Json,
     JsonError, Lease, LogEntry, LogPage, Obstacle, Op, Prefixes, Presence, Reason, ReasonCode,
     Refusal, Rights, RoomSet, Token, TokenFault, Value,
 };
