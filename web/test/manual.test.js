@@ -7,7 +7,9 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { scratch, startHub } from "./support/hub.js";
+import { launch, openProfile } from "./support/browser.js";
+import { defer, scratch, startHub } from "./support/hub.js";
+import { freePort, startSite } from "./support/program.js";
 
 const web = fileURLToPath(new URL("..", import.meta.url));
 const root = dirname(web);
@@ -94,5 +96,17 @@ test("the first app in TypeScript does what its page shows, from an empty folder
       assert.match(sh(app, command), new RegExp(`^${parts.join(".*")}$`, "s"));
     }
   }
-  assert.notDeepEqual(hub.dump("todos"), {}, "the page's commands must have reached the hub");
+
+  await t.test("its page shows that list in a browser, and adds to it", async (t) => {
+    write(join(app, "index.html"), '<!doctype html><script type="module" src="/main.ts"></script>');
+    const vite = join(web, "node_modules/vite/bin/vite.js");
+    const listen = ["--host", "127.0.0.1", "--port", String(await freePort())];
+    const site = await startSite(t, [vite, "dev", ...listen], { cwd: app });
+    const browser = await launch();
+    defer(t, () => browser.close());
+    const page = await (await openProfile(t, browser, site)).openTab();
+    await page.getByRole("textbox").fill("Call home");
+    await page.keyboard.press("Enter");
+    await page.locator("pre", { hasText: "Buy tea Call home Fix the door" }).waitFor();
+  });
 });
