@@ -44,7 +44,7 @@ impl Simulation {
     /// The order within a commit is not known, so a cell that it changed may be any cause.
     fn has_reason(&self, room: usize, id: SaveId, verdict: &Verdict, before: &State) -> bool {
         let (history, tally) = (&self.referee.histories[room], &self.referee.tally);
-        let id = first_id(id);
+        let (id, is_rebased) = (first_id(id), first_id(id) != id);
         let Some(attempt) = self.referee.attempts[room].get(&id) else {
             let mut ledgers = self.devices.iter().map(|device| &device.ledgers[room]);
             return is_gap(verdict) && ledgers.any(|ledger| !ledger.never_queued.is_empty());
@@ -97,10 +97,14 @@ impl Simulation {
             }
             ReasonCode::HookFailed => is_call(2),
             ReasonCode::ForbiddenTransition => any_step(&|key, _| key == "state"),
-            // What a save builds on can be missing only if a hub lost it, or if its cell was deleted
-            // and made again.
+            // What a save builds on can be missing only if a hub lost it, if its cell was deleted
+            // and made again, or if a copy of its replica has rebased the addition before it otherwise.
             ReasonCode::MissingBase | ReasonCode::Invalid => {
-                tally.restores > 0 || any_step(&|key, _| history.state.was_deleted(key))
+                tally.restores > 0
+                    || any_step(&|key, _| history.state.was_deleted(key))
+                    || tally.copies > 0
+                        && is_rebased
+                        && any_step(&|_, it| matches!(it, Step::Add(_)))
             }
             ReasonCode::Forbidden => self.needs_admission(&work.scope.1, room),
             ReasonCode::Skipped => tally.restores > 0,

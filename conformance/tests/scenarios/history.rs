@@ -130,3 +130,19 @@ fn what_was_read_before_an_erasure_is_not_sent_after_it() {
     let told = format!("{:?}", reply(&mut world, "bob", asked));
     assert!(told.contains("erased the past") && !told.contains("secret"), "{told}");
 }
+
+#[test]
+fn saves_that_reach_the_hub_after_their_room_was_deleted_stay_drafts() {
+    let mut world = world();
+    world.publish("ada", [put("a", 1)]);
+    world.frames("bob");
+    world.write("bob", [put("late", 1)]);
+    let delayed = std::mem::take(world.in_flight("bob", Direction::ToHub).unwrap());
+    let reply = inquire(&mut world, Inquiry::Delete { request_id: "delete".parse().unwrap() });
+    assert!(matches!(reply, Reply::Done { .. }), "{reply:?}");
+    world.exchange("bob");
+    world.in_flight("bob", Direction::ToHub).unwrap().extend(delayed);
+    world.publish("bob", [put("new", 1)]);
+    assert_eq!(world.drafts("bob"), [ReasonCode::Deleted]);
+    assert_eq!(world.cells("bob"), serde_json::json!({"new": 1}));
+}

@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod charts;
+mod copies;
 mod forks;
 mod history;
 mod hooks;

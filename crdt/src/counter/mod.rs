@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 pub use delta::CounterDelta;
 use delta::Update;
+pub(crate) use rebase::Footing;
 use share::Share;
 
 use crate::encoding::{Format, Reader, Writer, ensure, read_block, seal, write_block};

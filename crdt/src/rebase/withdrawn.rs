@@ -7,6 +7,7 @@ use compact_str::CompactString;
 
 use super::Aliases;
 use crate::PeerId;
+use crate::counter::Footing;
 use crate::id::{Anchor, Id};
 
 /// The caller's number for the reason that operations were withdrawn.
@@ -49,8 +50,8 @@ pub struct Withdrawn {
     pub(crate) unvacated: BTreeMap<(Option<Id>, CompactString), Cause>,
     /// The plain values that have been put there since. Each now hides what was to go.
     pub(crate) covers: BTreeMap<Id, Cause>,
-    /// A counter's totals at its operations, once the withdrawn additions are left out.
-    pub(crate) totals: BTreeMap<Id, i128>,
+    /// By a counter's additions: what there is in their place, once the withdrawn ones are left out.
+    pub(crate) footings: BTreeMap<Id, Footing>,
 }
 
 #[derive(Clone, Debug)]

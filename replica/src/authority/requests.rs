@@ -183,7 +183,10 @@ impl Authority {
         }
         let (offerer, kinds) = (link.has(feature::ATTACHMENTS).then_some(id), link.kinds);
         let follows_moves = link.has(feature::MOVES);
-        let followed_from = link.feed(name).and_then(|feed| feed.followed_from);
+        // A replica that has heard of a deletion goes on as another writer, so this frame would be from before that.
+        let knows_deletions = link.has(feature::HISTORY);
+        let feed = link.feed(name).filter(|feed| !knows_deletions || feed.names(first.id.writer));
+        let followed_from = feed.and_then(|feed| feed.followed_from);
         let saves = Request::Saves(Submission {
             caller,
             offerer,

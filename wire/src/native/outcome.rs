@@ -136,6 +136,9 @@ pub enum ReasonCode {
     Deleted,
     /// It needs a part of a room's past that the hub does not have.
     NotKept,
+    /// An earlier save of its writer has been rebased, which has used up its id. The replica sends it again under
+    /// another, so no draft has this code.
+    Rebased,
     /// A cause that this version does not know.
     #[serde(other)]
     Other,
@@ -186,6 +189,7 @@ impl ReasonCode {
                 | Held
                 | Deleted
                 | NotKept
+                | Rebased
         )
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use syncline_wire::native::{
-    Excerpt, Interest, KindSet, Prefixes, PresenceUpdate, RoomFrame, SaveId, Subscribe,
+    Excerpt, Interest, KindSet, Prefixes, PresenceUpdate, RoomFrame, SaveId, Subscribe, WriterId,
 };
 use syncline_wire::{Codec, Epoch, PeerId};
 
@@ -146,6 +146,11 @@ impl Feed {
         };
         self.place = Place::Starting(Box::new(start));
         self.clear = Some(Epoch::ZERO);
+    }
+
+    /// Whether the subscriber has said that it may send a writer's saves.
+    pub(crate) fn names(&self, writer: WriterId) -> bool {
+        self.unanswered.binary_search_by_key(&writer, |first| first.writer).is_ok()
     }
 
     pub(crate) fn readable(&self) -> &Prefixes {

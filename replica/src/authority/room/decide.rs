@@ -11,7 +11,7 @@ use web_time::{Instant, SystemTime};
 
 use super::Room;
 use super::log::digest_of;
-use super::marks::Fate;
+use super::marks::{Fate, verdict_for};
 use crate::authority::access::{Caller, LinkId, Who};
 use crate::authority::admission::{Permission, Reach, Reliance};
 use crate::authority::blob_task::BlobTask;
@@ -62,7 +62,7 @@ pub(crate) struct Submission {
     pub(crate) follows_moves: bool,
     /// Whether it came in runs, so that the log alone tells which saves are accepted.
     pub(crate) is_packed: bool,
-    /// The room's epoch when its link began to follow it, if it does.
+    /// The room's epoch when its link began to follow it, if it does so for these saves' writer.
     pub(crate) followed_from: Option<Epoch>,
     pub(crate) received: Instant,
     pub(crate) submit: Submit,
@@ -263,7 +263,7 @@ impl Room {
         let (verdict, digest) = match self.marks.fate(save.id) {
             Fate::Undecided if is_foreign => return Err(foreign()),
             Fate::Undecided => return self.decide_new(save, author, batch),
-            Fate::Recorded(decision) => (decision.verdict.clone(), decision.digest),
+            Fate::Recorded(decision) => (verdict_for(save.id, decision), decision.digest),
             Fate::Accepted => match self.log.find(save.id)? {
                 // The log has what a mutator did, not what it was asked.
                 Some((epoch, digest)) => (accepted(epoch), save.call.is_none().then_some(digest)),

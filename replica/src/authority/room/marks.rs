@@ -8,6 +8,7 @@ use syncline_wire::native::{Digest, Mark, Reason, ReasonCode, SaveId, Span, Verd
 use crate::Principal;
 use crate::limits::{OVERHEAD_BYTES, verdict_size};
 use crate::link::writer_of;
+use crate::queued::Rounds;
 use crate::store::{Decision, HubCommit, WriterMark};
 
 /// Whose each writer id is. Cloning is free.
@@ -34,6 +35,20 @@ pub(crate) enum Fate<'a> {
     /// It was accepted, and there is no more to say.
     Accepted,
     Recorded(&'a Decision),
+}
+
+/// What a decision means for one of its saves. A save is skipped for good only if a later one has passed it. If an
+/// earlier one has, by taking an id in a later round, this one may do so too.
+pub(crate) fn verdict_for(id: SaveId, Decision { span, verdict, .. }: &Decision) -> Verdict {
+    let passer = SaveId { sequence: span.last.saturating_add(1), ..id };
+    match verdict {
+        Verdict::Returned(Reason { code: ReasonCode::Skipped, detail, .. })
+            if passer.original() <= id.original() =>
+        {
+            Verdict::Returned(Reason::new(ReasonCode::Rebased, detail))
+        }
+        other => other.clone(),
+    }
 }
 
 impl Marks {

@@ -1,6 +1,6 @@
 //! Remaking queued saves without the ones that have come back.
 //!
-//! A save keeps its ticket, its terms and the ids of its operations. It gets an id in a later [round](Rounds),
+//! A save keeps its ticket, its terms and the ids of its operations, but for additions to a counter. It gets an id in a later [round](Rounds),
 //! builds on other saves, and its deltas no longer name withdrawn operations. All that follows from the stored
 //! saves and the hub's recorded answers, so a copy of the replica, or this one after a crash, comes to the same.
 
@@ -14,6 +14,7 @@ use syncline_wire::Key;
 use syncline_wire::native::{Condition, Reason, ReasonCode, Save, SaveId, Target};
 
 use self::cells::Cells;
+pub(crate) use self::cells::misses_a_counter;
 use super::drafts::Drafts;
 use super::queue::{Base, Ending, Queue, guard_after, links};
 use crate::Ticket;
@@ -88,6 +89,7 @@ impl Rebase {
         self.withdraw_lost(ticket..first, room);
         queue.reopen(first, self.round.next);
         queue.slow_down();
+        self.cells.begin_round();
         self.rounds.push((first, self.rounds.last().map_or(0, |(_, before)| *before) + rounds));
         self.round = Round { next: first, answers: queue.answers(), ..Round::default() };
     }
@@ -153,6 +155,9 @@ impl Rebase {
         let (queued, is_open) = (entry.queued().clone(), entry.is_open());
         self.withdraw_lost(self.round.next..ticket, room);
         self.round.next = ticket.next();
+        if is_open {
+            self.cells.ground(&queued, room.confirmed);
+        }
         if is_open || entry.is_accepted() {
             let remade = match self.remake(&queued, queue, room) {
                 // A copy of the replica, which knew less, has got it into the log.

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use syncline_crdt::PeerId;
-use syncline_wire::native::{Change, Op, Target, WriterId};
+use syncline_wire::native::{Change, CrdtKind, Op, Target, WriterId};
 use syncline_wire::{Epoch, Key};
 
 use self::feed::Feed;
@@ -181,10 +181,13 @@ impl View {
         match old.as_ref().and_then(Visible::clock).or_else(|| self.clock_floors.remove(key)) {
             Some(0) | None => {}
             Some(floor) if !is_crdt => _ = self.clock_floors.insert(key.clone(), floor),
-            // No queue holds enough to roll a clock back this far, so such a floor is a dead cell's.
+            // No queue holds enough to roll a clock back this far, so such a floor is a dead cell's. But a rebase
+            // shifts a counter's clock, which no other writer shares.
             Some(floor) => {
-                let is_near =
-                    |live: &&mut Live| floor.saturating_sub(live.clock()) <= MAX_CLOCK_JUMP / 2;
+                let is_near = |live: &&mut Live| {
+                    floor.saturating_sub(live.clock()) <= MAX_CLOCK_JUMP / 2
+                        || live.kind() == CrdtKind::Counter
+                };
                 self.live(key)
                     .filter(is_near)
                     .into_iter()

@@ -1115,6 +1115,7 @@ pub enum ReasonCode {
     Held = 26,
     Deleted = 27,
     NotKept = 28,
+    Rebased = 29,
 }
 impl ReasonCode {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -1152,6 +1153,7 @@ impl ReasonCode {
             Self::Held => "REASON_CODE_HELD",
             Self::Deleted => "REASON_CODE_DELETED",
             Self::NotKept => "REASON_CODE_NOT_KEPT",
+            Self::Rebased => "REASON_CODE_REBASED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -1186,6 +1188,7 @@ impl ReasonCode {
             "REASON_CODE_HELD" => Some(Self::Held),
             "REASON_CODE_DELETED" => Some(Self::Deleted),
             "REASON_CODE_NOT_KEPT" => Some(Self::NotKept),
+            "REASON_CODE_REBASED" => Some(Self::Rebased),
             _ => None,
         }
     }

@@ -9,7 +9,7 @@ enumeration!(ReasonCode {
     ConditionFailed, WrongKind, DeadGeneration, Dependency, MissingBase, Invalid, TooLarge,
     WrongWriter, ReusedId, Skipped, Expired, ReusedKey, Denied, Contested, ForbiddenTransition,
     UnknownMutator, HookFailed, RoomFull, Forbidden, Closed, MissingBlob, Lost, Kept,
-    Unsupported, Superseded, Held, Deleted, NotKept, Other
+    Unsupported, Superseded, Held, Deleted, NotKept, Rebased, Other
 } else Ok(Self::Other));
 
 impl Convert for Outcome {

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use syncline_wire::native::{
-    Change, Condition, Json, Mark, Op, Reason, ReasonCode, Save, SaveId, Verdict,
+    Change, Condition, CrdtKind, Json, Mark, Op, Reason, ReasonCode, Save, SaveId, Verdict,
 };
 use syncline_wire::{Epoch, Key};
 
@@ -12,7 +12,7 @@ use super::Content;
 use crate::cell::CellMap;
 use crate::client::event::{Answer, Outcome};
 use crate::client::room::queue::{Ending, Entry};
-use crate::client::room::rebase::{Rebase, Surroundings, dependency};
+use crate::client::room::rebase::{Rebase, Surroundings, dependency, misses_a_counter};
 use crate::draft::MadeDelta;
 use crate::queued::{QueuedSave, Rounds};
 use crate::{Draft, Origin, Ticket};
@@ -32,6 +32,8 @@ pub(super) struct Rebasing {
     frontier: Ticket,
     /// The queue's count of answers at which a rebase may next be applied.
     due_at: u64,
+    /// The last addition to a counter that has been refused for no cause that is known here.
+    doubted: Option<Ticket>,
     /// The saves that a restored hub has lost, until a rebase has taken them out of the queue's history.
     pub(super) lost: Vec<Arc<QueuedSave>>,
 }
@@ -171,9 +173,19 @@ impl Content {
     }
 
     fn refuse(&mut self, ticket: Ticket, id: SaveId, reason: Reason) {
+        let has_lost = !self.rebasing.lost.is_empty();
         let ending = match reason.code {
-            ReasonCode::Dependency | ReasonCode::Skipped => Ending::Unapplied(reason),
-            ReasonCode::MissingBase if !self.rebasing.lost.is_empty() => Ending::Unapplied(reason),
+            ReasonCode::Dependency | ReasonCode::Skipped | ReasonCode::Rebased => {
+                Ending::Unapplied(reason)
+            }
+            ReasonCode::MissingBase if has_lost => Ending::Unapplied(reason),
+            // A copy of the replica may have rebased the addition before it otherwise.
+            ReasonCode::MissingBase | ReasonCode::Invalid
+                if (has_lost || id.round() > 0)
+                    && self.queue.alone(ticket).is_some_and(adds_to_a_counter) =>
+            {
+                Ending::Unapplied(reason)
+            }
             ReasonCode::ReusedId if id.round() > 0 => return self.queue.ask_again(ticket),
             ReasonCode::Forbidden => {
                 Ending::Returned(self.queue.hindrance(ticket).unwrap_or(reason), None)
@@ -327,8 +339,21 @@ impl Content {
             // Nothing has held back the saves behind one whose base a restore has lost.
             Some(Ending::Unapplied(_)) if !is_level && !rebasing.lost.is_empty() => return false,
             Some(Ending::Unapplied(reason)) => {
-                let has_cause =
-                    !rebasing.lost.is_empty() || queue.between(start, ticket).any(is_withdrawn);
+                let has_cause = match reason.code {
+                    ReasonCode::Rebased => true,
+                    // The answer may be ahead of the delta that explains it, which one more round lets come.
+                    ReasonCode::MissingBase | ReasonCode::Invalid
+                        if misses_a_counter(entry.save(), confirmed)
+                            || adds_to_a_counter(entry)
+                                && rebasing.doubted.replace(ticket) != Some(ticket) =>
+                    {
+                        true
+                    }
+                    ReasonCode::Invalid => false,
+                    _ => {
+                        !rebasing.lost.is_empty() || queue.between(start, ticket).any(is_withdrawn)
+                    }
+                };
                 // A later save is in the log only after a restore, or if the first release has sent it. This one must not overwrite that.
                 if !has_cause || self.accepted.last() > Some(ticket) {
                     let links = || entry.save().builds_on.iter().copied();
@@ -336,9 +361,13 @@ impl Content {
                         .bases(links())
                         .next()
                         .or_else(|| links().find_map(|link| drafts.of_save(link)));
-                    let named =
-                        base.filter(|_| reason.code == ReasonCode::Dependency).map(dependency);
-                    let ending = named.unwrap_or_else(|| Ending::Returned(reason.clone(), None));
+                    let ending = match (reason.code, base) {
+                        (ReasonCode::Dependency, Some(base)) => dependency(base),
+                        (ReasonCode::Rebased, _) => {
+                            Ending::Returned(Reason::new(ReasonCode::Skipped, &reason.detail), None)
+                        }
+                        _ => Ending::Returned(reason.clone(), None),
+                    };
                     self.end(ticket, ending);
                     return true;
                 }
@@ -413,6 +442,10 @@ fn with_save(queued: &QueuedSave, save: Save) -> QueuedSave {
 /// Whether an ended save has shown something that the log does not have.
 fn is_withdrawn(entry: &Entry) -> bool {
     !entry.is_accepted() || entry.queued().predicts_edits()
+}
+
+fn adds_to_a_counter(entry: &Entry) -> bool {
+    entry.save().changes.iter().any(|it| matches!(it.op, Op::Edit { kind: CrdtKind::Counter, .. }))
 }
 
 /// By how many rounds a copy of the replica was ahead when it had a save accepted.

@@ -3,7 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use syncline_crdt::rebase::{Cause, Withdrawn};
-use syncline_wire::native::{Change, Condition, CrdtKind, Op, ReasonCode, Save, SaveId, Target};
+use syncline_crdt::{Counter, CounterDelta};
+use syncline_wire::native::{
+    Change, Condition, CrdtKind, Op, ReasonCode, Save, SaveId, Target, WriterId,
+};
 use syncline_wire::{Epoch, Key};
 
 use crate::cell::{Confirmed, Live, LiveDelta, Visible};
@@ -17,6 +20,8 @@ pub(super) struct Cells {
     changes: HashMap<(SaveId, Key), (Ticket, Remains)>,
     /// The generations that a save has found to be deleted.
     dead: HashMap<(Key, Epoch), Ticket>,
+    /// The counters that a writer has added to in this round. Without a writer, the cells that a save is to replace.
+    grounded: HashSet<(Key, Option<WriterId>)>,
 }
 
 /// What there is in place of a withdrawn change.
@@ -40,7 +45,6 @@ impl Cells {
         code: Option<ReasonCode>,
         confirmed: &Confirmed,
     ) {
-        queued.save.changes.iter().for_each(|change| self.ground(change, confirmed));
         self.withdraw_prediction(queued, &[]);
         let guarded = HashSet::<&Key>::from_iter(queued.save.conditions.iter().map(Condition::key));
         let is_contested = |key| match code {
@@ -75,15 +79,27 @@ impl Cells {
         }
     }
 
-    /// A copy of the replica may have had an addition accepted with another total than this one gave it.
-    fn ground(&mut self, Change { key, op, .. }: &Change, confirmed: &Confirmed) {
-        if let Op::Edit { kind: CrdtKind::Counter, .. } = op
-            && let Some(cell) =
-                confirmed.get(key.as_str()).filter(|it| it.crdt_kind() == Some(CrdtKind::Counter))
-            && let Ok(Visible::Crdt(Live::Counter(counter))) =
-                Visible::decode(&cell.content(), Live::READER)
-        {
-            counter.ground(self.operations.entry(key.clone()).or_default());
+    pub(super) fn begin_round(&mut self) {
+        self.grounded.clear();
+    }
+
+    /// Takes each open save of a round, before it is rebased. A writer's first addition to a counter goes on from the
+    /// confirmed cell, since a copy of the replica may have had the earlier ones accepted in another form.
+    pub(super) fn ground(&mut self, queued: &QueuedSave, confirmed: &Confirmed) {
+        for change @ Change { key, .. } in &queued.save.changes {
+            match change.op {
+                Op::Edit { kind, .. } if !change.recreate && kind != CrdtKind::Counter => {}
+                Op::Edit { .. } if !change.recreate => {
+                    if !self.grounded.contains(&(key.clone(), None))
+                        && self.grounded.insert((key.clone(), Some(queued.save.id.writer)))
+                        && let Some((counter, delta)) = addition_of(change, confirmed)
+                    {
+                        let withdrawn = self.operations.entry(key.clone()).or_default();
+                        counter.ground(&delta, queued.added(key), withdrawn);
+                    }
+                }
+                _ => _ = self.grounded.insert((key.clone(), None)),
+            }
         }
     }
 
@@ -180,6 +196,27 @@ impl Cells {
 fn delta_of(change: &Change) -> Option<LiveDelta> {
     let Op::Edit { kind, delta } = &change.op else { return None };
     LiveDelta::decode(*kind, delta).ok()
+}
+
+/// A change that adds to a confirmed counter, with that counter.
+fn addition_of(change: &Change, confirmed: &Confirmed) -> Option<(Box<Counter>, CounterDelta)> {
+    let cell = confirmed.get(change.key.as_str()).filter(|cell| {
+        cell.crdt_kind() == Some(CrdtKind::Counter)
+            && !change.recreate
+            && !matches!(change.target, Target::Generation(named) if named != cell.generation)
+    })?;
+    match (Visible::decode(&cell.content(), Live::READER).ok()?, delta_of(change)?) {
+        (Visible::Crdt(Live::Counter(counter)), LiveDelta::Counter(delta)) => {
+            Some((counter, delta))
+        }
+        _ => None,
+    }
+}
+
+/// Whether a save, all before which have ended, has an addition that only a rebase can make fit its counter.
+pub(crate) fn misses_a_counter(save: &Save, confirmed: &Confirmed) -> bool {
+    let mut additions = save.changes.iter().filter_map(|change| addition_of(change, confirmed));
+    save.call.is_none() && additions.any(|(counter, delta)| counter.is_missed_by(&delta))
 }
 
 /// Whether an edit has come back because its cell is no longer there, so that the next would too.
