@@ -89,7 +89,7 @@ use self::scope::Scope;
 use self::syncer::Syncer;
 pub use self::trash::Trash;
 pub use self::trash_id::TrashId;
-use crate::{Prefixes, Room};
+use crate::{Epoch, Error, Prefixes, ReasonCode, Room};
 
 /// A conflict between blobs takes about seven rounds. A file that keeps changing would take any number.
 const MOST_ROUNDS: usize = 20;
@@ -191,7 +191,7 @@ impl Folder {
         for round in 0..MOST_ROUNDS {
             self.transfers.wait().await;
             if is_online {
-                self.room.sync().await?;
+                self.catch_up().await?;
             }
             let mut scope = Scope { is_everything: round == 0, ..Scope::default() };
             (self.changes)().iter().for_each(|key| scope.add_cell(key));
@@ -217,15 +217,37 @@ impl Folder {
             .await)
     }
 
-    async fn pass(&self, mut scope: Scope, is_online: bool) -> Result<(), FolderError> {
-        // A hub that cannot answer, such as one of the first release, has deleted nothing.
-        if is_online
-            && self.with(|syncer| syncer.is_rejoining()).await
-            && let Ok(overview) = self.room.history().overview().await
-            && let Some(epoch) = overview.deleted_at
-        {
-            self.with(move |syncer| syncer.check_rejoining(epoch)).await?;
+    /// Waits until the room has synced, and the hub has answered whatever a pass would ask it.
+    async fn catch_up(&self) -> Result<(), FolderError> {
+        loop {
+            self.room.sync().await?;
+            match self.check_deletion(true).await {
+                Err(FolderError::NeedsHub) => {}
+                checked => return checked,
+            }
         }
+    }
+
+    /// Fails if the room has been deleted since the files were synced, or if only the hub can tell and does not.
+    async fn check_deletion(&self, is_online: bool) -> Result<(), FolderError> {
+        // Until the room is ready, no file that has been synced is sent.
+        if !self.with(|syncer| syncer.check_deletion(None)).await?
+            || !(is_online || self.room.inner.read(|room| room.is_ready()))
+        {
+            return Ok(());
+        }
+        let deleted_at = match self.room.history().overview().await {
+            Ok(overview) => overview.deleted_at.unwrap_or_default(),
+            // A hub of the first release deletes nothing.
+            Err(Error::Refused(reason)) if reason.code == ReasonCode::Unsupported => Epoch::ZERO,
+            Err(Error::NoHub | Error::Offline(_)) => return Err(FolderError::NeedsHub),
+            Err(error) => return Err(error.into()),
+        };
+        self.with(move |syncer| syncer.check_deletion(Some(deleted_at))).await.map(drop)
+    }
+
+    async fn pass(&self, mut scope: Scope, is_online: bool) -> Result<(), FolderError> {
+        self.check_deletion(is_online).await?;
         self.with(move |syncer| {
             let (sides, is_rescan) = (&mut syncer.sides, scope.is_everything);
             sides

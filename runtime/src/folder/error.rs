@@ -34,6 +34,11 @@ pub enum FolderError {
     /// Its room has been deleted since they were last synced. Its files are left as they are.
     #[error("the room has been deleted, so nothing was synced; to make a new room of the files, remove {}", .0.display())]
     RoomDeleted(PathBuf),
+    /// Its replica has been replaced, or has gone back to another history of the room, and the hub is out of reach.
+    #[error(
+        "only the hub can say whether the room has been deleted since the last sync, so nothing is synced without it"
+    )]
+    NeedsHub,
     /// Its index cannot be understood.
     #[error(
         "{} is damaged ({cause}); remove it, and the folder joins the room anew without deleting or overwriting a file",
@@ -178,7 +183,7 @@ pub enum Notice {
     Withheld(Key),
     /// Some changes will be seen only by the next rescan.
     Unwatched(io::Error),
-    /// A disk is failing or full. The folder keeps trying.
+    /// A disk is failing or full, or the hub is needed. The folder keeps trying.
     Stalled(FolderError),
 }
 

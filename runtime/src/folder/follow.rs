@@ -171,15 +171,21 @@ impl Follower<'_> {
             .await
     }
 
-    /// Trouble with a disk is waited out. A folder that is missing may be in the middle of being replaced.
+    /// Trouble with a disk or a link is waited out. A folder that is missing may be in the middle of being replaced.
     async fn fail(&mut self, error: FolderError) -> Result<(), FolderError> {
         let is_first = !mem::replace(&mut self.has_failed, true);
         match error {
             FolderError::Missing(_) if is_first => {}
-            FolderError::Io { .. } | FolderError::Room(Error::Storage(_)) if is_first => {
+            FolderError::Io { .. }
+            | FolderError::NeedsHub
+            | FolderError::Room(Error::Storage(_))
+                if is_first =>
+            {
                 self.folder.with(|syncer| syncer.sides.report.tell(Notice::Stalled(error))).await
             }
-            FolderError::Io { .. } | FolderError::Room(Error::Storage(_)) => {}
+            FolderError::Io { .. }
+            | FolderError::NeedsHub
+            | FolderError::Room(Error::Storage(_)) => {}
             error => return Err(error),
         }
         sleep(TICK).await;

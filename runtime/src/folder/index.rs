@@ -77,6 +77,9 @@ pub(super) struct Head {
     /// The room's last deletion before they were made.
     #[serde(default)]
     pub(super) deleted_at: Epoch,
+    /// The epoch at which they have left another history, until the hub has said that this was not by a deletion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) left_at: Option<Epoch>,
 }
 
 /// Changes show at once, and last from the next [`commit`](Self::commit).

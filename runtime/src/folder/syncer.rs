@@ -8,6 +8,7 @@ use syncline_wire::{Epoch, Key};
 
 use super::cells::{self, Cells};
 use super::disk::{Disk, Finder};
+use super::index::Index;
 use super::pull::Puller;
 use super::push::Pusher;
 use super::reconcile::Reconciler;
@@ -47,7 +48,7 @@ impl<D: Disk, C: Cells> Syncer<D, C> {
 
     pub(super) fn pass(&mut self, mut scope: Scope) -> Result<(), FolderError> {
         scope.is_everything |= mem::replace(&mut self.is_behind, true);
-        self.check_deletion()?;
+        self.check_deletion(None)?;
         self.pusher.abandon();
         self.puller.abandon();
         self.sides.finder = Finder::default();
@@ -158,34 +159,26 @@ impl<D: Disk, C: Cells> Syncer<D, C> {
         Ok(true)
     }
 
-    /// Whether the files were last synced with another history of the room, or through another replica.
-    pub(super) fn is_rejoining(&self) -> bool {
-        let Sides { cells, index, .. } = &self.sides;
-        index.head.epoch > Epoch::ZERO
-            && index.head.lineage != Some(cells.read(|room| room.lineage()))
-    }
-
-    /// The same as below, for a replica that has come after the deletion, and so is not told of it.
-    pub(super) fn check_rejoining(&self, deleted_at: Epoch) -> Result<(), FolderError> {
-        let index = &self.sides.index;
-        match deleted_at > index.head.epoch {
-            true => Err(FolderError::RoomDeleted(index.path.clone())),
-            false => Ok(()),
-        }
-    }
-
-    /// The files must not bring back a room that they were synced with before it was deleted.
-    fn check_deletion(&mut self) -> Result<(), FolderError> {
-        let (deleted_at, index) =
-            (self.sides.cells.read(|room| room.deleted_at()), &mut self.sides.index);
-        match index.head.lineage {
-            None => index.head.deleted_at = deleted_at,
-            Some(_) if deleted_at > index.head.deleted_at => {
-                return Err(FolderError::RoomDeleted(index.path.clone()));
+    /// The files must not bring back a room that they were synced with before it was deleted. A replica that has come
+    /// after the deletion is not told of it, so this returns whether it also takes the last deletion `at_hub` to be sure.
+    pub(super) fn check_deletion(&mut self, at_hub: Option<Epoch>) -> Result<bool, FolderError> {
+        let (heard, lineage) = self.sides.cells.read(|room| (room.deleted_at(), room.lineage()));
+        let Index { head, path, .. } = &mut self.sides.index;
+        match head.lineage {
+            None => head.deleted_at = heard,
+            Some(former) if former != lineage && head.epoch > Epoch::ZERO => {
+                head.left_at.get_or_insert(head.epoch);
             }
             Some(_) => {}
         }
-        Ok(())
+        if heard > head.deleted_at || head.left_at.is_some() && at_hub > head.left_at {
+            return Err(FolderError::RoomDeleted(path.clone()));
+        }
+        if at_hub.is_some() && head.left_at.take().is_some() {
+            self.check_room();
+            self.is_behind = true;
+        }
+        Ok(self.sides.index.head.left_at.is_some())
     }
 
     /// Cells that are missing from another history have not been deleted. Returns whether it is one.

@@ -149,14 +149,24 @@ fn a_folder_stops_at_a_deleted_room_and_keeps_its_files() {
 fn a_folder_whose_replica_is_new_stops_at_a_deleted_room_too() {
     let world = World::new();
     let hub = world.hub();
-    let ([side], ada) = (sides(&world, &hub), world.replica("ada").via(&hub));
-    side.write("note", "one");
-    side.sync();
+    let (all, ada) = (sides(&world, &hub), world.replica("ada").via(&hub));
+    for side in &all {
+        side.write("note", "one");
+        side.sync();
+    }
     ada.ok(&["delete-room", "r", "--yes"]);
     let is_store = |path: &PathBuf| path.to_string_lossy().contains("/replica.");
-    let store = files(&world.path("replica0")).into_iter().filter(is_store);
-    store.for_each(|path| fs::remove_file(path).unwrap());
-    side.try_sync().expect(1, "the room has been deleted");
+    let stores = (0..3).flat_map(|side| files(&world.path(&format!("replica{side}"))));
+    stores.filter(is_store).for_each(|path| fs::remove_file(path).unwrap());
+
+    let [_online, offline, cut_off] = &all;
+    offline.queue();
+    cut_off.online.ok(&["sync", "r"]);
+    cut_off.start(&cut_off.offline, &["--once"]).finish().expect(1, "only the hub can say");
+    for side in &all {
+        side.try_sync().expect(1, "the room has been deleted");
+        side.online.ok(&["sync"]);
+    }
     assert_eq!(ada.ok(&["rooms"]), "");
 }
 
