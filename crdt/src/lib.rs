@@ -103,6 +103,8 @@ pub mod revert;
 pub use clock::{HybridClock, Stamp};
 pub use contract::{Crdt, Delta};
 pub use counter::{Counter, CounterDelta};
+#[doc(hidden)]
+pub use document::pointer_step;
 pub use document::{Document, DocumentDelta, DocumentEdit, DocumentPatch, NodeKind};
 pub use element::Element;
 pub use error::{ApplyError, DecodeError, EditError, PathProblem};

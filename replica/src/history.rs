@@ -34,7 +34,7 @@ pub use self::exporter::Exporter;
 pub use self::importer::Importer;
 pub(crate) use self::index::Index;
 pub(crate) use self::inquiry::{Conclusion, Deed, Restoration};
-pub(crate) use self::lines::{Line, read_lines};
+pub(crate) use self::lines::{Line, at_line, read_lines};
 pub(crate) use self::rows::blobs_in;
 pub(crate) use self::state::{Shown, edits_between};
 pub(crate) use self::view::View;

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use syncline_wire::IdempotencyKey;
 
 /// Names a question to a [`Replica`](crate::Replica).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -100,4 +101,9 @@ impl Lineage {
     pub(crate) fn from_random(bits: u64) -> Self {
         Self(bits)
     }
+}
+
+/// A key that stands for a text of any length.
+pub(crate) fn key_of(text: &str) -> IdempotencyKey {
+    blake3::hash(text.as_bytes()).to_hex()[..32].parse().expect("it is short")
 }

@@ -49,11 +49,6 @@ impl Path {
     }
 }
 
-/// The step of a JSON Pointer to the member of that name.
-pub(crate) fn pointer_step(name: &str) -> String {
-    format!("/{}", name.replace('~', "~0").replace('/', "~1"))
-}
-
 pub(crate) fn text_of(cell: &CellValue) -> Cow<'_, str> {
     match cell {
         CellValue::Json(json) | CellValue::Register(Some(json)) => json.as_str().into(),

@@ -133,9 +133,9 @@ pub use syncline_replica::{
 pub use syncline_transport as transport;
 pub use syncline_wire as wire;
 pub use syncline_wire::native::{
-    Admission, AdmissionState, BadBlob, BadToken, Blob, CrdtKind, HubLimits, Invitation, Json,
-    JsonError, Lease, LogEntry, LogPage, Obstacle, Op, Prefixes, Presence, Reason, ReasonCode,
-    Refusal, Rights, RoomSet, Token, TokenFault, Value,
+    Admission, AdmissionState, BadBlob, BadMessage, BadToken, Blob, CrdtKind, HubLimits,
+    Invitation, Json, JsonError, Lease, LogEntry, LogPage, Obstacle, Op, Prefixes, Presence,
+    Reason, ReasonCode, Refusal, Rights, RoomSet, Token, TokenFault, Value,
 };
 pub use syncline_wire::{
     AdmissionId, Codec, Epoch, IdempotencyKey, Key, MutatorName, NameError, PeerId, RoomName,

@@ -37,7 +37,7 @@ pub use self::finding::{
     TextChange, Version,
 };
 pub use self::history::{Bookmark, Cursor, Delta, Mark, SnapshotPage, Span, Subscribe};
-pub use self::inquiry::{ActivityQuery, Inquiry, Keys, PageQuery, Point};
+pub use self::inquiry::{ActivityQuery, BadMessage, Inquiry, Keys, PageQuery, Point};
 pub use self::interest::{Excerpt, Interest, Readable};
 pub use self::json::{Json, JsonError};
 pub use self::kind::{CrdtKind, KindSet};

@@ -34,6 +34,7 @@ use moves::Performed;
 pub use nodes::NodeKind;
 use nodes::{Body, Logged, Node, NodeIndex, OpIndex};
 pub use patch::DocumentPatch;
+pub use path::pointer_step;
 use revert::Journal;
 
 use crate::id::Id;

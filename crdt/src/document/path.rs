@@ -36,6 +36,11 @@ impl Walk<'_> {
     }
 }
 
+/// The step of a JSON Pointer to the member of that name, with the `/` before it.
+pub fn pointer_step(name: &str) -> String {
+    format!("/{}", name.replace('~', "~0").replace('/', "~1"))
+}
+
 fn unescaped(step: &str) -> Option<Cow<'_, str>> {
     match step.bytes().any(|byte| byte == b'~') {
         false => Some(step.into()),
@@ -99,13 +104,7 @@ impl Document {
         let steps =
             below_root.map(|above| self.step_to(above, None).filter(|_| self.is_shown(above)));
         let steps = steps.collect::<Option<Vec<_>>>()?;
-        Some(
-            steps
-                .iter()
-                .rev()
-                .flat_map(|(_, step)| ["/".into(), step.replace('~', "~0").replace('/', "~1")])
-                .collect(),
-        )
+        Some(steps.iter().rev().map(|(_, step)| pointer_step(step)).collect())
     }
 
     /// The index that a step stands for in a list, where `-` is the end.

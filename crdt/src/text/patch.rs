@@ -38,16 +38,6 @@ impl Text {
         Ok(self.patches_since(before, unit))
     }
 
-    /// The same in two units at once. The lists match patch for patch.
-    pub fn apply_with_patches_in(
-        &mut self,
-        delta: &TextDelta,
-        units: [Unit; 2],
-    ) -> Result<[Vec<TextPatch>; 2], ApplyError> {
-        let (applied, patches) = self.with_patches(units, |text| text.apply(delta));
-        applied.map(|()| patches)
-    }
-
     /// Runs `change`, which may edit and apply deltas but not replace the text, and tells how that changed.
     #[doc(hidden)]
     pub fn with_patches<R>(

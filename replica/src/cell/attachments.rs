@@ -3,7 +3,7 @@
 //! Any string that is a blob's name counts, wherever in a value it is. If the replica or the hub has that
 //! blob in the room, it travels and is kept like a blob cell's. Otherwise the string is only text.
 
-use syncline_crdt::{JsonValue, RichSpan, RichText};
+use syncline_crdt::{JsonValue, RichSpan, RichText, pointer_step};
 use syncline_wire::native::{Blob, Cell, Content, Json, Op, Save, Value};
 
 use super::visible::Visible;
@@ -88,8 +88,7 @@ fn in_value(value: &JsonValue, place: Option<(&Live, String)>, blobs: &mut Vec<B
         return in_rich_text(text, blobs);
     }
     let within = |step: &str| {
-        let step = step.replace('~', "~0").replace('/', "~1");
-        place.as_ref().map(|(live, path)| (*live, format!("{path}/{step}")))
+        place.as_ref().map(|(live, path)| (*live, format!("{path}{}", pointer_step(step))))
     };
     match value {
         // No longer one is found in a delta.

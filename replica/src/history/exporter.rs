@@ -105,9 +105,12 @@ impl Exporter {
         if self.blobs.is_empty() {
             self.write_page(&mut lines);
         }
+        let is_whole = self.question().is_none();
+        if is_whole {
+            self.write_versions(None, &mut lines);
+        }
         self.lines += lines.matches('\n').count() as u64;
-        if self.question().is_none() {
-            self.write_versions(None, &mut lines, true);
+        if is_whole {
             Line::End { lines: self.lines }.write_to(&mut lines);
         }
         Ok(lines)
@@ -128,7 +131,7 @@ impl Exporter {
                 );
                 Some(match asked {
                     Inquiry::ExportCells { at, mut page } => {
-                        self.write_versions(Some(at), lines, false);
+                        self.write_versions(Some(at), lines);
                         page.start = start;
                         match page.start {
                             Some(_) => Inquiry::ExportCells { at, page },
@@ -203,19 +206,18 @@ impl Exporter {
             if let Some(Ok(Outline { save })) =
                 (!self.versions.is_empty()).then(|| serde_json::from_str(line))
             {
-                self.write_versions(Some(save.epoch), lines, false);
+                self.write_versions(Some(save.epoch), lines);
             }
             lines.push_str(line);
         }
     }
 
-    fn write_versions(&mut self, before: Option<Epoch>, lines: &mut String, counts: bool) {
+    fn write_versions(&mut self, before: Option<Epoch>, lines: &mut String) {
         while let Some(version) =
             self.versions.pop_front_if(|it| before.is_none_or(|epoch| it.epoch < epoch))
         {
             let Version { name, author, time_micros, .. } = version;
             Line::Version { name, author, time_micros }.write_to(lines);
-            self.lines += u64::from(counts);
         }
     }
 }

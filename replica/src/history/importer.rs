@@ -7,7 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use syncline_wire::native::{Inquiry, Question, Reason, ReasonCode};
 use syncline_wire::{Epoch, IdempotencyKey, RoomName};
 
-use super::lines::{CHUNK_BYTES, Line, VERSION, about, invalid};
+use super::lines::{CHUNK_BYTES, Line, VERSION, about, at_line, invalid};
+use crate::ids::key_of;
 
 /// Takes the lines of an archive, and gives the questions that make a room of it. Ask each before the next, and stop at a refusal.
 #[derive(Debug)]
@@ -22,6 +23,8 @@ pub struct Importer {
     rest: Vec<u8>,
     batch: String,
     batches: u64,
+    /// The number of the last line in the batch.
+    batched: u64,
     /// How many lines there have been, with the blank ones and without.
     numbers: (u64, u64),
     has_ended: bool,
@@ -33,8 +36,20 @@ impl Importer {
 
     /// With the same id, it goes on from where an earlier attempt has ended.
     pub fn new(room: RoomName, request_id: IdempotencyKey) -> Self {
-        let (has_history, time, rest, batch, batches, numbers, has_ended) = Default::default();
-        Self { room, request_id, has_history, time, rest, batch, batches, numbers, has_ended }
+        let (has_history, time, rest, batch, batches, batched, numbers, has_ended) =
+            Default::default();
+        Self {
+            room,
+            request_id,
+            has_history,
+            time,
+            rest,
+            batch,
+            batches,
+            batched,
+            numbers,
+            has_ended,
+        }
     }
 
     /// Takes the next bytes, which may end anywhere.
@@ -54,9 +69,7 @@ impl Importer {
                 self.numbers.0 += 1;
                 let line = mem::take(&mut self.rest);
                 let taken = self.take_line(&line, &mut questions);
-                taken.map_err(|cause| {
-                    invalid(format!("line {} of the archive: {cause}", self.numbers.0))
-                })?;
+                taken.map_err(|cause| at_line(self.numbers.0, invalid(cause.to_string())))?;
             }
         }
         Ok(questions)
@@ -100,6 +113,7 @@ impl Importer {
             (Ok(Line::SynclineArchive { .. }), _) => {
                 return Err("it begins a second archive".into());
             }
+            (Ok(Line::Number(_)), _) => return Err("it has no place in an archive".into()),
             (Ok(Line::Save { .. } | Line::Version { .. }), Some(false)) => {
                 return Err("it is history, and the first line says that there is none".into());
             }
@@ -129,13 +143,18 @@ impl Importer {
                 if !self.batch.is_empty() && self.batch.len() + text.len() > CHUNK_BYTES {
                     questions.push(self.take_batch());
                 }
-                if let (time_micros @ Some(_), true) = (self.time, self.batch.is_empty()) {
+                let is_first = self.batch.is_empty();
+                if let (time_micros @ Some(_), true) = (self.time, is_first) {
                     let (version, room, epoch) = (VERSION, self.room.clone(), Epoch::ZERO);
                     Line::SynclineArchive { version, room, epoch, history: true, time_micros }
                         .write_to(&mut self.batch);
                 }
                 if let Line::Save { time_micros, .. } = line {
                     self.time = Some(time_micros);
+                }
+                if mem::replace(&mut self.batched, self.numbers.0) + 1 < self.numbers.0 || is_first
+                {
+                    Line::Number(self.numbers.0).write_to(&mut self.batch);
                 }
                 self.batch.extend([text, "\n"]);
             }
@@ -145,8 +164,7 @@ impl Importer {
     }
 
     fn take_batch(&mut self) -> Question {
-        let name = blake3::hash(format!("{}/{}", self.request_id, self.batches).as_bytes());
-        let request_id = name.to_hex()[..32].parse().expect("it is short");
+        let request_id = key_of(&format!("{}/{}", self.request_id, self.batches));
         let (is_first, has_history) = (self.batches == 0, self.has_history == Some(true));
         self.batches += 1;
         about(

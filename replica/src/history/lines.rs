@@ -41,6 +41,8 @@ pub(crate) enum Line {
     Version { name: String, author: String, time_micros: u64 },
     /// The last. It counts those before it, so that a file which was cut short is noticed.
     End { lines: u64 },
+    /// Only in what a hub is sent: the number that the next line has in its archive.
+    Number(u64),
 }
 
 impl Line {
@@ -58,7 +60,22 @@ pub(super) fn about(room: &RoomName, inquiry: Inquiry) -> Question {
     Question::History { room: room.clone(), inquiry: Box::new(inquiry) }
 }
 
-pub(crate) fn read_lines(lines: &str) -> Result<Vec<Line>, Reason> {
-    let bad = |error| invalid(format!("a line of the archive is bad: {error}"));
-    lines.lines().map(|line| serde_json::from_str(line).map_err(bad)).collect()
+pub(crate) fn at_line(number: u64, reason: Reason) -> Reason {
+    Reason::new(reason.code, format!("line {number} of the archive: {}", reason.detail))
+}
+
+/// The lines of a batch, each with its number in the archive.
+pub(crate) fn read_lines(batch: &str) -> Result<Vec<(u64, Line)>, Reason> {
+    let (mut lines, mut number) = (Vec::new(), 1);
+    for line in batch.lines() {
+        number = match serde_json::from_str(line) {
+            Ok(Line::Number(next)) => next,
+            Ok(line) => {
+                lines.push((number, line));
+                number.saturating_add(1)
+            }
+            Err(error) => return Err(at_line(number, invalid(error.to_string()))),
+        };
+    }
+    Ok(lines)
 }

@@ -32,7 +32,7 @@ impl Parts {
             return frame;
         }
         self.cut += 1;
-        let whole = Part { serial: self.cut, offset: 0, total: frame.len() as u64, bytes: frame };
+        let whole = Part::new(self.cut, 0, frame.len() as u64, frame);
         self.take_part(whole, session, limits)
     }
 
@@ -44,7 +44,7 @@ impl Parts {
     fn take_part(&mut self, mut rest: Part, session: &Session, limits: &Limits) -> Bytes {
         // A codec may spend two bytes on one.
         let size = (limits.part_bytes.saturating_sub(HEAD_BYTES) / 2).clamp(1, rest.bytes.len());
-        let part = Part { bytes: rest.bytes.split_to(size), ..rest };
+        let part = Part::new(rest.serial, rest.offset, rest.total, rest.bytes.split_to(size));
         rest.offset += size as u64;
         self.unsent = Some(rest).filter(|rest| !rest.bytes.is_empty());
         session.codec().encode(&Envelope::Part(part))
@@ -58,7 +58,7 @@ impl Parts {
         session: &Session,
     ) -> Result<Option<Envelope>, DecodeError> {
         self.joined_bytes = None;
-        let Envelope::Part(Part { serial, offset, total, bytes }) = envelope else {
+        let Envelope::Part(Part { serial, offset, total, bytes, .. }) = envelope else {
             return Ok(Some(envelope));
         };
         let (total, limit) = (total.try_into().unwrap_or(usize::MAX), session.max_frame_bytes());
@@ -143,7 +143,7 @@ mod tests {
 
     #[test]
     fn a_frame_past_the_limit_is_refused_at_its_first_part() {
-        let part = Part { serial: 1, offset: 0, total: u64::MAX, bytes: Bytes::new() };
+        let part = Part::new(1, 0, u64::MAX, Bytes::new());
         let joined = Parts::default().join(Envelope::Part(part), &session(Codec::Protobuf));
         assert!(matches!(joined, Err(DecodeError::TooLarge { .. })));
     }

@@ -64,16 +64,17 @@ impl History {
         }
     }
 
-    async fn overview_of(&self, point: Point) -> Result<Overview, Error> {
-        let Finding::Overview(found) = self.find(Inquiry::Overview(point)).await? else {
+    /// The earliest and the latest epoch, and the named versions.
+    pub async fn overview(&self) -> Result<Overview, Error> {
+        self.overview_at(Point::Now).await
+    }
+
+    /// The same, with the epoch that a point stands for. If that is no longer kept, the error names the earliest.
+    pub async fn overview_at(&self, point: impl Into<Point>) -> Result<Overview, Error> {
+        let Finding::Overview(found) = self.find(Inquiry::Overview(point.into())).await? else {
             return Err(Error::BadReply);
         };
         Ok(found)
-    }
-
-    /// The earliest and the latest epoch, and the named versions.
-    pub async fn overview(&self) -> Result<Overview, Error> {
-        self.overview_of(Point::Now).await
     }
 
     /// A page of who has changed what. Its `next` is the query for the page after it.
@@ -91,7 +92,7 @@ impl History {
 
     /// The room at an epoch, a time or a named version. If that is no longer kept, the error names the earliest epoch.
     pub async fn at(&self, point: impl Into<Point>) -> Result<Past, Error> {
-        Ok(Past { history: self.clone(), epoch: self.overview_of(point.into()).await?.epoch })
+        Ok(Past { history: self.clone(), epoch: self.overview_at(point).await?.epoch })
     }
 
     /// How some cells differ between two points.

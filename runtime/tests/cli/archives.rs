@@ -98,6 +98,23 @@ fn large_bytes_fit_an_archive_and_a_request_imports_again_after_a_deletion() {
 }
 
 #[test]
+fn an_edit_that_does_not_fit_is_named_by_its_line() {
+    let world = World::new();
+    let hub = world.hub();
+    let ada = world.replica("ada").via(&hub);
+    let put = |key| json!({"cell": [{"op": "put", "key": key, "value": 1}]});
+    let edits = json!([{"op": "splice", "key": "t", "pos": 9, "text": "x"}]);
+    let save = json!({"save": {"epoch": 2, "author": "ada", "time_micros": 1, "edits": edits}});
+    for (room, history, bad) in [("cells", false, json!({"cell": edits})), ("saves", true, save)] {
+        let first = json!({"version": 1, "room": "r", "epoch": 1, "history": history});
+        let (first, last) = (json!({"syncline_archive": first}), json!({"end": {"lines": 4}}));
+        let archive = format!("{first}\n{}\n\n{bad}\n{}\n{last}\n", put("a"), put("z"));
+        let file = world.file(room, &archive);
+        ada.run(&["import", room, &file]).expect(1, "line 4 of the archive: ");
+    }
+}
+
+#[test]
 fn a_bad_archive_makes_no_room_and_a_failed_export_no_file() {
     let world = World::new();
     let hub = world.hub();

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::Condition;
-use crate::{Epoch, IdempotencyKey, Key, NameError};
+use crate::{Epoch, IdempotencyKey, Key};
 
 /// A moment in a room's history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -254,20 +254,37 @@ impl PageQuery {
     }
 }
 
+/// Why a text cannot be a save's message.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BadMessage {
+    /// It has no characters.
+    #[error("a message cannot be empty")]
+    Empty,
+    /// It has too many bytes.
+    #[error("the message has {bytes} bytes, and the limit is {limit}")]
+    TooLong {
+        /// Its length, of which a `/` or a `%` takes three.
+        bytes: usize,
+        /// The most allowed.
+        limit: usize,
+    },
+}
+
 /// A save's message is the key of a condition that always holds. So queues, drafts and older peers carry it as it is.
 impl Condition {
     /// What such a key starts with.
     pub const MESSAGE_PREFIX: &str = "$message/";
 
     /// The key for a message. A `/` or a `%` takes three of its bytes.
-    pub fn key_of_message(message: &str) -> Result<Key, NameError> {
+    pub fn key_of_message(message: &str) -> Result<Key, BadMessage> {
         let escaped = message.replace('%', "%25").replace('/', "%2F");
         let limit = Key::MAX_BYTES - Self::MESSAGE_PREFIX.len();
-        match escaped.len() {
-            0 => Err(NameError::Empty),
-            bytes if bytes > limit => Err(NameError::TooLong { bytes, limit }),
-            _ => format!("{}{escaped}", Self::MESSAGE_PREFIX).parse(),
-        }
+        // With two segments, only its length can keep it from being a key.
+        format!("{}{escaped}", Self::MESSAGE_PREFIX).parse().map_err(|_| match escaped.len() {
+            0 => BadMessage::Empty,
+            bytes => BadMessage::TooLong { bytes, limit },
+        })
     }
 
     /// The message that a key carries, if any.
@@ -293,6 +310,8 @@ mod tests {
             assert_eq!(Condition::message_in(&key).unwrap(), message);
         }
         let error = Condition::key_of_message(&"x".repeat(2000)).unwrap_err();
-        assert_eq!(error, NameError::TooLong { bytes: 2000, limit: 1015 });
+        assert_eq!(error, BadMessage::TooLong { bytes: 2000, limit: 1015 });
+        let error = Condition::key_of_message("").unwrap_err();
+        assert_eq!(error.to_string(), "a message cannot be empty");
     }
 }

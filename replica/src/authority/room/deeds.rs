@@ -1,5 +1,6 @@
 //! What an inquiry has a room do: name a version, revert, import, erase, or end.
 
+use std::mem;
 use std::time::Duration;
 
 use syncline_wire::native::{
@@ -11,13 +12,14 @@ use web_time::SystemTime;
 
 use super::Room;
 use super::decide::{Answer, Batch, FORBIDDEN, Stop};
-use super::keyed::key_of;
 use super::moves::without_moves_to;
 use crate::authority::access::Caller;
 use crate::authority::admission::Permission;
 use crate::authority::rate_limit::{MOMENT, RateLimit, later};
+use crate::authority::rules::{Context, Maker};
 use crate::cell::KeyRange;
-use crate::history::{Deed, Line, Restoration, Shown, edits_between, read_lines};
+use crate::history::{Deed, Line, Restoration, Shown, at_line, edits_between, read_lines};
+use crate::ids::key_of;
 use crate::link::digest;
 use crate::store::{KeyedVerdict, StorageError};
 use crate::{Edit, Limits, Rules};
@@ -58,7 +60,7 @@ fn put_off(wait: Duration, detail: &str) -> Answer {
 
 fn with_message(mut save: Save, message: Option<&str>) -> Result<Save, Verdict> {
     let key = message.map(Condition::key_of_message).transpose();
-    let key = key.map_err(|error| refused(ReasonCode::Invalid, format!("bad message: {error}")))?;
+    let key = key.map_err(|error| refused(ReasonCode::Invalid, error.to_string()))?;
     save.conditions.extend(key.map(|key| Condition::Absent { key }));
     Ok(save)
 }
@@ -305,23 +307,35 @@ impl Room {
                 room.log.seal(time);
                 made
             };
-        let (mut cells, mut lines, mut time) = (Vec::new(), lines.into_iter().peekable(), u64::MAX);
-        while let Some(line) = lines.next() {
+        let (mut lines, mut time) = (lines.into_iter().peekable(), u64::MAX);
+        let (mut cells, mut spans) = (Vec::new(), Vec::new());
+        while let Some((number, line)) = lines.next() {
+            let mut culprit = Some(number);
             let made = match line {
                 Line::SynclineArchive { time_micros: Some(first), .. } if has_history => {
                     time = first;
                     continue;
                 }
                 Line::Cell(edits) => {
+                    spans.push((number, cells.len()..cells.len() + edits.len()));
                     cells.extend(edits);
-                    if matches!(lines.peek(), Some(Line::Cell(_))) {
+                    if matches!(lines.peek(), Some((_, Line::Cell(_)))) {
                         continue;
                     }
-                    let save = (&std::mem::take(&mut cells)[..], None);
-                    match has_history {
-                        true => as_it_was(self, time, caller, save)?,
-                        false => self.make_save((caller, permission.clone()), save, batch)?,
-                    }
+                    let (edits, spans) = (mem::take(&mut cells), mem::take(&mut spans));
+                    let made = match has_history {
+                        true => as_it_was(self, time, caller, (&edits, None))?,
+                        false => {
+                            self.make_save((caller, permission.clone()), (&edits, None), batch)?
+                        }
+                    };
+                    // They are one save, of which a rule may refuse no line in particular.
+                    let mut suspects =
+                        spans.into_iter().filter(|_| matches!(made, Ok(Verdict::Returned(_))));
+                    let misfit =
+                        suspects.find(|(_, span)| !self.fits(&edits[span.clone()], caller, batch));
+                    culprit = misfit.map(|(number, _)| number);
+                    made
                 }
                 Line::Save { author, time_micros, message, edits, .. } if has_history => {
                     time = time_micros;
@@ -330,13 +344,25 @@ impl Room {
                 Line::Version { name, author, time_micros } if has_history => {
                     Ok(self.name(name, self.log.last_epoch(), (author, time_micros)))
                 }
-                _ => Ok(refused(ReasonCode::Invalid, "a line of the archive is out of place")),
+                _ => Ok(refused(ReasonCode::Invalid, "it is out of place")),
             };
-            if !matches!(made, Ok(Verdict::Accepted { .. } | Verdict::Satisfied { .. })) {
-                return Ok(made);
+            match (made, culprit) {
+                (Ok(Verdict::Accepted { .. } | Verdict::Satisfied { .. }), _) => {}
+                (Ok(Verdict::Returned(reason)), Some(number)) => {
+                    return Ok(Ok(Verdict::Returned(at_line(number, reason))));
+                }
+                (made, _) => return Ok(made),
             }
         }
         Ok(Ok(Verdict::Satisfied { epoch: self.log.last_epoch(), result: None }))
+    }
+
+    /// Whether some edits could be made. It changes nothing.
+    fn fits(&mut self, edits: &[Edit], caller: &Caller, batch: &Batch<'_>) -> bool {
+        let save = Save::new(self.marks.next_for(caller.principal()), Vec::new());
+        let context = Context { room: batch.room, who: caller.who(), now: batch.wall };
+        let setting = (batch.limits, batch.source, batch.leases);
+        Maker::Edits(edits).run(&mut self.judge, &save, context, setting).is_ok()
     }
 
     /// The cells under the prefix keep what they show, and nothing else.

@@ -22,11 +22,6 @@ pub(crate) struct Keyed {
 
 type Scoped = (Principal, IdempotencyKey);
 
-/// A key that stands for a text of any length.
-pub(crate) fn key_of(text: &str) -> IdempotencyKey {
-    blake3::hash(text.as_bytes()).to_hex()[..32].parse().expect("it is short")
-}
-
 impl Keyed {
     pub(crate) fn from_stored(stored: Vec<KeyedVerdict>) -> Self {
         let mut keyed = Self::default();

@@ -10,9 +10,9 @@ use syncline_wire::native::{Condition, Digest, Json, Once, Op, Prefixes, Save, T
 use syncline_wire::{Epoch, Key};
 
 use super::Room;
-use super::keyed::key_of;
 use crate::Principal;
 use crate::cell::CellSource;
+use crate::ids::key_of;
 use crate::store::{KeyedVerdict, StorageError};
 
 static MOVES: LazyLock<Principal> = LazyLock::new(|| Principal::new("\u{1}moves"));

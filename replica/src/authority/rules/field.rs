@@ -1,15 +1,13 @@
 //! Where the states that a rule governs are.
 
-use std::fmt;
-
-use serde::de::{Deserializer, Error, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::Error;
+use syncline_crdt::pointer_step;
 use syncline_wire::native::{Json, JsonError};
 use syncline_wire::{Key, RoomName};
 
 use super::{Denial, Mutation, RulesError};
 use crate::CellValue;
-use crate::json_text::{Path, pointer_step, text_of};
+use crate::json_text::{Path, members, string, text_of};
 use crate::pattern::{BadPattern, Pattern};
 
 /// One field of some cells.
@@ -38,10 +36,7 @@ impl Field {
     /// It stays text, so that no number is rounded into another state.
     pub(super) fn read(&self, cell: Option<CellValue>) -> Result<String, JsonError> {
         let json = Json::new(&cell)?;
-        let field = self.path.iter().try_fold(json.as_str(), |json, name| {
-            serde_json::Deserializer::from_str(json).deserialize_any(Member(name))
-        });
-        Ok(field?.to_owned())
+        Ok(self.path.iter().try_fold(json.as_str(), |json, name| member(json, name))?.to_owned())
     }
 
     /// Leaves the rest of the cell as it is.
@@ -66,26 +61,13 @@ impl Field {
 }
 
 /// Finds a member of an object. Readers differ on an array or a repeated name, so those are errors.
-struct Member<'a>(&'a str);
-
-impl<'de> Visitor<'de> for Member<'_> {
-    type Value = &'de str;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
+fn member<'a>(json: &'a str, name: &str) -> Result<&'a str, serde_json::Error> {
+    if json != "null" && !json.starts_with('{') {
+        return Err(Error::custom(format_args!("what should have {name:?} is no object")));
     }
-
-    fn visit_unit<E>(self) -> Result<&'de str, E> {
-        Ok("null")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<&'de str, A::Error> {
-        let mut found = None;
-        while let Some((name, value)) = members.next_entry::<String, &RawValue>()? {
-            if name == self.0 && found.replace(value.get()).is_some() {
-                return Err(A::Error::custom(format_args!("it has {name:?} twice")));
-            }
-        }
-        Ok(found.unwrap_or("null"))
+    let mut found = members(json).filter(|(it, _)| string(it).is_some_and(|it| it == name));
+    match (found.next(), found.next()) {
+        (first, None) => Ok(first.map_or("null", |(_, value)| value)),
+        _ => Err(Error::custom(format_args!("it has {name:?} twice"))),
     }
 }

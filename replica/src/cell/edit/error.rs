@@ -1,6 +1,6 @@
 //! Why an edit is refused before it becomes a save.
 
-use syncline_wire::native::JsonError;
+use syncline_wire::native::{BadMessage, JsonError};
 use syncline_wire::{Key, NameError, RoomName};
 
 use crate::Ticket;
@@ -17,8 +17,8 @@ pub enum EditError {
     #[error("bad key: {0}")]
     Key(#[from] NameError),
     /// A save's message is empty or too long.
-    #[error("bad message: {0}")]
-    Message(NameError),
+    #[error(transparent)]
+    Message(BadMessage),
     /// The value has no JSON form.
     #[error("bad value: {0}")]
     Value(#[from] JsonError),

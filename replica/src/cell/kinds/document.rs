@@ -3,7 +3,9 @@
 mod editor;
 
 use syncline_crdt::revert::Revert;
-use syncline_crdt::{ApplyError, Crdt, Document, DocumentDelta, DocumentEdit, JsonValue, NodeKind};
+use syncline_crdt::{
+    ApplyError, Crdt, Document, DocumentDelta, DocumentEdit, JsonValue, NodeKind, pointer_step,
+};
 use syncline_wire::Key;
 use syncline_wire::native::Json;
 
@@ -14,7 +16,6 @@ use crate::cell::edit::json::{Fields, needed};
 use crate::cell::kind::{Aliases, CrdtEditError, CrdtError, Kind, StepOf, Weight};
 use crate::cell::patch::{Patch, Patches};
 use crate::cell::value::CellValue;
-use crate::json_text::pointer_step;
 
 pub(crate) struct DocumentKind;
 

@@ -10,7 +10,7 @@ use clap::{Arg, Args, CommandFactory, Parser, Subcommand};
 use syncline::history::{Point, parse_point};
 use syncline::transport::Url;
 use syncline::wire::native::Condition;
-use syncline::{Codec, IdempotencyKey, Json, Key, MutatorName, NameError, RoomName, Ticket};
+use syncline::{BadMessage, Codec, IdempotencyKey, Json, Key, MutatorName, RoomName, Ticket};
 
 use crate::admin::StoreOption;
 use crate::admission::AdmissionArgs;
@@ -437,7 +437,7 @@ pub fn json(text: &str) -> Result<Json, String> {
         .map_err(|error| format!("{error}; it must be JSON, so write a string as '\"text\"'"))
 }
 
-fn message(text: &str) -> Result<String, NameError> {
+fn message(text: &str) -> Result<String, BadMessage> {
     Condition::key_of_message(text).map(|_| text.to_owned())
 }
 

@@ -66,8 +66,7 @@ fn read(body: &str, mutator: Option<MutatorName>) -> Result<Proposal, Problem> {
 /// The condition that carries a message.
 fn message(exchange: &Exchange) -> Result<Option<Edit>, Problem> {
     let Some(message) = exchange.optional::<String>("message")? else { return Ok(None) };
-    let key = Condition::key_of_message(&message)
-        .map_err(|error| Problem::bad(format_args!("bad message: {error}")))?;
+    let key = Condition::key_of_message(&message).map_err(Problem::bad)?;
     Ok(Some(Edit::Expect { key, expect: Expect::Absent }))
 }
 

@@ -1,6 +1,6 @@
 //! Having the hub name a version, revert, erase or delete. None of it is queued.
 
-use syncline::history::{History, Keys, Point};
+use syncline::history::{History, Keys, Overview, Point};
 use syncline::{Error, ReasonCode, Room, RoomName};
 
 use super::open;
@@ -49,8 +49,8 @@ pub async fn revert(
     let room = open(session, room).await?;
     // A point that cannot be had is an error, and only a refusal of the save hands that back.
     let revert = async |history: History| {
-        let epoch = history.at(to.clone()).await?.epoch();
-        for (_, prefix) in history.overview().await?.erased.iter().filter(|it| it.0 > epoch) {
+        let Overview { epoch, erased, .. } = history.overview_at(to.clone()).await?;
+        for (_, prefix) in erased.iter().filter(|it| it.0 > epoch) {
             if keys.covers(prefix) && prefix != keys.prefix() {
                 complain(format_args!(
                     "{prefix:?} is left as it is, since its past has been erased"
