@@ -5,6 +5,7 @@ mod blobs;
 mod cut;
 mod decide;
 mod deeds;
+mod import;
 mod keyed;
 mod log;
 mod marks;

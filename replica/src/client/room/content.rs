@@ -7,6 +7,7 @@ mod host;
 mod outcomes;
 mod paging;
 mod predictions;
+mod rebasing;
 mod retry;
 
 use std::collections::BTreeMap;
@@ -19,9 +20,9 @@ use syncline_wire::native::{Json, Prefixes, SaveId, WriterId};
 pub(crate) use self::authoring::OpenSave;
 pub use self::authoring::Terms;
 pub(crate) use self::guest::Guest;
-use self::outcomes::Rebasing;
 use self::paging::Bulk;
 use self::predictions::Predictions;
+use self::rebasing::Rebasing;
 use super::accepted::AcceptedSaves;
 use super::drafts::Drafts;
 use super::queue::Queue;
