@@ -1,6 +1,9 @@
 //! How a counter behaves, through its public API.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
+use syncline_crdt::rebase::{Cause, Rebase, Withdrawn};
 use syncline_crdt::{Counter, CounterDelta, Crdt, DecodeError, Delta, EditError, PeerId};
 
 fn counter(peer: u64) -> Counter {
@@ -46,4 +49,20 @@ fn a_total_beyond_the_limit_is_refused() {
     assert_eq!(full.add(1), Err(EditError::TooLarge));
     assert_eq!(full.value(), 1 << 94);
     assert!(matches!(delta(0x10), Err(DecodeError::BadData(_))));
+}
+
+#[test]
+fn an_addition_gets_another_id_for_each_amount_that_is_withdrawn_before_it() {
+    let id_without = |amount: i64| {
+        let (mut counter, mut withdrawn) = (Counter::new(PeerId::new(1)), Withdrawn::default());
+        let [first, mut second] = [amount, 7].map(|it| counter.record(|sum| sum.add(it)).1);
+        Counter::withdraw(&first, amount.into(), Cause(1), &mut withdrawn);
+        Counter::rebase(&mut second, 7, &mut withdrawn).unwrap();
+        let mut reader = Counter::new(PeerId::new(2));
+        reader.apply(&second).unwrap();
+        assert_eq!(reader.value(), 7);
+        reader.version().get(PeerId::new(1))
+    };
+    let ids = BTreeSet::from_iter((-1000..1000).map(id_without).chain([2]));
+    assert_eq!(ids.len(), 2001);
 }

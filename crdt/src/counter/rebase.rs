@@ -22,8 +22,9 @@ pub(crate) struct Footing {
 
 /// It is at most 2³², so the most saves that one writer can make do not use up the ids. Two copies of a replica must agree on it.
 fn shift_for(number: i128) -> u64 {
-    let folded = (number ^ (number >> 64).wrapping_mul(3)) as u64;
-    ((folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) + 1) * STEP
+    let mix = |bits: u64| bits.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let folded = (number as u64).wrapping_add(mix((number >> 64) as u64));
+    ((mix(folded) >> 40) + 1) * STEP
 }
 
 impl Update {
