@@ -69,6 +69,8 @@ pub enum Comparison {
     In,
     /// An array that has it as an item, or a string that has it as a part.
     Contains,
+    /// A string that has each of its words as a part, in any order and whatever their case.
+    Search,
 }
 
 /// Why a query cannot run.

@@ -21,7 +21,7 @@ import {
 } from "./listeners.js";
 import { type ClientOptions, settingsOf } from "./options.js";
 import { Predictor } from "./predictions.js";
-import { LiveQuery, type Query, type Reach } from "./query.js";
+import { type Joins, LiveQuery, type Query, type Reach } from "./query.js";
 import type { Draft, HubInfo, RoomChange, Status, Transfer } from "./records.js";
 import { prefixesOf, Room } from "./room.js";
 import { RoomState } from "./room-state.js";
@@ -187,7 +187,11 @@ export class Client {
    * Follows a query over the rooms that match a pattern, such as `team/*`. It has the rows of those
    * that are open at once. It opens the others that are on this disk, and adopts the hub's.
    */
-  query<T = CellValue>(rooms: string, query: Query, options?: WaitOptions): LiveQuery<T> {
+  query<T = CellValue, J = Joins>(
+    rooms: string,
+    query: Query,
+    options?: WaitOptions,
+  ): LiveQuery<T, J> {
     return new LiveQuery(this.#watches, [rooms, query], this.#life.signal, options, (reach) => {
       const { reads, report, signal } = reach;
       this.#openNamed(reach);

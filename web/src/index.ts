@@ -31,6 +31,7 @@ export type { PresenceState, RoomPresence } from "./presence.js";
 export type {
   Comparisons,
   Group,
+  Joins,
   ListChange,
   LiveQuery,
   Query,

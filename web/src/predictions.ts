@@ -16,6 +16,10 @@ export function checkMutators(mutators: Mutators = {}): Mutators {
   return mutators;
 }
 
+function settingIn(room: string): Setting {
+  return { room, now: Date.now(), isPrediction: true };
+}
+
 /** Makes the first prediction of each call. */
 export class Predictor {
   readonly #mutators: Mutators;
@@ -34,7 +38,7 @@ export class Predictor {
   /** The edits of a call whose arguments are in JSON, if its mutator is known here. */
   of(room: string, name: string, args: string): ((tx: Transaction) => unknown) | undefined {
     if (!Object.hasOwn(this.#mutators, name)) return undefined;
-    return (tx) => this.#mutators[name]?.(tx, parse(args), this.#who, { room, now: Date.now() });
+    return (tx) => this.#mutators[name]?.(tx, parse(args), this.#who, settingIn(room));
   }
 }
 
@@ -47,7 +51,7 @@ export function predictAgain(core: Core, mutators: Mutators): void {
     for (let call = forecast.next(); call; call = forecast.next()) {
       const [name, args, who, room] = parse<[string, unknown, Who, Setting["room"]]>(call);
       try {
-        transactOver(host, (tx) => mutators[name]?.(tx, args, who, { room, now: Date.now() }));
+        transactOver(host, (tx) => mutators[name]?.(tx, args, who, settingIn(room)));
         forecast.end(true);
       } catch {
         // Only the hub's run of it decides.

@@ -17,6 +17,8 @@ export interface Comparisons {
   in?: readonly Json[];
   /** An array has it as an item, or a string has it as a part. */
   contains?: Json;
+  /** A string has each of these words as a part, in any order and whatever their case. */
+  search?: string;
 }
 
 /** A field is a member of a cell's JSON. Dots lead deeper, `""` is the whole, and a missing one is `null`. */
@@ -37,12 +39,15 @@ export interface Query {
   sum?: string | readonly string[];
 }
 
-export interface Row<T = CellValue> {
+/** By field, the type of a joined cell. Like that of a row, it is the caller's word. */
+export type Joins = { [field: string]: CellValue };
+
+export interface Row<T = CellValue, J = Joins> {
   room: string;
   key: string;
   value: T;
   /** By field, the joined cells that exist. */
-  joined: { [field: string]: CellValue | undefined };
+  joined: Partial<J>;
 }
 
 export interface Group {
@@ -57,8 +62,8 @@ export type ListChange<T> =
   | { change: "move"; from: number; index: number; item: T };
 
 /** It is never changed. A row or a group that is as it was keeps its identity in the next one. */
-export interface QueryResult<T = CellValue> {
-  readonly rows: readonly Row<T>[];
+export interface QueryResult<T = CellValue, J = Joins> {
+  readonly rows: readonly Row<T, J>[];
   readonly groups: readonly Group[];
   /** How many cells match, whatever the limit. */
   readonly count: number;
@@ -67,15 +72,18 @@ export interface QueryResult<T = CellValue> {
 }
 
 /** The steps from the last result to this one. */
-export interface QueryChanges<T = CellValue> {
-  rows: ListChange<Row<T>>[];
+export interface QueryChanges<T = CellValue, J = Joins> {
+  rows: ListChange<Row<T, J>>[];
   groups: ListChange<Group>[];
 }
 
 /** `ShownResults` in the core. */
-type Steps<T> = QueryChanges<T> & { count: number; bytes: [step: number, field: string | null][] };
+type Steps<T, J> = QueryChanges<T, J> & {
+  count: number;
+  bytes: [step: number, field: string | null][];
+};
 
-type Told<T> = [result: QueryResult<T>, changes: QueryChanges<T>, number: number];
+type Told<T, J> = [result: QueryResult<T, J>, changes: QueryChanges<T, J>, number: number];
 
 /** @internal */
 export interface Reach {
@@ -91,12 +99,16 @@ export interface Reach {
   signal: AbortSignal;
 }
 
-export const NO_RESULT: QueryResult<never> = Object.freeze({ rows: [], groups: [], count: 0 });
+export const NO_RESULT: QueryResult<never, never> = Object.freeze({
+  rows: [],
+  groups: [],
+  count: 0,
+});
 
 /** A query's results, which follow each save and rollback, also offline, until it is closed. */
-export class LiveQuery<T = CellValue> {
-  #result: QueryResult<T> = NO_RESULT;
-  readonly #listeners = new Listeners<Told<T>>();
+export class LiveQuery<T = CellValue, J = Joins> {
+  #result: QueryResult<T, J> = NO_RESULT;
+  readonly #listeners = new Listeners<Told<T, J>>();
   #taken = 0;
   readonly #isComplete: () => boolean;
   /** Ends it. The last result stays. */
@@ -116,12 +128,16 @@ export class LiveQuery<T = CellValue> {
       new AbortController(),
       new Map<string, string>(),
     ];
-    const watch = watches.addQuery(checkText("rooms", rooms), wired(query), (all: Steps<T>[]) => {
-      const told = all.map((steps) => this.#take(steps));
-      return () => {
-        for (const each of told) this.#listeners.tell(each);
-      };
-    });
+    const watch = watches.addQuery(
+      checkText("rooms", rooms),
+      wired(query),
+      (all: Steps<T, J>[]) => {
+        const told = all.map((steps) => this.#take(steps));
+        return () => {
+          for (const each of told) this.#listeners.tell(each);
+        };
+      },
+    );
     const stop = until(life, () => {
       watch.stop();
       ending.abort();
@@ -154,7 +170,7 @@ export class LiveQuery<T = CellValue> {
   }
 
   /** The results now, with every edit so far. It is the same object until they change. */
-  result(): QueryResult<T> {
+  result(): QueryResult<T, J> {
     return this.#result;
   }
 
@@ -167,7 +183,7 @@ export class LiveQuery<T = CellValue> {
   }
 
   onChange(
-    listener: (result: QueryResult<T>, changes: QueryChanges<T>) => void,
+    listener: (result: QueryResult<T, J>, changes: QueryChanges<T, J>) => void,
     options?: WaitOptions,
   ): Stop {
     // In a listener, results that the caller has seen may not have been told yet.
@@ -178,10 +194,10 @@ export class LiveQuery<T = CellValue> {
     );
   }
 
-  #take({ rows, groups, count, bytes }: Steps<T>): Told<T> {
+  #take({ rows, groups, count, bytes }: Steps<T, J>): Told<T, J> {
     for (const { item } of rows) item.joined ??= {};
     for (const [step, field] of bytes) {
-      const { item } = rows[step] as ListChange<Row<unknown>>;
+      const { item } = rows[step] as ListChange<Row<unknown, Record<string, unknown>>>;
       if (field === null) item.value = Uint8Array.from(item.value as number[]);
       else item.joined[field] = Uint8Array.from(item.joined[field] as number[]);
     }
@@ -206,7 +222,7 @@ function applied<T>(last: readonly T[], changes: ListChange<T>[]): readonly T[] 
   return list;
 }
 
-const COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge", "in", "contains"];
+const COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge", "in", "contains", "search"];
 
 function comparisons(field: string, wanted: unknown): [string, string, unknown][] {
   const isPlain = wanted instanceof Object && wanted.constructor === Object;

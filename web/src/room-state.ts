@@ -10,6 +10,7 @@ export class RoomState implements RoomListener {
   drafts: readonly Draft[] = [];
   isReady = false;
   epoch = 0;
+  /** Told after each report, and after each save that is made here, which the next one covers. */
   readonly onReport = new Listeners<void>();
   readonly #life = new AbortController();
 

@@ -15,7 +15,7 @@ import type { Lease } from "./leases.js";
 import { abortable, type Stop, signalOf, until, type WaitOptions } from "./listeners.js";
 import type { Predictor } from "./predictions.js";
 import { RoomPresence } from "./presence.js";
-import { LiveQuery, type Query, type Reach } from "./query.js";
+import { type Joins, LiveQuery, type Query, type Reach } from "./query.js";
 import type { Archive, Draft, Edit, LogPage, QueuedSaves } from "./records.js";
 import type { RoomState } from "./room-state.js";
 import type { Save } from "./save.js";
@@ -118,10 +118,28 @@ export class Room {
 
   /** Tells whenever `isSynced(prefix)` changes. */
   onSynced(prefix: string, listener: (isSynced: boolean) => void, options?: WaitOptions): Stop {
+    return this.#onFlip(() => this.isSynced(prefix), listener, options);
+  }
+
+  /** Whether no queued save changes a cell under a key or a prefix, so that the hub has all that is shown there. */
+  isConfirmed(prefix: string): boolean {
+    return this.#core.isConfirmed(checkText("prefix", prefix));
+  }
+
+  /** Tells whenever `isConfirmed(prefix)` changes. */
+  onConfirmed(
+    prefix: string,
+    listener: (isConfirmed: boolean) => void,
+    options?: WaitOptions,
+  ): Stop {
+    return this.#onFlip(() => this.isConfirmed(prefix), listener, options);
+  }
+
+  #onFlip(read: () => boolean, listener: (value: boolean) => void, options?: WaitOptions): Stop {
     const signal = signalOf(options);
-    let was = this.isSynced(prefix);
+    let was = read();
     const stop = this.#state.onReport.add(() => {
-      if (this.isSynced(prefix) === was) return;
+      if (read() === was) return;
       was = !was;
       listener(was);
     });
@@ -249,7 +267,7 @@ export class Room {
   }
 
   /** Follows a query over this room, until it or the room is closed. It has its results at once. */
-  query<T = CellValue>(query: Query, options?: WaitOptions): LiveQuery<T> {
+  query<T = CellValue, J = Joins>(query: Query, options?: WaitOptions): LiveQuery<T, J> {
     return new LiveQuery(
       this.#watches,
       [this.name, query],
@@ -445,6 +463,7 @@ export class Room {
     const save = this.#state.ledger.made(local);
     this.#session.edited(this.name);
     this.#watches.deliver(source);
+    this.#state.onReport.tell();
     return save;
   }
 

@@ -140,3 +140,16 @@ test("history shows a call's mutator and its message", async (t) => {
   const [{ author, mutator, message }] = (await bob.history.activity()).entries;
   assert.deepEqual([author, mutator, message], ["bob", "order", "For the meeting"]);
 });
+
+test("a mutator knows whether it is a prediction", async (t) => {
+  const { hub, slow, bob } = await shop(t);
+  const room = await (await openClient(t, { hub: hub.url, token: slow, mutators })).room("r");
+  const save = room.call("guess");
+  assert.deepEqual(room.get("guess"), [true, 0]);
+  await bob.call("order", "ham").outcome();
+  await room.waitUntil(() => room.get("orders/1"));
+  assert.deepEqual(room.get("guess"), [true, 1]);
+  bob.edit((tx) => tx.put("go", true));
+  await save.outcome();
+  assert.deepEqual(room.get("guess"), [false, 1]);
+});

@@ -206,3 +206,17 @@ test("a deleted room leaves a late replica, which writes none of it back", async
   assert.deepEqual([room.keys(), room.markdown("body").trim()], [["body"], "anew"]);
   assert.doesNotMatch(await textOf(room.history.export({ history: true })), /secret/);
 });
+
+test("a past rich text is given as escaped HTML", async (t) => {
+  const { room } = await scene(t);
+  room.edit((tx) => {
+    tx.richText("body").insert(0, "<Plan>\n");
+    tx.richText("body").mark(1, 5, "bold");
+    tx.put("title", "Plan");
+  });
+  await room.edit((tx) => tx.richText("body").delete(0, 6)).outcome();
+  const past = await room.history.at(1);
+  assert.equal(await past.html("body"), "<p>&lt;<strong>Plan</strong>&gt;</p>");
+  assert.equal(await past.html("none"), undefined);
+  await assert.rejects(past.html("title"), { code: "wrong_kind" });
+});

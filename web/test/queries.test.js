@@ -118,3 +118,18 @@ test("a query says that a room which it names is forbidden", async (t) => {
     assert.match(query.result().problem, /^room shut: /);
   }
 });
+
+test("a search finds each word as a part, in any order and case", async (t) => {
+  const room = await (await openClient(t)).room("r");
+  const titles = ["Fix the Door", 'ÉCLAIR "door"', "Straße", "ΟΔΟΣ", ["door"], null];
+  room.edit((tx) => {
+    for (const [at, title] of titles.entries()) tx.put(`i/${at}`, { title });
+  });
+  const found = (search) => {
+    const { rows } = room.query({ keys: "i/*", where: { title: { search } } }).result();
+    return rows.map(({ key }) => key.slice(2)).join("");
+  };
+  const sought = ["DOO", " door\tfix ", "door hinge", 'éclair "', "STRASSE", "οδοσ", ""];
+  assert.deepEqual(sought.map(found), ["01", "0", "", "1", "2", "3", "0123"]);
+  assert.throws(() => found(7), { code: "invalid_argument", message: /a string of words/ });
+});

@@ -257,3 +257,31 @@ test("a feed follows its room, and stays while the hub is away", async (t) => {
   await page.evaluate(() => client.reconnect());
   await shows("feed", "Scrap,Plan");
 });
+
+test("no rows are told from no matches, and a queued edit from a confirmed one", async (t) => {
+  const { hub, page, shows } = await scene(t);
+  await page.evaluate(() => renderSaving());
+  await shows("saving", "0 done, true, []");
+  assert.equal(await page.evaluate(() => renders[0]), "? done, true, []");
+  await hub.stop();
+  await page.evaluate(() => client.waitFor((status) => !status.connected));
+  await page.evaluate(() => room.edit((tx) => tx.put("todos/a", { done: true })).stored());
+  await shows("saving", "1 done, false, [stored]");
+  await hub.start();
+  await shows("saving", "1 done, true, []");
+});
+
+test("a changed query runs after its render, and not at all if it has changed again", async (t) => {
+  const { page, shows } = await scene(t);
+  await page.evaluate(() => renderQuery(false));
+  await shows("query", "todos/a,todos/c of 2");
+  const atOnce = await page.evaluate(() => {
+    const query = room.query.bind(room);
+    window.started = [];
+    room.query = (wanted) => started.push(wanted.where.done) && query(wanted);
+    for (const done of ["outdated", true]) renderQuery(done);
+    return started.length;
+  });
+  await page.waitForFunction(() => started.length > 0);
+  assert.deepEqual([atOnce, await page.evaluate(() => started[0])], [0, true]);
+});

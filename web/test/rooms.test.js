@@ -251,3 +251,24 @@ test("a room takes any number of watches without a warning", async (t) => {
   room.edit((tx) => tx.put("k", 1));
   assert.deepEqual([calls, warn.mock.callCount()], [20, 0]);
 });
+
+test("cells are unconfirmed from their edit until its outcome, across openings", async (t) => {
+  const [hub, store] = [await startHub(t), scratch(t)];
+  const offline = await openClient(t, { store });
+  (await offline.room("r")).edit((tx) => tx.put("a/1", 1));
+  await offline.close();
+
+  await hub.stop();
+  const room = await openRoom(t, { store, hub: hub.url });
+  const told = [];
+  room.onConfirmed("b/", (isConfirmed) => told.push(isConfirmed));
+  assert.deepEqual(
+    ["", "a/", "a/2", "b/"].map((it) => room.isConfirmed(it)),
+    [false, false, true, true],
+  );
+  room.edit((tx) => tx.put("b/1", 1, { ifPresent: true }));
+  assert.deepEqual(told, [false]);
+  await hub.start();
+  await room.sync();
+  assert.deepEqual([told, room.isConfirmed("")], [[false, true], true]);
+});

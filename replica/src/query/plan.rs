@@ -51,6 +51,8 @@ struct Filter {
     value: Json,
     /// For `In` those of its items, sorted, and else its own.
     orders: Vec<Order>,
+    /// For `Search`, folded.
+    words: Vec<String>,
 }
 
 /// A cell that matches.
@@ -202,7 +204,14 @@ impl Filter {
             _ => vec![Order::of(value.as_str())],
         };
         orders.sort();
-        Ok(Self { field, comparison: *comparison, value, orders })
+        let words = match (comparison, string(value.as_str())) {
+            (Comparison::Search, Some(text)) => text.split_whitespace().map(fold).collect(),
+            (Comparison::Search, None) => {
+                return Err(fault(name, "is to be searched, so give a string of words"));
+            }
+            _ => Vec::new(),
+        };
+        Ok(Self { field, comparison: *comparison, value, orders, words })
     }
 
     fn passes(&self, json: &str) -> bool {
@@ -226,6 +235,18 @@ impl Filter {
                 Some((text, part)) => text.contains(&*part),
                 None => items(json).any(is_wanted),
             },
+            Comparison::Search => string(json)
+                .map(|text| fold(&text))
+                .is_some_and(|text| self.words.iter().all(|word| text.contains(word.as_str()))),
         }
     }
+}
+
+/// Without its case. Going through the upper one makes `ß` as `ss`, and a final sigma as any other.
+fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    let lower = text.chars().flat_map(char::to_lowercase);
+    lower.flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect()
 }

@@ -46,9 +46,9 @@ try{return typeof n=="object"&&!(n instanceof Error)?x(n):String(n)}catch{return
 function re(n){return typeof n=="string"?[n]:typeof n=="object"?Object.values(n??{}).flatMap(re):[]}function ye(n,e){let t=re(e).filter(s=>z.test(s)&&/[a-z0-9]/i.test(s.replace(z,""))),r=s=>{let a=t.reduce(
 ($,o)=>$.replaceAll(o,"x"),String(s)),l=z.test(a);return l&&console.warn(`the rooms "${s}" are not granted, since a claim is missing or no text`),!l};if(typeof n!="object"||n instanceof Promise||Array.
 isArray(n))throw new TypeError("it must return an object with read, write, read_keys, write_keys or own");let i=Object.entries(n??{}).map(([s,a])=>[s,[a??[]].flat().filter(r)]);return Object.fromEntries(
-i)}function Pe(n,e,t){let r=c=>(...h)=>t(c,h.map(fe).join(" ").toWellFormed()),[i,s]=[r(!1),r(!0)];Object.assign(globalThis,{console:{log:i,debug:i,info:i,warn:s,error:s}});let a=c=>h=>M(e(c,u("key",h))),
-[l,$,o]=[a("before"),a("after"),a("keysBefore")];function d(c,h,f,p,{room:T,now:I}){switch(h){case"validate":{let[y,B]=JSON.parse(f),O=c({room:T,now:I,who:p,keys:y,mutator:B??void 0,before:l,after:$,keysBefore:o});
+i)}function Be(n,e,t){let r=c=>(...h)=>t(c,h.map(fe).join(" ").toWellFormed()),[i,s]=[r(!1),r(!0)];Object.assign(globalThis,{console:{log:i,debug:i,info:i,warn:s,error:s}});let a=c=>h=>M(e(c,u("key",h))),
+[l,$,o]=[a("before"),a("after"),a("keysBefore")];function d(c,h,f,p,{room:T,now:I}){switch(h){case"validate":{let[y,P]=JSON.parse(f),O=c({room:T,now:I,who:p,keys:y,mutator:P??void 0,before:l,after:$,keysBefore:o});
 if(O==null||O===!0)return"";throw O===!1?new Error("validate has refused it"):new TypeError(`it has returned a ${typeof O}; throw an Error to refuse a save`)}case"mutator":case"action":return x(X(e,y=>c(
 y,S(f),p,{room:T,now:I}))??null);case"rights":return x(ye(c(p.claims)??{},p.claims));default:{let y=c(p);if(y instanceof Promise)throw new TypeError("it cannot be async");return String(!!y)}}}return c=>{
-let[h,f]=Z(c),[p,T]=[void 0,""];Object.defineProperty(globalThis,n,{value:(y,B,V,O,D,P,ie)=>{try{return y==="exports"?x(f):((p?.subject!==D||P!==T)&&([p,T]=[ne({subject:D,claims:S(P)}),P]),d(h.get(`${y}\
- ${B}`),y,V,p,{room:O,now:ie}))}catch(se){return`!${JSON.stringify(me(se))}`}}})}}export{ee as Conflict,j as ExactNumber,te as Later,Pe as start};
+let[h,f]=Z(c),[p,T]=[void 0,""];Object.defineProperty(globalThis,n,{value:(y,P,V,O,D,B,ie)=>{try{return y==="exports"?x(f):((p?.subject!==D||B!==T)&&([p,T]=[ne({subject:D,claims:S(B)}),B]),d(h.get(`${y}\
+ ${P}`),y,V,p,{room:O,now:ie}))}catch(se){return`!${JSON.stringify(me(se))}`}}})}}export{ee as Conflict,j as ExactNumber,te as Later,Be as start};

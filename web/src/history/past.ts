@@ -1,7 +1,7 @@
-import { ExporterCore } from "../../wasm/core.js";
+import { ExporterCore, htmlOf } from "../../wasm/core.js";
 import { keyAndPath, type TextAddress } from "../cells.js";
-import { checkOptions, checkText } from "../errors.js";
-import type { Json } from "../json.js";
+import { checkOptions, checkText, SynclineError } from "../errors.js";
+import { type Json, stringify } from "../json.js";
 import { signalOf, type WaitOptions } from "../listeners.js";
 import { exported, importInto } from "./archives.js";
 import { cellsFrom, passagesFrom } from "./findings.js";
@@ -24,6 +24,15 @@ export class Past {
   /** What a cell showed, or `undefined` if there was none. The type is the caller's word. */
   async get<T = Json>(key: string, options?: WaitOptions): Promise<T | undefined> {
     return (await this.page<T>({ key: checkText("key", key) }, options)).cells[0]?.[1];
+  }
+
+  /** A cell that was a rich text, as escaped HTML, or `undefined` if there was none. */
+  async html(key: string, options?: WaitOptions): Promise<string | undefined> {
+    const [cell] = (await this.page({ key: checkText("key", key) }, options)).cells;
+    if (!cell) return undefined;
+    const [, delta, kind] = cell;
+    if (kind === "rich_text") return htmlOf(stringify(delta));
+    throw new SynclineError("wrong_kind", `"${key}" was no rich text at epoch ${this.epoch}`);
   }
 
   /** The cells under a prefix, in order, but for those whose past has been erased. */

@@ -8,8 +8,8 @@ import type { CellValue } from "../cells.js";
 import type { Client } from "../client.js";
 import type { ActivityQuery } from "../history/records.js";
 import type { Json } from "../json.js";
-import { NO_RESULT, type Query, type QueryResult, wired } from "../query.js";
-import type { Draft, Presence, Status } from "../records.js";
+import { type Joins, type Query, wired } from "../query.js";
+import type { Draft, Presence, QueuedSaves, Status } from "../records.js";
 import type { Room } from "../room.js";
 import { type Activity, activitySources, NO_ACTIVITY } from "./activity.js";
 import {
@@ -17,14 +17,17 @@ import {
   type Entry,
   entriesSource,
   keysSource,
+  NO_ROWS,
+  type QueryState,
   querySources,
+  queueSource,
   type Readiness,
   readinessSource,
   type Source,
   selection,
 } from "./sources.js";
 
-export type { Activity, Entry, Readiness };
+export type { Activity, Entry, QueryState, Readiness };
 
 const NONE: readonly never[] = Object.freeze([]);
 const subscribeToNothing = () => () => {};
@@ -96,6 +99,19 @@ export function useSynced(room: Room | undefined, prefix: string): boolean {
   return useSource(source, false);
 }
 
+/** Whether the hub has all that is shown under a key or a prefix, since no queued save changes it. */
+export function useConfirmed(room: Room | undefined, prefix: string): boolean {
+  const source = useMemo(
+    () =>
+      room && {
+        subscribe: (changed: () => void) => room.onConfirmed(prefix, changed),
+        read: () => room.isConfirmed(prefix),
+      },
+    [room, prefix],
+  );
+  return useSource(source, true);
+}
+
 /** What a cell shows. The parts of it that have not changed keep their identity. */
 export function useCell<T = CellValue>(room: Room | undefined, key: string): T | undefined {
   const source = useMemo(() => room && cellSource<T>(room, key), [room, key]);
@@ -120,18 +136,21 @@ export function useKeys(room: Room | undefined, prefix = ""): readonly string[] 
 /**
  * The results of a query over a room, or over a client's rooms that match `rooms`. It is empty
  * until the component has mounted. The query may be a new object in each render. When it differs,
- * the last results stay for one render.
+ * the last results stay until the new one has run in a task of its own.
  */
-export function useQuery<T = CellValue>(room: Room | undefined, query: Query): QueryResult<T>;
-export function useQuery<T = CellValue>(
+export function useQuery<T = CellValue, J = Joins>(
+  room: Room | undefined,
+  query: Query,
+): QueryState<T, J>;
+export function useQuery<T = CellValue, J = Joins>(
   client: Client | undefined,
   rooms: string,
   query: Query,
-): QueryResult<T>;
+): QueryState<T, J>;
 export function useQuery(
   owner: Room | Client | undefined,
   ...wanted: [Query] | [string, Query]
-): QueryResult {
+): QueryState {
   const text = wanted.map((it) => (typeof it === "string" ? it : wired(it))).join(" ");
   const sourceOf = useMemo(() => owner && querySources(), [owner]);
   // biome-ignore lint/correctness/useExhaustiveDependencies: `text` stands for `wanted`.
@@ -140,7 +159,7 @@ export function useQuery(
       wanted.length === 1 ? (owner as Room).query(...wanted) : (owner as Client).query(...wanted);
     return sourceOf?.(start);
   }, [sourceOf, text]);
-  return useSource<QueryResult>(source, NO_RESULT);
+  return useSource<QueryState>(source, NO_ROWS);
 }
 
 /** The client's status. With `select`, a part of it, and it renders only when that changes. */
@@ -180,6 +199,12 @@ export function usePresence(
     [room],
   );
   return useSelected(source, NONE, select);
+}
+
+/** The saves that wait for their outcome, and how far they have got. It is empty until the component has mounted. */
+export function useQueue(room: Room | undefined): readonly QueuedSaves[] {
+  const source = useMemo(() => room && queueSource(room, NONE), [room]);
+  return useSource(source, NONE);
 }
 
 /** The room's drafts, oldest first. */

@@ -1,9 +1,10 @@
 // What the hooks read. Making a source subscribes to nothing, so React may throw one away.
 
-import type { Update } from "../cells.js";
+import type { CellValue, Update } from "../cells.js";
 import type { SynclineError } from "../errors.js";
 import type { Stop } from "../listeners.js";
-import { type LiveQuery, NO_RESULT, type QueryResult } from "../query.js";
+import { type Joins, type LiveQuery, NO_RESULT, type QueryResult } from "../query.js";
+import type { QueuedSaves } from "../records.js";
 import type { Room } from "../room.js";
 import { sameList, share } from "./sharing.js";
 
@@ -104,26 +105,64 @@ export function entriesSource<T>(room: Room, prefix: string, empty: readonly Ent
   );
 }
 
-/** Makes one component's sources, each of which starts from the last one's result. A query runs only while React is subscribed. */
-export function querySources(): (start: () => LiveQuery) => Source<QueryResult> {
-  let result: QueryResult = NO_RESULT;
-  return (start) => ({
-    subscribe(notify) {
-      try {
-        const live = start();
-        result = share(result, live.result());
-        live.onChange((next) => {
-          result = next;
+export function queueSource(room: Room, empty: readonly QueuedSaves[]): Source<typeof empty> {
+  let queue = empty;
+  return {
+    subscribe: (notify) =>
+      room.onQueue((next) => {
+        queue = share(queue, next);
+        notify();
+      }),
+    read: () => queue,
+  };
+}
+
+export interface QueryState<T = CellValue, J = Joins> extends QueryResult<T, J> {
+  /** Whether a query has run, on rooms that are loaded. Until then, no rows need not mean no matches. */
+  readonly isComplete: boolean;
+}
+
+export const NO_ROWS: QueryState<never, never> = Object.freeze({ ...NO_RESULT, isComplete: false });
+
+/**
+ * Makes one component's sources, each of which starts from the last one's rows. A query runs only while
+ * React is subscribed. The first starts at once. Each later one has a task of its own, so that a key which
+ * changes several queries is drawn before they read their cells, and one that is outdated by then never does.
+ */
+export function querySources(): (start: () => LiveQuery) => Source<QueryState> {
+  let state: QueryState = NO_ROWS;
+  return (start) => {
+    let failure: unknown;
+    return {
+      subscribe(notify) {
+        let stop: Stop | undefined;
+        const run = () => {
+          try {
+            const live = start();
+            stop = live.close;
+            state = share(state, { ...live.result(), isComplete: live.isComplete });
+            live.onChange((next) => {
+              state = { ...next, isComplete: live.isComplete };
+              notify();
+            });
+          } catch (error) {
+            if ((error as SynclineError).code !== "closed") failure = error;
+          }
           notify();
-        });
-        return live.close;
-      } catch (error) {
-        if ((error as SynclineError).code !== "closed") throw error;
-        return () => {};
-      }
-    },
-    read: () => result,
-  });
+        };
+        const timer = state === NO_ROWS ? undefined : setTimeout(run);
+        if (timer === undefined) run();
+        return () => {
+          clearTimeout(timer);
+          stop?.();
+        };
+      },
+      read() {
+        if (failure) throw failure;
+        return state;
+      },
+    };
+  };
 }
 
 /** `error` says why the hub does not serve the room, as for a token that does not cover it. */

@@ -26,6 +26,8 @@ export interface Setting {
   readonly room: string;
   /** In milliseconds since 1970: by the hub's clock, and in a prediction by this device's. */
   readonly now: number;
+  /** Whether this is a client's guess, which should leave out what only the hub can know, such as a serial number. */
+  readonly isPrediction?: boolean;
 }
 
 /** Reads, decides and writes as one save. It cannot be async. What it returns goes to the caller, and into the log. */
@@ -39,7 +41,7 @@ export type Mutator<Args = Any> = (
 export type Mutators = Readonly<Record<string, Mutator>>;
 
 /** A save that fits its room, just before it would be accepted. */
-export interface Review extends Setting {
+export interface Review extends Omit<Setting, "isPrediction"> {
   readonly who: Who;
   /** The keys that it changes, in order. */
   readonly keys: readonly string[];

@@ -4,7 +4,7 @@ import { createElement as h, StrictMode, useLayoutEffect } from "react";
 import { flushSync } from "react-dom";
 import { createRoot, hydrateRoot } from "react-dom/client";
 import { Client } from "syncline";
-import { useActivity, useQuery } from "syncline/react";
+import { useActivity, useConfirmed, useQuery, useQueue } from "syncline/react";
 import { App, renders, values } from "./react-app.js";
 
 Object.assign(window, { renders, values });
@@ -45,6 +45,19 @@ function Todos({ done }) {
 window.renderQuery = (done) => {
   root ??= createRoot(container);
   flushSync(() => root.render(h(StrictMode, null, h(Todos, { done }))));
+};
+
+function Saving() {
+  const { count, isComplete } = useQuery(room, { keys: "todos/*", where: { done: true } });
+  const queue = useQueue(room).map(({ state }) => state);
+  const text = `${isComplete ? count : "?"} done, ${useConfirmed(room, "todos/")}, [${queue}]`;
+  renders.push(text);
+  return h("p", { id: "saving" }, text);
+}
+
+window.renderSaving = () => {
+  root ??= createRoot(container);
+  flushSync(() => root.render(h(StrictMode, null, h(Saving))));
 };
 
 function Feed({ limit }) {

@@ -11,6 +11,9 @@ export const mutators = {
     tx.text("journal").push(`${id}😀`);
     return id;
   },
+  guess(tx, _, __, { isPrediction = false }) {
+    tx.put("guess", [isPrediction, tx.get("last") ?? 0]);
+  },
 };
 
 export function validate({ who, now, before }) {

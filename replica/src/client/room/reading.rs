@@ -172,6 +172,11 @@ impl Room {
         queue.has_accepted() || queue.head().is_some_and(|head| accepted.last() > Some(head))
     }
 
+    /// The cells that queued saves change, here or in a guest's host: in no order, and some twice.
+    pub fn pending_keys(&self) -> impl Iterator<Item = &Key> {
+        self.content.view.pending_keys().chain(self.content.pending_at_host())
+    }
+
     /// What the app asked for in a queued save.
     pub fn queued_edits(&self, ticket: Ticket) -> Option<Vec<Edit>> {
         self.content.queue.read(ticket).map(|queued| queued.edits.clone())

@@ -17,7 +17,7 @@ pub struct QueryArgs {
     rooms: String,
     /// The cells, such as issues/*; * is one segment, and ** any number
     keys: String,
-    /// Only if a field, such as due.day, equals a JSON value; also !=, <, <=, >, >=, @= (is in this array) and ~= (contains)
+    /// Only if a field, such as due.day, equals a JSON value; also !=, <, <=, >, >=, @= (is in this array), ~= (contains) and *= (has these words, in any case)
     #[arg(long = "where", value_name = "FIELD=JSON", value_parser = filter)]
     filters: Vec<(String, Comparison, Json)>,
     /// Sort by a field, and then by room and key; repeat it to settle ties, and write --order=-FIELD for one that descends
@@ -43,12 +43,13 @@ pub struct QueryArgs {
     follow: bool,
 }
 
-const OPERATORS: [(&str, Comparison); 8] = [
+const OPERATORS: [(&str, Comparison); 9] = [
     ("!=", Comparison::Ne),
     ("<=", Comparison::Le),
     (">=", Comparison::Ge),
     ("@=", Comparison::In),
     ("~=", Comparison::Contains),
+    ("*=", Comparison::Search),
     ("=", Comparison::Eq),
     ("<", Comparison::Lt),
     (">", Comparison::Gt),

@@ -22,6 +22,12 @@ fn or_undefined(value: Option<impl Serialize>) -> JsValue {
     value.map_or(JsValue::UNDEFINED, |value| to_js(&value))
 }
 
+/// A rich text in its JSON form, such as a past one, as escaped HTML.
+#[wasm_bindgen(js_name = htmlOf)]
+pub fn html_of(delta: &str) -> Result<String, Fault> {
+    Ok(from_json::<RichContent>(delta)?.to_html())
+}
+
 impl RoomCore {
     fn document<T>(&self, key: &str, read: impl FnOnce(&Document) -> Option<T>) -> Option<T> {
         self.room.read(|room| read(room.document(key)?))
@@ -69,6 +75,12 @@ impl RoomCore {
 
     pub fn keys(&self, prefix: &str) -> JsValue {
         self.look(|tx| to_js(&tx.keys(prefix)), |room| to_js(&Vec::from_iter(room.keys(prefix))))
+    }
+
+    #[wasm_bindgen(js_name = isConfirmed)]
+    pub fn is_confirmed(&self, prefix: &str) -> bool {
+        self.room
+            .inspect(|_, room| !room.pending_keys().any(|key| key.as_str().starts_with(prefix)))
     }
 
     /// The cells, and the indexes of those that are bytes.

@@ -104,6 +104,10 @@ impl Content {
         self.guest.as_ref().is_some_and(|guest| guest.pending.contains(key))
     }
 
+    pub(crate) fn pending_at_host(&self) -> impl Iterator<Item = &Key> {
+        self.guest.iter().flat_map(|guest| &guest.pending)
+    }
+
     /// A ticket by which this guest's saves can be tied to one of its host's.
     pub(crate) fn name_at_host(&mut self, ticket: Ticket) -> Ticket {
         let local = self.take_ticket();
