@@ -21,7 +21,7 @@ test("two people write in the example, and it says where their edits are", async
   const flags = { port: await freePort(), "hub-port": await freePort(), store: scratch(t) };
   const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
   const start = () =>
-    startSite(t, [path("examples/editor/start.js"), ...args], {
+    startSite(t, ["--import=tsx", path("examples/editor/start.ts"), ...args], {
       env: { ...process.env, SYNCLINE_BIN: binary },
     });
   const site = await start();

@@ -1,8 +1,7 @@
 // Where each of the user's edits is: in this tab, on this device, on the hub, or handed back.
 
-import { useEffect, useState } from "react";
 import type { Client, QueuedSaves, Room, Status } from "syncline";
-import { useDrafts, useStatus } from "syncline/react";
+import { useDrafts, useQueue, useStatus } from "syncline/react";
 
 const STORAGE_PROBLEMS = {
   full: "The browser's storage is full",
@@ -12,7 +11,7 @@ const STORAGE_PROBLEMS = {
 
 const edits = (count: number) => (count === 1 ? "1 edit" : `${count} edits`);
 
-function count(queue: QueuedSaves[]): number {
+function count(queue: readonly QueuedSaves[]): number {
   return queue.reduce((sum, { first, last }) => sum + last - first + 1, 0);
 }
 
@@ -40,8 +39,7 @@ function Place(props: { id: string; name: string; isDone: boolean; children: str
 
 export function Saves({ client, room }: { client: Client; room: Room }) {
   const status = useStatus(client);
-  const [queue, setQueue] = useState<QueuedSaves[]>([]);
-  useEffect(() => room.onQueue(setQueue), [room]);
+  const queue = useQueue(room);
   if (!status) return null;
 
   // Whatever is pending, and is not known to have got further, is only in memory.
