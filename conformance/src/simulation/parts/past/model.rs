@@ -10,7 +10,7 @@ use syncline_replica::store::{Found, HubCommit, HubRoom};
 use syncline_wire::native::{Cell, Change, Condition, Content, Inquiry, Op, Save};
 use syncline_wire::{Epoch, Protobuf};
 
-use super::tokens::{changed_tokens, tokens_in};
+use super::tokens::{changed_tokens, is_token, tokens_in};
 use super::{OWNER, PartsSimulation};
 use crate::simulation::parts::checks::keys;
 use crate::simulation::referee::{Broken, Promise, delta_of};
@@ -134,7 +134,7 @@ impl Model {
     }
 
     /// All that the cells under a prefix have held goes, but for what they hold now.
-    fn doom(&mut self, prefix: &str) {
+    fn doom(&mut self, prefix: &str, saves: usize) {
         for moment in &self.moments {
             let changes = moment.changes.iter().filter(|(key, _)| key.starts_with(prefix));
             for (_, tokens) in changes {
@@ -143,6 +143,7 @@ impl Model {
                     .iter()
                     .copied()
                     .chain(spoken)
+                    .filter(|it| is_token(*it, saves))
                     .for_each(|it| _ = self.gone.entry(it).or_default());
             }
         }
@@ -173,15 +174,16 @@ impl PartsSimulation {
             self.past.model.skip_to(epoch, self.store.bodies(&self.room), now);
         }
         if before < epoch && commit.horizon == commit.cursor {
+            let saves = self.past.saves.len();
             let (erasing, model) = (self.past.erasing().cloned(), &mut self.past.model);
             match erasing {
                 Some(Inquiry::Delete { .. }) if is_deleted => {
-                    model.doom("");
+                    model.doom("", saves);
                     (model.deleted, model.versions, model.erasures) =
                         (epoch, BTreeMap::new(), Vec::new());
                 }
                 Some(Inquiry::Erase { prefix, .. }) => {
-                    model.doom(&prefix);
+                    model.doom(&prefix, saves);
                     model.erasures.push(Erasure { prefix, epoch, answered: None });
                 }
                 _ => return Err(Promise::NothingLost.broken("the log is cleared unasked")),

@@ -42,6 +42,11 @@ fn work(number: usize, place: Place) -> WorkId {
     6 * number + 2 * place as usize + 1
 }
 
+/// Whether one of the first saves can have made a character. The bytes of a writer's id may spell any other.
+pub(super) fn is_token(found: char, saves: usize) -> bool {
+    (1..work(saves, Place::Text)).step_by(2).any(|work| token(work) == found)
+}
+
 pub(super) fn tokens_in(bytes: &[u8]) -> impl Iterator<Item = char> {
     let starts = bytes.windows(4).filter(|bytes| bytes[0] == 0xf0);
     starts.filter_map(|bytes| str::from_utf8(bytes).ok()?.chars().next())
