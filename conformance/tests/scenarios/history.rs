@@ -95,17 +95,30 @@ fn a_named_version_does_not_let_an_export_pass_over_expired_saves() {
 
 #[test]
 fn an_export_does_not_pass_over_cells_that_were_erased_after_it_began() {
-    let mut world = world().with_history(Retention::All);
-    world.publish("ada", [put("a", 1), put("b", 1)]);
-    let mut exporter = Exporter::of_room(world.replica("ada").1, false);
-    let mut step = |world: &mut World| {
-        let Some(Question::History { inquiry, .. }) = exporter.question() else { panic!() };
-        exporter.take(inquire(world, *inquiry))
+    let delete = |world: &mut World| {
+        inquire(world, Inquiry::Delete { request_id: "delete".parse().unwrap() });
     };
-    step(&mut world).unwrap();
-    erase_past(&mut world, "b");
-    step(&mut world).unwrap();
-    assert_eq!(step(&mut world).unwrap_err().code, ReasonCode::NotKept);
+    let expire = |world: &mut World| {
+        world.disconnect("ada");
+        world.wait(DAY);
+        world.publish("ada", [put("a", 2)]);
+    };
+    // After the last two, the hub no longer knows of the erasure.
+    let sequels: [fn(&mut World); 3] = [|_| {}, delete, expire];
+    for sequel in sequels {
+        let mut world = world().with_history(Retention::For(DAY / 2));
+        world.publish("ada", [put("a", 1), put("b", 1)]);
+        let mut exporter = Exporter::of_room(world.replica("ada").1, false);
+        let mut step = |world: &mut World| {
+            let Some(Question::History { inquiry, .. }) = exporter.question() else { panic!() };
+            exporter.take(inquire(world, *inquiry))
+        };
+        step(&mut world).unwrap();
+        erase_past(&mut world, "b");
+        step(&mut world).unwrap();
+        sequel(&mut world);
+        assert_eq!(step(&mut world).unwrap_err().code, ReasonCode::NotKept);
+    }
 }
 
 #[test]

@@ -188,7 +188,8 @@ impl Exporter {
             None if reached < self.span.1 => {
                 Inquiry::ExportSaves { after: reached, through: self.span.1 }
             }
-            None => Inquiry::Overview(Point::Now),
+            // A hub tells of every erasure since a point for as long as it has that point.
+            None => Inquiry::Overview(self.span.1.into()),
         }
     }
 
