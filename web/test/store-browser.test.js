@@ -1,6 +1,7 @@
 // IndexedDB, as an app meets it: through `Client`, with the real core and a real hub.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { after, before, test } from "node:test";
 import { isFirefox, launch, openProfile, serve } from "./support/browser.js";
 import { openDiskProfile } from "./support/disk-profile.js";
@@ -173,4 +174,25 @@ test("a database of a newer format is refused by name, and left as it is", async
   });
   assert.deepEqual([code, after], ["outdated", before]);
   assert.match(message, /"notes" has format 2/);
+});
+
+test("a database of format 1 opens with its cells, queue, draft and blob", async (t) => {
+  const sample = readFileSync(new URL("samples/v1-indexeddb.json", import.meta.url), "utf8");
+  const page = await (await openProfile(t, browser, site)).openTab();
+  await page.evaluate((sample) => restore(sample), sample);
+  await start(page);
+  const seen = await page.evaluate(async () => ({
+    cells: ["title", "body", "likes"].map((key) => room.get(key)),
+    notes: room.html("notes"),
+    file: await (await room.blobs.get(room.get("file"))).text(),
+    drafts: room.drafts().map(({ edits }) => edits[0].value),
+    pending: client.status().pending,
+  }));
+  assert.deepEqual(seen, {
+    cells: ["Plan", "Hello 😀!", 3],
+    notes: "<p><strong>Buy</strong> tea</p>",
+    file: "The attachment",
+    drafts: ["Other"],
+    pending: 2,
+  });
 });

@@ -157,7 +157,11 @@ fn signaling_keeps_a_relayed_value_exact() {
 /// their version, and are never written again.
 #[test]
 fn the_native_frames_of_version_1_are_read_and_written_as_they_were() {
-    for line in include_str!("samples/v1/native_frames.tsv").lines() {
+    let samples = [
+        include_str!("samples/v1/native_frames.tsv"),
+        include_str!("samples/v1/later_features.tsv"),
+    ];
+    for line in samples.into_iter().flat_map(str::lines) {
         let [json, msgpack, protobuf] = Vec::from_iter(line.split('\t'))[..] else {
             panic!("{line}")
         };

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -139,6 +139,15 @@ impl Server {
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
         self.run("psql", &["-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql, &self.url()])
+    }
+
+    /// For a script that is too long to be an argument.
+    #[track_caller]
+    pub fn sql_from(&self, file: &Path) {
+        self.run(
+            "psql",
+            &["-Xq", "-v", "ON_ERROR_STOP=1", "-f", file.to_str().unwrap(), &self.url()],
+        );
     }
 
     #[track_caller]

@@ -18,6 +18,22 @@ Object.assign(globalThis, {
 
   failure: (promise) => failure(promise).then(({ code, message }) => ({ code, message })),
 
+  /** Makes the database from a sample, in which `{ base64 }` stands for bytes. */
+  async restore(sample) {
+    const revive = (_, value) =>
+      value?.base64 === undefined ? value : Uint8Array.fromBase64(value.base64);
+    const { version, tables } = JSON.parse(sample, revive);
+    const request = indexedDB.open("notes", version);
+    request.onupgradeneeded = () => {
+      for (const { name, keyPath, indexes, rows } of tables) {
+        const table = request.result.createObjectStore(name, { keyPath });
+        for (const index of indexes) table.createIndex(index.name, index.keyPath, index);
+        for (const [key, value] of rows) table.add(value, keyPath ? undefined : key);
+      }
+    };
+    (await settled(request)).close();
+  },
+
   /** The version and all rows of the database, once it has been raised to `version`. */
   async dump(version) {
     const database = await settled(indexedDB.open("notes", version));

@@ -123,6 +123,7 @@ mod tests {
     use super::*;
     use crate::folder::location::Location;
     use crate::folder::version::content_of;
+    use crate::folder::withheld::Withheld;
 
     #[test]
     fn the_sample_of_version_1_opens_and_a_later_version_is_refused() {
@@ -142,5 +143,19 @@ mod tests {
         }
         fs::write(folder.join("index.json"), r#"{"version":3}"#).unwrap();
         assert!(matches!(open(&folder, BTreeSet::new), Err(FolderError::Newer { version: 3, .. })));
+    }
+
+    #[test]
+    fn the_sample_of_version_2_opens_with_its_withheld_paths() {
+        let (folder, line) = (tempfile::tempdir().unwrap(), content_of(b"line\n"));
+        let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/v2/folder");
+        for name in ["index.json", "index.sqlite", "withheld.json"] {
+            fs::copy(sample.join(name), folder.path().join(name)).unwrap();
+        }
+        let (index, key) = (open(folder.path(), BTreeSet::new).unwrap(), "a.txt".parse().unwrap());
+        assert_eq!((index.scan("").count(), index.get(&key).base.unwrap().content), (2, line));
+        assert_eq!(index.text(&key, line).unwrap(), "line\n");
+        let withheld = Withheld::open(folder.path()).unwrap();
+        assert_eq!(withheld.paths(), &BTreeSet::from(["build".parse().unwrap()]));
     }
 }
