@@ -209,11 +209,14 @@ impl PartsSimulation {
             Promise::StaysErased
                 .require(has_none, format_args!("device{device} has an archive"))?;
         }
-        // A replica keeps no saves for the restore of a room that has been deleted.
-        let may_vanish = model.has_gaps || is_restored && self.tally.deletions > 0;
         let mut late_saves = 0;
         for made @ Made { number, device, ticket, .. } in &self.past.saves {
             let code = self.shown(*device).draft(*ticket).map(|draft| draft.reason().code);
+            // A replica keeps no saves for the restore of a room that has been deleted. It may have heard of
+            // that though the owner never has.
+            let is_deleted =
+                self.tally.deletions > 0 || self.shown(*device).deleted_at() > Epoch::ZERO;
+            let may_vanish = model.has_gaps || is_restored && is_deleted;
             let ends = usize::from(model.logged.contains(number)) + usize::from(code.is_some());
             Promise::NothingLost
                 .require(ends > 0 || may_vanish, format_args!("save {number} has vanished"))?;
