@@ -18,11 +18,11 @@ fn the_promise_holds_and_the_runs_exercise_everything() {
 
 /// In turn: a count of waiting saves that outlives its batch; typing while an edit of a prediction is hidden; discarding a draft in the midst of a rebase; a counter
 /// that two copies rebase differently; a prediction that a copy has had accepted, whose dependents come back; two copies that
-/// rebase a counter after a restore; a writer id whose bytes spell a character; and a deletion that a restore undoes
-/// before its owner has the reply.
+/// rebase a counter after a restore; a writer id whose bytes spell a character; a deletion that a restore undoes
+/// before its owner has the reply; and an answer that comes once the next round has begun.
 #[test]
 fn rare_runs_keep_the_promise() {
-    for seed in [518, 1478, 1661, 7866, 10315, 9321, 17289, 23646] {
+    for seed in [518, 1478, 1661, 7866, 10315, 9321, 17289, 23646, 24071] {
         simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
+use syncline_conformance::Direction::ToReplica;
 use syncline_conformance::World;
 use syncline_replica::{Denial, EditError, Outcome, Rules, Terms, Ticket};
 use syncline_wire::native::ReasonCode::*;
@@ -287,4 +288,32 @@ fn many_refusals_cost_in_proportion_to_the_queue() {
     });
     let [(sent, stored), (more_sent, more_stored)] = costs;
     assert!(more_sent < 5 * sent && more_stored < 5 * stored, "{costs:?}");
+}
+
+#[test]
+fn a_late_answer_from_an_earlier_round_returns_no_save() {
+    let mut world = world();
+    world.publish("a", [insert("body", 0, "x")]);
+    for at in 0..200 {
+        match at {
+            0 | 20 => world.write("a", [doomed(), insert("body", at + 1, "-")]),
+            _ => world.write("a", [insert("body", at + 1, "y"), put("at", at)]),
+        };
+    }
+    world.connect("a");
+    let mut answers = Vec::new();
+    loop {
+        world.store_hub(None);
+        let next = world.in_flight("a", ToReplica).unwrap().front().cloned();
+        match world.step("a").unwrap() {
+            Some(RoomFrame::Outcomes(_)) => answers.extend(next),
+            Some(RoomFrame::Submit(sent)) if sent.saves[0].id.sequence >> 32 == 2 => break,
+            _ => {}
+        }
+    }
+    // The round after the second refusal has begun, and has remade only its first saves.
+    world.in_flight("a", ToReplica).unwrap().extend(answers);
+    world.sync("a");
+    assert_eq!(world.drafts("a"), [ConditionFailed; 2]);
+    assert_eq!(world.cells("a")["body"], format!("x{}", "y".repeat(198)));
 }

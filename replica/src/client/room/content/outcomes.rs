@@ -173,7 +173,10 @@ impl Content {
             }
             _ => Ending::Returned(reason, None),
         };
-        self.end(ticket, ending);
+        // A late answer from the round before says nothing of what the save is about to be remade as.
+        if !(matches!(ending, Ending::Unapplied(_)) && ticket >= self.sendable().1) {
+            self.end(ticket, ending);
+        }
     }
 
     /// Ends the satisfied saves that wait for no later epoch than this.
