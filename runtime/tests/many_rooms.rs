@@ -19,7 +19,7 @@ async fn each(rooms: std::ops::Range<usize>, visit: impl AsyncFn(String)) {
 }
 
 #[tokio::test]
-#[ignore = "slow unless optimised"]
+#[ignore = "slow"]
 async fn u11_memory_levels_off_over_50_000_rooms_and_all_reopen() {
     let (folder, mut timing, mut limits) =
         (tempfile::tempdir().unwrap(), Timing::default(), Limits::default());

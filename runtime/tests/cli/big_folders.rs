@@ -40,7 +40,7 @@ fn measured(side: &Side, is_to_be_killed: Option<&dyn Fn() -> bool>) -> u64 {
 }
 
 #[test]
-#[ignore = "slow unless optimised"]
+#[ignore = "slow"]
 fn two_thousand_files_and_200_mb_converge_after_kills_in_little_memory() {
     let world = World::new();
     let mut hub = world.hub();

@@ -35,7 +35,7 @@ fn sync_gets_through_more_rooms_than_a_link_follows() {
 }
 
 #[test]
-#[ignore = "slow unless optimised"]
+#[ignore = "slow"]
 fn sync_gets_through_6000_rooms() {
     sync_gets_through(6000, &[]);
 }

@@ -47,6 +47,7 @@ fn a_query_prints_its_matches_across_rooms_and_then_their_changes() {
         "{groups}"
     );
     b.run(&["query", "t/*", "i/*", "--where", "state=open"]).expect(2, "must be JSON");
+    assert_eq!(b.ok(&["query", "t/api", "i/*", "--where", r#"state*="PEN op""#]).trim(), first);
     b.run(&["query", "t/*", "i/{id}"]).expect(2, "wildcards");
     assert!(
         b.ok(&["query", "t/*", "i/*", "--order=-n"]).starts_with(r#"{"room":"t/web","key":"i/2""#)

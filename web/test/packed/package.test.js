@@ -7,11 +7,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { launch, openProfile } from "./support/browser.js";
-import { defer, openClient, scratch, startHub } from "./support/hub.js";
-import { freePort, startSite } from "./support/program.js";
+import { launch, openProfile } from "../support/browser.js";
+import { defer, openClient, scratch, startHub } from "../support/hub.js";
+import { freePort, startSite } from "../support/program.js";
 
-const web = fileURLToPath(new URL("..", import.meta.url));
+const web = fileURLToPath(new URL("../..", import.meta.url));
 const readJson = (...path) => JSON.parse(readFileSync(join(...path), "utf8"));
 
 /** Gives what a program has printed, once it has ended by itself. */
