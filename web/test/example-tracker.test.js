@@ -33,6 +33,7 @@ test("the hub enforces the workflow, the roles and the shapes on whoever goes ro
     [/cannot go from Backlog to Done/, member.call("change", { id, to: { status: "done" } })],
     [/cannot go from Backlog to Done/, admin.save(put(key, { ...issue, status: "done" }))],
     [/No issue starts as Done/, member.call("file", { ...filing, status: "done" })],
+    [/starts as a text/, member.call("file", { ...filing, description: null })],
     [/filed already/, member.call("file", { ...filing, id })],
     [/keeps its number/, member.save(put(key, { ...issue, number: 9999 }))],
     [/Only the hub numbers/, member.save(put("issues/new/fields", { ...issue, id: "new" }))],
@@ -159,7 +160,7 @@ test("the app loads offline, and an issue that is filed there gets its number la
   await card("Backlog", new RegExp(`^WEB-${number + 1} Written in a tunnel`)).waitFor();
   const id = new URL(page.url()).searchParams.get("issue");
   assert.match(JSON.stringify(await api("admin").get(`issues/${id}/description`)), /"Darkness/);
-  assert.equal(await page.locator(".unsent, .alert").count(), 0);
+  assert.equal(await page.locator(".alert").count(), 0);
 });
 
 test("two people write one issue, and an earlier version is viewed and restored", async (t) => {
@@ -239,7 +240,8 @@ test("what was written in a deleted issue is kept, and an admin restores the iss
   await member.field("Write a comment").fill("Half a thought");
   await admin.button("Delete issue").click();
   await admin.button("Delete").click();
-  await admin.saved();
+  await admin.page.getByRole("link", { name: "Activity" }).click();
+  await admin.sees(`Admin deleted WEB-${number}`);
 
   await member.goOnline();
   await member.sees("The hub has refused 2 changes");
@@ -252,10 +254,8 @@ test("what was written in a deleted issue is kept, and an admin restores the iss
   const kept = await member.field("What you wrote").evaluateAll((all) => all.map((it) => it.value));
   assert.deepEqual(kept, ["Hard-won 😀\nthoughts", "A comment to keep"]);
   await member.button("File as a new issue").first().click();
-  await admin.card("Backlog", "Hard-won 😀").waitFor();
+  await admin.button("Hard-won 😀").waitFor();
 
-  await admin.page.getByRole("link", { name: "Activity" }).click();
-  await admin.sees(`Admin deleted WEB-${number}`);
   await admin.button("Restore").click();
   await member.card("Backlog", "Doomed").waitFor();
   await member.sees("The hub has refused 1 change.");
@@ -263,32 +263,51 @@ test("what was written in a deleted issue is kept, and an admin restores the iss
   await admin.sees(`Member commented on WEB-${number}`);
 });
 
-test("an invited guest sees one project, and keeps their unsent words when that ends", async (t) => {
+test("an invited guest sees one project, and keeps their unsent words until they are let back in", async (t) => {
   const admin = await signIn(t, "Admin", "/APP/people");
-  await admin.field("Whom it is for").fill("A customer");
-  await admin.button("Invite").click();
-  const { pathname, hash } = new URL(await admin.field("Invitation link").inputValue());
+  const invite = async () => {
+    await admin.field("Whom it is for").fill("A customer");
+    await admin.button("Invite").click();
+    const { pathname, hash } = new URL(await admin.field("Invitation link").inputValue());
+    return pathname + hash;
+  };
 
-  const guest = await signIn(t, "Newcomer", pathname + hash);
+  const guest = await signIn(t, "Newcomer", await invite());
   await guest.card("In progress", "Crash when the camera is denied").click();
   const projects = guest.page.getByRole("combobox", { name: "Project" }).getByRole("option");
   assert.deepEqual(await projects.allTextContents(), ["Mobile app"]);
   assert.ok(await guest.page.getByRole("combobox", { name: "Status" }).isDisabled());
   assert.equal(await guest.field("Description").getAttribute("contenteditable"), "false");
+  await guest.button("New issue").click();
+  await guest.page.getByRole("dialog").getByLabel("Title").fill("Seen by a guest");
+  await guest.button("File issue").click();
+  await guest.card("Backlog", /APP-7.*Seen by a guest/).click();
+  await guest.field("Description").click();
   await guest.goOffline();
-  await comment(guest, "It happens to me too");
+  await guest.page.keyboard.type("It blinks");
+  await comment(guest, "Twice");
 
   await admin.button("Remove").click();
   await admin.button("Remove guest").click();
   await admin.button("Remove").waitFor({ state: "detached" });
   await guest.goOnline();
   await guest.sees("No such project");
+  await guest.sees("The hub has refused 2 changes");
+  await guest.saved();
   await guest.page.reload();
   await guest.button("Review").click();
   await guest.sees("You do not have access to this project any more.");
-  assert.equal(await guest.field("What you wrote").inputValue(), "It happens to me too");
-  await guest.button("Discard").click();
+  assert.equal(await guest.field("What you wrote").last().inputValue(), "Twice");
+  await guest.button("Discard").last().click();
+  await guest.sees("The hub has refused 1 change.");
+
+  await guest.page.goto(new URL(await invite(), guest.page.url()).href);
+  await guest.card("Backlog", "Seen by a guest").click();
+  await guest.button("Review").click();
+  await guest.button("Try again").click();
+  await guest.page.locator(".alert").waitFor({ state: "detached" });
   await guest.saved();
+  assert.equal(await guest.field("Description").textContent(), "It blinks");
 });
 
 test("search and filters are live, and a long list is scrolled to its end", async (t) => {

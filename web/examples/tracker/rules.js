@@ -178,7 +178,8 @@ export const mutators = {
   file(tx, { id, title, description, status, priority, assignee, labels }, who, setting) {
     const keys = keysOf(id);
     demand(!tx.get(keys.fields), "The issue has been filed already.");
-    demand(description.length <= LIMITS.text, "The description is too long.");
+    const fits = typeof description === "string" && description.length <= LIMITS.text;
+    demand(fits, `A description starts as a text of up to ${LIMITS.text} characters.`);
     const next = Number(tx.get("lastNumber") ?? 0) + 1;
     // Any number that a device guessed might go to someone else's issue.
     const number = setting.isPrediction ? null : next;
@@ -248,8 +249,9 @@ function checkProject(save, person, key) {
 /** @type {(save: Review, person: Person, id: string) => void} */
 function checkIssue(save, person, id) {
   const [before, after] = issueAround(save, id);
-  if (after === undefined)
+  if (after === undefined) {
     return demand(person.role === "admin", "Only an admin can delete an issue.");
+  }
   checkShape("issue", after);
   demand(after.id === id, "An issue's id is that in its key.");
   if (after.assignee !== null && after.assignee !== before?.assignee) {

@@ -101,7 +101,11 @@ export async function signIn(t, name, path, options = {}) {
     page,
     button,
     says,
-    saved: () => says("Saved to the hub"),
+    async saved() {
+      // An edit marks its issue at once, whereas the status waits for the store.
+      await page.locator(".unsent").first().waitFor({ state: "detached" });
+      await says("Saved to the hub");
+    },
     sees: (text) => page.getByText(text).first().waitFor(),
     field: (name) => page.getByRole("textbox", { name, exact: true }),
     choose: (name, label) =>

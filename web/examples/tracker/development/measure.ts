@@ -21,10 +21,10 @@ function report(name: string, milliseconds: number[]): void {
   const [median, worst] = [sorted[sorted.length >> 1], sorted.at(-1)].map((it) =>
     it?.toFixed(0).padStart(6),
   );
-  console.log(`${name.padEnd(44)} median ${median} ms   worst ${worst} ms   of ${sorted.length}`);
+  console.log(`${name.padEnd(48)} median ${median} ms   worst ${worst} ms   of ${sorted.length}`);
 }
 
-async function repeat(times: number, measure: (round: number) => Promise<number>) {
+async function repeat<T>(times: number, measure: (round: number) => Promise<T>) {
   const all = [];
   for (let round = 0; round < times; round++) all.push(await measure(round));
   return all;
@@ -60,11 +60,15 @@ async function timeKey(page: Page, key: string): Promise<[first: number, second:
 /** Each key is left to finish, so each starts a search. */
 async function timeSearch(page: Page, view: string): Promise<void> {
   await page.getByRole("searchbox").focus();
-  const times = await repeat(
-    SEARCH.length,
-    async (at) => (await timeKey(page, SEARCH.charAt(at)))[1],
+  const times = await repeat(SEARCH.length, (at) => timeKey(page, SEARCH.charAt(at)));
+  report(
+    `A key in the ${view}'s search, until it is drawn`,
+    times.map(([drawn]) => drawn),
   );
-  report(`A key in search, until the ${view} shows it`, times);
+  report(
+    `The same, until the ${view} has the results`,
+    times.map(([, found]) => found),
+  );
   await page.getByRole("searchbox").selectText();
   await timeKey(page, "Backspace");
 }

@@ -21,7 +21,7 @@ import { SAMPLE, type SampleIssue, type SampleProject } from "./sample";
 
 const TEAM: Subject[] = ["admin", "member", "reviewer"];
 const LARGE: SampleProject = { key: "BIG", name: "Large project", guests: [], issues: [] };
-const ISSUES_PER_SAVE = 250;
+const ISSUES_PER_SAVE = 100;
 
 /** The way through the workflow to each status that no issue starts in. */
 const ROUTES: Partial<Record<Status, Status[]>> = {

@@ -1,25 +1,16 @@
 import "./workspace.css";
 
 import { useMemo } from "react";
-import { useStatus } from "syncline/react";
 import { Route, Switch, useRoute } from "wouter";
 import { Notice } from "../controls/notice";
 import { ProjectPage } from "../project/page";
 import { Alerts } from "../saves/alerts";
 import { Join } from "../session/join";
-import { useWorkspace, type Workspace, WorkspaceContext } from "./context";
+import { type Workspace, WorkspaceContext } from "./context";
 import { Header } from "./header";
 import { Home } from "./home";
+import { Missing } from "./missing";
 import { useProjects } from "./projects";
-
-function MissingProject() {
-  const { client } = useWorkspace();
-  const isKnown = useStatus(client, (it) => it.state === "synced" || it.needsAttention);
-  const isOffline = useStatus(client, (it) => it.unreachable !== undefined);
-  if (isOffline) return <Notice title="Offline">This project is not on this device yet.</Notice>;
-  if (!isKnown) return <Notice title="Loading the project…" />;
-  return <Notice title="No such project">It does not exist, or you have not been invited.</Notice>;
-}
 
 export function App({ client, me }: Workspace) {
   const workspace = useMemo(() => ({ client, me }), [client, me]);
@@ -40,7 +31,15 @@ export function App({ client, me }: Workspace) {
             <Join />
           </Route>
           <Route>
-            {project ? <ProjectPage key={project.key} project={project} /> : <MissingProject />}
+            {project ? (
+              <ProjectPage key={project.key} project={project} />
+            ) : (
+              <Missing projectKey={route?.key ?? ""}>
+                <Notice title="No such project">
+                  It does not exist, or you have not been invited.
+                </Notice>
+              </Missing>
+            )}
           </Route>
         </Switch>
       </main>

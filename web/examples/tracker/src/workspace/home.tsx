@@ -1,12 +1,13 @@
 import { Plus } from "lucide-react";
 import { useState } from "react";
-import { useQuery, useStatus } from "syncline/react";
+import { useQuery } from "syncline/react";
 import { Link } from "wouter";
 import { colorOf } from "../controls/avatar";
 import { Notice } from "../controls/notice";
 import { counted } from "../controls/wording";
 import { COLUMNS } from "../issues/search";
 import { useWorkspace } from "./context";
+import { Missing } from "./missing";
 import { NewProject } from "./new-project";
 import type { Project } from "./projects";
 
@@ -33,14 +34,6 @@ function ProjectCard({ project: { key, name, room } }: { project: Project }) {
   );
 }
 
-function NoProjects() {
-  const { client, me } = useWorkspace();
-  const isSynced = useStatus(client, (status) => status.connected && status.state === "synced");
-  if (!isSynced) return <Notice title="Waiting for the hub…">No project is on this device.</Notice>;
-  const advice = me.role === "admin" ? "Add the first one." : "Ask an admin to invite you to one.";
-  return <Notice title="No projects">{advice}</Notice>;
-}
-
 export function Home({ projects }: { projects: Project[] }) {
   const { me } = useWorkspace();
   const [isAdding, setAdding] = useState(false);
@@ -60,7 +53,13 @@ export function Home({ projects }: { projects: Project[] }) {
           <ProjectCard key={project.key} project={project} />
         ))}
       </div>
-      {projects.length === 0 && <NoProjects />}
+      {projects.length === 0 && (
+        <Missing>
+          <Notice title="No projects">
+            {me.role === "admin" ? "Add the first one." : "Ask an admin to invite you to one."}
+          </Notice>
+        </Missing>
+      )}
       {isAdding && <NewProject onClose={() => setAdding(false)} />}
     </div>
   );
