@@ -40,17 +40,25 @@ async function untilBoard(page: Page): Promise<number> {
   return Number(await drawn.jsonValue());
 }
 
-/**
- * From a key going down until the next frame is drawn, and until the one after that. By then the queries
- * that the key has changed have run, since their tasks come before the one that ends the first frame.
- */
-async function timeKey(page: Page, key: string): Promise<[first: number, second: number]> {
+/** Each is from a key going down. */
+interface KeyTimes {
+  /** Until the next frame begins. */
+  frame: number;
+  /** Until that is drawn, and the tasks that were waiting have run, such as changed queries. */
+  drawn: number;
+  /** Until the frame after that is drawn, which has those queries' results. */
+  settled: number;
+}
+
+async function timeKey(page: Page, key: string): Promise<KeyTimes> {
   await page.evaluate(`window.timed = new Promise((resolve) => {
-    const drawn = () => new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))));
     addEventListener("keydown", async function start({ key, timeStamp }) {
       if (key === "Shift") return;
       removeEventListener("keydown", start, true);
-      resolve([(await drawn()) - timeStamp, (await drawn()) - timeStamp]);
+      const until = (wait) => new Promise((done) => wait(() => done(performance.now() - timeStamp)));
+      const [frame, drawn] = [await until(requestAnimationFrame), await until(setTimeout)];
+      await until(requestAnimationFrame);
+      resolve({ frame, drawn, settled: await until(setTimeout) });
     }, true);
   }), undefined`);
   await page.keyboard.press(key);
@@ -62,12 +70,12 @@ async function timeSearch(page: Page, view: string): Promise<void> {
   await page.getByRole("searchbox").focus();
   const times = await repeat(SEARCH.length, (at) => timeKey(page, SEARCH.charAt(at)));
   report(
-    `A key in the ${view}'s search, until it is drawn`,
-    times.map(([drawn]) => drawn),
+    `A key in the ${view}'s search, until its frame`,
+    times.map(({ frame }) => frame),
   );
   report(
-    `The same, until the ${view} has the results`,
-    times.map(([, found]) => found),
+    `The same, until the ${view} shows the results`,
+    times.map(({ settled }) => settled),
   );
   await page.getByRole("searchbox").selectText();
   await timeKey(page, "Backspace");
@@ -77,7 +85,7 @@ async function timeMoves(page: Page): Promise<void> {
   await page.locator(".card").first().focus();
   const times = await repeat(20, async (round) => {
     const [key, column] = round % 2 ? ["ArrowLeft", "Backlog"] : ["ArrowRight", "To do"];
-    const [drawn] = await timeKey(page, `Shift+${key}`);
+    const { drawn } = await timeKey(page, `Shift+${key}`);
     await page.locator(`[aria-label="${column}"] :focus`).waitFor();
     return drawn;
   });
