@@ -121,7 +121,10 @@ export class Room {
     return this.#onFlip(() => this.isSynced(prefix), listener, options);
   }
 
-  /** Whether no queued save changes a cell under a key or a prefix, so that the hub has all that is shown there. */
+  /**
+   * Whether no queued save changes a cell whose key starts with `prefix`, so that the hub has all that
+   * is shown there. `todos/1` also covers `todos/10`. A queued call counts only by its prediction.
+   */
   isConfirmed(prefix: string): boolean {
     return this.#core.isConfirmed(checkText("prefix", prefix));
   }
@@ -301,13 +304,20 @@ export class Room {
     return this.#made(local, options?.source);
   }
 
-  /** Has the hub run a mutator. Until its outcome, the edits of the client's own `mutators` are shown, or else those of `predict`. */
+  /** Has the hub run a mutator. Until its outcome, the edits of the client's own `mutators` are shown. */
+  call(mutator: string, args?: unknown, options?: SaveOptions): Save;
+  /** The same, with the edits of `predict` shown instead. */
+  call(mutator: string, args: unknown, predict?: EditFunction, options?: SaveOptions): Save;
   call(
     mutator: string,
     args: unknown = null,
-    predict?: EditFunction,
-    options: SaveOptions = {},
+    third?: EditFunction | SaveOptions,
+    last?: SaveOptions,
   ): Save {
+    const [predict, options = {}] =
+      third && typeof third === "object" && last === undefined
+        ? [undefined, third]
+        : [third as EditFunction | undefined, last];
     const terms = this.#terms(options, [mutator, args]);
     const own = predict ? undefined : this.#predictor.of(this.name, mutator, stringify(args));
     let predicted: unknown;
@@ -448,6 +458,9 @@ export class Room {
 
   #transact(edit: EditFunction, terms: string | undefined, isKept: boolean): number {
     this.#state.signal.throwIfAborted();
+    if (typeof edit !== "function") {
+      throw invalid(`an edit or a prediction must be a function, and is ${typeof edit}`);
+    }
     const core = this.#core;
     core.begin(terms, isKept);
     try {

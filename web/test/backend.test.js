@@ -141,6 +141,20 @@ test("history shows a call's mutator and its message", async (t) => {
   assert.deepEqual([author, mutator, message], ["bob", "order", "For the meeting"]);
 });
 
+test("a call without a prediction of its own takes its options in the third place", async (t) => {
+  const { hub, slow, bob } = await shop(t);
+  await bob.call("order", "tea", { message: "For later" }).outcome();
+  assert.equal((await bob.history.activity()).entries[0].message, "For later");
+  const room = await (await openClient(t, { hub: hub.url, token: slow, mutators })).room("other");
+  assert.equal(room.call("order", "jam", { message: "Predicted" }).predicted, 1);
+
+  const invalid = (message) => ({ code: "invalid_argument", message });
+  assert.throws(() => bob.call("order", "tea", { mesage: "" }), invalid(/unknown option/));
+  assert.throws(() => bob.call("order", "tea", "For later"), invalid(/must be a function/));
+  assert.throws(() => bob.call("order", "tea", {}, {}), invalid(/must be a function/));
+  assert.throws(() => bob.edit({ title: "Plan" }), invalid(/must be a function/));
+});
+
 test("a mutator knows whether it is a prediction", async (t) => {
   const { hub, slow, bob } = await shop(t);
   const room = await (await openClient(t, { hub: hub.url, token: slow, mutators })).room("r");
