@@ -1,4 +1,4 @@
-//! For what a test cannot run: checks that the commands, options, packages, targets, features,
+//! For what builds, installs or measures: checks that the commands, options, packages, targets, features,
 //! scripts and files that a block names are there.
 
 use std::fs;
@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use crate::markdown::{Block, root};
-use crate::shell::{BINARY, steps};
+use crate::markdown::root;
+use crate::shell::BINARY;
 
 const CARGO: &str = env!("CARGO");
 
@@ -20,24 +20,24 @@ static PACKAGES: LazyLock<Vec<Value>> = LazyLock::new(|| {
     serde_json::from_value(metadata["packages"].take()).unwrap()
 });
 
-pub fn commands(block: &Block) -> Result<()> {
-    let mut folder = root().to_owned();
-    let mut is_checked = false;
-    for step in steps(block) {
-        let line = step.command.split(" #").next().unwrap_or_default();
-        for command in line.split(" && ").flat_map(|part| part.split(" | ")) {
-            let checked = check(&words(command), &mut folder).with_context(|| command.to_owned());
-            is_checked |= checked?;
-        }
+/// Of these, only the files of the repository that they are given are checked.
+const UNCHECKED: [&str; 5] = ["cc", "docker", "jq", "rustup", "zcat"];
+
+/// Checks each command of a line. A `cd` changes `folder`.
+pub fn commands(line: &str, folder: &mut PathBuf) -> Result<()> {
+    let line = line.split(" #").next().unwrap_or_default();
+    let unquoted = String::from_iter(line.split('\'').step_by(2));
+    let commands = unquoted.split(['&', '|', ';']).filter(|command| !command.trim().is_empty());
+    for command in commands {
+        check(&words(command), folder).with_context(|| command.to_owned())?;
     }
-    ensure!(is_checked, "it cannot be run, and names nothing that can be checked");
     Ok(())
 }
 
 pub fn usage(text: &str) -> Result<()> {
     text.replace("\n ", " ").lines().try_for_each(|line| match &words(line)[..] {
         ["syncline", arguments @ ..] => syncline(arguments),
-        _ => anyhow::bail!("{line} is no form of syncline"),
+        _ => bail!("{line} is no form of syncline"),
     })
 }
 
@@ -63,8 +63,7 @@ fn words(command: &str) -> Vec<&str> {
     words.skip_while(is_prefix).collect()
 }
 
-/// Says whether there was anything to check. A `cd` changes `folder`.
-fn check(words: &[&str], folder: &mut PathBuf) -> Result<bool> {
+fn check(words: &[&str], folder: &mut PathBuf) -> Result<()> {
     let is_in_repository = |word: &&&str| match word.split_once('/') {
         Some((top, _)) => !["", ".", "..", "target"].contains(&top) && folder.join(top).is_dir(),
         None => false,
@@ -81,13 +80,18 @@ fn check(words: &[&str], folder: &mut PathBuf) -> Result<bool> {
             let package: Value = serde_json::from_slice(&fs::read(package.join("package.json"))?)?;
             ensure!(package["scripts"][script].is_string(), "there is no script {script}");
         }
+        ["npm", "ci"] => {
+            ensure!(folder.join("package-lock.json").exists(), "there is no lock file")
+        }
+        ["npm", "pack"] => ensure!(folder.join("package.json").exists(), "there is no package"),
         ["cd", path] => {
             folder.push(path);
             ensure!(folder.is_dir(), "there is no {path}");
         }
-        _ => return Ok(!paths.is_empty()),
+        [program, ..] if UNCHECKED.contains(program) || paths.contains(&program) => {}
+        _ => bail!("nothing checks this program"),
     }
-    Ok(true)
+    Ok(())
 }
 
 fn syncline(arguments: &[&str]) -> Result<()> {
@@ -169,4 +173,11 @@ fn output(program: &str, arguments: &[&str]) -> Result<String> {
     let ended = Command::new(program).args(arguments).current_dir(root()).output()?;
     ensure!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
     Ok(String::from_utf8(ended.stdout)?)
+}
+
+#[test]
+fn one_known_command_does_not_vouch_for_the_others() {
+    let check = |line| commands(line, &mut root().to_owned()).map_err(|error| format!("{error:#}"));
+    assert_eq!(check("cd web && npm ci | jq '.a | .b'"), Ok(()));
+    assert!(check("cd web && nmp ci").unwrap_err().contains("nothing checks"));
 }

@@ -7,16 +7,26 @@
 //! |---|---|
 //! | `rust` | It is a doctest, through `doctests.rs` |
 //! | `ts`, `tsx`, `js` | `web/test/manual.test.js` checks its types. A `rules.js` must also load on a hub |
-//! | `sh`, `console` | It is [run](shell), or if it builds or needs another machine, [inspected](inspect) |
+//! | `sh`, `console` | Each command is [run](shell), with [stand-ins](stand_ins) for other hosts, or if it builds, installs or measures, [inspected](inspect) |
 //! | `usage` | Its commands and options are in `--help` |
 //! | `json`, `toml` | It is parsed: by the product, if a command takes the file or a second word names a format |
 //! | `nginx` | `tests/proxies` runs nginx with it |
 //! | `text` | It is a diagram |
 #![cfg(all(unix, feature = "cli"))]
 
+#[path = "../cli/harness.rs"]
+#[expect(dead_code, reason = "the command's own tests use the rest")]
+mod harness;
 mod inspect;
 mod markdown;
+#[path = "../stores/server.rs"]
+#[expect(dead_code, reason = "the stores' tests use the rest")]
+mod server;
 mod shell;
+mod stand_ins;
+#[path = "../cli/web.rs"]
+#[expect(dead_code, reason = "the command's own tests use the rest")]
+mod web;
 
 use std::fs;
 use std::path::Path;
@@ -24,10 +34,13 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use markdown::{Block, Page, root};
 use serde_json::Value;
-use shell::Shell;
+use shell::{Shell, TOOLS};
+use stand_ins::SHOWN_DATABASE;
 
 /// Its `console` blocks need Node, so `web/test/manual.test.js` runs them.
 const NODE_PAGE: &str = "docs/start/typescript.md";
+
+const TRACKER_PAGE: &str = "web/examples/tracker/README.md";
 
 #[test]
 fn every_block_holds() {
@@ -35,7 +48,7 @@ fn every_block_holds() {
 }
 
 #[test]
-#[ignore = "needs curl and openssl"]
+#[ignore = "needs curl, openssl and PostgreSQL"]
 fn every_block_of_the_pages_with_other_tools_holds() {
     check_pages(|page| if needs_tools(page) { check_blocks(page) } else { Ok(()) });
 }
@@ -74,11 +87,14 @@ fn check_pages(check: impl Fn(&Page) -> Result<()>) {
 
 fn needs_tools(page: &Page) -> bool {
     let mut commands = page.blocks.iter().flat_map(shell::steps);
-    commands.any(|step| ["curl ", "openssl "].iter().any(|tool| step.command.starts_with(tool)))
+    commands.any(|step| TOOLS.contains(&step.program()) || step.command.contains(SHOWN_DATABASE))
 }
 
 fn check_blocks(page: &Page) -> Result<()> {
     let mut shell = Shell::new()?;
+    if page.path == TRACKER_PAGE {
+        stand_ins::add_tracker_files(shell.folder())?;
+    }
     page.blocks.iter().try_for_each(|block| {
         check_block(page, block, &mut shell).with_context(|| format!("line {}", block.line))
     })
@@ -99,7 +115,6 @@ fn check_block(page: &Page, block: &Block, shell: &mut Shell) -> Result<()> {
         ("js", "rules.js") => _ = shell.serve("syncline serve --rules rules.js")?,
         ("ts" | "tsx" | "js", _) if is_file || name.is_empty() => {}
         ("console", "") if page.path == NODE_PAGE => {}
-        ("sh", "") if !shell::can_run(block) => inspect::commands(block)?,
         ("sh" | "console", "") => shell.follow(block)?,
         ("usage", "") => inspect::usage(text)?,
         ("json", "chart") => _ = syncline::reactive::Chart::from_json(text)?,

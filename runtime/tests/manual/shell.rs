@@ -2,6 +2,7 @@
 //!
 //! Each must exit 0. In a `console` block it must also print what follows it, where `…` stands for
 //! any text. A page has a hub from its first command on, and each `syncline serve` replaces that.
+//! Once a page has named a database, that is its `SYNCLINE_STORE`, and no hub starts unasked.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -11,12 +12,16 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::markdown::Block;
+use crate::inspect;
+use crate::markdown::{Block, root};
+use crate::stand_ins::{SHOWN_ADDRESS, StandIns, next_request};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_syncline");
 
-/// What the manual writes for the hub's address.
-const SHOWN_ADDRESS: &str = "127.0.0.1:7420";
+/// The programs that are run, and that not every machine has.
+pub const TOOLS: [&str; 4] = ["curl", "openssl", "pg_dump", "pg_restore"];
+
+const A_SAVE: &str = "syncline --hub ws://127.0.0.1:7420 put notes likes 1";
 
 pub struct Step {
     pub command: String,
@@ -47,18 +52,23 @@ pub fn steps(block: &Block) -> Vec<Step> {
     steps
 }
 
-/// Whether a block needs nothing but the command and small tools, and names no other machine.
-pub fn can_run(block: &Block) -> bool {
-    let programs = ["syncline", "export", "echo", "cat", "mkdir", "rm", "curl", "openssl"];
-    steps(block).iter().all(|Step { command, .. }| {
-        let program = command.split(' ').next().unwrap_or_default();
-        let is_local = command.split("://").skip(1).all(|rest| rest.starts_with(SHOWN_ADDRESS));
-        is_local && (programs.contains(&program) || program.contains('='))
-    })
+impl Step {
+    pub fn program(&self) -> &str {
+        self.command.split(' ').next().unwrap_or_default()
+    }
+
+    /// Whether it needs nothing but the command and small tools.
+    fn can_run(&self) -> bool {
+        let program = self.program();
+        ["syncline", "export", "echo", "cat", "mkdir", "rm"].contains(&program)
+            || TOOLS.contains(&program)
+            || program.contains('=')
+    }
 }
 
 pub struct Shell {
     hub: Option<Hub>,
+    stand_ins: StandIns,
     folder: TempDir,
 }
 
@@ -76,9 +86,13 @@ impl Drop for Hub {
 
 impl Shell {
     pub fn new() -> Result<Self> {
-        let shell = Self { hub: None, folder: TempDir::new()? };
+        let shell = Self { hub: None, stand_ins: StandIns::default(), folder: TempDir::new()? };
         shell.write(".variables", "")?;
         Ok(shell)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn write(&self, name: &str, content: &str) -> Result<()> {
@@ -89,20 +103,50 @@ impl Shell {
         Ok(fs::read_to_string(self.folder.path().join(name))?)
     }
 
+    /// Runs each command of a block that can be run, and inspects the others.
     pub fn follow(&mut self, block: &Block) -> Result<()> {
-        ensure!(can_run(block), "it shows output, and cannot be run");
-        for Step { command, output } in steps(block) {
-            let printed = if command.starts_with("syncline serve") {
-                self.serve(&command)?
-            } else {
-                if self.hub.is_none() {
-                    self.serve("syncline serve")?;
-                }
-                self.run(&command)?
-            };
+        let mut inspected_in = root().to_owned();
+        for step in steps(block) {
+            if !step.can_run() {
+                ensure!(step.output.is_none(), "it shows output, and cannot be run");
+                inspect::commands(&step.command, &mut inspected_in)?;
+                continue;
+            }
+            let Step { command, output } = step;
+            let printed = self.take_step(&command)?;
             if let Some(output) = output {
                 ensure!(matches(&output, &printed), "`{command}` has printed:\n{printed}");
             }
+        }
+        Ok(())
+    }
+
+    fn take_step(&mut self, command: &str) -> Result<String> {
+        let command = self.stand_ins.put_into(command)?;
+        if command.starts_with("syncline serve") {
+            let printed = self.serve(&command)?;
+            self.expect_calls()?;
+            return Ok(printed);
+        }
+        if command.starts_with("syncline migrate") {
+            // It starts from the store of a hub that has been used, and stopped.
+            self.serve("syncline serve --store ./syncline-hub")?;
+            self.run(A_SAVE)?;
+            self.hub = None;
+        } else if self.hub.is_none() && self.stand_ins.databases.is_empty() {
+            self.serve("syncline serve")?;
+        }
+        self.run(&command)
+    }
+
+    /// A hub that has been given a provider or a webhook must call it.
+    fn expect_calls(&self) -> Result<()> {
+        if let Some(provider) = &self.stand_ins.provider {
+            next_request(provider)?;
+        }
+        if let Some(webhook) = &self.stand_ins.webhook {
+            self.run(A_SAVE)?;
+            ensure!(next_request(webhook)?.json()["room"] == "notes", "the save was not posted");
         }
         Ok(())
     }
@@ -124,9 +168,8 @@ impl Shell {
         let former = self.address().to_owned();
         self.hub = None;
         let command = command.split(" #").next().unwrap_or_default().trim_end_matches([' ', '&']);
-        let command = command.replace(" --listen 0.0.0.0:7420", "");
-        ensure!(!command.contains("--listen"), "a test cannot listen there");
-        let script = format!("exec {command} --listen 127.0.0.1:0 2>.log");
+        let listen = if command.contains("--listen ") { "" } else { "--listen 127.0.0.1:0" };
+        let script = format!("exec {command} {listen} 2>.log");
         let process = self.sh(&script).stdout(Stdio::piped()).spawn()?;
         let mut hub = Hub { process, address: String::new() };
         let mut line = String::new();
@@ -147,11 +190,13 @@ impl Shell {
 
     fn sh(&self, script: &str) -> Command {
         let built = Path::new(BINARY).parent().unwrap_or(Path::new(".")).display();
-        let path = format!("{built}:{}", std::env::var("PATH").unwrap_or_default());
+        let others = ["PG_BINDIR", "PATH"].into_iter().flat_map(std::env::var);
+        let path = others.fold(built.to_string(), |path, more| format!("{path}:{more}"));
         let mut command = Command::new("sh");
         command.args(["-ac", &format!(". ./.variables\n{script}")]).stdin(Stdio::null());
         command.current_dir(&self.folder).env_clear();
         command.env("PATH", path).env("HOME", self.folder.path());
+        command.envs(self.stand_ins.databases.last().map(|url| ("SYNCLINE_STORE", url)));
         command
     }
 }
