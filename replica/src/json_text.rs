@@ -28,15 +28,14 @@ impl<S: AsRef<str>> FromIterator<S> for Path {
 impl Path {
     /// It is `null` if it is not there.
     pub(crate) fn find<'a>(&self, json: &'a str) -> &'a str {
-        let member = |json, name: &String| Some(members(json).find(|(found, _)| found == name)?.1);
-        self.0.iter().try_fold(json, member).unwrap_or("null")
+        self.0.iter().try_fold(json, |json, name| member(json, name)).unwrap_or("null")
     }
 
     /// `json` with another value there. What is no object on the way becomes one.
     pub(crate) fn replace(&self, json: &str, value: &str) -> String {
         let [name, rest @ ..] = &*self.0 else { return value.into() };
         let mut all = Vec::from_iter(members(json));
-        let at = all.iter().position(|(found, _)| found == name).unwrap_or_else(|| {
+        let at = all.iter().rposition(|(found, _)| found == name).unwrap_or_else(|| {
             all.push((name, "null"));
             all.len() - 1
         });
@@ -75,6 +74,15 @@ pub(crate) fn items(json: &str) -> impl Iterator<Item = &str> {
 pub(crate) fn members(json: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut parts = parts(json.strip_prefix('{').unwrap_or_default());
     std::iter::from_fn(move || Some((parts.next()?, parts.next()?)))
+}
+
+/// Of a repeated name it is the last, as it is for apps and for rules, which must see what queries do.
+fn member<'a>(json: &'a str, name: &str) -> Option<&'a str> {
+    let mut values = members(json).filter(|(found, _)| *found == name).map(|(_, value)| value);
+    let first = values.next()?;
+    // Searching the rest is much faster than going through its members.
+    let rest = &json[first.as_ptr().addr() - json.as_ptr().addr() + first.len()..];
+    Some(if rest.contains(name) { values.last().unwrap_or(first) } else { first })
 }
 
 fn parts(mut rest: &str) -> impl Iterator<Item = &str> {
@@ -123,5 +131,14 @@ mod tests {
         );
         assert_eq!(path(&["e", "f"]).replace(json, "2"), json.replace("{}", r#"{"f":2}"#));
         assert_eq!(path(&["c\"", "d"]).replace(json, "2"), json.replace("1.10", "2"));
+    }
+
+    #[test]
+    fn the_last_of_a_repeated_name_counts() {
+        let json = r#"{"a":1,"b":{"c":2,"c":3},"a":4,"d":5,"e":["d",{"d":6}]}"#;
+        let path = |names: &[&str]| Path::from_iter(names);
+        let found = [&["a"][..], &["b", "c"], &["d"]].map(|names| path(names).find(json));
+        assert_eq!(found, ["4", "3", "5"]);
+        assert_eq!(path(&["a"]).replace(json, "7"), json.replace('4', "7"));
     }
 }

@@ -128,6 +128,8 @@ fn validate(pool: &Pool, save: &Review<'_>) -> Result<(), Denial> {
     let host = |method: &str, key: &str| match method {
         "before" => binding::answer_cell(save.before(key)),
         "after" => binding::answer_cell(save.after(key)),
+        "kindBefore" => binding::answer(Ok(save.kind_before(key).map(|kind| kind.to_string()))),
+        "kindAfter" => binding::answer(Ok(save.kind_after(key).map(|kind| kind.to_string()))),
         "keysBefore" => binding::answer(Ok(Some(Vec::from_iter(save.keys_before(key))))),
         _ => no_room(method, key),
     };

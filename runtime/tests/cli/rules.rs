@@ -156,6 +156,26 @@ fn saves_are_tried_with_no_hub() {
 }
 
 #[test]
+fn a_validator_tells_kinds_that_look_the_same() {
+    let rules = r#"export function validate({ keys: [key], kindBefore, kindAfter }) {
+        if (key !== "kept") throw new Error(["kept", key].flatMap((it) => [kindBefore(it), kindAfter(it)]).join());
+    }"#;
+    let (delete, text) = (
+        json!({"op": "delete", "key": "kept"}),
+        json!({"op": "splice", "key": "kept", "pos": 0, "text": "x"}),
+    );
+    let saves = [
+        put("kept", "x"),
+        put("a", 1),
+        json!([put("a", 1), delete, text]),
+        json!([put("a", 1), delete]),
+    ];
+    let (_, lines) = try_saves(&World::new(), rules, &saves, &[]);
+    let seen = Vec::from_iter(lines[1..].iter().map(|line| &line["reason"]));
+    assert_eq!(seen, ["value,value,,value", "value,text,,value", "value,,,value"]);
+}
+
+#[test]
 fn a_rule_that_runs_wild_fails_only_its_own_save() {
     let wild = [
         ("for (;;) try { for (;;); } catch {}", "it ran for more than"),

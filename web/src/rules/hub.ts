@@ -91,6 +91,7 @@ export function start(
     <T>(key: string) =>
       read<T>(host(method, checkText("key", key)));
   const [before, after, keysBefore] = [asking("before"), asking("after"), asking("keysBefore")];
+  const [kindBefore, kindAfter] = [asking("kindBefore"), asking("kindAfter")];
 
   function decide(
     rule: Rule,
@@ -110,6 +111,8 @@ export function start(
           mutator: mutator ?? undefined,
           before,
           after,
+          kindBefore,
+          kindAfter,
           keysBefore,
         };
         const verdict = rule(save);

@@ -1,7 +1,7 @@
 // The types of a `rules.js`, and what it may import. A hub has this module built in.
 
 import type { Rights } from "../admissions.js";
-import type { CellValue } from "../cells.js";
+import type { CellKind, CellValue } from "../cells.js";
 import type { Json } from "../json.js";
 import type { Transaction } from "../transaction.js";
 
@@ -51,6 +51,10 @@ export interface Review extends Omit<Setting, "isPrediction"> {
   before<T = CellValue>(key: string): T | undefined;
   /** Any cell, as it would be with the save. */
   after<T = CellValue>(key: string): T | undefined;
+  /** A cell's kind without the save. */
+  kindBefore(key: string): CellKind | undefined;
+  /** A cell's kind with the save, which may replace it with another that looks the same. */
+  kindAfter(key: string): CellKind | undefined;
   /** The keys that start with `prefix` without the save, in order. */
   keysBefore(prefix: string): string[];
 }

@@ -13,7 +13,7 @@ use super::cells::Cells;
 use crate::authority::judge::Checked;
 use crate::cell::Beneath;
 use crate::store::StorageError;
-use crate::{CellValue, Principal, Who};
+use crate::{CellKind, CellValue, Principal, Who};
 
 /// A save that fits its room, and the room as it stands just before it.
 pub struct Review<'a> {
@@ -98,10 +98,8 @@ impl<'a> Review<'a> {
 
     /// Any cell, as it would be with the save. For an edited CRDT, this copies the cell.
     pub fn after(&self, key: &str) -> Option<CellValue> {
-        let Ok(at) = self.changes.binary_search_by_key(&key, |(key, ..)| key.as_str()) else {
-            return self.before(key);
-        };
-        match self.changes[at] {
+        let Some(change) = self.change_of(key) else { return self.before(key) };
+        match change {
             (_, Op::Put(value), _) => Some(value.clone().into()),
             (_, _, Checked::Replacement) => None,
             (_, _, Checked::Made(live)) => Some(live.value()),
@@ -112,6 +110,26 @@ impl<'a> Review<'a> {
                 )?;
                 Some(live.value())
             }
+        }
+    }
+
+    fn change_of(&self, key: &str) -> Option<(&Key, &Op, &Checked)> {
+        let at = self.changes.binary_search_by_key(&key, |(key, ..)| key.as_str()).ok()?;
+        Some(self.changes[at])
+    }
+
+    /// A cell's kind without the save.
+    pub fn kind_before(&self, key: &str) -> Option<CellKind> {
+        self.cells.kind(&key.parse().ok()?)
+    }
+
+    /// A cell's kind with the save, which may replace it with another that has the same JSON form.
+    pub fn kind_after(&self, key: &str) -> Option<CellKind> {
+        match self.change_of(key) {
+            None => self.kind_before(key),
+            Some((_, Op::Put(_), _)) => Some(CellKind::Value),
+            Some((_, Op::Delete, _)) => None,
+            Some((_, Op::Edit { kind, .. }, _)) => Some(CellKind::Crdt(*kind)),
         }
     }
 
