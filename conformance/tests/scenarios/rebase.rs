@@ -120,6 +120,28 @@ fn keystrokes_that_were_each_refused_are_retried_in_their_order() {
 }
 
 #[test]
+fn what_was_inserted_into_a_deleted_cell_is_retried_into_a_new_one() {
+    let inserts = |pos: usize, text: &str| {
+        [
+            insert("text", pos, text),
+            edit(json!({"op": "rich_splice", "key": "rich", "pos": pos, "text": text})),
+            edit(json!({"op": "sequence_insert", "key": "list", "pos": pos, "value": text})),
+        ]
+    };
+    let mut world = world();
+    world.publish("a", inserts(0, "x"));
+    world.sync("b");
+    let typed = [(1, "h"), (2, "i")].map(|(pos, text)| world.write("b", inserts(pos, text)));
+    world.publish("a", ["text", "rich", "list"].map(delete));
+    world.sync("b");
+    typed.into_iter().for_each(|draft| _ = world.retry("b", draft).unwrap());
+    world.sync("b");
+    world.sync("a");
+    let expected = json!({"text": "hi", "rich": [{"insert": "hi"}], "list": ["h", "i"]});
+    assert_eq!((world.cells("a"), world.drafts("b").len()), (expected, 0));
+}
+
+#[test]
 fn a_retry_finds_its_characters_items_and_nodes_after_other_edits() {
     let tree = |op: &str, mut fields: serde_json::Value| {
         (fields["op"], fields["key"]) = (format!("tree_{op}").into(), "tree".into());

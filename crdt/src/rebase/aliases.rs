@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scope;
 use crate::PeerId;
-use crate::id::Id;
+use crate::id::{Anchor, Id};
 
 /// New ids for the characters, items and nodes of one CRDT.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub struct Aliases {
     ranges: BTreeMap<(Scope, PeerId, u64), Alias>,
     added: Vec<Alias>,
     are_copies: bool,
+    /// Whether the CRDT is empty, so that an insertion which follows anything older may go at the start.
+    pub is_starting_anew: bool,
 }
 
 /// Consecutive ids, and the first of those that stand for them.
@@ -102,6 +104,17 @@ impl Aliases {
         let first = self.ranges.range((None, id.peer, id.counter)..).next();
         let is_later = first.is_some_and(|(_, alias)| alias.new.1 > by.counter);
         if is_later { self.of(None, id) } else { id }
+    }
+
+    /// Where a reissued insertion goes. The reissued operations come after `clock`.
+    pub(crate) fn of_origin(&self, scope: Scope, origin: Anchor, clock: Id) -> Anchor {
+        let origin = origin.map(|id| self.of(scope, id));
+        let is_new = |id: Id| id.peer == clock.peer && id.counter > clock.counter;
+        if self.is_starting_anew && !origin.id().is_some_and(is_new) {
+            Anchor::Edge
+        } else {
+            origin
+        }
     }
 
     pub(crate) fn of(&self, scope: Scope, id: Id) -> Id {

@@ -50,8 +50,9 @@ impl<T: Element> Rebase for Sequence<T> {
         let (mut ops, mut previous) = (Vec::new(), self.log.latest(self.peer));
         for (op, ticks) in delta.0.iter().zip(1..) {
             let id = Id::new(self.clock.checked_add(ticks)?, self.peer);
-            let [item, origin] = [op.action.item(), op.action.origin().flatten()]
-                .map(|id| Some(aliases.of(None, id?)));
+            let item = op.action.item().map(|id| aliases.of(None, id));
+            let before = Id::new(self.clock, self.peer);
+            let origin = aliases.of_origin(None, op.action.origin().flatten().into(), before).id();
             let is_removed =
                 |item: Id| item.counter <= self.clock && self.index_of(ItemId(item)).is_none();
             if item.is_some_and(is_removed) && !matches!(op.action, Action::Remove { .. }) {

@@ -75,7 +75,7 @@ impl TextDelta {
         mut previous: u64,
         aliases: &mut Aliases,
     ) -> Option<Self> {
-        let mut ops = Ops::new();
+        let (mut ops, before) = (Ops::new(), clock);
         let mut push = |len: u32, action| {
             let id = Id::new(clock.counter.checked_add(1)?, clock.peer);
             clock.counter = clock.counter.checked_add(len.into())?;
@@ -87,7 +87,7 @@ impl TextDelta {
             let renamed = |point: Anchor| point.map(|id| aliases.of(scope, id));
             match &op.action {
                 Action::Insert { origin, text } => {
-                    let origin = renamed(*origin);
+                    let origin = aliases.of_origin(scope, *origin, before);
                     let id = push(op.len, Action::Insert { origin, text: text.clone() })?;
                     aliases.add(scope, op.id, id, op.len);
                 }

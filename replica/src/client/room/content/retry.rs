@@ -66,12 +66,8 @@ impl Content {
         may_be_done: bool,
         renames: &mut Renames,
     ) -> Result<Option<LiveDelta>, EditError> {
-        let mut deltas = draft
-            .deltas()
-            .iter()
-            .filter(|made| made.key == *last)
-            .filter_map(|made| made.decode())
-            .peekable();
+        let deltas =
+            draft.deltas().iter().filter(|made| made.key == *last).filter_map(|made| made.decode());
         self.view.load([key], &mut self.confirmed);
         let is_absent = self.view.get(key.as_str()).is_none();
         if is_absent {
@@ -81,25 +77,30 @@ impl Content {
             self.view.get(key.as_str()).and_then(Visible::crdt).filter(|live| live.kind() == kind);
         let is_empty =
             is_absent || live.is_some_and(|live| live.len() == 0 && kind != CrdtKind::Tree);
-        let is_named = live.is_some() && deltas.peek().is_some();
+        let is_named = live.is_some() && deltas.clone().next().is_some();
+        let base = draft.depends_on().filter(|base| self.drafts.get(*base).is_some());
+        // Where there is nothing, an insertion cannot land in the wrong place.
+        let is_harmless = is_empty
+            && draft.edits().iter().filter(|edit| edit.key() == key).all(Edit::only_inserts);
         let aliases = self.drafts.aliases.entry(key.clone()).or_default();
-        let reissued = deltas.find_map(|delta| {
-            let (delta, added) = (live?.reissue(&delta, aliases), aliases.take_added());
-            delta.inspect(|_| renames.push((last.clone(), added)))
-        });
+        let mut attempt = |is_starting_anew| {
+            aliases.is_starting_anew = is_starting_anew;
+            let reissued = deltas.clone().find_map(|delta| {
+                let (delta, added) = (live?.reissue(&delta, aliases), aliases.take_added());
+                delta.inspect(|_| renames.push((last.clone(), added)))
+            });
+            aliases.is_starting_anew = false;
+            reissued
+        };
+        let may_start_anew = is_harmless && base.is_none() && !may_be_done;
+        let reissued = attempt(false).or_else(|| may_start_anew.then(|| attempt(true))?);
         if is_absent {
             self.view.set(key, None);
         }
-        let base = draft.depends_on().filter(|base| self.drafts.get(*base).is_some());
-        // Where there is nothing, an insertion cannot land in the wrong place.
-        let is_harmless = || {
-            is_empty
-                && draft.edits().iter().filter(|edit| edit.key() == key).all(Edit::only_inserts)
-        };
         match base {
             _ if reissued.is_some() || !is_named || may_be_done => Ok(reissued),
             Some(base) => Err(EditError::NeedsDraft { draft: draft.id(), base }),
-            None if is_harmless() => Ok(None),
+            None if is_harmless => Ok(None),
             None => Err(EditError::Gone(key.clone())),
         }
     }
