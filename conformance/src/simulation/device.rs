@@ -91,6 +91,8 @@ impl Simulation {
                 vec![Ledger::default(); rooms],
             ),
         };
+        let inherited = ledgers.iter().flat_map(|ledger| ledger.entries.values());
+        self.referee.copied_writers.extend(inherited.map(|entry| entry.id.writer));
         let codec = [Codec::Json, Codec::Protobuf][usize::from(self.random.u8(..8) > 0)];
         let (process, app, cursors, is_paged) = self.open(index, codec, &store, is_onlooker)?;
         let (made, offline_until, blocked_until) = Default::default();

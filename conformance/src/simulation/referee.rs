@@ -10,6 +10,7 @@ use syncline_replica::{Answer, Outcome, Room, RoomError, State as Standing, Tick
 use syncline_wire::Protobuf;
 use syncline_wire::native::{
     Change, Cursor, Delta, Digest, Envelope, Obstacle, Op, RoomFrame, Save, SaveId, TokenFault,
+    WriterId,
 };
 
 use super::model::{History, Moment, State, tokens};
@@ -138,6 +139,8 @@ pub(super) struct Referee {
     /// Whether an app has made a save or taken up a draft in the midst of a rebase, which stores half of that.
     pub(super) has_interrupted_a_rebase: bool,
     pub(super) tally: Tally,
+    /// The writers whose saves have been in a folder when it was copied.
+    pub(super) copied_writers: BTreeSet<WriterId>,
 }
 
 impl Referee {
@@ -149,6 +152,7 @@ impl Referee {
             states: (0..rooms).map(|room| ((room, Digest::default()), State::default())).collect(),
             ever_logged: BTreeSet::new(),
             has_interrupted_a_rebase: false,
+            copied_writers: BTreeSet::new(),
             tally: Tally::default(),
         }
     }

@@ -102,7 +102,7 @@ impl Simulation {
             ReasonCode::MissingBase | ReasonCode::Invalid => {
                 tally.restores > 0
                     || any_step(&|key, _| history.state.was_deleted(key))
-                    || tally.copies > 0
+                    || self.referee.copied_writers.contains(&id.writer)
                         && is_rebased
                         && any_step(&|_, it| matches!(it, Step::Add(_)))
             }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::json;
 use syncline_conformance::World;
-use syncline_wire::native::ReasonCode::Lost;
+use syncline_wire::native::ReasonCode::{Lost, Skipped};
 
 use crate::script::*;
 
@@ -86,6 +86,7 @@ fn a_save_that_a_later_one_has_passed_does_not_land_behind_it() {
 
 #[test]
 fn copies_from_different_times_race_after_a_restore() {
+    let mut unlucky = 0;
     for seed in 0..150 {
         println!("seed {seed}");
         let (mut world, mut random) = (world(), Rng::with_seed(seed));
@@ -114,5 +115,9 @@ fn copies_from_different_times_race_after_a_restore() {
         }
         names.iter().for_each(|name| world.sync(name));
         assert_each_counts_once(&mut world);
+        let mut drafts = names.iter().flat_map(|name| world.drafts(name));
+        unlucky += u32::from(drafts.any(|code| ![Lost, Skipped].contains(&code)));
     }
+    // An addition may come back because another copy has won the race, but seldom does.
+    assert!(unlucky < 15, "{unlucky} runs had such drafts");
 }
