@@ -57,7 +57,7 @@ impl Proxy {
             || Matcher::builder()
                 .all("proxy")
                 .no(exempt.join(","))
-                .build()
+                .build_lossy()
                 .intercept(&uri)
                 .is_none();
         if is_exempt || is_this_machine(host) {
@@ -68,7 +68,8 @@ impl Proxy {
                 "{variable} is not an http:// or https:// proxy's URL; correct it, or add {host} to NO_PROXY"
             ))
         };
-        let found = Matcher::builder().all(value).build().intercept(&uri).ok_or_else(unusable)?;
+        let found =
+            Matcher::builder().all(value).build_lossy().intercept(&uri).ok_or_else(unusable)?;
         let place = found.uri().authority().ok_or_else(unusable)?;
         // The scheme of a WebSocket has the same default port and the same TLS.
         let url = match found.uri().scheme_str() {
