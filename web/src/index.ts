@@ -10,6 +10,7 @@ export type {
 export type { BlobContent, RoomBlobs } from "./blobs.js";
 export type * from "./cells.js";
 export { type Adopted, Client } from "./client.js";
+export { type DraftGroup, groupDrafts } from "./drafts.js";
 export type {
   DocumentEditor,
   Item,
