@@ -28,6 +28,11 @@ test("the hub enforces the workflow, the roles and the shapes on whoever goes ro
   const note = (author, text = "Hello") => put(`issues/${id}/comments/1`, { author, at: 1, text });
   const filing = { ...issue, id: "new", description: "" };
   assert.equal((await member.save(note("member"))).status, 200);
+  const remade = (edit) => [{ op: "delete", key: edit.key }, edit];
+  const asDocument = ({ key, value }) => remade({ op: "doc_set", key, path: "", value });
+  const own = `issues/${(await guest.file("The guest's own")).id}/`;
+  const signed = { author: "guest", at: 1, text: "Hello" };
+  const rewording = { key: `issues/${id}/comments/1`, from: "Hello", to: "Forged" };
 
   const refusals = [
     [/cannot go from Backlog to Done/, member.call("change", { id, to: { status: "done" } })],
@@ -55,6 +60,23 @@ test("the hub enforces the workflow, the roles and the shapes on whoever goes ro
       /signed in with/,
       guest.save(put("people/guest", { id: "guest", name: "Guest", role: "admin" })),
     ],
+    [/kind value/, guest.save(asDocument(put(key, issue)))],
+    [/kind value/, member.save(remade({ op: "assign", key, value: issue }))],
+    [/kind value/, guest.save({ op: "assign", key: `${own}comments/1`, value: signed })],
+    [
+      /kind value/,
+      member.save(asDocument(put("people/member", await member.get("people/member")))),
+    ],
+    [/kind value/, admin.save(asDocument(put("project", { name: "Website" })))],
+    [/kind value/, admin.save(remade({ op: "add", key: "lastNumber", amount: 9999 }))],
+    [/kind rich_text/, guest.save(remade(put(`${own}description`, { x: 1 })))],
+    [
+      /kind rich_text/,
+      guest.save(remade({ op: "splice", key: `${own}description`, pos: 0, text: "x" })),
+    ],
+    [/only change their own/, guest.save(remade(put(key, issue)))],
+    [/your own name/, guest.call("reword", rewording)],
+    [/no comment/, member.call("reword", { ...rewording, key })],
     [/no such project/, api("member", "NEW").call("file", { ...filing })],
   ];
   for (const [reason, answer] of refusals)
@@ -227,6 +249,77 @@ test("changes to different fields merge, and a refused one comes back to be fixe
   assert.deepEqual([title, status, priority, labels], ["My title", "backlog", 3, ["bug"]]);
 });
 
+test("a half-typed title and a comment's edit outlive their panel, a reload and a deletion", async (t) => {
+  const hub = api("admin");
+  const { id } = await hub.file("Interrupted");
+  const device = await signIn(t, "Member", `/WEB?q=interrupted&issue=${id}`);
+  const { page, field, button, card, sees } = device;
+  await comment(device, "First try (https://example.invalid/a?b=1), javascript:alert(1)");
+  assert.equal(
+    await page.locator(".comment a").getAttribute("href"),
+    "https://example.invalid/a?b=1",
+  );
+  await button("Edit comment").click();
+  await page.keyboard.press("Control+a");
+  await page.keyboard.type("Second try");
+  await button("History").click();
+  await button("Comments").click();
+  await field("Your comment").press("Escape");
+  await card("Backlog", "Interrupted").click();
+  await device.saved();
+  await field("Title").fill("Interrupted agai");
+  await page.reload();
+  await sees("This title is not saved yet.");
+  assert.equal(await field("Title").inputValue(), "Interrupted agai");
+  assert.equal(await field("Your comment").inputValue(), "Second try");
+
+  await hub.call("remove", id);
+  assert.equal(await field("The title that you were writing").inputValue(), "Interrupted agai");
+  assert.equal(await field("Your edit of a deleted comment").inputValue(), "Second try");
+});
+
+test("an offline edit of a comment comes back if that was edited elsewhere, or removed", async (t) => {
+  const hub = api("member");
+  const { id } = await hub.file("Reworded");
+  const keys = ["edited", "removed", "quiet"].map((name) => `issues/${id}/comments/${name}`);
+  const note = (key, at) => ({ op: "put", key, value: { author: "member", at, text: "Old" } });
+  await hub.save(keys.map(note));
+  const device = await signIn(t, "Member", `/WEB?issue=${id}`);
+  const { page, field, button, sees } = device;
+  await sees("Old");
+  await device.goOffline();
+  for (const [index, text] of [
+    [0, "Mine"],
+    [1, "Rescued"],
+    [2, "Once"],
+    [2, "Twice"],
+  ]) {
+    await button("Edit comment").nth(index).click();
+    await field("Your comment").fill(text);
+    await button("Save").click();
+  }
+  await hub.call("reword", { key: keys[0], from: "Old", to: "From the phone" });
+  await api("admin").save({ op: "delete", key: keys[1] });
+
+  await device.goOnline();
+  await sees("The hub has refused 2 changes");
+  await device.saved();
+  const texts = () => Promise.all(keys.map(async (key) => (await hub.get(key))?.text));
+  assert.deepEqual(await texts(), ["From the phone", undefined, "Twice"]);
+  await button("Review").click();
+  await sees("The comment has been edited elsewhere.");
+  await button("Use mine").click();
+  await button("Post as a new comment").click();
+  await page.locator(".alert").waitFor({ state: "detached" });
+  await device.saved();
+  assert.deepEqual(await texts(), ["Mine", undefined, "Twice"]);
+  assert.deepEqual(await page.locator(".comment > p").allTextContents(), [
+    "Mine",
+    "Twice",
+    "Rescued",
+  ]);
+});
+
 test("what was written in a deleted issue is kept, and an admin restores the issue", async (t) => {
   const { id, number } = await api("member").file("Doomed", { description: "Old." });
   const member = await signIn(t, "Member", `/WEB?issue=${id}`);
@@ -256,7 +349,8 @@ test("what was written in a deleted issue is kept, and an admin restores the iss
   await member.button("File as a new issue").first().click();
   await admin.button("Hard-won 😀").waitFor();
 
-  await admin.button("Restore").click();
+  const deletion = admin.page.getByRole("listitem").filter({ hasText: `deleted WEB-${number}` });
+  await deletion.getByRole("button", { name: "Restore" }).click();
   await member.card("Backlog", "Doomed").waitFor();
   await member.sees("The hub has refused 1 change.");
   await member.button("Try again").click();

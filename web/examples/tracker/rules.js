@@ -43,6 +43,7 @@ export const LIMITS = { name: 60, title: 200, text: 20_000, fileBytes: 25 << 20 
 /** @typedef {Fields & Signed & { id: string, number: number | null }} Issue */
 /** @typedef {Omit<Fields, "rank"> & { id: string, description: string }} Filing */
 /** @typedef {{ id: string, to: Partial<Fields>, from?: Partial<Fields> }} Change */
+/** @typedef {{ key: string, to: string, from: string }} Rewording Of a comment. */
 
 // Where it is. Each project is a room, so that a guest can be let into one alone.
 
@@ -206,6 +207,19 @@ export const mutators = {
     if (differing(issue, to).length > 0) tx.put(keysOf(id).fields, { ...issue, ...to });
   },
 
+  /**
+   * Replaces a comment's text, unless that is no longer the one that its author has edited.
+   * @type {(tx: Transaction, rewording: Rewording) => void}
+   */
+  reword(tx, { key, to, from }) {
+    demand(placeOf(key)?.part === "comments", "That is no comment.");
+    const comment = /** @type {Comment | undefined} */ (tx.get(key));
+    if (!comment) throw new Conflict("The comment has been deleted.");
+    if (comment.text === to) return;
+    if (comment.text !== from) throw new Conflict("The comment has been edited elsewhere.");
+    tx.put(key, { ...comment, text: to });
+  },
+
   /** @type {(tx: Transaction, id: string) => void} */
   remove(tx, id) {
     tx.deletePrefix(keysOf(id).all);
@@ -222,6 +236,9 @@ export function validate(/** @type {Review} */ save) {
   demand(save.after("project"), "There is no such project.");
   for (const key of save.keys) {
     const place = placeOf(key);
+    // A cell of another kind can read the same, and then take none of the app's edits.
+    const kind = place?.part === "description" ? "rich_text" : "value";
+    demand((save.kindAfter(key) ?? kind) === kind, `"${key}" must be of the kind ${kind}.`);
     if (!place) checkProject(save, person, key);
     else if (place.part === "fields") checkIssue(save, person, place.issueId);
     else checkPart(save, person, key, place);
@@ -261,6 +278,7 @@ function checkIssue(save, person, id) {
   if (before) {
     const reason = objection(person, before, after);
     demand(!reason, reason);
+    demand(mayReword(person, before), "Guests can only change their own issues.");
   } else if (save.mutator === "file") {
     demand(FIRST_STATUSES.includes(after.status), `No issue starts as ${STATUSES[after.status]}.`);
     const isUnplanned = differing(after, UNPLANNED).length === 0;

@@ -104,7 +104,7 @@ export async function signIn(t, name, path, options = {}) {
     async saved() {
       // An edit marks its issue at once, whereas the status waits for the store.
       await page.locator(".unsent").first().waitFor({ state: "detached" });
-      await says("Saved to the hub");
+      await says((await page.locator(".alert").count()) ? "Not all saved" : "Saved to the hub");
     },
     sees: (text) => page.getByText(text).first().waitFor(),
     field: (name) => page.getByRole("textbox", { name, exact: true }),

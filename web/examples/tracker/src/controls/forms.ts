@@ -14,9 +14,11 @@ export function submitOnModEnter(event: KeyboardEvent<HTMLFormElement>): void {
     event.currentTarget.requestSubmit();
 }
 
+const UNSENT = "tracker-unsent/";
+
 /** What someone has typed and not yet submitted. It outlives its form, and a reload. */
 export function useUnsentText(name: string): [string, (text: string) => void] {
-  const key = `tracker-unsent/${name}`;
+  const key = UNSENT + name;
   const [text, setText] = useState(() => localStorage.getItem(key) ?? "");
   const keep = (next: string) => {
     setText(next);
@@ -24,4 +26,10 @@ export function useUnsentText(name: string): [string, (text: string) => void] {
     else localStorage.removeItem(key);
   };
   return [text, keep];
+}
+
+/** The names of the unsent texts that start with a prefix. */
+export function unsentNames(prefix: string): string[] {
+  const keys = Object.keys(localStorage).filter((key) => key.startsWith(UNSENT + prefix));
+  return keys.map((key) => key.slice(UNSENT.length)).sort();
 }

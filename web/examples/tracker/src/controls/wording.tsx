@@ -33,3 +33,20 @@ export function Time({ at }: { at: number | Date }) {
     </time>
   );
 }
+
+/** A web address, without the punctuation of the sentence around it. */
+const ADDRESS = /(https?:\/\/[^\s<>"]*[^\s<>"'.,:;!?)])/;
+
+/** Plain text, in which web addresses are links. */
+export function Linked({ text }: { text: string }) {
+  return text.split(ADDRESS).map((part, index) =>
+    index % 2 === 0 ? (
+      part
+    ) : (
+      // biome-ignore lint/suspicious/noArrayIndexKey: the parts have no state, and one address may come twice.
+      <a key={index} className="address" href={part} target="_blank" rel="noreferrer">
+        {part}
+      </a>
+    ),
+  );
+}

@@ -1,16 +1,18 @@
 import { Pencil } from "lucide-react";
-import { type ReactNode, useState } from "react";
+import { type ReactNode, useRef } from "react";
+import { flushSync } from "react-dom";
 import type { Row } from "syncline";
 import { useQuery } from "syncline/react";
 import { type Comment, keysOf, LIMITS, type Person } from "../../rules.js";
 import { Avatar } from "../controls/avatar";
-import { submitOnModEnter, submitting, useUnsentText } from "../controls/forms";
+import { submitOnModEnter, submitting } from "../controls/forms";
 import { IconButton } from "../controls/icon-button";
 import { attempt } from "../controls/toast";
-import { Time } from "../controls/wording";
+import { Linked, Time } from "../controls/wording";
 import { Unsent } from "../issues/marks";
 import { useProject } from "../project/context";
 import { Remove } from "./remove";
+import { StrandedEdits, useUnsentComment, useUnsentEdit } from "./unsent";
 
 interface ComposerProps {
   label: string;
@@ -42,30 +44,39 @@ function CommentView({
   row: Row<Comment, { author: Person }>;
 }) {
   const { me, actions } = useProject();
-  const [edited, setEdited] = useState<string>();
+  const [edit, setEdit] = useUnsentEdit(key);
   const author = joined.author ?? { id: comment.author, name: comment.author };
-  const save = (text: string) => {
-    actions.replace("Edited the comment", key, { ...comment, text });
-    setEdited(undefined);
+  const from = edit?.from ?? comment.text;
+  const type = (to: string) => setEdit({ from, to });
+  const item = useRef<HTMLLIElement>(null);
+  const start = () => {
+    flushSync(() => type(comment.text));
+    item.current?.querySelector("textarea")?.focus();
+  };
+  const save = (to: string) => {
+    actions.reword({ key, from, to });
+    setEdit();
   };
   return (
-    <li className="comment">
+    <li className="comment" ref={item}>
       <div className="line">
         <Avatar person={author} isDecorative />
         <strong>{author.name}</strong>
         <Time at={comment.at} />
         <Unsent prefix={key} />
         <span className="spacer" />
-        {comment.author === me.id && (
-          <IconButton icon={Pencil} label="Edit comment" onClick={() => setEdited(comment.text)} />
+        {comment.author === me.id && !edit && (
+          <IconButton icon={Pencil} label="Edit comment" onClick={start} />
         )}
         <Remove cell={key} item={comment} name="the comment" />
       </div>
-      {edited === undefined ? (
-        <p>{comment.text}</p>
+      {edit === undefined ? (
+        <p>
+          <Linked text={comment.text} />
+        </p>
       ) : (
-        <Composer label="Your comment" text={edited} onChange={setEdited} onSubmit={save}>
-          <button type="button" className="button" onClick={() => setEdited(undefined)}>
+        <Composer label="Your comment" text={edit.to} onChange={type} onSubmit={save}>
+          <button type="button" className="button" onClick={() => setEdit()}>
             Cancel
           </button>
           <button type="submit" className="button primary">
@@ -75,10 +86,6 @@ function CommentView({
       )}
     </li>
   );
-}
-
-function useUnsentComment(issueId: string) {
-  return useUnsentText(`${useProject().me.id}/${issueId}/comment`);
 }
 
 export function Comments({ issueId }: { issueId: string }) {
@@ -100,23 +107,12 @@ export function Comments({ issueId }: { issueId: string }) {
           <CommentView key={row.key} row={row} />
         ))}
       </ol>
+      <StrandedEdits issueId={issueId} />
       <Composer label="Write a comment" text={text} onChange={setText} onSubmit={send}>
         <button type="submit" className="button primary" disabled={!text.trim()}>
           Comment
         </button>
       </Composer>
     </>
-  );
-}
-
-/** What someone was writing when the issue was deleted under them. */
-export function StrandedComment({ issueId }: { issueId: string }) {
-  const [text] = useUnsentComment(issueId);
-  if (!text) return null;
-  return (
-    <label className="field">
-      The comment that you were writing
-      <textarea readOnly value={text} />
-    </label>
   );
 }

@@ -20,10 +20,11 @@ import { useProject } from "../project/context";
 import { PersonName } from "../project/person";
 import { Present } from "../project/presence";
 import { useShortcuts } from "../workspace/shortcuts";
-import { Comments, StrandedComment } from "./comments";
+import { Comments } from "./comments";
 import { Description } from "./description";
 import { Files } from "./files";
 import { Title } from "./title";
+import { StrandedComment, StrandedEdits } from "./unsent";
 
 function Delete({ issue }: { issue: Issue }) {
   const { key, actions } = useProject();
@@ -118,6 +119,7 @@ export default function IssuePanel({ id }: { id: string }) {
           <Notice title="No such issue">
             It has been deleted, or has yet to reach this device.
           </Notice>
+          <StrandedEdits issueId={id} />
           <StrandedComment issueId={id} />
         </div>
       )}

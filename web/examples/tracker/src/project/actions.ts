@@ -15,6 +15,7 @@ import {
   LIMITS,
   objection,
   type Person,
+  type Rewording,
   type Signed,
 } from "../../rules.js";
 import { describeChange } from "../history/sentences";
@@ -24,6 +25,12 @@ import { UndoStack } from "./undo";
 export function fileIssue(room: Room, issue: Omit<Filing, "id">): { id: string; save: Save } {
   const id = nanoid(ID_LENGTH);
   return { id, save: room.call("file", { ...issue, id } satisfies Filing) };
+}
+
+const signatureOf = (me: Person): Signed => ({ author: me.id, at: Date.now() });
+
+export function newComment(me: Person, issueId: string, text: string): [key: string, Comment] {
+  return [keysOf(issueId).comments + nanoid(ID_LENGTH), { ...signatureOf(me), text }];
 }
 
 export class Actions {
@@ -67,8 +74,17 @@ export class Actions {
   }
 
   comment(issueId: string, text: string): void {
-    const comment: Comment = { ...this.#signature(), text };
-    this.replace("Commented", keysOf(issueId).comments + nanoid(ID_LENGTH), comment);
+    this.replace("Commented", ...newComment(this.#me, issueId, text));
+  }
+
+  /** The hub hands the edit back if the comment has been edited on another device, or removed. */
+  reword({ key, to, from }: Rewording): void {
+    if (to === from) return;
+    this.steps.run({
+      name: "Edited the comment",
+      run: () => this.#room.call("reword", { key, to, from } satisfies Rewording),
+      reverse: () => this.#room.call("reword", { key, to: from, from: to } satisfies Rewording),
+    });
   }
 
   async attach(issueId: string, file: File): Promise<void> {
@@ -77,7 +93,7 @@ export class Actions {
     }
     const content = await this.#room.blobs.add(file);
     const attachment: Attachment = {
-      ...this.#signature(),
+      ...signatureOf(this.#me),
       name: file.name,
       type: file.type,
       content,
@@ -85,7 +101,7 @@ export class Actions {
     this.replace(`Attached ${file.name}`, keysOf(issueId).files + nanoid(ID_LENGTH), attachment);
   }
 
-  /** Writes a comment or an attachment, or with `undefined` removes it. Each has one author, so nothing has to merge. */
+  /** Adds a comment or an attachment, or with `undefined` removes it. */
   replace(name: string, key: string, after: Comment | Attachment | undefined): void {
     const before = this.#room.get(key);
     const write = (value: unknown) =>
@@ -95,9 +111,5 @@ export class Actions {
     const isOwn = (after ?? (before as Signed | undefined))?.author === this.#me.id;
     if (isOwn) this.steps.run(step);
     else step.run();
-  }
-
-  #signature(): Signed {
-    return { author: this.#me.id, at: Date.now() };
   }
 }

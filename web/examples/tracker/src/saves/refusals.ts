@@ -1,6 +1,6 @@
 // The library keeps each save that the hub hands back as a draft. This says what the person meant by it.
 
-import type { Draft, Edit, Reason } from "syncline";
+import { type Draft, type DraftGroup, groupDrafts } from "syncline";
 import {
   type Attachment,
   type Change,
@@ -9,11 +9,11 @@ import {
   type Issue,
   keysOf,
   placeOf,
+  type Rewording,
 } from "../../rules.js";
 import { describeChange } from "../history/sentences";
 import { nameOf } from "../issues/marks";
 import type { Project } from "../workspace/projects";
-import { typedText } from "./typed-text";
 
 interface Intent {
   /** To follow "You". */
@@ -21,14 +21,15 @@ interface Intent {
   /** What the person has written or attached, which must not be lost. */
   text?: string;
   file?: Attachment;
-  /** If it has lost to someone else's change: the same without regard to that. */
-  insisting?: Change;
+  /** If it has lost to someone else's change: the call that replaces that one. */
+  insisting?: ["change", Change] | ["reword", Rewording];
+  isOfDeletedComment?: boolean;
 }
 
 export interface Refusal extends Intent {
   project: Project;
-  /** One, or every keystroke in a description. */
-  drafts: [Draft, ...Draft[]];
+  /** One and those that build on it, or every keystroke in a description. */
+  drafts: DraftGroup["drafts"];
   reason: string;
   /** The issue as it is now, if it is there. */
   issue: Issue | undefined;
@@ -44,32 +45,42 @@ const REASONS: Record<string, string> = {
 
 function issueIdOf({ call, edits: [edit] }: Draft): string | undefined {
   if (!call) return edit && placeOf(edit.key)?.issueId;
+  if (call.mutator === "reword") return placeOf((call.arguments as Rewording).key)?.issueId;
   return call.mutator === "remove" ? String(call.arguments) : (call.arguments as { id: string }).id;
 }
 
 function intentOfCall(
-  { room }: Project,
+  project: Project,
   call: NonNullable<Draft["call"]>,
-  reason: Reason,
+  { drafts: [{ reason }], text }: DraftGroup,
   issue: Issue | undefined,
   name: string,
 ): Intent {
   if (call.mutator === "remove") return { did: `deleted ${name}` };
   if (call.mutator === "file") {
     const { title, description } = call.arguments as Filing;
-    return { did: "filed an issue", text: `${title}\n${description}`.trim() };
+    return { did: "filed an issue", text: [title, description, text].filter(Boolean).join("\n") };
+  }
+  const isLost = reason.refusal === "conflicted";
+  if (call.mutator === "reword") {
+    const { key, to } = call.arguments as Rewording;
+    const intent = { did: `edited a comment on ${name}`, text: to };
+    if (!isLost) return intent;
+    const from = project.room.peek<Comment>(key)?.text;
+    if (from === undefined) return { ...intent, isOfDeletedComment: true };
+    return { ...intent, insisting: ["reword", { key, to, from }] };
   }
   const { id, to, from } = call.arguments as Change;
   if (!issue) return { did: `changed ${name}`, text: to.title };
-  const insisting = from && reason.refusal === "conflicted" ? { id, to } : undefined;
-  return { did: describeChange(room, issue, { ...issue, ...to }, name), text: to.title, insisting };
+  const did = describeChange(project.room, issue, { ...issue, ...to }, name);
+  return { did, text: to.title, insisting: from && isLost ? ["change", { id, to }] : undefined };
 }
 
-function intentOfEdits(edits: Edit[], name: string): Intent {
+function intentOfEdits({ drafts: [{ edits }], text }: DraftGroup, name: string): Intent {
   const [key, value] = [edits[0]?.key ?? "", edits[0]?.value];
   switch (placeOf(key)?.part) {
     case "description":
-      return { did: `edited the description of ${name}`, text: typedText(edits) };
+      return { did: `edited the description of ${name}`, text };
     case "comments":
       return value
         ? { did: `commented on ${name}`, text: (value as Comment).text }
@@ -84,26 +95,15 @@ function intentOfEdits(edits: Edit[], name: string): Intent {
 }
 
 export function refusalsOf(project: Project): Refusal[] {
-  const groups = Map.groupBy(project.drafts, ({ id, call, edits: [edit] }) =>
-    !call && edit && placeOf(edit.key)?.part === "description" ? edit.key : id,
-  );
-  return [...groups.values()].map((group) => {
-    const drafts = group as Refusal["drafts"];
+  return groupDrafts(project.drafts).map((group) => {
+    const { drafts } = group;
     const [first] = drafts;
     const issue = project.room.peek<Issue>(keysOf(issueIdOf(first) ?? "").fields);
     const name = issue ? nameOf(project.key, issue) : "an issue";
     const intent = first.call
-      ? intentOfCall(project, first.call, first.reason, issue, name)
-      : intentOfEdits(
-          drafts.flatMap((draft) => draft.edits),
-          name,
-        );
-    return {
-      ...intent,
-      project,
-      drafts,
-      issue,
-      reason: REASONS[first.reason.code] ?? first.reason.detail,
-    };
+      ? intentOfCall(project, first.call, group, issue, name)
+      : intentOfEdits(group, name);
+    const reason = REASONS[first.reason.code] ?? first.reason.detail;
+    return { ...intent, project, drafts, issue, reason };
   });
 }

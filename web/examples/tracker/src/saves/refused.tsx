@@ -6,21 +6,29 @@ import { LIMITS, UNPLANNED } from "../../rules.js";
 import { Dialog } from "../controls/dialog";
 import { messageOf } from "../controls/wording";
 import { download } from "../issue/download";
-import { fileIssue } from "../project/actions";
+import { fileIssue, newComment } from "../project/actions";
+import { useWorkspace } from "../workspace/context";
 import type { Refusal } from "./refusals";
 
 /** The ways that suit a refusal, by the words on their buttons. A draft goes only once its replacement is stored. */
 function useRemedies(refusal: Refusal, onLeave: () => void): [string, () => unknown][] {
-  const { project, drafts, issue, text, file, insisting } = refusal;
+  const { project, drafts, issue, text, file, insisting, isOfDeletedComment } = refusal;
+  const { me } = useWorkspace();
   const { room } = project;
   const [, navigate] = useLocation();
   const retry = () => Promise.all(drafts.map((draft) => room.retryDraft(draft)));
   const discard = () => Promise.all(drafts.map((draft) => room.discardDraft(draft)));
 
   const remedies: [string, () => unknown][] = [];
-  if (insisting)
-    remedies.push(["Use mine", () => room.call("change", insisting).stored().then(discard)]);
-  else remedies.push(["Try again", retry]);
+  if (insisting) {
+    const [mutator, args] = insisting;
+    remedies.push(["Use mine", () => room.call(mutator, args).stored().then(discard)]);
+  } else if (isOfDeletedComment && issue && text) {
+    const post = () => room.edit((tx) => tx.put(...newComment(me, issue.id, text)));
+    remedies.push(["Post as a new comment", () => post().stored().then(discard)]);
+  } else {
+    remedies.push(["Try again", retry]);
+  }
   if (issue) {
     const open = () => {
       navigate(`/${project.key}?issue=${issue.id}`);

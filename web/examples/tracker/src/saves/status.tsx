@@ -37,6 +37,7 @@ function summaryOf(status: Status, isStoring: boolean): Summary {
     return ["waiting", CloudOff, pending > 0 ? `Offline · ${pending} on this device` : "Offline"];
   }
   if (pending > 0) return ["good", CloudUpload, "Sending…"];
+  if (status.drafts > 0) return ["bad", TriangleAlert, "Not all saved"];
   return state === "synced"
     ? ["good", CloudCheck, "Saved to the hub"]
     : ["good", CloudUpload, "Syncing…"];
