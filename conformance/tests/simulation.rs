@@ -16,13 +16,24 @@ fn the_promise_holds_and_the_runs_exercise_everything() {
     panic!("something never happened: {tally}");
 }
 
-/// In turn: a count of waiting saves that outlives its batch; typing while an edit of a prediction is hidden; discarding a draft in the midst of a rebase; a counter
-/// that two copies rebase differently; a prediction that a copy has had accepted, whose dependents come back; two copies that
-/// rebase a counter after a restore; a writer id whose bytes spell a character; a deletion that a restore undoes
-/// before its owner has the reply; and an answer that comes once the next round has begun.
 #[test]
 fn rare_runs_keep_the_promise() {
-    for seed in [518, 1478, 1661, 7866, 10315, 9321, 17289, 23646, 24071] {
+    let seeds = [
+        518,   // A count of waiting saves that outlives its batch.
+        1478,  // Typing while an edit of a prediction is hidden.
+        1661,  // Discarding a draft in the midst of a rebase.
+        2616,  // An answer that is for another copy's body.
+        3405,  // The authors of a text that reverts have made twice.
+        6983,  // A draft on one copy that the other sends late.
+        7866,  // A counter that two copies rebase differently.
+        9321,  // The same after a restore.
+        10315, // A prediction that a copy has had accepted, whose dependents come back.
+        12102, // A page of differences from a named version.
+        17289, // A writer id whose bytes spell a character.
+        23646, // A deletion that a restore undoes before its owner has the reply.
+        24071, // An answer that comes once the next round has begun.
+    ];
+    for seed in seeds {
         simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));
     }
 }

@@ -86,7 +86,11 @@ impl Past<'_> {
         for source in self.sources(self.index.start.get(), epoch.get()) {
             let mut segment = self.read(source, &|other| other == key.as_str())?;
             segment.unpack()?;
-            for piece in &segment.pieces {
+            for piece in segment.pieces.iter().filter(|piece| piece.first() <= epoch.get()) {
+                // A cell that is made anew uses the same ids again.
+                if piece.replaces() {
+                    brought.clear();
+                }
                 let Op::Edit { kind, delta } = &piece.op else { continue };
                 let delta = LiveDelta::decode(*kind, delta).map_err(Setback::damaged)?;
                 for (peer, counters) in

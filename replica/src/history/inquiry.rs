@@ -271,7 +271,7 @@ impl Past<'_> {
         let mut add = |found: &mut dyn Iterator<Item = Key>, range: &mut KeyRange| {
             keys.extend(found);
             while keys.len() > most {
-                range.until = keys.pop_last().map(|key| key.to_string());
+                *range = range.clone().before(keys.pop_last().as_ref().map(Key::as_str));
             }
         };
         // The saves after a named version may be gone, and then any cell may differ.
