@@ -97,8 +97,12 @@ impl Simulation {
         let History { epochs, rebased, .. } = &self.referee.histories[room];
         for (id, epoch) in epochs.iter().filter(|_| !self.has_twins_across_a_restore()) {
             // A save whose base a restore has lost holds back only those that share a cell with it.
-            let is_held =
-                |earlier: &&SaveId| self.referee.tally.restores == 0 || !rebased.contains(earlier);
+            // Nor does one that is a draft on the copy which has gone on.
+            let is_held = |earlier: &&SaveId| {
+                let is_twin = self.referee.tally.copies > 0
+                    && self.referee.ever_returned.contains(&(room, **earlier));
+                !(rebased.contains(earlier) && (self.referee.tally.restores > 0 || is_twin))
+            };
             let mut earlier = self.referee.attempts[room][id].behind.iter().filter(is_held);
             if let Some(overtaken) = earlier.find(|earlier| epochs.get(earlier) > Some(epoch)) {
                 return Err(Promise::InOrder.broken(format_args!("{id} has overtaken {overtaken}")));

@@ -136,6 +136,8 @@ pub(super) struct Referee {
     states: HashMap<(usize, Digest), State>,
     /// The saves that any of those histories has.
     ever_logged: BTreeSet<(usize, SaveId)>,
+    /// Those that any replica has stored as drafts.
+    pub(super) ever_returned: BTreeSet<(usize, SaveId)>,
     /// Whether an app has made a save or taken up a draft in the midst of a rebase, which stores half of that.
     pub(super) has_interrupted_a_rebase: bool,
     pub(super) tally: Tally,
@@ -151,6 +153,7 @@ impl Referee {
             histories: vec![History::default(); rooms],
             states: (0..rooms).map(|room| ((room, Digest::default()), State::default())).collect(),
             ever_logged: BTreeSet::new(),
+            ever_returned: BTreeSet::new(),
             has_interrupted_a_rebase: false,
             copied_writers: BTreeSet::new(),
             tally: Tally::default(),
@@ -245,6 +248,8 @@ impl Simulation {
                 .never_queued
                 .extend(device.made.get(&(room, ticket)).map(|work| (ticket, *work)));
         }
+        let returned = commit.drafted.iter().filter_map(|draft| ledger.entries.get(&draft.id()));
+        self.referee.ever_returned.extend(returned.map(|entry| (room, entry.id)));
         commit.dequeued.iter().for_each(|ticket| _ = ledger.queued.remove(ticket));
         for ticket in &commit.discarded {
             ledger.entries.entry(*ticket).and_modify(|entry| entry.is_attended = true);

@@ -35,6 +35,13 @@ pub(super) enum Misfit {
     Decided(u64),
 }
 
+impl Entry {
+    /// Whether the answer to its id in this round is for another copy's body.
+    pub(crate) fn is_decided_for_a_copy(&self) -> bool {
+        matches!(self.misfit, Some(Misfit::Decided(round)) if round == self.save().id.round())
+    }
+}
+
 /// What a link to a hub can carry.
 #[derive(Default)]
 pub(crate) struct Capacity {
@@ -231,7 +238,7 @@ impl Queue {
             && let Some(entry) = self.alone(ticket).filter(|entry| self.is_due(entry))
         {
             if entry.ending.is_none() {
-                let decided = entry.misfit.filter(|misfit| matches!(misfit, Misfit::Decided(round) if *round == entry.save().id.round()));
+                let decided = entry.misfit.filter(|_| entry.is_decided_for_a_copy());
                 let misfit =
                     decided.or_else(|| capacity.misfit(entry.save(), save_size(entry.save())));
                 let is_bare =
