@@ -255,10 +255,10 @@ pub enum Obstacle {
     TooLarge,
     /// The same as [`NotFound`](Self::NotFound), for a subscriber whose cursor is in the room's
     /// history. The hub has all that it had.
-    Withdrawn,
+    Withdrawn = 6,
     /// The subscriber may now read other cells of the room, or the hub has to read the room again. It should subscribe again at once.
     RightsChanged,
     /// A cause that this version does not know.
     #[serde(other)]
-    Other,
+    Other = 5,
 }

@@ -57,25 +57,12 @@ pub enum Event {
         /// The cells, in key order.
         cells: Vec<Changed>,
     },
-    /// In a room that is [not all in memory](super::ReplicaConfig::cache_bytes), cells have come or gone that are too many to list.
-    Replaced {
-        /// The room.
-        room: RoomName,
-        /// None of them is under these.
-        kept: Prefixes,
-    },
     /// Saves have ended.
     Answered {
         /// Their room.
         room: RoomName,
         /// How each ended.
         answers: Vec<Answer>,
-    },
-    /// The hub has taken a room away, or [deleted](super::Room::deleted_at) it. Delete its blobs, but for those that
-    /// [it still names](super::Replica::blobs).
-    Removed {
-        /// The room.
-        room: RoomName,
     },
     /// The hub's list of rooms has changed, or may have.
     Rooms {
@@ -95,5 +82,18 @@ pub enum Event {
         room: RoomName,
         /// The entries.
         page: LogPage,
+    },
+    /// In a room that is [not all in memory](super::ReplicaConfig::cache_bytes), cells have come or gone that are too many to list.
+    Replaced {
+        /// The room.
+        room: RoomName,
+        /// None of them is under these.
+        kept: Prefixes,
+    },
+    /// The hub has taken a room away, or [deleted](super::Room::deleted_at) it. Delete its blobs, but for those that
+    /// [it still names](super::Replica::blobs).
+    Removed {
+        /// The room.
+        room: RoomName,
     },
 }

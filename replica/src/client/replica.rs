@@ -11,6 +11,7 @@ mod sharing;
 mod undo;
 
 use std::collections::VecDeque;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use syncline_wire::RoomName;
@@ -50,6 +51,10 @@ pub struct Replica {
     events: VecDeque<Event>,
     wall_micros: u64,
 }
+
+// As its rooms are.
+impl UnwindSafe for Replica {}
+impl RefUnwindSafe for Replica {}
 
 /// Rooms.
 impl Replica {

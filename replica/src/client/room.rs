@@ -29,6 +29,8 @@ mod sending;
 pub(super) mod undo;
 mod uploads;
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
 use syncline_crdt::PeerId;
 use syncline_wire::Epoch;
 use syncline_wire::native::WriterId;
@@ -76,6 +78,10 @@ pub struct Room {
     /// Whether its next saves are to be another writer's, as soon as the app lets go of the view.
     is_writer_retired: bool,
 }
+
+// An edit that panics is taken back, and its trait objects only read.
+impl UnwindSafe for Room {}
+impl RefUnwindSafe for Room {}
 
 /// A hub's words end up on terminals.
 pub(crate) fn printable(detail: &str) -> String {

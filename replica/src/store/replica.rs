@@ -1,6 +1,7 @@
 //! A replica's storage.
 
 use std::ops::RangeInclusive;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -50,6 +51,10 @@ pub struct ReplicaRoom {
     /// Set if `pages` have only what differs from the cells. Its rows outside these prefixes are then that snapshot's.
     pub(crate) filling: Option<Prefixes>,
 }
+
+// Its reader only reads.
+impl UnwindSafe for ReplicaRoom {}
+impl RefUnwindSafe for ReplicaRoom {}
 
 /// Which cells of a room a replica has. The default is all.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

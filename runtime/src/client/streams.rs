@@ -16,6 +16,10 @@ macro_rules! stream {
         $(#[$doc])*
         pub struct $name(pub(super) $inner);
 
+        // They only take items from queues of the engine's.
+        impl std::panic::UnwindSafe for $name {}
+        impl std::panic::RefUnwindSafe for $name {}
+
         impl $name {
             /// The next item, until it ends.
             pub async fn next(&mut self) -> Option<$item> {

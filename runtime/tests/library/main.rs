@@ -25,6 +25,7 @@ mod presence;
 mod queries;
 mod queues;
 mod reading;
+mod released;
 mod storage;
 mod tokens;
 mod undo;

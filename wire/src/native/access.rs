@@ -76,11 +76,11 @@ pub enum TokenFault {
     Unchecked,
     /// It names someone other than the replica's owner. Only replicas say this.
     #[error("the token is another principal's")]
-    OtherPrincipal,
+    OtherPrincipal = 5,
     /// It is altered, or not for this hub, or the cause is one that this version does not know.
     #[error("the token is not valid on this hub")]
     #[serde(other)]
-    Invalid,
+    Invalid = 4,
 }
 
 /// The rooms, and the parts of rooms, that someone may read and write. The default is none.

@@ -127,7 +127,7 @@ pub enum ReasonCode {
     /// It was never submitted: the app kept it as a draft. Only replicas say this.
     Kept,
     /// It edits a kind of cell that the hub lacks. Only replicas say this.
-    Unsupported,
+    Unsupported = 24,
     /// It was made under a lease that another has taken since, or that has been given up.
     Superseded,
     /// Another holds the lease.
@@ -141,7 +141,7 @@ pub enum ReasonCode {
     Rebased,
     /// A cause that this version does not know.
     #[serde(other)]
-    Other,
+    Other = 23,
 }
 
 /// The broad class of a [`ReasonCode`].
