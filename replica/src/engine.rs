@@ -59,7 +59,7 @@ mod app;
 #[doc(hidden)]
 pub use self::app::OpenEdit;
 pub use self::app::{
-    Adopted, Adoption, Cells, Engine, LiveQuery, Room, Save, UndoManager, Updates, View,
+    Adopted, Adoption, Cells, Engine, LiveQuery, Room, Save, UndoManager, Undone, Updates, View,
 };
 pub use self::driver::{Effects, Inputs, Link};
 pub use self::effect::{BlobEffect, Dial, Effect, Responder};

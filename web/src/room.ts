@@ -36,6 +36,8 @@ export interface SaveOptions {
   lease?: Pick<Lease, "name" | "fence">;
   /** Words for the room's history, of up to about 1,000 bytes. */
   message?: string;
+  /** For a call: the one that takes it back, which an undo manager makes if it has the mutator among its `mutators`. */
+  undo?: readonly [mutator: string, args: unknown];
   /** Given to the watches with this save's updates, so that an editor can tell its own. */
   source?: unknown;
 }
@@ -440,16 +442,24 @@ export class Room {
   }
 
   #terms(options: SaveOptions, call?: object): string | undefined {
-    checkOptions(options, ["idempotencyKey", "expiresIn", "after", "lease", "message", "source"]);
-    const { idempotencyKey, expiresIn, after, lease, message } = options;
+    checkOptions(options, [
+      "idempotencyKey",
+      "expiresIn",
+      "after",
+      "lease",
+      "message",
+      "undo",
+      "source",
+    ]);
+    const { idempotencyKey, expiresIn, after, lease, message, undo } = options;
     if (message !== undefined) checkText("message", message);
     if (after?.some((save) => !save.belongsTo(this.#state.ledger))) {
       throw invalid("a save can only come after saves of its own room");
     }
-    if ((call ?? idempotencyKey ?? expiresIn ?? after ?? lease ?? message) === undefined)
+    if ((call ?? idempotencyKey ?? expiresIn ?? after ?? lease ?? message ?? undo) === undefined)
       return undefined;
     return stringify({
-      ...{ call, idempotencyKey, expiresIn, message },
+      ...{ call, undo, idempotencyKey, expiresIn, message },
       lease: lease && [lease.name, lease.fence],
       after: after?.flatMap(({ local }) => local ?? []),
       afterAtHost: after?.flatMap(({ local, ticket }) => (local === undefined ? [ticket] : [])),

@@ -1,6 +1,6 @@
 import type { UndoCore } from "../wasm/core.js";
 import { keyAndPath, type TextAddress } from "./cells.js";
-import { checkIndex } from "./errors.js";
+import { checkIndex, checkText } from "./errors.js";
 import type { Save } from "./save.js";
 
 /** Which saves an undo manager covers, and how it groups them. */
@@ -8,6 +8,8 @@ export interface UndoOptions {
   keys?: string[];
   /** `""` is the whole room. */
   prefixes?: string[];
+  /** It covers the calls of these that have the option `undo`. */
+  mutators?: string[];
   /** How many undos it keeps. Default: 100. */
   limit?: number;
   /** Typing in one text is undone together until a pause of this many milliseconds. Default: 500. */
@@ -26,6 +28,8 @@ export interface Selection {
 export interface Undone {
   save: Save;
   selection?: Selection;
+  /** The `label` of those saves. */
+  label?: string;
 }
 
 /** Undoes this client's own saves, from when it is made, and leaves what others have written. */
@@ -61,6 +65,16 @@ export class UndoManager {
     this.#core.select(...keyAndPath(text), checkIndex("anchor", anchor), checkIndex("head", head));
   }
 
+  /** Covers one more cell from now on. */
+  cover(key: string): void {
+    this.#core.cover(checkText("key", key));
+  }
+
+  /** Names the latest group of saves, such as "Move to Done". Each undo and redo of it gives the name back. */
+  label(label: string): void {
+    this.#core.label(checkText("label", label));
+  }
+
   /** Has the next save begin a group, even if it goes on typing. */
   endGroup(): void {
     this.#core.endGroup();
@@ -77,7 +91,7 @@ export class UndoManager {
   }
 
   #go(isRedo: boolean): Undone | undefined {
-    const made: { ticket: number; selection?: Selection } | undefined = this.#core.go(isRedo);
+    const made: ({ ticket: number } & Omit<Undone, "save">) | undefined = this.#core.go(isRedo);
     if (!made) return undefined;
     const { ticket, ...rest } = made;
     return { save: this.#made(ticket), ...rest };

@@ -68,6 +68,29 @@ test("calls from an earlier opening are predicted again", async (t) => {
   assert.equal(await room.waitUntil(() => room.get("orders/2")), "tea for ada of acme");
 });
 
+test("in any tab, a call is undone by its opposite, which is predicted", async (t) => {
+  const { hub, slow } = await shop(t);
+  const user = await openUser(t, { hub: hub.url, token: slow });
+  const tabs = [await user.tab(), await user.tab()];
+  for (const [index, tab] of tabs.entries()) {
+    const made = await tab.evaluate(
+      async (first) => {
+        const steps = room.undoManager({ mutators: ["order"] });
+        const item = (number) => room.waitUntil(() => room.get(`orders/${number}`)?.slice(0, 3));
+        await room.waitUntil(() => room.keys("orders/").length === first - 1);
+        room.call("order", "tea", { undo: ["order", "jam"] });
+        steps.label("Tea");
+        const labels = [steps.undo().label, steps.redo().label];
+        return [...labels, ...(await Promise.all([0, 1, 2].map((at) => item(first + at))))];
+      },
+      3 * index + 1,
+    );
+    assert.deepEqual(made, ["Tea", "Tea", "tea", "jam", "tea"]);
+  }
+  const room = await (await openClient(t, {})).room("r");
+  assert.throws(() => room.edit((tx) => tx.put("a", 1), { undo: ["order", 1] }), /only a call/);
+});
+
 test("every tab shows the new predictions", async (t) => {
   const { hub, slow, bob } = await shop(t);
   const user = await openUser(t, { hub: hub.url, token: slow });

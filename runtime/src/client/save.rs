@@ -80,6 +80,14 @@ impl<'a> SaveBuilder<'a> {
         })
     }
 
+    /// Gives the call that takes this one back, for an [undo manager](crate::UndoOptions::mutator) to make.
+    pub fn undone_by(self, mutator: &str, arguments: &(impl Serialize + ?Sized)) -> Self {
+        self.with(|terms| {
+            terms.undo = Some((mutator.parse()?, Json::new(arguments)?));
+            Ok(())
+        })
+    }
+
     /// Makes the save, as [`Room::edit`](crate::Room::edit) does.
     pub fn edit(
         self,

@@ -22,23 +22,25 @@ pub struct Undone {
     pub save: Save,
     /// Where that which was [selected](UndoManager::select) before the work now is.
     pub selection: Option<Selection>,
+    /// The [label](UndoManager::label) of the work.
+    pub label: Option<String>,
+}
+
+impl Undone {
+    fn of(engine::Undone { save, selection, label, .. }: engine::Undone) -> Self {
+        Self { save: Save(save), selection, label }
+    }
 }
 
 impl UndoManager {
     /// Takes back the latest save, or stretch of typing, that still has an effect.
     pub fn undo(&self) -> Result<Option<Undone>, Error> {
-        Ok(self
-            .0
-            .undo(SystemTime::now())?
-            .map(|(save, selection)| Undone { save: Save(save), selection }))
+        Ok(self.0.undo(SystemTime::now())?.map(Undone::of))
     }
 
     /// Takes back the latest undo. A new save in a covered cell ends the chance.
     pub fn redo(&self) -> Result<Option<Undone>, Error> {
-        Ok(self
-            .0
-            .redo(SystemTime::now())?
-            .map(|(save, selection)| Undone { save: Save(save), selection }))
+        Ok(self.0.redo(SystemTime::now())?.map(Undone::of))
     }
 
     /// Whether there is anything to undo. Others may have left none of it.
@@ -65,6 +67,16 @@ impl UndoManager {
         head: usize,
     ) -> Result<(), Error> {
         Ok(self.0.select(key, Some(path), anchor, head)?)
+    }
+
+    /// Covers one more cell from now on.
+    pub fn cover(&self, key: &str) -> Result<(), Error> {
+        Ok(self.0.cover(key)?)
+    }
+
+    /// Names the latest work, such as "Move to Done". Each undo and redo of it gives the name back.
+    pub fn label(&self, label: &str) {
+        self.0.label(label);
     }
 
     /// Has the next save be undone apart from those before it, even if it goes on typing.

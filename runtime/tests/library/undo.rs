@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use syncline::{
-    EditError, Expect, LeafKind, NodeKind, Outcome, Room, Seed, Transaction, TreeEdit, UndoManager,
-    UndoOptions,
+    Cells, Client, Denial, EditError, Error, Expect, LeafKind, NodeKind, Outcome, ReasonCode, Room,
+    Rules, Seed, Transaction, TreeEdit, UndoManager, UndoOptions,
 };
 
-use crate::harness::{hub, offline, synced};
+use crate::harness::{hub, hub_builder, offline, synced};
 
 fn manager(room: &Room) -> UndoManager {
     room.undo_manager(UndoOptions::default().prefix("").pause(Duration::from_secs(3600))).unwrap()
@@ -244,4 +244,65 @@ async fn undo_leaves_another_cell_that_has_the_same_key() {
     bob.sync().await.and(ada.sync().await).unwrap();
     assert!(undo.undo().unwrap().is_none());
     assert_eq!(cells(&ada), json!({ "counter": 100, "moved": "bob" }));
+}
+
+#[tokio::test]
+async fn a_call_is_undone_by_its_opposite_unless_it_has_come_back() {
+    let rules = || {
+        Rules::new().mutator("add", |room, amount: i64| {
+            let sum = room.get_as::<i64>("sum")?.unwrap_or_default() + amount;
+            match sum {
+                ..=10 => Ok(room.put("sum", &sum)?),
+                _ => Err(Denial::reject("too much")),
+            }
+        })
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let hub = hub_builder(&folder).rules(rules()).start().await.unwrap();
+    let room = synced(&folder, "ada", &hub).await;
+    let history = room.undo_manager(UndoOptions::default().mutator("add")).unwrap();
+    let other = room.undo_manager(UndoOptions::default().prefix("")).unwrap();
+    let add = |amount: i64| {
+        let save = room.save().calling("add", &amount).undone_by("add", &-amount).submit();
+        history.label(&format!("add {amount}"));
+        save.unwrap()
+    };
+    add(3);
+    assert!(matches!(add(20).outcome().await.unwrap(), Outcome::Returned(_)));
+    room.call("add", &1).unwrap();
+    assert!(!other.can_undo());
+    for (go, sum) in [(UndoManager::undo as fn(&_) -> _, 1), (UndoManager::redo, 4)] {
+        let made = go(&history).unwrap().unwrap();
+        made.save.outcome().await.unwrap();
+        assert_eq!((made.label.as_deref(), cells(&room)), (Some("add 3"), json!({ "sum": sum })));
+        assert!(go(&history).unwrap().is_none());
+    }
+
+    history.cover("note").unwrap();
+    room.edit(|tx| tx.put("note", "mine")).unwrap();
+    assert_eq!(history.undo().unwrap().unwrap().label, None);
+    assert_eq!(cells(&room), json!({ "sum": 4 }));
+    let edit = room.save().undone_by("add", &1).edit(|tx| tx.put("note", "other"));
+    assert!(matches!(edit, Err(Error::Edit(EditError::UndoOfNoCall))));
+}
+
+#[tokio::test]
+async fn the_undo_of_a_call_is_predicted_and_comes_back_with_it() {
+    let rules = || Rules::new().mutator("set", |room, value: u8| Ok(room.put("a", &value)?));
+    let folder = tempfile::tempdir().unwrap();
+    let builder = || Client::builder(folder.path().join("ada"));
+    let client = builder().mutators(rules()).open().await.unwrap();
+    let room = client.room("r").await.unwrap();
+    let history = room.undo_manager(UndoOptions::default().mutator("set")).unwrap();
+    room.save().calling("set", &2).undone_by("set", &1).submit().unwrap();
+    history.undo().unwrap().unwrap();
+    let is_undone = |cells: &Cells<'_>| (cells.get_as("a").unwrap() == Some(1)).then_some(());
+    room.wait_until(Duration::from_secs(3600), is_undone).await.unwrap();
+    client.close().await.unwrap();
+
+    let strict = rules().validate(|_| Err(Denial::reject("no")));
+    let hub = hub_builder(&folder).rules(strict).start().await.unwrap();
+    let room = synced(&folder, "ada", &hub).await;
+    let codes = Vec::from_iter(room.drafts().iter().map(|draft| draft.reason().code));
+    assert_eq!(codes, [ReasonCode::Denied, ReasonCode::Dependency]);
 }

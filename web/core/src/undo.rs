@@ -18,6 +18,7 @@ use crate::options::duration;
 struct Options {
     keys: Vec<String>,
     prefixes: Vec<String>,
+    mutators: Vec<String>,
     limit: Option<usize>,
     pause: Option<f64>,
 }
@@ -27,6 +28,8 @@ struct Undone {
     ticket: Ticket,
     #[serde(skip_serializing_if = "Option::is_none")]
     selection: Option<ShownSelection>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -47,9 +50,10 @@ pub struct UndoCore {
 
 impl UndoCore {
     pub fn new(room: &Room, options: &str) -> Result<Self, Fault> {
-        let Options { keys, prefixes, limit, pause } = from_json(options)?;
+        let Options { keys, prefixes, mutators, limit, pause } = from_json(options)?;
         let mut options = keys.iter().fold(UndoOptions::default(), |options, key| options.key(key));
         options = prefixes.iter().fold(options, |options, prefix| options.prefix(prefix));
+        options = mutators.iter().fold(options, |options, name| options.mutator(name));
         options = limit.into_iter().fold(options, UndoOptions::limit);
         options = pause
             .map(|pause| duration("pause", pause))
@@ -74,15 +78,16 @@ impl UndoCore {
 
 #[wasm_bindgen]
 impl UndoCore {
-    /// Undoes or redoes. It gives the new save's ticket and the selection, if there was anything to do.
+    /// Undoes or redoes. It gives the new save's ticket, the selection and the label, if there was anything to do.
     pub fn go(&self, is_redo: bool) -> Result<JsValue, Fault> {
         let go = if is_redo { UndoManager::redo } else { UndoManager::undo };
         let made =
             self.manager.borrow().as_ref().map_or(Ok(None), |it| go(it, SystemTime::now()))?;
-        Ok(made.map_or(JsValue::UNDEFINED, |(save, selection)| {
+        Ok(made.map_or(JsValue::UNDEFINED, |made| {
             to_js(&Undone {
-                ticket: save.ticket(),
-                selection: selection.and_then(|it| self.shown(it)),
+                ticket: made.save.ticket(),
+                selection: made.selection.and_then(|it| self.shown(it)),
+                label: made.label,
             })
         }))
     }
@@ -112,6 +117,16 @@ impl UndoCore {
             .borrow()
             .as_ref()
             .map_or(Ok(()), |it| it.select(key, path, anchor, head))?)
+    }
+
+    /// Covers one more cell.
+    pub fn cover(&self, key: &str) -> Result<(), Fault> {
+        Ok(self.manager.borrow().as_ref().map_or(Ok(()), |it| it.cover(key))?)
+    }
+
+    /// Names the latest group.
+    pub fn label(&self, label: &str) {
+        self.manager.borrow().iter().for_each(|it| it.label(label));
     }
 
     /// Has the next save begin a group.

@@ -119,7 +119,7 @@ pub enum EditError {
     #[error("there is a cell {0:?} already; delete it first to move another there")]
     Occupied(Key),
     /// An undo manager's options leave it nothing to do.
-    #[error("an undo manager needs a key or a prefix to cover, and a limit above 0")]
+    #[error("an undo manager needs a key, a prefix or a mutator to cover, and a limit above 0")]
     IdleUndoManager,
     /// A selection is not within a text.
     #[error("{0:?} has no text with those positions")]
@@ -140,4 +140,9 @@ pub enum EditError {
     /// The room has not been opened.
     #[error("the room {0:?} is not open")]
     NotOpen(RoomName),
+    /// A save that calls no mutator says which call undoes it.
+    #[error(
+        "only a call of a mutator can be undone by another call; edits are undone by themselves"
+    )]
+    UndoOfNoCall,
 }

@@ -3,7 +3,7 @@
 use syncline_wire::RoomName;
 
 use super::Replica;
-use crate::client::room::undo::typed_in;
+use crate::client::room::undo::{Opposites, typed_in};
 use crate::client::room::{OpenSave, Terms};
 use crate::{Archive, Draft, EditError, Ticket, Transaction};
 
@@ -89,6 +89,9 @@ impl Replica {
         if room.is_held() {
             return Err(EditError::Nested(name.clone()));
         }
+        if terms.undo.is_some() && terms.call.is_none() {
+            return Err(EditError::UndoOfNoCall);
+        }
         self.remote.tidy(name, room);
         let staging = room.content.begin(&terms, &self.config.limits, self.wall_micros)?;
         room.is_being_edited = true;
@@ -108,6 +111,11 @@ impl Replica {
                 typed.as_ref(),
                 open.staging.wall_micros(),
             );
+        }
+        if let Some(undo) = open.terms.undo.take().filter(|_| ticket == next)
+            && let Some(made) = open.terms.call.clone()
+        {
+            content.undo.record_call(ticket, &Opposites { made, undo });
         }
         self.rooms.touch(&open.room);
         Ok(ticket)

@@ -8,7 +8,7 @@ use syncline_wire::{Key, RoomName};
 
 use super::{Editing, Replica};
 use crate::client::room::undo::{
-    Copies, Group, Reversal, Selected, Stacks, UndoId, UndoOptions, Way,
+    Copies, Group, Opposites, Reversal, Selected, Stacks, UndoId, UndoOptions, Way,
 };
 use crate::{EditError, Room, Terms, Ticket};
 
@@ -24,6 +24,13 @@ pub struct Selection {
     pub anchor: usize,
     /// The other.
     pub head: usize,
+}
+
+/// An undo or a redo that has been made, with the selection and the label of what it takes back.
+pub(crate) struct Reverted {
+    pub(crate) ticket: Ticket,
+    pub(crate) selection: Option<Selection>,
+    pub(crate) label: Option<String>,
 }
 
 impl Room {
@@ -70,6 +77,16 @@ impl Replica {
         self.rooms.open.get_mut(name).into_iter().for_each(|room| room.content.undo.remove(id));
     }
 
+    pub(crate) fn cover(
+        &mut self,
+        name: &RoomName,
+        id: UndoId,
+        key: &str,
+    ) -> Result<(), EditError> {
+        self.rooms.get_mut(name)?.content.undo.add_key(id, &key.parse()?);
+        Ok(())
+    }
+
     pub(crate) fn stacks(&mut self, name: &RoomName, id: UndoId) -> Result<&mut Stacks, EditError> {
         self.rooms
             .get_mut(name)?
@@ -93,13 +110,13 @@ impl Replica {
         self.stacks(name, id).map(|stacks| stacks.selected = Some(selected))
     }
 
-    /// Takes back the latest group that still has an effect. Returns the save, and what was selected before the group.
+    /// Takes back the latest group that still has an effect.
     pub(crate) fn undo(
         &mut self,
         name: &RoomName,
         id: UndoId,
         way: Way,
-    ) -> Result<Option<(Ticket, Option<Selection>)>, EditError> {
+    ) -> Result<Option<Reverted>, EditError> {
         while let Some(group) = self.stacks(name, id)?.stack(way).pop_back() {
             let made = self.revert(name, id, way, &group);
             let stacks = self.stacks(name, id)?;
@@ -118,11 +135,10 @@ impl Replica {
                         )
                     });
                     stacks.selected.clone_from(&selected);
+                    let label = group.label.clone();
                     stacks.reversals.insert(ticket, Reversal { way, group, copies });
-                    return Ok(Some((
-                        ticket,
-                        selected.and_then(|selected| self.room(name)?.locate(&selected)),
-                    )));
+                    let selection = selected.and_then(|it| self.room(name)?.locate(&it));
+                    return Ok(Some(Reverted { ticket, selection, label }));
                 }
                 Err(error) => {
                     stacks.stack(way).push_back(group);
@@ -143,7 +159,9 @@ impl Replica {
     ) -> Result<Option<(Ticket, Copies)>, EditError> {
         // They count only if the save is made.
         let mut copies = self.stacks(name, id)?.copies.clone();
-        let open = self.begin_save(name, Terms::default())?;
+        let calls = group.calls.clone().map(|it| Opposites { made: it.undo, undo: it.made });
+        let call = calls.as_ref().map(|it| it.made.clone());
+        let open = self.begin_save(name, Terms { call, ..Terms::default() })?;
         let Editing(replica, open) = &mut Editing(self, open);
         let content = &mut replica.rooms.get_mut(name)?.content;
         // Without what it takes back, it would double or subtract.
@@ -157,9 +175,10 @@ impl Replica {
             let is_pending = pending.is_some() || content.is_pending_at_host(&step.key);
             open.staging.revert(&mut content.workspace(), step, is_pending, copies)?;
         }
-        if open.staging.edits.is_empty() {
+        if open.staging.edits.is_empty() && calls.is_none() {
             return Ok(None);
         }
+        content.predictions.is_due |= calls.is_some();
         let steps = mem::take(&mut open.staging.steps);
         let (ticket, stacks) = (replica.make_save(open)?, replica.stacks(name, id)?);
         let returned = steps.iter().filter(|step| step.starts_generation());
@@ -167,7 +186,9 @@ impl Replica {
         let made = copies.iter_mut().map(|(key, copies)| (key.clone(), copies.keep_added()));
         let made = Vec::from_iter(made.filter(|(_, added)| !added.is_empty()));
         stacks.copies = copies;
-        stacks.push(if way == Way::Undo { Way::Redo } else { Way::Undo }, (ticket, steps));
+        let back =
+            stacks.push(if way == Way::Undo { Way::Redo } else { Way::Undo }, (ticket, steps));
+        (back.calls, back.label) = (calls, group.label.clone());
         Ok(Some((ticket, made)))
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use syncline_crdt::rebase::{Alias, Aliases};
 use syncline_crdt::{ItemId, TextCursor};
-use syncline_wire::{Epoch, Key};
+use syncline_wire::native::Json;
+use syncline_wire::{Epoch, Key, MutatorName};
 
 use crate::cell::{CellStep, Coverage, Generation, Step};
 use crate::limits::micros;
@@ -16,11 +17,12 @@ use crate::{Edit, EditError, Ticket};
 /// Typing without a pause is undone in parts of this many saves.
 const MOST_SAVES_IN_GROUP: usize = 256;
 
-/// Which saves an undo manager covers, and how it groups them. At first it covers no key.
+/// Which saves an undo manager covers, and how it groups them. At first it covers nothing.
 #[derive(Clone, Debug)]
 pub struct UndoOptions {
     keys: Vec<String>,
     prefixes: Vec<String>,
+    mutators: Vec<String>,
     limit: usize,
     pause: Duration,
 }
@@ -30,6 +32,7 @@ impl Default for UndoOptions {
         Self {
             keys: Vec::new(),
             prefixes: Vec::new(),
+            mutators: Vec::new(),
             limit: 100,
             pause: Duration::from_millis(500),
         }
@@ -51,6 +54,13 @@ impl UndoOptions {
         self
     }
 
+    /// Also covers the calls of this mutator that [say which call undoes them](crate::Terms::undo).
+    #[must_use]
+    pub fn mutator(mut self, name: &str) -> Self {
+        self.mutators.push(name.to_owned());
+        self
+    }
+
     /// How many undos it keeps; 100 unless set.
     #[must_use]
     pub fn limit(self, limit: usize) -> Self {
@@ -65,7 +75,9 @@ impl UndoOptions {
 
     pub(crate) fn check(&self) -> Result<(), EditError> {
         self.keys.iter().try_for_each(|key| key.parse::<Key>().map(drop))?;
-        let is_idle = self.limit == 0 || self.keys.is_empty() && self.prefixes.is_empty();
+        self.mutators.iter().try_for_each(|name| name.parse::<MutatorName>().map(drop))?;
+        let is_idle = self.limit == 0
+            || [&self.keys, &self.prefixes, &self.mutators].iter().all(|it| it.is_empty());
         if is_idle { Err(EditError::IdleUndoManager) } else { Ok(()) }
     }
 
@@ -91,11 +103,21 @@ pub(crate) enum Way {
 #[derive(Clone, Debug)]
 pub(crate) struct Selected(pub(crate) Key, pub(crate) Option<ItemId>, pub(crate) [TextCursor; 2]);
 
+/// A call, and the one that takes it back.
+#[derive(Clone, Debug)]
+pub(crate) struct Opposites {
+    pub(crate) made: (MutatorName, Json),
+    pub(crate) undo: (MutatorName, Json),
+}
+
 /// The saves that are undone together, and what was selected before them.
 #[derive(Debug)]
 pub(crate) struct Group {
     pub(crate) saves: Vec<(Ticket, Vec<Step>)>,
+    /// Set if it is one call, which has no steps.
+    pub(crate) calls: Option<Opposites>,
     pub(crate) selected: Option<Selected>,
+    pub(crate) label: Option<String>,
 }
 
 /// What one undo has brought back under new ids, by cell.
@@ -160,6 +182,13 @@ impl Undo {
         self.cover();
     }
 
+    pub(crate) fn add_key(&mut self, id: UndoId, key: &Key) {
+        if let Some(stacks) = self.get(id).filter(|stacks| !stacks.options.covers(key)) {
+            stacks.options.keys.push(key.to_string());
+            self.cover();
+        }
+    }
+
     /// Nothing of a room that has been deleted is to come back by an undo.
     pub(crate) fn clear(&mut self) {
         self.managers.iter_mut().for_each(Stacks::clear);
@@ -206,7 +235,18 @@ impl Undo {
                 .filter(|group| goes_on && group.saves.len() < MOST_SAVES_IN_GROUP)
             {
                 Some(group) => group.saves.push(save),
-                None => stacks.push(Way::Undo, save),
+                None => _ = stacks.push(Way::Undo, save),
+            }
+        }
+    }
+
+    /// The same for a call.
+    pub(crate) fn record_call(&mut self, ticket: Ticket, calls: &Opposites) {
+        for stacks in &mut self.managers {
+            if stacks.options.mutators.iter().any(|name| name == calls.made.0.as_str()) {
+                stacks.typing = None;
+                stacks.stack(Way::Redo).clear();
+                stacks.push(Way::Undo, (ticket, Vec::new())).calls = Some(calls.clone());
             }
         }
     }
@@ -264,12 +304,11 @@ impl Stacks {
     }
 
     /// Begins a group.
-    pub(crate) fn push(&mut self, way: Way, save: (Ticket, Vec<Step>)) {
-        let (group, limit) =
-            (Group { saves: vec![save], selected: self.selected.clone() }, self.options.limit);
+    pub(crate) fn push(&mut self, way: Way, save: (Ticket, Vec<Step>)) -> &mut Group {
+        let (selected, limit) = (self.selected.clone(), self.options.limit);
         let stack = self.stack(way);
-        stack.push_back(group);
-        stack.drain(..stack.len().saturating_sub(limit));
+        stack.drain(..(stack.len() + 1).saturating_sub(limit));
+        stack.push_back_mut(Group { saves: vec![save], calls: None, selected, label: None })
     }
 
     pub(crate) fn clear(&mut self) {

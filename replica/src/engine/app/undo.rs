@@ -20,6 +20,18 @@ pub struct UndoManager {
     id: UndoId,
 }
 
+/// An undo or a redo that has been made.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Undone {
+    /// Its save.
+    pub save: Save,
+    /// What was selected before the saves that it takes back.
+    pub selection: Option<Selection>,
+    /// Their [label](UndoManager::label).
+    pub label: Option<String>,
+}
+
 impl UndoManager {
     pub(super) fn new(
         handle: &Arc<Handle>,
@@ -30,26 +42,24 @@ impl UndoManager {
         Ok(Self { handle: Arc::clone(handle), room: room.clone(), id })
     }
 
-    /// Takes back the latest group of saves that still has an effect, as a new save. It also gives what was selected before them.
-    pub fn undo(&self, wall: SystemTime) -> Result<Option<(Save, Option<Selection>)>, CallError> {
+    /// Takes back the latest group of saves that still has an effect, as a new save.
+    pub fn undo(&self, wall: SystemTime) -> Result<Option<Undone>, CallError> {
         self.go(Way::Undo, wall)
     }
 
     /// Takes back the latest undo, in the same way.
-    pub fn redo(&self, wall: SystemTime) -> Result<Option<(Save, Option<Selection>)>, CallError> {
+    pub fn redo(&self, wall: SystemTime) -> Result<Option<Undone>, CallError> {
         self.go(Way::Redo, wall)
     }
 
-    fn go(
-        &self,
-        way: Way,
-        wall: SystemTime,
-    ) -> Result<Option<(Save, Option<Selection>)>, CallError> {
+    fn go(&self, way: Way, wall: SystemTime) -> Result<Option<Undone>, CallError> {
         let state = &mut *holding::lock_to_edit(&self.handle, &self.room, wall)?;
         let made = state.replica.undo(&self.room, self.id, way);
         state.publish_edit();
-        Ok(made?.map(|(ticket, selection)| {
-            (Save::new(&self.handle, &self.room, ticket, state), selection)
+        Ok(made?.map(|made| Undone {
+            save: Save::new(&self.handle, &self.room, made.ticket, state),
+            selection: made.selection,
+            label: made.label,
         }))
     }
 
@@ -88,6 +98,20 @@ impl UndoManager {
         Ok(holding::lock_to_read(&self.handle, &self.room)
             .replica
             .select(&self.room, self.id, &selection)?)
+    }
+
+    /// Covers one more cell from now on.
+    pub fn cover(&self, key: &str) -> Result<(), CallError> {
+        Ok(self.handle.lock().replica.cover(&self.room, self.id, key)?)
+    }
+
+    /// Names what the next undo would take back, if there is anything.
+    pub fn label(&self, label: &str) {
+        if let Ok(stacks) = self.handle.lock().replica.stacks(&self.room, self.id)
+            && let Some(group) = stacks.stack(Way::Undo).back_mut()
+        {
+            group.label = Some(label.to_owned());
+        }
     }
 
     /// Has the next save begin a group, even if it goes on typing.

@@ -23,6 +23,8 @@ pub struct Terms {
     /// A mutator for the hub to run, and its arguments. The edits are then a prediction: they are
     /// shown until the outcome, and never sent. Their conditions are.
     pub call: Option<(MutatorName, Json)>,
+    /// For a call: the one that takes it back, which an [undo manager](crate::UndoOptions::mutator) makes.
+    pub undo: Option<(MutatorName, Json)>,
     /// Makes the save one with every other by the same principal in the room that has this key.
     /// Those with the same edits, or the same call, get the first one's outcome and do nothing.
     /// Any other is handed back as conflicted. Edits that do not fit the cells are no error here,

@@ -1,7 +1,7 @@
 // What the app writes to a project. Each is shown at once and stored on the device, online or not.
 
 import { nanoid } from "nanoid";
-import type { Room, Save } from "syncline";
+import type { Room, Save, UndoManager } from "syncline";
 import {
   type Attachment,
   type Change,
@@ -18,9 +18,9 @@ import {
   type Rewording,
   type Signed,
 } from "../../rules.js";
+import { attempt, notify } from "../controls/toast";
 import { describeChange } from "../history/sentences";
 import { nameOf } from "../issues/marks";
-import { UndoStack } from "./undo";
 
 export function fileIssue(room: Room, issue: Omit<Filing, "id">): { id: string; save: Save } {
   const id = nanoid(ID_LENGTH);
@@ -34,7 +34,7 @@ export function newComment(me: Person, issueId: string, text: string): [key: str
 }
 
 export class Actions {
-  readonly steps = new UndoStack();
+  readonly #history: UndoManager;
   readonly #key: string;
   readonly #room: Room;
   readonly #me: Person;
@@ -43,6 +43,29 @@ export class Actions {
     this.#key = key;
     this.#room = room;
     this.#me = me;
+    this.#history = room.undoManager({ mutators: ["change", "reword"] });
+  }
+
+  readonly undo = () =>
+    attempt(() => {
+      const undone = this.#history.undo();
+      if (!undone) return notify({ text: "There is nothing to undo." });
+      notify({
+        text: `Undone: ${undone.label ?? "a change"}`,
+        action: { name: "Redo", run: this.redo },
+      });
+    });
+
+  readonly redo = () =>
+    attempt(() => {
+      const redone = this.#history.redo();
+      if (!redone) return notify({ text: "There is nothing to redo." });
+      this.#announce(redone.label ?? "Redone");
+    });
+
+  #announce(name: string): void {
+    this.#history.label(name);
+    notify({ text: name, action: { name: "Undo", run: this.undo } });
   }
 
   /** With `from`, the hub hands the change back if someone else has replaced those values. */
@@ -53,20 +76,14 @@ export class Actions {
     const after = Object.fromEntries(fields.map((field) => [field, to[field]]));
     const name = nameOf(this.#key, issue);
     const words = describeChange(this.#room, issue, { ...issue, ...to }, name);
-    this.steps.run({
-      name: words.charAt(0).toUpperCase() + words.slice(1),
-      run: () => this.#send({ id: issue.id, to: after, from }),
-      // An undo must not take back what someone else has done since.
-      reverse: () => this.#send({ id: issue.id, to: before, from: after }),
-    });
-  }
-
-  /** What the hub is sure to refuse is not sent at all. */
-  #send(change: Change): void {
-    const issue = this.#room.get<Issue>(keysOf(change.id).fields);
-    const reason = issue && objection(this.#me, issue, change.to);
+    // What the hub is sure to refuse is not sent at all.
+    const reason = objection(this.#me, issue, after);
     if (reason) throw new Error(reason);
-    this.#room.call("change", change);
+    // An undo must not take back what someone else has done since.
+    const back: Change = { id: issue.id, to: before, from: after };
+    const change: Change = { id: issue.id, to: after, from };
+    this.#room.call("change", change, { undo: ["change", back] });
+    this.#announce(words.charAt(0).toUpperCase() + words.slice(1));
   }
 
   remove(issue: Issue): void {
@@ -80,11 +97,9 @@ export class Actions {
   /** The hub hands the edit back if the comment has been edited on another device, or removed. */
   reword({ key, to, from }: Rewording): void {
     if (to === from) return;
-    this.steps.run({
-      name: "Edited the comment",
-      run: () => this.#room.call("reword", { key, to, from } satisfies Rewording),
-      reverse: () => this.#room.call("reword", { key, to: from, from: to } satisfies Rewording),
-    });
+    const back: Rewording = { key, to: from, from: to };
+    this.#room.call("reword", { key, to, from } satisfies Rewording, { undo: ["reword", back] });
+    this.#announce("Edited the comment");
   }
 
   async attach(issueId: string, file: File): Promise<void> {
@@ -103,13 +118,10 @@ export class Actions {
 
   /** Adds a comment or an attachment, or with `undefined` removes it. */
   replace(name: string, key: string, after: Comment | Attachment | undefined): void {
-    const before = this.#room.get(key);
-    const write = (value: unknown) =>
-      this.#room.edit((tx) => (value === undefined ? tx.delete(key) : tx.put(key, value)));
-    const step = { name, run: () => write(after), reverse: () => write(before) };
     // Nobody can write in another's name, and so nobody can bring back what another has written.
-    const isOwn = (after ?? (before as Signed | undefined))?.author === this.#me.id;
-    if (isOwn) this.steps.run(step);
-    else step.run();
+    const isOwn = (after ?? this.#room.get<Signed>(key))?.author === this.#me.id;
+    if (isOwn) this.#history.cover(key);
+    this.#room.edit((tx) => (after ? tx.put(key, after) : tx.delete(key)));
+    if (isOwn) this.#announce(name);
   }
 }

@@ -43,7 +43,7 @@ export function ProjectPage({ project: { key, name, room } }: { project: Project
   const issueId = useSearchParams()[0].get("issue");
   const [isFiling, setFiling] = useState(false);
   const file = () => setFiling(true);
-  const { undo, redo } = project.actions.steps;
+  const { undo, redo } = project.actions;
   useShortcuts({ newIssue: file, undo, redo });
   useIntroduction(room, me);
   useShownPresence(room, me, issueId);
