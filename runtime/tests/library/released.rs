@@ -24,7 +24,7 @@ async fn the_types_that_have_moved_are_as_they_were_released() {
 
     let folder = tempfile::tempdir().unwrap();
     let (_client, room) = offline(&folder, "ada").await;
-    let mut count: View<usize> = room.derive(|cells| cells.keys("").len());
+    let mut count: View<usize> = room.derive(|cells| cells.keys("").count());
     is_view(&count);
     assert_eq!(count.next().await, Some(0));
     room.edit(|tx| tx.put("a", &1)).unwrap();
