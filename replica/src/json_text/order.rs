@@ -65,8 +65,11 @@ impl Order {
                 items(json).for_each(|item| self.write(item));
             }
             Some(b'{') => {
+                // Of a repeated member the last counts, as it does for rules.
                 let mut members = Vec::from_iter(members(json));
+                members.reverse();
                 members.sort_by_key(|(name, _)| *name);
+                members.dedup_by_key(|(name, _)| *name);
                 self.0.push(tag::OBJECT);
                 members.into_iter().flat_map(<[_; 2]>::from).for_each(|part| self.write(part));
             }
@@ -101,7 +104,7 @@ mod tests {
     #[test]
     fn values_sort_by_type_and_then_exactly() {
         let rising = r#"null false true -1e400 -10 -9.5 -9=-9.0 -0.01 0=-0=0.0e7 1e-400 0.01=1e-2=0.10E-1 0.1 1=1.00=10e-1 1.05 1.5 10 100=1e+2
-            9007199254740992 9007199254740993 "" "\u0000" "\n" "a" "a\"" "ab" "é" "😀" [] [null] [1]=[1.0] [1,2] [2] {} {"a":1,"b":2}={"b":2,"a":1}"#;
+            9007199254740992 9007199254740993 "" "\u0000" "\n" "a" "a\"" "ab" "é" "😀" [] [null] [1]=[1.0] [1,2] [2] {} {"a":1,"b":2}={"b":2,"a":1}={"a":0,"b":2,"a":1}"#;
         let values = Vec::from_iter(
             rising
                 .split_whitespace()
