@@ -38,6 +38,8 @@ export interface SaveOptions {
   message?: string;
   /** For a call: the one that takes it back, which an undo manager makes if it has the mutator among its `mutators`. */
   undo?: readonly [mutator: string, args: unknown];
+  /** A name, such as "Move to Done", that each undo and redo of the save gives back. */
+  label?: string;
   /** Given to the watches with this save's updates, so that an editor can tell its own. */
   source?: unknown;
 }
@@ -449,17 +451,22 @@ export class Room {
       "lease",
       "message",
       "undo",
+      "label",
       "source",
     ]);
-    const { idempotencyKey, expiresIn, after, lease, message, undo } = options;
+    const { idempotencyKey, expiresIn, after, lease, message, undo, label } = options;
     if (message !== undefined) checkText("message", message);
+    if (label !== undefined) checkText("label", label);
     if (after?.some((save) => !save.belongsTo(this.#state.ledger))) {
       throw invalid("a save can only come after saves of its own room");
     }
-    if ((call ?? idempotencyKey ?? expiresIn ?? after ?? lease ?? message ?? undo) === undefined)
+    if (
+      (call ?? idempotencyKey ?? expiresIn ?? after ?? lease ?? message ?? undo ?? label) ===
+      undefined
+    )
       return undefined;
     return stringify({
-      ...{ call, undo, idempotencyKey, expiresIn, message },
+      ...{ call, undo, label, idempotencyKey, expiresIn, message },
       lease: lease && [lease.name, lease.fence],
       after: after?.flatMap(({ local }) => local ?? []),
       afterAtHost: after?.flatMap(({ local, ticket }) => (local === undefined ? [ticket] : [])),

@@ -70,11 +70,6 @@ export class UndoManager {
     this.#core.cover(checkText("key", key));
   }
 
-  /** Names the latest group of saves, such as "Move to Done". Each undo and redo of it gives the name back. */
-  label(label: string): void {
-    this.#core.label(checkText("label", label));
-  }
-
   /** Has the next save begin a group, even if it goes on typing. */
   endGroup(): void {
     this.#core.endGroup();

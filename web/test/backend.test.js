@@ -78,8 +78,7 @@ test("in any tab, a call is undone by its opposite, which is predicted", async (
         const steps = room.undoManager({ mutators: ["order"] });
         const item = (number) => room.waitUntil(() => room.get(`orders/${number}`)?.slice(0, 3));
         await room.waitUntil(() => room.keys("orders/").length === first - 1);
-        room.call("order", "tea", { undo: ["order", "jam"] });
-        steps.label("Tea");
+        room.call("order", "tea", { undo: ["order", "jam"], label: "Tea" });
         const labels = [steps.undo().label, steps.redo().label];
         return [...labels, ...(await Promise.all([0, 1, 2].map((at) => item(first + at))))];
       },

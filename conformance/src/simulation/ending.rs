@@ -99,7 +99,7 @@ impl Simulation {
             // A save whose base a restore has lost holds back only those that share a cell with it.
             // Nor does one that is a draft on the copy which has gone on.
             let is_held = |earlier: &&SaveId| {
-                let is_twin = self.referee.tally.copies > 0
+                let is_twin = self.referee.copied_writers.contains(&earlier.writer)
                     && self.referee.ever_returned.contains(&(room, **earlier));
                 !(rebased.contains(earlier) && (self.referee.tally.restores > 0 || is_twin))
             };

@@ -43,7 +43,7 @@ impl From<EditError> for Fault {
             Key(_) | Value(_) | IdleUndoManager | NoSuchSelection(_) | TooManyPrefixes { .. } => {
                 "invalid_argument"
             }
-            Message(_) | UndoOfNoCall => "invalid_argument",
+            Message(_) | NotUndoable => "invalid_argument",
             NotSynced(_) => "not_synced",
             WrongKind { .. } => "wrong_kind",
             TooLarge { .. } | PresenceTooLarge { .. } => "too_large",

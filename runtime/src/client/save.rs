@@ -88,6 +88,14 @@ impl<'a> SaveBuilder<'a> {
         })
     }
 
+    /// Names the save for an undo manager, such as "Move to Done". Each undo and redo of it gives the name back.
+    pub fn label(self, label: impl Into<String>) -> Self {
+        self.with(|terms| {
+            terms.label = Some(label.into());
+            Ok(())
+        })
+    }
+
     /// Makes the save, as [`Room::edit`](crate::Room::edit) does.
     pub fn edit(
         self,

@@ -22,7 +22,7 @@ pub struct Undone {
     pub save: Save,
     /// Where that which was [selected](UndoManager::select) before the work now is.
     pub selection: Option<Selection>,
-    /// The [label](UndoManager::label) of the work.
+    /// The [label](crate::SaveBuilder::label) of the work.
     pub label: Option<String>,
 }
 
@@ -72,11 +72,6 @@ impl UndoManager {
     /// Covers one more cell from now on.
     pub fn cover(&self, key: &str) -> Result<(), Error> {
         Ok(self.0.cover(key)?)
-    }
-
-    /// Names the latest work, such as "Move to Done". Each undo and redo of it gives the name back.
-    pub fn label(&self, label: &str) {
-        self.0.label(label);
     }
 
     /// Has the next save be undone apart from those before it, even if it goes on typing.

@@ -263,9 +263,8 @@ async fn a_call_is_undone_by_its_opposite_unless_it_has_come_back() {
     let history = room.undo_manager(UndoOptions::default().mutator("add")).unwrap();
     let other = room.undo_manager(UndoOptions::default().prefix("")).unwrap();
     let add = |amount: i64| {
-        let save = room.save().calling("add", &amount).undone_by("add", &-amount).submit();
-        history.label(&format!("add {amount}"));
-        save.unwrap()
+        let call = room.save().calling("add", &amount).label(format!("add {amount}"));
+        call.undone_by("add", &-amount).submit().unwrap()
     };
     add(3);
     assert!(matches!(add(20).outcome().await.unwrap(), Outcome::Returned(_)));
@@ -282,8 +281,27 @@ async fn a_call_is_undone_by_its_opposite_unless_it_has_come_back() {
     room.edit(|tx| tx.put("note", "mine")).unwrap();
     assert_eq!(history.undo().unwrap().unwrap().label, None);
     assert_eq!(cells(&room), json!({ "sum": 4 }));
-    let edit = room.save().undone_by("add", &1).edit(|tx| tx.put("note", "other"));
-    assert!(matches!(edit, Err(Error::Edit(EditError::UndoOfNoCall))));
+    for save in [room.save(), room.save().calling("add", &-1).idempotency_key("once")] {
+        let refusal = save.undone_by("add", &1).submit();
+        assert!(matches!(refusal, Err(Error::Edit(EditError::NotUndoable))));
+    }
+}
+
+#[tokio::test]
+async fn a_step_is_kept_while_the_undo_of_a_later_call_is_not_shown() {
+    let folder = tempfile::tempdir().unwrap();
+    let rules = Rules::new().mutator("set", |room, value: u8| Ok(room.put("a", &value)?));
+    let hub = hub_builder(&folder).rules(rules).start().await.unwrap();
+    let room = synced(&folder, "ada", &hub).await;
+    let history = room.undo_manager(UndoOptions::default().prefix("").mutator("set")).unwrap();
+    room.edit(|tx| tx.put("older", &1)).unwrap();
+    room.edit(|tx| tx.put("a", &1)).unwrap();
+    room.save().calling("set", &2).undone_by("set", &1).submit().unwrap().outcome().await.unwrap();
+    let first = history.undo().unwrap().unwrap();
+    assert!(history.undo().unwrap().is_none());
+    first.save.outcome().await.unwrap();
+    history.undo().unwrap().unwrap().save.outcome().await.unwrap();
+    assert_eq!(cells(&room), json!({ "older": 1 }));
 }
 
 #[tokio::test]

@@ -70,6 +70,7 @@ impl Options {
 pub struct SaveOptions {
     call: Option<(MutatorName, Json)>,
     undo: Option<(MutatorName, Json)>,
+    label: Option<String>,
     idempotency_key: Option<IdempotencyKey>,
     expires_in: Option<f64>,
     lease: Option<(RoomName, u64)>,
@@ -86,7 +87,7 @@ impl SaveOptions {
         let mut terms = Terms::default();
         (terms.call, terms.idempotency_key, terms.after, terms.message) =
             (self.call, self.idempotency_key, self.after, self.message);
-        terms.undo = self.undo;
+        (terms.undo, terms.label) = (self.undo, self.label);
         terms.expires_in = self.expires_in.map(|time| duration("expiresIn", time)).transpose()?;
         terms.lease = self.lease.map(|(name, fence)| Lease::new(name, fence, 0));
         for ticket in self.after_at_host {

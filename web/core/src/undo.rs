@@ -124,11 +124,6 @@ impl UndoCore {
         Ok(self.manager.borrow().as_ref().map_or(Ok(()), |it| it.cover(key))?)
     }
 
-    /// Names the latest group.
-    pub fn label(&self, label: &str) {
-        self.manager.borrow().iter().for_each(|it| it.label(label));
-    }
-
     /// Has the next save begin a group.
     #[wasm_bindgen(js_name = endGroup)]
     pub fn end_group(&self) {

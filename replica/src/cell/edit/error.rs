@@ -140,9 +140,9 @@ pub enum EditError {
     /// The room has not been opened.
     #[error("the room {0:?} is not open")]
     NotOpen(RoomName),
-    /// A save that calls no mutator says which call undoes it.
+    /// A save says which call undoes it, and is not a call that could be made again.
     #[error(
-        "only a call of a mutator can be undone by another call; edits are undone by themselves"
+        "only a call can be undone by another, and not if it has an idempotency key or a lease, or is kept as a draft"
     )]
-    UndoOfNoCall,
+    NotUndoable,
 }

@@ -80,6 +80,9 @@ impl Replica {
         terms: Terms,
     ) -> Result<OpenSave, EditError> {
         self.remote.hub().ok_or(EditError::NeedsHub)?;
+        if terms.undo.is_some() {
+            return Err(EditError::NotUndoable);
+        }
         self.begin(name, terms)
     }
 
@@ -89,8 +92,8 @@ impl Replica {
         if room.is_held() {
             return Err(EditError::Nested(name.clone()));
         }
-        if terms.undo.is_some() && terms.call.is_none() {
-            return Err(EditError::UndoOfNoCall);
+        if terms.undo.is_some() && !terms.is_reversible() {
+            return Err(EditError::NotUndoable);
         }
         self.remote.tidy(name, room);
         let staging = room.content.begin(&terms, &self.config.limits, self.wall_micros)?;
@@ -106,16 +109,18 @@ impl Replica {
         // The same work may be queued already, and a prediction is not what the hub will do.
         if ticket == next && open.terms.call.is_none() && !open.staging.has_misfit {
             content.undo.record(
-                ticket,
+                (ticket, open.terms.label.as_deref()),
                 &open.staging.steps,
                 typed.as_ref(),
                 open.staging.wall_micros(),
             );
         }
-        if let Some(undo) = open.terms.undo.take().filter(|_| ticket == next)
+        if let Some(undo) = open.terms.undo.take()
             && let Some(made) = open.terms.call.clone()
         {
-            content.undo.record_call(ticket, &Opposites { made, undo });
+            content
+                .undo
+                .record_call((ticket, open.terms.label.as_deref()), &Opposites { made, undo });
         }
         self.rooms.touch(&open.room);
         Ok(ticket)

@@ -93,6 +93,8 @@ impl Replica {
             let detail = format!("{key:?} has been deleted or moved");
             return Err(Reason::new(ReasonCode::DeadGeneration, detail));
         }
+        // As the undo of a call is, it may have been made with no prediction.
+        content.predictions.is_due |= terms.call.is_some() && work.draft.edits().is_empty();
         if let Some(ticket) = self.take_verbatim(name, work, id, &terms) {
             return Ok((ticket, None));
         }

@@ -122,6 +122,10 @@ impl Replica {
             let stacks = self.stacks(name, id)?;
             stacks.typing = None;
             match made {
+                Ok(None) if stacks.awaits_a_call() => {
+                    stacks.stack(way).push_back(group);
+                    break;
+                }
                 Ok(None) => {}
                 Ok(Some((ticket, copies))) => {
                     let selected = group.selected.clone().map(|Selected(key, node, cursors)| {
@@ -186,9 +190,8 @@ impl Replica {
         let made = copies.iter_mut().map(|(key, copies)| (key.clone(), copies.keep_added()));
         let made = Vec::from_iter(made.filter(|(_, added)| !added.is_empty()));
         stacks.copies = copies;
-        let back =
-            stacks.push(if way == Way::Undo { Way::Redo } else { Way::Undo }, (ticket, steps));
-        (back.calls, back.label) = (calls, group.label.clone());
+        let back = if way == Way::Undo { Way::Redo } else { Way::Undo };
+        stacks.push(back, (ticket, steps), group.label.as_deref()).calls = calls;
         Ok(Some((ticket, made)))
     }
 }

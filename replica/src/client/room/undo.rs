@@ -207,7 +207,7 @@ impl Undo {
     /// Takes the steps of a save that the app has made. `typed` is the text of a save that only types.
     pub(crate) fn record(
         &mut self,
-        ticket: Ticket,
+        (ticket, label): (Ticket, Option<&str>),
         steps: &[Step],
         typed: Option<&(Key, String)>,
         wall_micros: u64,
@@ -234,19 +234,23 @@ impl Undo {
                 .back_mut()
                 .filter(|group| goes_on && group.saves.len() < MOST_SAVES_IN_GROUP)
             {
-                Some(group) => group.saves.push(save),
-                None => _ = stacks.push(Way::Undo, save),
+                Some(group) if group.label.as_deref() == label => group.saves.push(save),
+                _ => _ = stacks.push(Way::Undo, save, label),
             }
         }
     }
 
     /// The same for a call.
-    pub(crate) fn record_call(&mut self, ticket: Ticket, calls: &Opposites) {
+    pub(crate) fn record_call(
+        &mut self,
+        (ticket, label): (Ticket, Option<&str>),
+        calls: &Opposites,
+    ) {
         for stacks in &mut self.managers {
             if stacks.options.mutators.iter().any(|name| name == calls.made.0.as_str()) {
                 stacks.typing = None;
                 stacks.stack(Way::Redo).clear();
-                stacks.push(Way::Undo, (ticket, Vec::new())).calls = Some(calls.clone());
+                stacks.push(Way::Undo, (ticket, Vec::new()), label).calls = Some(calls.clone());
             }
         }
     }
@@ -304,11 +308,22 @@ impl Stacks {
     }
 
     /// Begins a group.
-    pub(crate) fn push(&mut self, way: Way, save: (Ticket, Vec<Step>)) -> &mut Group {
+    pub(crate) fn push(
+        &mut self,
+        way: Way,
+        save: (Ticket, Vec<Step>),
+        label: Option<&str>,
+    ) -> &mut Group {
+        let label = label.map(str::to_owned);
         let (selected, limit) = (self.selected.clone(), self.options.limit);
         let stack = self.stack(way);
         stack.drain(..(stack.len() + 1).saturating_sub(limit));
-        stack.push_back_mut(Group { saves: vec![save], calls: None, selected, label: None })
+        stack.push_back_mut(Group { saves: vec![save], calls: None, selected, label })
+    }
+
+    /// Whether the cells may not yet show what an undo or a redo does.
+    pub(crate) fn awaits_a_call(&self) -> bool {
+        self.reversals.values().any(|reversal| reversal.group.calls.is_some())
     }
 
     pub(crate) fn clear(&mut self) {

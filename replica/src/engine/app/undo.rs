@@ -28,7 +28,7 @@ pub struct Undone {
     pub save: Save,
     /// What was selected before the saves that it takes back.
     pub selection: Option<Selection>,
-    /// Their [label](UndoManager::label).
+    /// Their [label](crate::Terms::label).
     pub label: Option<String>,
 }
 
@@ -103,15 +103,6 @@ impl UndoManager {
     /// Covers one more cell from now on.
     pub fn cover(&self, key: &str) -> Result<(), CallError> {
         Ok(self.handle.lock().replica.cover(&self.room, self.id, key)?)
-    }
-
-    /// Names what the next undo would take back, if there is anything.
-    pub fn label(&self, label: &str) {
-        if let Ok(stacks) = self.handle.lock().replica.stacks(&self.room, self.id)
-            && let Some(group) = stacks.stack(Way::Undo).back_mut()
-        {
-            group.label = Some(label.to_owned());
-        }
     }
 
     /// Has the next save begin a group, even if it goes on typing.

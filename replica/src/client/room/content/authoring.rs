@@ -24,7 +24,10 @@ pub struct Terms {
     /// shown until the outcome, and never sent. Their conditions are.
     pub call: Option<(MutatorName, Json)>,
     /// For a call: the one that takes it back, which an [undo manager](crate::UndoOptions::mutator) makes.
+    /// Such a call can have no idempotency key and no lease.
     pub undo: Option<(MutatorName, Json)>,
+    /// A name that each undo and redo of the save gives back.
+    pub label: Option<String>,
     /// Makes the save one with every other by the same principal in the room that has this key.
     /// Those with the same edits, or the same call, get the first one's outcome and do nothing.
     /// Any other is handed back as conflicted. Edits that do not fit the cells are no error here,
@@ -41,6 +44,11 @@ pub struct Terms {
 }
 
 impl Terms {
+    /// Whether an undo and a redo could make its calls again on the same terms.
+    pub(crate) fn is_reversible(&self) -> bool {
+        self.call.is_some() && self.idempotency_key.is_none() && self.lease.is_none()
+    }
+
     /// A retry has no deadline and no ties. Nor has it a key that the hub would only answer in the same way.
     pub(crate) fn of_retry(draft: &Draft) -> Self {
         Self {

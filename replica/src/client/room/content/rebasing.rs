@@ -78,7 +78,11 @@ impl Content {
             Some(Ending::Unapplied(reason)) => {
                 let has_cause = match reason.code {
                     ReasonCode::Rebased => true,
-                    ReasonCode::Dependency if entry.is_decided_for_a_copy() => true,
+                    ReasonCode::Dependency | ReasonCode::Skipped
+                        if entry.is_decided_for_a_copy() =>
+                    {
+                        true
+                    }
                     // The answer may be ahead of the delta that explains it, which one more round lets come.
                     ReasonCode::MissingBase | ReasonCode::Invalid
                         if misses_a_counter(entry.save(), confirmed)

@@ -64,7 +64,6 @@ export class Actions {
     });
 
   #announce(name: string): void {
-    this.#history.label(name);
     notify({ text: name, action: { name: "Undo", run: this.undo } });
   }
 
@@ -79,11 +78,19 @@ export class Actions {
     // What the hub is sure to refuse is not sent at all.
     const reason = objection(this.#me, issue, after);
     if (reason) throw new Error(reason);
-    // An undo must not take back what someone else has done since.
-    const back: Change = { id: issue.id, to: before, from: after };
     const change: Change = { id: issue.id, to: after, from };
-    this.#room.call("change", change, { undo: ["change", back] });
-    this.#announce(words.charAt(0).toUpperCase() + words.slice(1));
+    const label = words.charAt(0).toUpperCase() + words.slice(1);
+    if (objection(this.#me, { ...issue, ...after }, before)) {
+      // The workflow has no way back, and so none to the steps before.
+      this.#room.call("change", change);
+      this.#history.clear();
+      notify({ text: label });
+    } else {
+      // An undo must not take back what someone else has done since.
+      const back: Change = { id: issue.id, to: before, from: after };
+      this.#room.call("change", change, { label, undo: ["change", back] });
+      this.#announce(label);
+    }
   }
 
   remove(issue: Issue): void {
@@ -97,9 +104,10 @@ export class Actions {
   /** The hub hands the edit back if the comment has been edited on another device, or removed. */
   reword({ key, to, from }: Rewording): void {
     if (to === from) return;
-    const back: Rewording = { key, to: from, from: to };
-    this.#room.call("reword", { key, to, from } satisfies Rewording, { undo: ["reword", back] });
-    this.#announce("Edited the comment");
+    const label = "Edited the comment";
+    const undo = ["reword", { key, to: from, from: to } satisfies Rewording] as const;
+    this.#room.call("reword", { key, to, from } satisfies Rewording, { label, undo });
+    this.#announce(label);
   }
 
   async attach(issueId: string, file: File): Promise<void> {
@@ -117,11 +125,11 @@ export class Actions {
   }
 
   /** Adds a comment or an attachment, or with `undefined` removes it. */
-  replace(name: string, key: string, after: Comment | Attachment | undefined): void {
+  replace(label: string, key: string, after: Comment | Attachment | undefined): void {
     // Nobody can write in another's name, and so nobody can bring back what another has written.
     const isOwn = (after ?? this.#room.get<Signed>(key))?.author === this.#me.id;
     if (isOwn) this.#history.cover(key);
-    this.#room.edit((tx) => (after ? tx.put(key, after) : tx.delete(key)));
-    if (isOwn) this.#announce(name);
+    this.#room.edit((tx) => (after ? tx.put(key, after) : tx.delete(key)), { label });
+    if (isOwn) this.#announce(label);
   }
 }
