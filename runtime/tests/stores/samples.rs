@@ -6,6 +6,8 @@ mod v2;
 use std::path::Path;
 use std::process::Command;
 
+use syncline::Mesh;
+
 use crate::harness::{Hub, World};
 
 /// A world that has the samples under these paths.
@@ -19,4 +21,8 @@ fn copy_of(paths: &[&str]) -> World {
 /// A hub on which nothing in a sample expires, however old that gets.
 fn ageless_hub(store: &Path, keys: &str) -> Hub {
     Hub::with(store, &["--keys", keys, "--history", "all", "--keep-keys", "100years"])
+}
+
+async fn mesh_of(world: &World) -> Mesh {
+    Mesh::builder(world.path("mesh")).secret("any secret will do here").open().await.unwrap()
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use syncline::store::blob_of;
-use syncline::{CellValue, Client, CrdtKind, Mesh};
+use syncline::{CellValue, Client, CrdtKind};
 
-use super::{ageless_hub, copy_of};
+use super::{ageless_hub, copy_of, mesh_of};
 use crate::harness::{Hub, World};
 use crate::server::Server;
 
@@ -81,8 +81,7 @@ fn a_database_of_version_1_opens() {
 #[tokio::test]
 async fn a_mesh_peer_of_version_1_opens() {
     let world = copy_of(&["v1/."]);
-    let mesh =
-        Mesh::builder(world.path("mesh")).secret("any secret will do here").open().await.unwrap();
+    let mesh = mesh_of(&world).await;
     let room = mesh.room("r").await.unwrap();
     let cells = [room.get("n"), room.get("both"), room.get_kind("both", CrdtKind::Counter)];
     assert_eq!(

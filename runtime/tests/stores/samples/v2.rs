@@ -6,9 +6,9 @@ use std::fs::read_to_string;
 use std::path::Path;
 
 use serde_json::json;
-use syncline::{CellValue, Mesh};
+use syncline::CellValue;
 
-use super::{ageless_hub, copy_of};
+use super::{ageless_hub, copy_of, mesh_of};
 use crate::harness::World;
 use crate::server::Server;
 
@@ -78,8 +78,7 @@ fn a_database_of_version_2_opens() {
 #[tokio::test]
 async fn a_mesh_peer_of_version_2_opens() {
     let world = copy_of(&["v2/mesh"]);
-    let mesh =
-        Mesh::builder(world.path("mesh")).secret("any secret will do here").open().await.unwrap();
+    let mesh = mesh_of(&world).await;
     let room = mesh.room("r").await.unwrap();
     assert_eq!(room.get("n"), Some(CellValue::Counter(3)));
     let shown = |key| serde_json::to_value(room.get(key).unwrap()).unwrap();
