@@ -32,6 +32,7 @@ fn rare_runs_keep_the_promise() {
         17289, // A writer id whose bytes spell a character.
         23646, // A deletion that a restore undoes before its owner has the reply.
         24071, // An answer that comes once the next round has begun.
+        39163, // A revocation that the other hub has read, and is slow to apply.
     ];
     for seed in seeds {
         simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));

@@ -160,6 +160,19 @@ impl Draft {
     /// What the app asked for. With a call, these are its prediction and conditions. Their positions are
     /// those of that moment, whereas a retry finds the same characters and items wherever they now are.
     pub fn edits(&self) -> &[Edit] {
+        &self.intent.edits[usize::from(self.message().is_some())..]
+    }
+
+    /// The [message](crate::Terms::message) of its save.
+    pub fn message(&self) -> Option<String> {
+        match self.intent.edits.first()? {
+            Edit::Expect { key, .. } => Condition::message_in(key),
+            _ => None,
+        }
+    }
+
+    /// Its edits, after the condition that carries its message.
+    pub(crate) fn staged(&self) -> &[Edit] {
         &self.intent.edits
     }
 

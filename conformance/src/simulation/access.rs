@@ -168,7 +168,7 @@ impl Simulation {
 
     /// The operator's hub knows all of them, and another those from before its last read.
     pub(super) fn revocations_known(&self, hub: usize) -> Duration {
-        if hub == 0 { Duration::MAX } else { self.hubs[hub].admissions_read }
+        if hub == 0 { Duration::MAX } else { self.hubs[hub].admissions_known() }
     }
 
     pub(super) fn revoke_or_admit(&mut self, device: usize) -> Result<(), Broken> {

@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use syncline_replica::store::{HubCommit, HubTask, StorageError};
-use syncline_replica::{Authority, BlobResult, BlobTask, HubWork, Job, LinkId, Timing, Transmit};
+use syncline_replica::{
+    ADMISSIONS_ROOM, Authority, BlobResult, BlobTask, HubWork, Job, LinkId, Timing, Transmit,
+};
 use syncline_wire::RoomName;
 
 use super::agenda::Event;
@@ -29,8 +31,8 @@ pub(super) struct Hub {
     /// Counts its starts.
     life: u64,
     timer: Option<Duration>,
-    /// When the admissions that it goes by were read from a shared store.
-    pub(super) admissions_read: Duration,
+    /// When it has read the admissions from a shared store: the time before, and the last.
+    admissions_read: [Duration; 2],
     /// The life of that store in which it last looked for new rooms.
     pub(super) listed_life: Option<u64>,
 }
@@ -63,9 +65,19 @@ impl Hub {
             unlocked: BTreeSet::new(),
             life: 0,
             timer: Some(Duration::ZERO),
-            admissions_read: Duration::ZERO,
+            admissions_read: [Duration::ZERO; 2],
             listed_life: None,
         }
+    }
+
+    pub(super) fn has_read_admissions(&mut self, at: Duration) {
+        self.admissions_read = [self.admissions_known(), at];
+    }
+
+    /// When the admissions that it goes by were read. It takes them in by a job, which may be slow.
+    pub(super) fn admissions_known(&self) -> Duration {
+        let is_applied = self.jobs.iter().all(|job| job.room() != Some(&*ADMISSIONS_ROOM));
+        self.admissions_read[usize::from(is_applied)]
     }
 }
 

@@ -101,7 +101,7 @@ impl Simulation {
             reach.map(|(got, all)| (got.commits, all.commits))
         ));
         if room == *ADMISSIONS_ROOM && reach.is_ok_and(|(got, all)| got == all) {
-            self.hubs[hub].admissions_read = read_at;
+            self.hubs[hub].has_read_admissions(read_at);
         }
         match self.hubs[hub].authority.refreshed(&room, news, now, wall) {
             Some(work) => self.add_work(hub, work)?,

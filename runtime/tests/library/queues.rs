@@ -1,7 +1,7 @@
 //! Following saves through the queue.
 
 use futures_util::StreamExt;
-use syncline::{Client, Expect, Outcome, SaveState};
+use syncline::{Client, Expect, Lease, Outcome, SaveState};
 
 use crate::harness::{hub, offline, synced};
 
@@ -35,4 +35,20 @@ async fn a_handle_follows_its_save_through_a_rebase() {
     assert!(matches!(later.outcome().await.unwrap(), Outcome::Accepted { .. }));
     assert!(matches!(refused.unwrap().outcome().await.unwrap(), Outcome::Returned { .. }));
     assert_eq!(room.get_as::<String>("title").unwrap().unwrap(), "New");
+}
+
+#[tokio::test]
+async fn a_draft_has_its_message_apart_from_its_edits_and_keeps_it_in_a_retry() {
+    let folder = tempfile::tempdir().unwrap();
+    let hub = hub(&folder).await;
+    let room = synced(&folder, "ada", &hub).await;
+    let save = room.save().message("Plan / B").under(&Lease::new("job".parse().unwrap(), 7, 0));
+    let mut save = save.edit(|tx| tx.put("title", "Plan")).unwrap();
+    for _ in 0..2 {
+        let Outcome::Returned(draft) = save.outcome().await.unwrap() else { panic!("accepted") };
+        assert_eq!(draft.message().as_deref(), Some("Plan / B"));
+        let keys = Vec::from_iter(draft.edits().iter().map(|edit| edit.key().to_string()));
+        assert_eq!(keys, [format!("{}job", Lease::PREFIX), "title".into()]);
+        save = room.retry_draft(draft.id()).unwrap();
+    }
 }

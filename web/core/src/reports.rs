@@ -3,7 +3,7 @@
 use serde::Serialize;
 use syncline_replica::store::ReplicaCommit;
 use syncline_replica::{Answer, Draft, Edit, Outcome, Room, Ticket};
-use syncline_wire::native::{Condition, Json, ReasonCode, Refusal};
+use syncline_wire::native::{Json, ReasonCode, Refusal};
 use syncline_wire::{Epoch, IdempotencyKey, MutatorName, RoomName};
 
 #[derive(Serialize)]
@@ -26,7 +26,7 @@ pub struct Report<'a> {
 struct ShownDraft<'a> {
     id: Ticket,
     reason: ShownReason<'a>,
-    edits: Vec<&'a Edit>,
+    edits: &'a [Edit],
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,15 +52,11 @@ struct ShownCall<'a> {
 
 fn shown(draft: &Draft) -> ShownDraft<'_> {
     let (code, detail) = (draft.reason().code, &draft.reason().detail);
-    let message_in = |edit: &Edit| match edit {
-        Edit::Expect { key, .. } => Condition::message_in(key),
-        _ => None,
-    };
     ShownDraft {
         id: draft.id(),
         reason: ShownReason { code, detail, refusal: code.refusal() },
-        edits: draft.edits().iter().filter(|edit| message_in(edit).is_none()).collect(),
-        message: draft.edits().iter().find_map(message_in),
+        edits: draft.edits(),
+        message: draft.message(),
         depends_on: draft.depends_on(),
         call: draft.call().map(|(mutator, arguments)| ShownCall { mutator, arguments }),
         idempotency_key: draft.idempotency_key(),

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use syncline::wire::native::Condition;
 use syncline::{
-    CellValue, Edit, Epoch, Expect, IdempotencyKey, Json, Key, MutatorName, ReasonCode, Refusal,
-    Room, Ticket,
+    CellValue, Edit, Epoch, IdempotencyKey, Json, Key, MutatorName, ReasonCode, Refusal, Room,
+    Ticket,
 };
 
 use crate::print_json;
@@ -21,7 +20,7 @@ struct DraftLine<'a> {
     depends_on: Option<Ticket>,
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
-    edits: Vec<&'a Edit>,
+    edits: &'a [Edit],
     #[serde(skip_serializing_if = "Option::is_none")]
     mutator: Option<&'a MutatorName>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,13 +36,6 @@ struct ArchiveLine {
     cells: BTreeMap<Key, CellValue>,
 }
 
-fn message_in(edit: &Edit) -> Option<String> {
-    match edit {
-        Edit::Expect { key, expect: Expect::Absent } => Condition::message_in(key),
-        _ => None,
-    }
-}
-
 pub fn drafts(room: &Room, retry: Option<Ticket>, discard: Option<Ticket>) -> anyhow::Result<()> {
     match (retry, discard) {
         (Some(id), _) => Ok(room.retry_draft(id).map(drop)?),
@@ -56,8 +48,8 @@ pub fn drafts(room: &Room, retry: Option<Ticket>, discard: Option<Ticket>) -> an
                 code,
                 reason: draft.reason().to_string(),
                 depends_on: draft.depends_on(),
-                message: draft.edits().iter().find_map(message_in),
-                edits: draft.edits().iter().filter(|edit| message_in(edit).is_none()).collect(),
+                message: draft.message(),
+                edits: draft.edits(),
                 mutator,
                 arguments,
                 idempotency_key: draft.idempotency_key(),

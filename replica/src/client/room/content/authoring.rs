@@ -97,13 +97,14 @@ impl Content {
             (staging.selected, staging.synced) =
                 (self.scope.wanted.clone(), self.scope.extent.held.clone());
         }
-        if let Some(lease) = &terms.lease {
-            let expect = Expect::Revision(Epoch::new(lease.fence));
-            staging.apply(&mut self.workspace(), Edit::Expect { key: lease.key()?, expect })?;
-        }
+        // A draft finds its message in the first place.
         if let Some(message) = &terms.message {
             let key = Condition::key_of_message(message).map_err(EditError::Message)?;
             staging.apply(&mut self.workspace(), Edit::Expect { key, expect: Expect::Absent })?;
+        }
+        if let Some(lease) = &terms.lease {
+            let expect = Expect::Revision(Epoch::new(lease.fence));
+            staging.apply(&mut self.workspace(), Edit::Expect { key: lease.key()?, expect })?;
         }
         Ok(staging)
     }

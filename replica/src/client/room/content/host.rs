@@ -110,7 +110,7 @@ impl Content {
 
     /// Makes a guest's edits with the very operations that it has shown. Returns whether that has worked.
     pub(crate) fn stage_verbatim(&mut self, work: &Work, staging: &mut Staging) -> bool {
-        let staged = self.stage_deltas(work.draft.edits(), staging, |_, [_, last], _| {
+        let staged = self.stage_deltas(work.draft.staged(), staging, |_, [_, last], _| {
             Ok(work.deltas.iter().find(|made| made.key == *last).and_then(MadeDelta::decode))
         });
         staged.is_ok() && {

@@ -18,7 +18,7 @@ impl Content {
         staging: &mut Staging,
     ) -> Result<Renames, EditError> {
         let (mut renames, may_be_done) = (Renames::new(), staging.may_be_done);
-        self.stage_deltas(draft.edits(), staging, |content, keys, kind| {
+        self.stage_deltas(draft.staged(), staging, |content, keys, kind| {
             content.reissue(draft, keys, kind, may_be_done, &mut renames)
         })?;
         Ok(renames)
