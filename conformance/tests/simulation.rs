@@ -33,6 +33,8 @@ fn rare_runs_keep_the_promise() {
         23646, // A deletion that a restore undoes before its owner has the reply.
         24071, // An answer that comes once the next round has begun.
         39163, // A revocation that the other hub has read, and is slow to apply.
+        45327, // An insertion that a copy has rebased its later ones over.
+        50148, // An accepted save that an excerpt has cut, ahead of a rebase.
     ];
     for seed in seeds {
         simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));

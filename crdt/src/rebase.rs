@@ -25,6 +25,12 @@ pub trait Rebase: Crdt {
     fn rebase(delta: &mut Self::Delta, added: i128, withdrawn: &mut Withdrawn)
     -> Result<(), Cause>;
 
+    /// Whether applying a recorded delta would skip one of its operations. That is so once a later one of
+    /// the same peer has been rebased without it, and applied.
+    fn has_passed(&self, _: &Self::Delta) -> bool {
+        false
+    }
+
     /// Has what `real` inserts stand for what a withdrawn prediction does, as far as they agree.
     fn fulfil(_predicted: &Self::Delta, _real: &Self::Delta, _: &mut Withdrawn) {}
 

@@ -107,6 +107,7 @@ impl Simulation {
                         && any_step(&|_, it| matches!(it, Step::Add(_)))
             }
             ReasonCode::Forbidden => self.needs_admission(&work.scope.1, room),
+            ReasonCode::Contested => is_rebased && self.referee.copied_writers.contains(&id.writer),
             ReasonCode::Skipped => tally.restores > 0,
             _ => false,
         }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::json;
 use syncline_conformance::World;
-use syncline_wire::native::ReasonCode::{Lost, Skipped};
+use syncline_wire::native::ReasonCode::{Contested, Lost, Skipped};
 
 use crate::script::*;
 
@@ -120,4 +120,50 @@ fn copies_from_different_times_race_after_a_restore() {
     }
     // An addition may come back because another copy has won the race, but seldom does.
     assert!(unlucky < 15, "{unlucky} runs had such drafts");
+}
+
+#[test]
+fn an_edit_that_a_copy_has_gone_on_without_comes_back_and_can_be_retried() {
+    let kinds = [
+        json!({"op": "splice", "pos": 0, "text": "N"}),
+        json!({"op": "rich_splice", "pos": 0, "text": "N"}),
+        json!({"op": "sequence_insert", "pos": 0, "value": "N"}),
+        json!({"op": "set_add", "value": "N"}),
+        json!({"op": "doc_set", "path": "/N", "value": 0}),
+        json!({"op": "tree_insert", "path": [0], "leaf": "raw", "text": "N"}),
+    ];
+    for mut kind in kinds {
+        kind["key"] = "cell".into();
+        let write = |world: &mut World, letter: &str| {
+            world.write(
+                "a",
+                [edit(
+                    serde_json::from_str::<serde_json::Value>(
+                        &kind.to_string().replace('N', letter),
+                    )
+                    .unwrap(),
+                )],
+            )
+        };
+        let mut world = world();
+        write(&mut world, "W");
+        world.sync("a");
+        let backup = world.hub_disk().clone();
+        write(&mut world, "X");
+        world.sync("a");
+        let shared = write(&mut world, "Y");
+        world.copy("a", "a#copy");
+        world.sync("a");
+        world.restore_hub(backup);
+        world.sync("a");
+        write(&mut world, "Z");
+        world.sync("a");
+        world.sync("a#copy");
+        assert_eq!(world.drafts("a#copy"), [Lost, Contested], "{kind}");
+        world.retry("a#copy", shared).unwrap();
+        world.sync("a#copy");
+        let cells = world.cells("a#copy").to_string();
+        let shown = ["W", "X", "Y", "Z"].map(|letter| cells.contains(letter));
+        assert_eq!(shown, [true, false, true, true], "{cells}");
+    }
 }

@@ -39,6 +39,10 @@ struct Reissuing {
 impl Rebase for Document {
     const HAS_PARTS: bool = true;
 
+    fn has_passed(&self, delta: &DocumentDelta) -> bool {
+        delta.ticks().any(|(id, _)| id.counter <= self.latest(id.peer))
+    }
+
     fn withdraw(delta: &DocumentDelta, _: i128, cause: Cause, withdrawn: &mut Withdrawn) {
         for op in &delta.ops {
             let (parent, trace) = match op.action.target() {

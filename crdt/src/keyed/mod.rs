@@ -20,6 +20,10 @@ use store::Store;
 macro_rules! crdt_of_store {
     ([$($generics:tt)*] $name:ty, $delta:ident<$($param:ident),*>, $snapshot:expr) => {
         impl<$($generics)*> $crate::rebase::Rebase for $name {
+            fn has_passed(&self, delta: &Self::Delta) -> bool {
+                self.0.has_passed(&delta.0)
+            }
+
             fn withdraw(delta: &Self::Delta, _: i128, cause: $crate::rebase::Cause, withdrawn: &mut $crate::rebase::Withdrawn) {
                 $crate::keyed::rebase::withdraw(&delta.0, cause, withdrawn);
             }

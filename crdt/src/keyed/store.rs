@@ -77,6 +77,12 @@ impl<K: Element + Eq + Hash, V: Element> Store<K, V> {
         Ok(!old.is_empty())
     }
 
+    pub fn has_passed(&self, pieces: &[Piece<K, V>]) -> bool {
+        pieces
+            .iter()
+            .any(|it| matches!(it, Piece::Op(op) if op.id.counter <= self.latest(op.id.peer)))
+    }
+
     pub fn check(&self, pieces: &[Piece<K, V>]) -> Result<(), ApplyError> {
         let mut reached = BTreeMap::new();
         for piece in pieces {

@@ -10,6 +10,10 @@ use crate::{Crdt, Element};
 impl<T: Element> Rebase for Sequence<T> {
     const HAS_PARTS: bool = true;
 
+    fn has_passed(&self, delta: &SequenceDelta<T>) -> bool {
+        delta.0.iter().any(|op| op.id.counter <= self.log.latest(op.id.peer))
+    }
+
     fn withdraw(delta: &SequenceDelta<T>, _: i128, cause: Cause, withdrawn: &mut Withdrawn) {
         for op in &delta.0 {
             let trace =

@@ -9,6 +9,10 @@ use crate::rebase::{Aliases, Cause, Rebase, Scope, Site, Trace, Withdrawn};
 impl Rebase for Text {
     const HAS_PARTS: bool = true;
 
+    fn has_passed(&self, delta: &TextDelta) -> bool {
+        delta.ops.iter().any(|op| op.id.counter <= self.history.last_of(op.id.peer))
+    }
+
     fn withdraw(delta: &TextDelta, _: i128, cause: Cause, withdrawn: &mut Withdrawn) {
         delta.withdraw(Site::default(), cause, withdrawn);
     }

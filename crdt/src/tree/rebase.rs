@@ -12,6 +12,10 @@ use crate::rebase::{Aliases, Cause, Rebase, Trace, Withdrawn};
 impl Rebase for Tree {
     const HAS_PARTS: bool = true;
 
+    fn has_passed(&self, delta: &TreeDelta) -> bool {
+        delta.0.iter().any(|op| self.frontier.contains(op.id))
+    }
+
     fn withdraw(delta: &TreeDelta, _: i128, cause: Cause, withdrawn: &mut Withdrawn) {
         for op in &delta.0 {
             let trace = match &op.action {

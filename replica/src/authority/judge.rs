@@ -9,7 +9,8 @@ use std::collections::{HashMap, HashSet};
 
 use syncline_crdt::{ApplyError, PeerId};
 use syncline_wire::native::{
-    Cell, Change, Condition, Content, CrdtKind, KindSet, Op, Prefixes, ReasonCode, Save, WriterId,
+    Cell, Change, Condition, Content, CrdtKind, KindSet, Op, Prefixes, ReasonCode, Save, SaveId,
+    WriterId,
 };
 use syncline_wire::{Epoch, Key};
 
@@ -21,6 +22,7 @@ pub(crate) use self::objection::{Objection, returned};
 use crate::Limits;
 use crate::cell::{CellKind, CellSource, Confirmed, CrdtError, Held, Live, LiveDelta};
 use crate::limits::OVERHEAD_BYTES;
+use crate::queued::Rounds;
 use crate::store::{CellWrite, StorageError};
 
 #[derive(Debug)]
@@ -89,10 +91,7 @@ impl Judge {
         limits: &Limits,
     ) -> Result<Vec<Checked>, Objection> {
         check_keys_differ(&save.changes)?;
-        save.changes
-            .iter()
-            .map(|change| self.check_change(change, save.id.writer, limits))
-            .collect()
+        save.changes.iter().map(|change| self.check_change(change, save.id, limits)).collect()
     }
 
     /// The same for one that moves cells. Each change that a cell moves to is given that cell's whole content.
@@ -116,10 +115,10 @@ impl Judge {
                 ));
             }
         }
-        let writer = save.id.writer;
+        let id = save.id;
         let check = |change: &mut Change| match sources.remove(&change.key) {
-            Some(source) => self.carry(change, source, writer),
-            None => self.check_change(change, writer, limits),
+            Some(source) => self.carry(change, source, id),
+            None => self.check_change(change, id, limits),
         };
         let checked = save.changes.iter_mut().map(check).collect::<Result<_, _>>()?;
         sources.keys().next().map_or(Ok(checked), |to| {
@@ -134,7 +133,7 @@ impl Judge {
         &mut self,
         change: &mut Change,
         source: &Key,
-        writer: WriterId,
+        id: SaveId,
     ) -> Result<Checked, Objection> {
         match (self.confirmed.get(source.as_str()).map(Held::content).as_deref(), &change.op) {
             (Some(Content::Value(value)), Op::Put(_)) if change.recreate => {
@@ -144,11 +143,10 @@ impl Judge {
             (Some(Content::Crdt { kind, .. }), Op::Edit { kind: edited, delta })
                 if kind == edited && change.recreate =>
             {
-                let delta = delta_by(writer, source, *kind, delta)?;
+                let delta = delta_by(id.writer, source, *kind, delta)?;
                 let mut live = self.decoded.get(source, &self.confirmed)?.clone();
-                live.check(&delta)
-                    .and_then(|()| live.apply(&delta))
-                    .map_err(|error| unusable(source, error))?;
+                check_delta(id, source, &live, &delta)?;
+                live.apply(&delta).map_err(|error| unusable(source, error))?;
                 change.op = whole(source, &live)?;
                 Ok(Checked::Made(live))
             }
@@ -277,7 +275,7 @@ impl Judge {
     fn check_change(
         &mut self,
         change: &Change,
-        writer: WriterId,
+        id: SaveId,
         limits: &Limits,
     ) -> Result<Checked, Objection> {
         let key = &change.key;
@@ -296,16 +294,13 @@ impl Judge {
             Op::Put(_) => check_kind(CellKind::Value),
             Op::Edit { kind, delta: encoded } => {
                 check_kind(CellKind::Crdt(*kind))?;
-                let delta = delta_by(writer, key, *kind, encoded)?;
+                let delta = delta_by(id.writer, key, *kind, encoded)?;
                 if joined.is_none() {
                     return create(*kind, &delta, self.decoded.peer())
                         .map_err(|error| unusable(key, error));
                 }
                 self.check_space(key, encoded.len(), limits)?;
-                self.decoded
-                    .get(key, &self.confirmed)?
-                    .check(&delta)
-                    .map_err(|error| unusable(key, error))?;
+                check_delta(id, key, self.decoded.get(key, &self.confirmed)?, &delta)?;
                 Ok(Checked::Edit(delta))
             }
         }
@@ -351,6 +346,15 @@ fn delta_by(
         )
     };
     Some(delta).filter(|delta| delta.is_by(writer)).ok_or_else(foreign)
+}
+
+fn check_delta(id: SaveId, key: &Key, live: &Live, delta: &LiveDelta) -> Result<(), Objection> {
+    // A copy of the replica has gone on without this save, whose edit would then do nothing.
+    if id.round() > 0 && live.has_passed(delta) {
+        let detail = format!("{key:?} has later edits of its writer, which were made without it");
+        return Err(returned(ReasonCode::Contested, detail));
+    }
+    live.check(delta).map_err(|error| unusable(key, error))
 }
 
 fn create(kind: CrdtKind, delta: &LiveDelta, peer: PeerId) -> Result<Checked, CrdtError> {

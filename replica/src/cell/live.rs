@@ -393,6 +393,11 @@ impl Live {
             .unwrap_or(false)
     }
 
+    pub(crate) fn has_passed(&self, delta: &LiveDelta) -> bool {
+        both!(Self, LiveDelta, (self, delta), _K, (crdt, delta) => Ok(crdt.has_passed(delta)))
+            .unwrap_or(false)
+    }
+
     pub(crate) fn merge(&mut self, other: &Self) -> Result<(), CrdtError> {
         both!(Self, Self, (self, other), K, (crdt, other) => Ok(crdt.merge(other).map(drop)?))
     }

@@ -105,7 +105,7 @@ pub enum ReasonCode {
     ReusedKey,
     /// A validator or a mutator would not take it.
     Denied,
-    /// A validator or a mutator found that the room has changed, or that another has won.
+    /// A validator or a mutator found that the room has changed, or that another has won. Or a copy of its replica has gone on without it.
     Contested,
     /// It moves a field between states in a way that is not declared for its author.
     ForbiddenTransition,

@@ -63,6 +63,10 @@ impl Delta for RichTextDelta {
 impl Rebase for RichText {
     const HAS_PARTS: bool = true;
 
+    fn has_passed(&self, delta: &RichTextDelta) -> bool {
+        self.text.has_passed(&delta.0)
+    }
+
     fn withdraw(delta: &RichTextDelta, added: i128, cause: Cause, withdrawn: &mut Withdrawn) {
         Text::withdraw(&delta.0, added, cause, withdrawn);
     }

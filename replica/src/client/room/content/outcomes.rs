@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use syncline_wire::native::{
-    Change, Condition, CrdtKind, Json, Mark, Op, Reason, ReasonCode, Save, SaveId, Verdict,
+    Change, Condition, CrdtKind, Json, Mark, Op, Prefixes, Reason, ReasonCode, Save, SaveId,
+    Verdict,
 };
 use syncline_wire::{Epoch, Key};
 
@@ -27,11 +28,10 @@ impl Content {
 
     /// Takes the save at `epoch` of the hub's log. Call [`advance`](Self::advance) after a batch.
     pub(crate) fn confirm(&mut self, save: &Save, epoch: Epoch) {
-        let ticket = self.queue.ticket_of(save.id);
+        let (ticket, held) = (self.queue.ticket_of(save.id), self.scope.extent.held.clone());
         let own = ticket
             .and_then(|ticket| self.queue.get(ticket))
-            .filter(|entry| entry.is_open() && is_logged_as(entry, save));
-        let held = self.scope.extent.held.clone();
+            .filter(|entry| entry.is_open() && is_logged_as(entry, save, &held));
         let changes = save.changes.iter().filter(|change| held.covers(change.key.as_str()));
         let is_as_shown = own.as_ref().map(|entry| {
             entry.save().id == save.id
@@ -290,8 +290,9 @@ pub(super) fn rounds_ahead(entry: &Entry) -> u64 {
     id.round().saturating_sub(entry.save().id.round())
 }
 
-/// Whether a logged save with an entry's id is its work. The hub may have followed a cell that has moved.
-fn is_logged_as(entry: &Entry, logged: &Save) -> bool {
+/// Whether a logged save with an entry's id is its work. The hub may have followed a cell that has moved,
+/// and has left out the changes that are not for this part of the room.
+fn is_logged_as(entry: &Entry, logged: &Save, held: &Prefixes) -> bool {
     let own = entry.save();
     let ops = |save: &'_ Save| Vec::from_iter(save.changes.iter().map(|change| change.op.clone()));
     own.changes == logged.changes
@@ -299,6 +300,8 @@ fn is_logged_as(entry: &Entry, logged: &Save) -> bool {
         || own.call.is_some() && logged.call.is_some()
         || own.conditions.iter().any(|condition| matches!(condition, Condition::Move { .. }))
         || ops(own) == ops(logged)
+        || *held != Prefixes::ALL
+            && logged.changes.iter().all(|change| own.changes.iter().any(|it| it.op == change.op))
 }
 
 /// The first and last sequence numbers of each stretch that a mark accepts, from `first` on.
