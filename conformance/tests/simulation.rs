@@ -35,6 +35,7 @@ fn rare_runs_keep_the_promise() {
         39163, // A revocation that the other hub has read, and is slow to apply.
         45327, // An insertion that a copy has rebased its later ones over.
         50148, // An accepted save that an excerpt has cut, ahead of a rebase.
+        57082, // A digest whose bytes spell a key.
     ];
     for seed in seeds {
         simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));

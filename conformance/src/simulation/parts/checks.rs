@@ -56,10 +56,14 @@ impl PartsSimulation {
             self.check_tokens_sent(device, frame)?;
         }
         let Some(link) = &self.devices[device].link else { return Ok(()) };
-        let has = |text: &str| frame.windows(text.len()).any(|bytes| bytes == text.as_bytes());
         let sent = match Codec::Protobuf.decode(frame.clone()) {
             Ok(Envelope::Room { frame, .. }) => frame,
             _ => return Ok(()),
+        };
+        // A digest or an id may spell a key too, but they are printed as numbers.
+        let has = |text: &str| {
+            frame.windows(text.len()).any(|bytes| bytes == text.as_bytes())
+                && format!("{sent:?}").contains(text)
         };
         self.tally.excerpts += u64::from(matches!(sent, RoomFrame::Excerpt(_)));
         self.tally.windows +=
@@ -78,7 +82,7 @@ impl PartsSimulation {
             .find(|(is_closed, value)| *is_closed && has(value))
             .map(|it| it.1));
         Promise::DefaultDeny
-            .require(leak.is_none(), format_args!("device{device} is sent {leak:?}"))
+            .require(leak.is_none(), format_args!("device{device} is sent {leak:?} in {sent:?}"))
     }
 
     /// All of the device is on its disk.
