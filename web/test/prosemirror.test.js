@@ -176,6 +176,18 @@ test("a selection stays on its characters when their block is split, wrapped or 
   }
 });
 
+test("a caret at a block's start stays out of the word that another begins there", async (t) => {
+  const room = await openRoom(t);
+  write(room, end());
+  const view = openEditor(t, room);
+  view.select(1);
+  for (const [pos, letter] of [..."Hi"].entries()) edit(room, (text) => text.insert(pos, letter));
+  assert.equal(view.state.selection.head, 1);
+  edit(room, (text) => text.splitBlock(0, { type: "heading" }));
+  view.type("Oh ");
+  assert.equal(view.shown(), 'heading paragraph("Oh Hi")');
+});
+
 test("a selected node, and the marks for the next key, outlive the room's changes", async (t) => {
   const room = await openRoom(t);
   write(room, { text: "a" }, end(), { embed: { rule: true } }, end(), { text: "b" }, end());

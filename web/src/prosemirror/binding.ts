@@ -8,6 +8,7 @@ import type { SynclineError } from "../errors.js";
 import { attempt, type Stop } from "../listeners.js";
 import { editsOf } from "./edits.js";
 import { Layout } from "./layout.js";
+import { lineStart } from "./lines.js";
 import { Mirror } from "./mirror.js";
 import type { SharedRichTextOptions } from "./options.js";
 import { decorate } from "./remote-carets.js";
@@ -152,9 +153,13 @@ export class Binding {
   }
 
   #drifted(selection: Selection): Ends {
-    return placesOf(this.#layout, selection).map((place) =>
-      this.#mirror.drift.map(...place),
-    ) as Ends;
+    const { drift, lines } = this.#mirror;
+    return placesOf(this.#layout, selection).map(([pos, side]) => {
+      const moved = drift.map(pos, side);
+      if (!selection.empty || side < 0) return moved;
+      // A caret at a block's start goes with the block, and not into the word that another begins there.
+      return Math.max(drift.map(pos, -1), lineStart(lines, moved));
+    }) as Ends;
   }
 
   #noteSelection(selection: Selection): void {

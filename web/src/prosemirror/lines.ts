@@ -22,6 +22,16 @@ export function lengthOf(line: Line): number {
   return line.width + (line.block ? 1 : 0);
 }
 
+/** Where the line that has a position begins. */
+export function lineStart(lines: readonly Line[], pos: number): number {
+  let start = 0;
+  for (const line of lines) {
+    if (!line.block || start + line.width >= pos) break;
+    start += lengthOf(line);
+  }
+  return start;
+}
+
 export function sameJson(one: unknown, other: unknown): boolean {
   if (one === other) return true;
   if (typeof one !== "object" || typeof other !== "object" || !one || !other) return false;
