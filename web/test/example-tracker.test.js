@@ -136,6 +136,24 @@ test("an issue is moved with the mouse and the keyboard, within the workflow, an
   const { status, priority, assignee } = await hub.issue(id);
   assert.deepEqual([status, priority, assignee], ["doing", 4, "member"]);
 
+  // Neither an undo nor a redo takes back what another has done since.
+  const theirs = (to, from) => api("reviewer").call("change", { id, to, from });
+  for (const [keys, priority, words] of [
+    [["1"], 2, "Not undone."],
+    [["1", "Control+z"], 3, "Not redone."],
+  ]) {
+    await card("In progress", "Mover one").focus();
+    for (const key of keys) await page.keyboard.press(key);
+    await saved();
+    await theirs({ priority });
+    await page.keyboard.press(keys.length > 1 ? "Control+Shift+z" : "Control+z");
+    await sees(`${words} Someone else has changed the priority`);
+    await saved();
+    assert.equal((await hub.issue(id)).priority, priority);
+  }
+  for (const label of ["docs", "bug"]) await theirs({ labels: [label] }, { labels: [] });
+  assert.deepEqual((await hub.issue(id)).labels, ["bug", "docs"]);
+
   await page.keyboard.press("?");
   await page.getByRole("dialog", { name: "Keyboard shortcuts" }).waitFor();
 });
@@ -204,7 +222,7 @@ test("two people write one issue, and an earlier version is viewed and restored"
   await reviewer.page.waitForFunction(() => document.querySelector(".thumbnail img")?.naturalWidth);
   const [download] = await Promise.all([
     reviewer.page.waitForEvent("download"),
-    reviewer.button("pixel.png 1 kB").click(),
+    reviewer.button(`pixel.png ${PIXEL.length} B`).click(),
   ]);
   assert.deepEqual(readFileSync(await download.path()), PIXEL);
 
@@ -239,10 +257,10 @@ test("changes to different fields merge, and a refused one comes back to be fixe
   await page.reload();
   await button("Review").click();
   await sees("Someone else has changed the title meanwhile.");
-  await sees("An issue cannot go from Backlog to In review");
+  await sees("Someone else has changed the status meanwhile.");
   assert.equal(await field("What you wrote").inputValue(), "My title");
   await button("Discard").last().click();
-  await button("Use mine").click();
+  await button("Use mine").first().click();
   await page.locator(".alert").waitFor({ state: "detached" });
   await device.saved();
   const { title, status, priority, labels } = await hub.issue(id);

@@ -117,7 +117,7 @@ export const WORKFLOW = {
   todo: ["backlog", "doing", "canceled"],
   doing: ["backlog", "todo", "review", "canceled"],
   review: ["doing", "done", "canceled"],
-  done: ["todo", "review"],
+  done: ["review"],
   canceled: ["backlog", "todo", "doing", "review"],
 };
 
@@ -194,17 +194,21 @@ export const mutators = {
 
   /**
    * Sets some fields and keeps the others, so that two people's changes to one issue both stand.
-   * With `from`, it overwrites nothing but those values.
+   * With `from`, it overwrites nothing but those values, and adds or removes only the labels that differ.
    * @type {(tx: Transaction, change: Change) => void}
    */
   change(tx, { id, to, from = {} }) {
     const issue = /** @type {Issue | undefined} */ (tx.get(keysOf(id).fields));
     if (!issue) throw new Conflict(DELETED);
-    const contested = differing(issue, from).find(
-      (field) => !isSame(issue[field], { ...issue, ...to }[field]),
-    );
+    const [wanted, { labels: seen, ...replaced }] = [{ ...issue, ...to }, from];
+    const contested = differing(issue, replaced).find((it) => !isSame(issue[it], wanted[it]));
     if (contested) throw new Conflict(`Someone else has changed the ${contested} meanwhile.`);
-    if (differing(issue, to).length > 0) tx.put(keysOf(id).fields, { ...issue, ...to });
+    if (seen) {
+      const { labels } = wanted;
+      const isToggled = (/** @type {string} */ it) => labels.includes(it) !== seen.includes(it);
+      wanted.labels = LABELS.filter((it) => (isToggled(it) ? labels : issue.labels).includes(it));
+    }
+    if (differing(issue, wanted).length > 0) tx.put(keysOf(id).fields, wanted);
   },
 
   /**

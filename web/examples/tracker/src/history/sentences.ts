@@ -15,13 +15,16 @@ import {
 /** `name` is what to call the issue. */
 export function describeChange(room: Room, before: Fields, after: Fields, name: string): string {
   const assignee = room.get<Person>(`people/${after.assignee}`)?.name ?? after.assignee;
+  const only = (one: Fields, other: Fields) =>
+    one.labels.filter((label) => !other.labels.includes(label)).join(", ");
+  const [added, removed] = [only(after, before), only(before, after)];
   const phrases: Record<keyof Fields, string> = {
     status: `moved ${name} to ${STATUSES[after.status]}`,
     priority: `set ${name} to ${PRIORITIES[after.priority]?.toLowerCase()}${after.priority ? " priority" : ""}`,
     assignee: after.assignee ? `assigned ${name} to ${assignee}` : `unassigned ${name}`,
-    labels: after.labels.length
-      ? `labelled ${name} ${after.labels.join(", ")}`
-      : `took the labels off ${name}`,
+    labels: [added && `labelled ${name} ${added}`, removed && `took ${removed} off ${name}`]
+      .filter(Boolean)
+      .join(" and "),
     title: `renamed ${name} to “${after.title}”`,
     rank: "",
   };

@@ -16,6 +16,7 @@ import { Remove } from "./remove";
 const PICTURES = /^image\/(png|jpeg|gif|webp|avif)$/;
 
 function sizeInWords(bytes: number): string {
+  if (bytes < 1024) return `${bytes} B`;
   return bytes < 1 << 20 ? `${Math.ceil(bytes / 1024)} kB` : `${(bytes / (1 << 20)).toFixed(1)} MB`;
 }
 

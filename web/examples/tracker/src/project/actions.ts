@@ -47,28 +47,36 @@ export class Actions {
   }
 
   readonly undo = () =>
-    attempt(() => {
+    attempt(async () => {
       const undone = this.#history.undo();
       if (!undone) return notify({ text: "There is nothing to undo." });
-      notify({
-        text: `Undone: ${undone.label ?? "a change"}`,
-        action: { name: "Redo", run: this.redo },
-      });
+      const text = `Undone: ${undone.label ?? "a change"}`;
+      notify({ text, action: { name: "Redo", run: this.redo } });
+      await this.#yieldIfOvertaken(undone.save, "Not undone.");
     });
 
   readonly redo = () =>
-    attempt(() => {
+    attempt(async () => {
       const redone = this.#history.redo();
       if (!redone) return notify({ text: "There is nothing to redo." });
       this.#announce(redone.label ?? "Redone");
+      await this.#yieldIfOvertaken(redone.save, "Not redone.");
     });
+
+  /** An undo or a redo has no new work in it, so one that meets a later change is dropped. */
+  async #yieldIfOvertaken(save: Save, text: string): Promise<void> {
+    const outcome = await save.outcome();
+    if (outcome.status !== "returned" || outcome.draft.reason.code !== "contested") return;
+    await this.#room.discardDraft(outcome.draft.id);
+    notify({ text: `${text} ${outcome.draft.reason.detail}`, isProblem: true });
+  }
 
   #announce(name: string): void {
     notify({ text: name, action: { name: "Undo", run: this.undo } });
   }
 
-  /** With `from`, the hub hands the change back if someone else has replaced those values. */
-  change(issue: Issue, to: Partial<Fields>, from?: Partial<Fields>): void {
+  /** The hub hands the change back if someone else has replaced the same values, or those of `seen`. */
+  change(issue: Issue, to: Partial<Fields>, seen?: Partial<Fields>): void {
     const fields = differing<Fields>(issue, to);
     if (fields.length === 0) return;
     const before = Object.fromEntries(fields.map((field) => [field, issue[field]]));
@@ -78,19 +86,16 @@ export class Actions {
     // What the hub is sure to refuse is not sent at all.
     const reason = objection(this.#me, issue, after);
     if (reason) throw new Error(reason);
-    const change: Change = { id: issue.id, to: after, from };
+    // Two people who put an issue in different places have nothing to settle.
+    const call = (to: Partial<Fields>, { rank: _, ...from }: Partial<Fields>): Change => ({
+      id: issue.id,
+      to,
+      from,
+    });
     const label = words.charAt(0).toUpperCase() + words.slice(1);
-    if (objection(this.#me, { ...issue, ...after }, before)) {
-      // The workflow has no way back, and so none to the steps before.
-      this.#room.call("change", change);
-      this.#history.clear();
-      notify({ text: label });
-    } else {
-      // An undo must not take back what someone else has done since.
-      const back: Change = { id: issue.id, to: before, from: after };
-      this.#room.call("change", change, { label, undo: ["change", back] });
-      this.#announce(label);
-    }
+    const undo = ["change", call(before, after)] as const;
+    this.#room.call("change", call(after, { ...before, ...seen }), { label, undo });
+    this.#announce(label);
   }
 
   remove(issue: Issue): void {
