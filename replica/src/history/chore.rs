@@ -229,8 +229,10 @@ impl View {
                 // A copy needs all the saves that were made while it was, so those go together.
                 let copies =
                     index.checkpoints.iter().filter(|it| it.epoch < floor && floor < it.exact);
-                let floor = copies.map(|it| it.exact).chain([floor]).max().unwrap_or(floor);
-                made.index.expiring = Some((floor, time));
+                made.index.expiring = Some(match copies.map(|it| it.exact).max() {
+                    Some(later) => (later, past.time_of(later)?.unwrap_or(time)),
+                    None => (floor, time),
+                });
             }
             Chore::Expire => {
                 let (floor, time) =
