@@ -223,6 +223,10 @@ impl HubLink {
                 continue;
             }
             match (epochs.remove(name), room.follower.is_barred()) {
+                // The hub lists a room at 0 that it has taken away, and would now give back.
+                (Some(Epoch::ZERO), false) if room.epoch() > Epoch::ZERO => {
+                    room.follower.start_over()
+                }
                 (Some(epoch), false) => {
                     room.follower.hear(epoch);
                     room.probed = room.probed.max(nonce);

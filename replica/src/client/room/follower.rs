@@ -279,17 +279,26 @@ impl Follower {
         if is_awaited {
             self.follow(epoch);
             self.refill_if_needed();
+        } else {
+            self.doubt_refusal(request);
         }
         is_awaited
+    }
+
+    /// A refusal that the answer to the latest subscription follows was of an earlier one. No heartbeat
+    /// would list the room if it has forked, or the hub ends this subscription too.
+    fn doubt_refusal(&mut self, request: u64) {
+        if self.is_barred() && request == self.request {
+            self.start_over();
+        }
     }
 
     pub(crate) fn forked(&mut self, request: u64) {
         if self.awaits(request) {
             (self.is_forked, self.is_vouched) = (true, false);
             self.start_over();
-        } else if self.is_barred() && request == self.request {
-            // The refusal was of an earlier subscription, and no heartbeat will list a forked room.
-            self.start_over();
+        } else {
+            self.doubt_refusal(request);
         }
     }
 

@@ -91,7 +91,10 @@ impl Room {
             }
             RoomFrame::Unavailable(native::Unavailable {
                 cause: Obstacle::RightsChanged, ..
-            }) => self.follower.subscribe_again(),
+            }) => match self.follower.is_barred() {
+                true => self.follower.start_over(),
+                false => self.follower.subscribe_again(),
+            },
             RoomFrame::Unavailable(native::Unavailable { cause, detail }) => {
                 self.error = Some(RoomError::Unavailable { cause, detail: printable(&detail) });
                 self.follower.pause(now);

@@ -11,7 +11,7 @@ use crate::Ticket;
 use crate::client::room::queue::Ending;
 use crate::client::room::rebase::{Rebase, Surroundings, dependency, misses_a_counter};
 use crate::draft::MadeDelta;
-use crate::queued::QueuedSave;
+use crate::queued::{QueuedSave, Rounds};
 
 /// Applying a rebase costs as much as the queue. So it waits until the hub has answered this share of the queue since the last
 /// time, unless the queue is short.
@@ -76,10 +76,20 @@ impl Content {
             // Nothing has held back the saves behind one whose base a restore has lost.
             Some(Ending::Unapplied(_)) if !is_level && !rebasing.lost.is_empty() => return false,
             Some(Ending::Unapplied(reason)) => {
+                let links = || entry.save().builds_on.iter().copied();
                 let has_cause = match reason.code {
                     ReasonCode::Rebased => true,
                     ReasonCode::Dependency | ReasonCode::Skipped
                         if entry.is_decided_for_a_copy() =>
+                    {
+                        true
+                    }
+                    // A copy may have got what it builds on into the log in an earlier round. As the first of a round, it builds on nothing.
+                    ReasonCode::Dependency
+                        if entry.save().id.round() > 0
+                            && entry.queued().ties().is_empty()
+                            && links().next().is_some()
+                            && links().all(|link| drafts.of_save(link).is_none()) =>
                     {
                         true
                     }
@@ -98,7 +108,6 @@ impl Content {
                 };
                 // A later save is in the log only after a restore, or if the first release has sent it. This one must not overwrite that.
                 if !has_cause || self.accepted.last() > Some(ticket) {
-                    let links = || entry.save().builds_on.iter().copied();
                     let base = queue
                         .bases(links())
                         .next()

@@ -3,7 +3,7 @@
 use syncline_wire::Key;
 use syncline_wire::native::{Change, Condition, Op, Save, SaveId, Target};
 
-use super::Queue;
+use super::{Ending, Queue};
 use crate::Ticket;
 use crate::queued::{Rounds, Stretch};
 
@@ -77,7 +77,9 @@ impl Queue {
     /// Whether a link is not known to be in the log.
     pub(super) fn may_fail(&self, link: SaveId) -> bool {
         self.ticket_of(link).is_some_and(|ticket| {
-            link == link.predicted() || !self.alone(ticket).is_some_and(|it| it.is_accepted())
+            // Before a crash, or from a copy, it may have got there in another round.
+            let ending = self.alone(ticket).and_then(|entry| entry.ending());
+            !matches!(ending, Some(Ending::Accepted { id, .. }) if *id == link)
         })
     }
 
