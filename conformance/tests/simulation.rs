@@ -36,6 +36,16 @@ fn rare_runs_keep_the_promise() {
         45327, // An insertion that a copy has rebased its later ones over.
         50148, // An accepted save that an excerpt has cut, ahead of a rebase.
         57082, // A digest whose bytes spell a key.
+        66730, // An edit of what another copy has rebased otherwise.
+        75857, // A room that is taken away by a lost frame, and given back.
+        86938, // An adopted room that a restored hub does not list.
+        89047, // A call that grows as it is predicted again.
+        90137, // A counter that is rebased otherwise after a crash.
+        91978, // An old refusal, and then the end of the next subscription.
+        93156, // A base that a copy has had accepted in an earlier round.
+        93235, // A time among the saves that have expired with a copy of the cells.
+        93662, // A save behind one that was accepted in a later round, before a crash.
+        97824, // A digest whose bytes spell a character.
     ];
     for seed in seeds {
         simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}"));

@@ -54,6 +54,13 @@ impl Simulation {
 
     fn check_converged(&self, device: usize) -> Result<(), Broken> {
         for (room, history) in self.referee.histories.iter().enumerate() {
+            // It lets go of a room that a restored hub does not list, perhaps before it has rewound that.
+            if self.devices[device].is_onlooker
+                && history.epoch().get() == 0
+                && self.referee.tally.restores > 0
+            {
+                continue;
+            }
             let first = Vec::from_iter(self.shown(0, room).scan("").map(|(_, value)| value));
             let shown = self.shown(device, room);
             let differs = |why| {

@@ -236,7 +236,10 @@ impl Simulation {
             ledger.entries.insert(ticket, Entry { id, work, is_attended: false });
             // A rebase may add to what a save builds on, which nothing can refuse.
             let (_, bytes) = ledger.queued.entry(ticket).or_insert((id, usize::MAX));
-            *bytes = size(&queued.save).min(*bytes);
+            // So may a new prediction add to a call.
+            let changes =
+                if queued.save.call.is_some() { Vec::new() } else { queued.save.changes.clone() };
+            *bytes = size(&Save { changes, ..queued.save.clone() }).min(*bytes);
         }
         for ticket in commit
             .drafted

@@ -54,6 +54,7 @@ impl Simulation {
         let any_step = |test: &dyn Fn(&str, Step) -> bool| {
             work.steps.iter().any(|(key, step)| test(key, *step))
         };
+        let is_copied = |id: &SaveId| self.referee.copied_writers.contains(&id.writer);
         let has_changed = |key: &str| before.revision(key) != history.state.revision(key);
         let code = match verdict {
             Verdict::Accepted { .. } => return history.epochs.contains_key(&id),
@@ -98,16 +99,16 @@ impl Simulation {
             ReasonCode::HookFailed => is_call(2),
             ReasonCode::ForbiddenTransition => any_step(&|key, _| key == "state"),
             // What a save builds on can be missing only if a hub lost it, if its cell was deleted
-            // and made again, or if a copy of its replica has rebased the addition before it otherwise.
+            // and made again, or if a copy of its replica, or that before a crash, has rebased the earlier saves otherwise.
             ReasonCode::MissingBase | ReasonCode::Invalid => {
                 tally.restores > 0
                     || any_step(&|key, _| history.state.was_deleted(key))
-                    || self.referee.copied_writers.contains(&id.writer)
-                        && is_rebased
-                        && any_step(&|_, it| matches!(it, Step::Add(_)))
+                    || is_rebased
+                        && (attempt.behind.iter().chain([&id]).any(is_copied)
+                            || tally.crashes > 0 && any_step(&|_, it| matches!(it, Step::Add(_))))
             }
             ReasonCode::Forbidden => self.needs_admission(&work.scope.1, room),
-            ReasonCode::Contested => is_rebased && self.referee.copied_writers.contains(&id.writer),
+            ReasonCode::Contested => is_rebased && is_copied(&id),
             ReasonCode::Skipped => tally.restores > 0,
             _ => false,
         }

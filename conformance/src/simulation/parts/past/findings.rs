@@ -221,7 +221,13 @@ impl PartsSimulation {
         let is_deleted = found < self.past.model.deleted && self.past.model.deleted <= asked.head;
         Promise::StaysErased
             .require(!is_deleted, format_args!("epoch {found} of a deleted room is shown"))?;
-        Promise::TruePast.require(agrees, format_args!("{point:?} is taken for epoch {found}"))
+        Promise::TruePast.require(
+            agrees,
+            format_args!(
+                "{point:?} is taken for epoch {found}, and not {:?}",
+                self.epoch_of(point)
+            ),
+        )
     }
 
     /// The keys that a page must have, if there are such cells. It may say that some are erased, if they are.

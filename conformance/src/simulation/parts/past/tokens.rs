@@ -155,14 +155,21 @@ impl PartsSimulation {
         frame: &Bytes,
     ) -> Result<(), Broken> {
         let Some(link) = &self.devices[device].link else { return Ok(()) };
-        let (made_after, readable) = match Codec::Protobuf.decode(frame.clone()) {
+        let envelope = Codec::Protobuf.decode(frame.clone());
+        let (made_after, readable) = match envelope {
             // These quote an author's own saves.
             Ok(Envelope::Room { frame: RoomFrame::Outcomes(_), .. }) => return Ok(()),
             Ok(Envelope::Reply { .. }) => (link.drained.0, link.drained.1.union(&link.readable)),
             _ => (Duration::MAX, link.readable.clone()),
         };
         let is_closed = |folder: &str, name: &str| !readable.covers(&format!("{folder}{name}"));
-        for sent in tokens_in(frame) {
+        // Its bytes may spell anything.
+        let digest = match &envelope {
+            Ok(Envelope::Room { frame: RoomFrame::SnapshotPage(page), .. }) => page.cursor.digest,
+            Ok(Envelope::Room { frame: RoomFrame::Delta(delta), .. }) => delta.cursor.digest,
+            _ => Default::default(),
+        };
+        for sent in tokens_in(frame).filter(|sent| tokens_in(&digest.0).all(|it| it != *sent)) {
             let Some(work) = (sent as usize).checked_sub(token(1) as usize) else { continue };
             let Some(made) = self.past.saves.get(work / 6) else { continue };
             let is_forbidden = match work % 6 {
