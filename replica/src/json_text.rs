@@ -82,7 +82,9 @@ fn member<'a>(json: &'a str, name: &str) -> Option<&'a str> {
     let first = values.next()?;
     // Searching the rest is much faster than going through its members.
     let rest = &json[first.as_ptr().addr() - json.as_ptr().addr() + first.len()..];
-    Some(if rest.contains(name) { values.last().unwrap_or(first) } else { first })
+    let (rest, inner) = (rest.as_bytes(), &name.as_bytes()[1..]);
+    let may_recur = memchr::memchr_iter(inner[0], rest).any(|at| rest[at..].starts_with(inner));
+    Some(if may_recur { values.last().unwrap_or(first) } else { first })
 }
 
 fn parts(mut rest: &str) -> impl Iterator<Item = &str> {

@@ -81,21 +81,19 @@ fn loader<E: Keeper>(trace: &Trace) -> Result<Contender<'static, String>> {
     }))
 }
 
-/// Counting allocations slows them, so it happens in a program of its own.
+/// Counting allocations slows them, so it happens in a program of its own. Cargo builds that, unless `SYNCLINE_HEAP` names it.
+fn heap_program() -> Command {
+    std::env::var_os("SYNCLINE_HEAP").map(Command::new).unwrap_or_else(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["run", "--quiet", "--release", "--features=peers", "--bin=heap"]);
+        cargo.args([concat!("--manifest-path=", env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"), "--"]);
+        cargo
+    })
+}
+
 fn heap(case: &str, traces: &Path) -> Result<Row> {
-    let output = Command::new(env!("CARGO"))
-        .args([
-            "run",
-            "--quiet",
-            "--release",
-            "--features",
-            "peers",
-            "--bin",
-            "heap",
-            "--manifest-path",
-        ])
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"))
-        .args(["--", case.trim_start_matches("text/heap/")])
+    let output = heap_program()
+        .arg(case.trim_start_matches("text/heap/"))
         .arg(traces)
         .stderr(Stdio::inherit())
         .output()?;
