@@ -17,8 +17,8 @@ async fn the_types_that_have_moved_are_as_they_were_released() {
     is_data::<(AdmissionList, RoomChange, Transfer)>();
     let _: fn(Transfer) -> (RoomName, Blob, bool, u64) =
         |Transfer { room, blob, is_upload, done, .. }| (room, blob, is_upload, done);
-    let _: ([fn(RoomName) -> RoomChange; 2], _) =
-        ([RoomChange::Added, RoomChange::Removed], RoomChange::Listed);
+    let _: [fn(RoomName) -> RoomChange; 3] =
+        [RoomChange::Added, RoomChange::Removed, |_| RoomChange::Listed];
     let AdmissionList { admissions, closed, .. } = AdmissionList::default();
     assert_eq!((admissions, closed), (Vec::<Admission>::new(), None::<Epoch>));
 
