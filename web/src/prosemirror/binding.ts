@@ -8,7 +8,7 @@ import type { SynclineError } from "../errors.js";
 import { attempt, type Stop } from "../listeners.js";
 import { editsOf } from "./edits.js";
 import { Layout } from "./layout.js";
-import { lineStart } from "./lines.js";
+import { lineAt } from "./lines.js";
 import { Mirror } from "./mirror.js";
 import type { SharedRichTextOptions } from "./options.js";
 import { decorate } from "./remote-carets.js";
@@ -158,7 +158,7 @@ export class Binding {
       const moved = drift.map(pos, side);
       if (!selection.empty || side < 0) return moved;
       // A caret at a block's start goes with the block, and not into the word that another begins there.
-      return Math.max(drift.map(pos, -1), lineStart(lines, moved));
+      return Math.max(drift.map(pos, -1), lineAt(lines, moved).start);
     }) as Ends;
   }
 

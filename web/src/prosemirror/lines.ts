@@ -22,14 +22,15 @@ export function lengthOf(line: Line): number {
   return line.width + (line.block ? 1 : 0);
 }
 
-/** Where the line that has a position begins. */
-export function lineStart(lines: readonly Line[], pos: number): number {
-  let start = 0;
+/** Which line has a position, and where that begins. */
+export function lineAt(lines: readonly Line[], pos: number): { index: number; start: number } {
+  let [index, start] = [0, 0];
   for (const line of lines) {
     if (!line.block || start + line.width >= pos) break;
     start += lengthOf(line);
+    index += 1;
   }
-  return start;
+  return { index, start };
 }
 
 export function sameJson(one: unknown, other: unknown): boolean {
@@ -89,12 +90,7 @@ export function splice(
   count: number,
   spans: readonly Span[],
 ): Line[] {
-  let [first, start] = [0, 0];
-  for (const line of lines) {
-    if (!line.block || start + line.width >= pos) break;
-    start += lengthOf(line);
-    first += 1;
-  }
+  const { index: first, start } = lineAt(lines, pos);
   const old: Span[] = [];
   let last = first;
   for (let end = start; last < lines.length && end <= pos + count; last += 1) {
