@@ -23,7 +23,7 @@ pub use self::hub::owner::HubInfo;
 pub use self::hub::{TokenNeed, Unauthorized};
 pub use self::mesh::{LinkEnd, PeerLink};
 pub use self::queue_state::{QueueState, SaveState};
-pub use self::replica::{Replica, Selection};
+pub use self::replica::{Replica, Selection, Undone};
 pub(crate) use self::room::OpenSave;
 pub use self::room::forecast::Forecast;
 pub use self::room::undo::UndoOptions;

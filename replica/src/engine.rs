@@ -59,7 +59,7 @@ mod app;
 #[doc(hidden)]
 pub use self::app::OpenEdit;
 pub use self::app::{
-    Adopted, Adoption, Cells, Engine, LiveQuery, Room, Save, UndoManager, Undone, Updates, View,
+    Adopted, Adoption, Cells, Engine, LiveQuery, Room, Save, UndoManager, Updates, View,
 };
 pub use self::driver::{Effects, Inputs, Link};
 pub use self::effect::{BlobEffect, Dial, Effect, Responder};
@@ -67,3 +67,4 @@ pub use self::error::CallError;
 pub use self::flows::{AdmissionList, RoomChange};
 pub use self::shared::Platform;
 pub use self::state::{Detail, Transfer, Update};
+pub use crate::client::Undone;

@@ -19,7 +19,7 @@ use syncline_wire::native::Blob;
 use web_time::{Instant, SystemTime};
 
 use self::editing::Editing;
-pub use self::undo::Selection;
+pub use self::undo::{Selection, Undone};
 use super::config::ReplicaConfig;
 use super::disk::{Committed, Disk};
 use super::event::Event;

@@ -17,6 +17,6 @@ pub use self::holding::OpenEdit;
 pub use self::query::LiveQuery;
 pub use self::room::Room;
 pub use self::save::Save;
-pub use self::undo::{UndoManager, Undone};
+pub use self::undo::UndoManager;
 pub use self::updates::Updates;
 pub use self::view::{Cells, View};

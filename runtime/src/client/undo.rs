@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use syncline_replica::{Selection, engine};
+use syncline_replica::engine;
 
 use super::save::Save;
 use crate::Error;
@@ -15,32 +15,17 @@ use crate::Error;
 pub struct UndoManager(pub(super) engine::UndoManager);
 
 /// An undo or a redo that has been made.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Undone {
-    /// Its save.
-    pub save: Save,
-    /// Where that which was [selected](UndoManager::select) before the work now is.
-    pub selection: Option<Selection>,
-    /// The [label](crate::SaveBuilder::label) of the work.
-    pub label: Option<String>,
-}
-
-impl Undone {
-    fn of(engine::Undone { save, selection, label, .. }: engine::Undone) -> Self {
-        Self { save: Save(save), selection, label }
-    }
-}
+pub type Undone = engine::Undone<Save>;
 
 impl UndoManager {
     /// Takes back the latest save, or stretch of typing, that still has an effect.
     pub fn undo(&self) -> Result<Option<Undone>, Error> {
-        Ok(self.0.undo(SystemTime::now())?.map(Undone::of))
+        Ok(self.0.undo(SystemTime::now())?.map(|made| made.map(Save)))
     }
 
     /// Takes back the latest undo. A new save in a covered cell ends the chance.
     pub fn redo(&self) -> Result<Option<Undone>, Error> {
-        Ok(self.0.redo(SystemTime::now())?.map(Undone::of))
+        Ok(self.0.redo(SystemTime::now())?.map(|made| made.map(Save)))
     }
 
     /// Whether there is anything to undo. Others may have left none of it.

@@ -26,11 +26,23 @@ pub struct Selection {
     pub head: usize,
 }
 
-/// An undo or a redo that has been made, with the selection and the label of what it takes back.
-pub(crate) struct Reverted {
-    pub(crate) ticket: Ticket,
-    pub(crate) selection: Option<Selection>,
-    pub(crate) label: Option<String>,
+/// An undo or a redo that has been made.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Undone<S> {
+    /// Its save.
+    pub save: S,
+    /// Where that which was selected before the work now is.
+    pub selection: Option<Selection>,
+    /// The [label](Terms::label) of the work.
+    pub label: Option<String>,
+}
+
+impl<S> Undone<S> {
+    /// The same, with another handle on its save.
+    pub fn map<T>(self, wrap: impl FnOnce(S) -> T) -> Undone<T> {
+        Undone { save: wrap(self.save), selection: self.selection, label: self.label }
+    }
 }
 
 impl Room {
@@ -116,7 +128,7 @@ impl Replica {
         name: &RoomName,
         id: UndoId,
         way: Way,
-    ) -> Result<Option<Reverted>, EditError> {
+    ) -> Result<Option<Undone<Ticket>>, EditError> {
         while let Some(group) = self.stacks(name, id)?.stack(way).pop_back() {
             let made = self.revert(name, id, way, &group);
             let stacks = self.stacks(name, id)?;
@@ -142,7 +154,7 @@ impl Replica {
                     let label = group.label.clone();
                     stacks.reversals.insert(ticket, Reversal { way, group, copies });
                     let selection = selected.and_then(|it| self.room(name)?.locate(&it));
-                    return Ok(Some(Reverted { ticket, selection, label }));
+                    return Ok(Some(Undone { save: ticket, selection, label }));
                 }
                 Err(error) => {
                     stacks.stack(way).push_back(group);

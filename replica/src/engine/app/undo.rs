@@ -7,7 +7,7 @@ use web_time::SystemTime;
 
 use super::holding;
 use super::save::Save;
-use crate::client::{UndoId, Way};
+use crate::client::{UndoId, Undone, Way};
 use crate::engine::error::CallError;
 use crate::engine::shared::Handle;
 use crate::{EditError, Selection, UndoOptions};
@@ -18,18 +18,6 @@ pub struct UndoManager {
     handle: Arc<Handle>,
     room: RoomName,
     id: UndoId,
-}
-
-/// An undo or a redo that has been made.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Undone {
-    /// Its save.
-    pub save: Save,
-    /// What was selected before the saves that it takes back.
-    pub selection: Option<Selection>,
-    /// Their [label](crate::Terms::label).
-    pub label: Option<String>,
 }
 
 impl UndoManager {
@@ -43,24 +31,20 @@ impl UndoManager {
     }
 
     /// Takes back the latest group of saves that still has an effect, as a new save.
-    pub fn undo(&self, wall: SystemTime) -> Result<Option<Undone>, CallError> {
+    pub fn undo(&self, wall: SystemTime) -> Result<Option<Undone<Save>>, CallError> {
         self.go(Way::Undo, wall)
     }
 
     /// Takes back the latest undo, in the same way.
-    pub fn redo(&self, wall: SystemTime) -> Result<Option<Undone>, CallError> {
+    pub fn redo(&self, wall: SystemTime) -> Result<Option<Undone<Save>>, CallError> {
         self.go(Way::Redo, wall)
     }
 
-    fn go(&self, way: Way, wall: SystemTime) -> Result<Option<Undone>, CallError> {
+    fn go(&self, way: Way, wall: SystemTime) -> Result<Option<Undone<Save>>, CallError> {
         let state = &mut *holding::lock_to_edit(&self.handle, &self.room, wall)?;
         let made = state.replica.undo(&self.room, self.id, way);
         state.publish_edit();
-        Ok(made?.map(|made| Undone {
-            save: Save::new(&self.handle, &self.room, made.ticket, state),
-            selection: made.selection,
-            label: made.label,
-        }))
+        Ok(made?.map(|made| made.map(|ticket| Save::new(&self.handle, &self.room, ticket, state))))
     }
 
     /// Whether there is anything to undo. Others may have left none of it.
