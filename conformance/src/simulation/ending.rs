@@ -42,20 +42,21 @@ impl Simulation {
                 is_done,
                 format_args!("device{device} is still fetching a blob or a view"),
             )?;
-            self.check_converged(device)?;
+            self.check_converged(device, false)?;
             // What counts is what is on the disk.
             self.crash_device(device)?;
             self.referee.tally.crashes -= 1;
-            self.check_converged(device)?;
+            self.check_converged(device, true)?;
             (0..self.plan.rooms.len()).try_for_each(|room| self.check_fates(device, room))?;
         }
         (0..self.plan.rooms.len()).try_for_each(|room| self.check_order(room))
     }
 
-    fn check_converged(&self, device: usize) -> Result<(), Broken> {
+    fn check_converged(&self, device: usize, is_reopened: bool) -> Result<(), Broken> {
         for (room, history) in self.referee.histories.iter().enumerate() {
-            // It lets go of a room that a restored hub does not list, perhaps before it has rewound that.
-            if self.devices[device].is_onlooker
+            // It may have released a room that a restored hub does not list before it could rewind that.
+            if is_reopened
+                && self.devices[device].is_onlooker
                 && history.epoch().get() == 0
                 && self.referee.tally.restores > 0
             {

@@ -237,8 +237,8 @@ impl Simulation {
             // A rebase may add to what a save builds on, which nothing can refuse.
             let (_, bytes) = ledger.queued.entry(ticket).or_insert((id, usize::MAX));
             // So may a new prediction add to a call.
-            let changes =
-                if queued.save.call.is_some() { Vec::new() } else { queued.save.changes.clone() };
+            let may_grow = self.plan.has_backend && queued.save.call.is_some();
+            let changes = if may_grow { Vec::new() } else { queued.save.changes.clone() };
             *bytes = size(&Save { changes, ..queued.save.clone() }).min(*bytes);
         }
         for ticket in commit

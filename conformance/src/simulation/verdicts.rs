@@ -101,11 +101,13 @@ impl Simulation {
             // What a save builds on can be missing only if a hub lost it, if its cell was deleted
             // and made again, or if a copy of its replica, or that before a crash, has rebased the earlier saves otherwise.
             ReasonCode::MissingBase | ReasonCode::Invalid => {
+                let is_shared = attempt.behind.iter().chain([&id]).any(is_copied);
+                let adds = any_step(&|_, step| matches!(step, Step::Add(_)));
                 tally.restores > 0
                     || any_step(&|key, _| history.state.was_deleted(key))
                     || is_rebased
-                        && (attempt.behind.iter().chain([&id]).any(is_copied)
-                            || tally.crashes > 0 && any_step(&|_, it| matches!(it, Step::Add(_))))
+                        && (is_shared && code == ReasonCode::MissingBase
+                            || (is_shared || tally.crashes > 0) && adds)
             }
             ReasonCode::Forbidden => self.needs_admission(&work.scope.1, room),
             ReasonCode::Contested => is_rebased && is_copied(&id),
