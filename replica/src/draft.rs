@@ -82,6 +82,18 @@ pub(crate) fn once(key: IdempotencyKey, save: &Save, edits: &[Edit]) -> Once {
     }
 }
 
+/// A save's first edit carries its message, if it has one.
+pub(crate) fn without_message(edits: &[Edit]) -> &[Edit] {
+    match edits {
+        [Edit::Expect { key, .. }, rest @ ..]
+            if key.as_str().starts_with(Condition::MESSAGE_PREFIX) =>
+        {
+            rest
+        }
+        _ => edits,
+    }
+}
+
 impl Intent {
     fn of(QueuedSave { save, edits, notes, .. }: &QueuedSave) -> Self {
         let first_made = notes.iter().flat_map(|notes| notes.first_made.iter().cloned());
@@ -160,7 +172,7 @@ impl Draft {
     /// What the app asked for. With a call, these are its prediction and conditions. Their positions are
     /// those of that moment, whereas a retry finds the same characters and items wherever they now are.
     pub fn edits(&self) -> &[Edit] {
-        &self.intent.edits[usize::from(self.message().is_some())..]
+        without_message(&self.intent.edits)
     }
 
     /// The [message](crate::Terms::message) of its save.

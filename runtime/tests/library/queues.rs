@@ -11,7 +11,8 @@ async fn the_queue_streams_each_saves_state_until_it_is_empty() {
     let (client, room) = offline(&folder, "a").await;
     let mut states = room.queue();
     assert!(states.next().await.unwrap().is_empty());
-    let tickets = [1, 2].map(|amount| room.edit(|tx| tx.add("n", amount)).unwrap().ticket());
+    let add = |amount| room.save().message("Count").edit(|tx| tx.add("n", amount)).unwrap();
+    let tickets = [1, 2].map(|amount| add(amount).ticket());
     let stored = tickets.map(|ticket| (ticket, SaveState::Stored));
     while !states.next().await.unwrap().iter().eq(stored) {}
     assert_eq!(room.queued_edits(tickets[1]).unwrap().len(), 1);

@@ -111,7 +111,7 @@ export function rights(claims) {
 
 // The workflow
 
-/** @type {Record<Status, Status[]>} Where an issue may go from each status. */
+/** @type {Record<Status, Status[]>} Where an issue may go from each status. Undo needs each move to have its reverse. */
 export const WORKFLOW = {
   backlog: ["todo", "doing", "canceled"],
   todo: ["backlog", "doing", "canceled"],

@@ -10,6 +10,7 @@ use super::{Room, RoomError};
 use crate::cell::{Live, Visible, attachments};
 use crate::client::writers::Writers;
 use crate::derived::{Observers, Sealed, Touch};
+use crate::draft::without_message;
 use crate::queued::Stretch;
 use crate::store::RoomHead;
 use crate::{
@@ -179,7 +180,7 @@ impl Room {
 
     /// What the app asked for in a queued save.
     pub fn queued_edits(&self, ticket: Ticket) -> Option<Vec<Edit>> {
-        self.content.queue.read(ticket).map(|queued| queued.edits.clone())
+        self.content.queue.read(ticket).map(|queued| without_message(&queued.edits).to_vec())
     }
 
     /// A position in a text or a rich text, in Unicode scalars, that follows edits and means the same on every replica.
