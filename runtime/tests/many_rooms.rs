@@ -62,7 +62,7 @@ async fn u11_memory_levels_off_over_50_000_rooms_and_all_reopen() {
     println!("bytes allocated and resident: {halfway:?} halfway and {end:?} at the end");
     // A released room costs its name and its counts.
     assert!(allocated < 300, "{allocated} bytes allocated a room");
-    // This sees SQLite too, but moves with the allocator's spare pages. A room's text is over 1,000 bytes.
+    // This sees SQLite too, but moves with the allocator's spare pages. A room's text alone is 1,000 bytes.
     assert!(resident < 1_000, "{resident} bytes resident a room");
 
     let fresh = open("b").await.unwrap();
